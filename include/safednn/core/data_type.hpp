@@ -1,0 +1,120 @@
+#pragma once
+
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <ostream>
+#include <type_traits>
+
+namespace safednn {
+
+using half = __half;
+using bfloat16 = __nv_bfloat16;
+
+/// An element type, known at run time.
+enum class DataType : std::uint8_t {
+  float16,
+  bfloat16,
+  float32,
+  float64,
+  int8,
+  uint8,
+  int32,
+  int64
+};
+
+namespace detail {
+
+template <class T>
+constexpr DataType data_type_for() noexcept {
+  if constexpr (std::is_same_v<T, half>) {
+    return DataType::float16;
+  } else if constexpr (std::is_same_v<T, bfloat16>) {
+    return DataType::bfloat16;
+  } else if constexpr (std::is_same_v<T, float>) {
+    return DataType::float32;
+  } else if constexpr (std::is_same_v<T, double>) {
+    return DataType::float64;
+  } else if constexpr (std::is_same_v<T, std::int8_t>) {
+    return DataType::int8;
+  } else if constexpr (std::is_same_v<T, std::uint8_t> || std::is_same_v<T, std::byte>) {
+    return DataType::uint8;
+  } else if constexpr (std::is_same_v<T, std::int32_t>) {
+    return DataType::int32;
+  } else {
+    static_assert(std::is_same_v<T, std::int64_t>,
+                  "safednn: the element type must be float, double, sd::half, sd::bfloat16, "
+                  "int8_t, uint8_t, int32_t or int64_t.");
+    return DataType::int64;
+  }
+}
+
+}  // namespace detail
+
+/// The `DataType` of `T`. Does not compile for a type that is no element type.
+template <class T>
+inline constexpr DataType data_type_of = detail::data_type_for<std::remove_const_t<T>>();
+
+[[nodiscard]] constexpr bool is_floating_point(DataType type) noexcept {
+  return type <= DataType::float64;
+}
+
+/// Bytes per element.
+[[nodiscard]] constexpr std::size_t size_of(DataType type) noexcept {
+  switch (type) {
+    case DataType::int8:
+    case DataType::uint8: return 1;
+    case DataType::float16:
+    case DataType::bfloat16: return 2;
+    case DataType::float32:
+    case DataType::int32: return 4;
+    case DataType::float64:
+    case DataType::int64: break;
+  }
+  return 8;
+}
+
+/// The type as C++ spells it.
+[[nodiscard]] constexpr const char* name_of(DataType type) noexcept {
+  switch (type) {
+    case DataType::float16: return "half";
+    case DataType::bfloat16: return "bfloat16";
+    case DataType::float32: return "float";
+    case DataType::float64: return "double";
+    case DataType::int8: return "int8_t";
+    case DataType::uint8: return "uint8_t";
+    case DataType::int32: return "int32_t";
+    case DataType::int64: break;
+  }
+  return "int64_t";
+}
+
+inline std::ostream& operator<<(std::ostream& out, DataType type) { return out << name_of(type); }
+
+/// The type that sums of `type` are kept in: 16-bit types accumulate in float.
+[[nodiscard]] constexpr DataType accumulator_of(DataType type) noexcept {
+  return type == DataType::float16 || type == DataType::bfloat16 ? DataType::float32 : type;
+}
+
+/// `static_cast` between element types on the host, the 16-bit ones included. Rounds once, to
+/// nearest even.
+template <class To, class From>
+[[nodiscard]] To element_cast(From value) noexcept {
+  if constexpr (std::is_same_v<To, From>) {
+    return value;
+  } else if constexpr (std::is_same_v<From, half>) {
+    return element_cast<To>(__half2float(value));
+  } else if constexpr (std::is_same_v<From, bfloat16>) {
+    return element_cast<To>(__bfloat162float(value));
+  } else if constexpr (std::is_same_v<To, half>) {
+    return __double2half(static_cast<double>(value));
+  } else if constexpr (std::is_same_v<To, bfloat16>) {
+    return __double2bfloat16(static_cast<double>(value));
+  } else {
+    return static_cast<To>(value);
+  }
+}
+
+}  // namespace safednn

@@ -1,0 +1,213 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <initializer_list>
+#include <ostream>
+#include <utility>
+
+#include "safednn/core/error.hpp"
+#include "safednn/core/integers.hpp"
+#include "safednn/core/shape.hpp"
+
+namespace safednn {
+
+/// A shape, and how it lies in memory. Strides count elements, and those of axes of extent 1
+/// never matter. A stride of 0 is a broadcast, which only an input may have.
+class Layout {
+ public:
+  /// Packed, with the last axis fastest (NCHW).
+  Layout(const Shape& shape) : Layout(ordered(shape, row_major(shape.rank()))) {}
+  Layout(std::initializer_list<Integer> extents) : Layout(Shape(extents)) {}
+
+  /// Packed, with axis 1 fastest (NHWC). Throws `InvalidArgument` below rank 2.
+  [[nodiscard]] static Layout channels_last(const Shape& shape) {
+    detail::require(shape.rank() >= 2, [&] {
+      return detail::message("channels_last needs a shape (N,C,...) of rank 2 or more, but got ",
+                             shape, ". Use a packed layout.");
+    });
+    Integers order{0};
+    for (std::size_t axis = 2; axis < shape.rank(); ++axis) order.push_back(Integer(axis));
+    order.push_back(1);
+    return ordered(shape, order);
+  }
+
+  /// Any strides. Throws `InvalidArgument` unless there is one per axis and none is negative.
+  [[nodiscard]] static Layout strided(const Shape& shape, const Integers& strides) {
+    Layout layout(shape, strides);
+    layout.validate();
+    return layout;
+  }
+
+  [[nodiscard]] const Shape& shape() const noexcept { return shape_; }
+  [[nodiscard]] const Integers& strides() const noexcept { return strides_; }
+  [[nodiscard]] std::size_t rank() const noexcept { return shape_.rank(); }
+  [[nodiscard]] std::int64_t element_count() const noexcept { return shape_.element_count(); }
+
+  /// Elements from the first to the last, gaps included: what a buffer must hold.
+  [[nodiscard]] std::int64_t span() const {
+    if (shape_.empty()) return 0;
+    std::int64_t last = 0;
+    for (std::size_t axis = 0; axis < rank(); ++axis) last += (shape_[axis] - 1) * strides_[axis];
+    return last + 1;
+  }
+
+  [[nodiscard]] bool is_packed() const { return *this == Layout(shape_); }
+  [[nodiscard]] bool is_channels_last() const {
+    return rank() >= 2 && *this == channels_last(shape_);
+  }
+
+  /// Whether the elements fill their span exactly, in any order of the axes.
+  [[nodiscard]] bool is_dense() const { return *this == dense(); }
+
+  /// The axes from the slowest to the fastest. Broadcasts and axes of extent 1 keep their place.
+  [[nodiscard]] Integers axis_order() const {
+    Integers order = row_major(rank());
+    const auto axis = [&](std::size_t i) { return static_cast<std::size_t>(order[i]); };
+    const auto moves = [&](std::size_t i) { return shape_[axis(i)] > 1 && strides_[axis(i)] > 0; };
+    for (std::size_t i = 0; i < rank(); ++i) {
+      for (std::size_t j = i + 1; j < rank(); ++j) {
+        if (moves(i) && moves(j) && strides_[axis(i)] < strides_[axis(j)]) {
+          std::swap(order[i], order[j]);
+        }
+      }
+    }
+    return order;
+  }
+
+  /// The same order of axes, with no gaps and no broadcasts.
+  [[nodiscard]] Layout dense() const { return ordered(shape_, axis_order()); }
+
+  /// Axis `i` of the result is axis `axes[i]` of this layout.
+  [[nodiscard]] Layout permuted(const Integers& axes) const {
+    const Integers identity = row_major(rank());
+    detail::require(std::is_permutation(axes.begin(), axes.end(), identity.begin(), identity.end()),
+                    [&] {
+                      return detail::message("axes ", axes, " are no permutation for shape ",
+                                             shape_, ". Name each of ", identity, " once.");
+                    });
+    Integers extents;
+    Integers strides;
+    for (const std::int64_t axis : axes) {
+      extents.push_back(shape_[static_cast<std::size_t>(axis)]);
+      strides.push_back(strides_[static_cast<std::size_t>(axis)]);
+    }
+    return {Shape(extents), strides};
+  }
+
+  /// The same memory repeated to fill `shape`, by NumPy's rule.
+  [[nodiscard]] Layout broadcast_to(const Shape& shape) const {
+    Integers strides = Integers::filled(shape.rank(), 0);
+    for (std::size_t back = 1; back <= rank(); ++back) {
+      const std::int64_t extent = shape_[rank() - back];
+      detail::require(
+          back <= shape.rank() && (extent == 1 || extent == shape[shape.rank() - back]), [&] {
+            return detail::message("shape ", shape_, " does not broadcast to ", shape,
+                                   ". Counted from the last, each extent must match or be 1.");
+          });
+      if (extent > 1) strides[shape.rank() - back] = strides_[rank() - back];
+    }
+    return {shape, strides};
+  }
+
+  /// The same memory with a new axis of extent 1 at `axis`.
+  [[nodiscard]] Layout unsqueezed(std::size_t axis) const {
+    detail::require(axis <= rank(), [&] {
+      return detail::message("cannot insert axis ", axis, " into ", shape_, ". Use 0 to ", rank(),
+                             '.');
+    });
+    Integers extents = shape_.extents();
+    Integers strides = strides_;
+    strides.insert(axis, axis < rank() ? strides_[axis] * shape_[axis] : 1);
+    extents.insert(axis, 1);
+    return {Shape(extents), strides};
+  }
+
+  /// Equal layouts put every element at the same offset.
+  friend bool operator==(const Layout& a, const Layout& b) {
+    if (a.shape_ != b.shape_) return false;
+    for (std::size_t axis = 0; axis < a.rank(); ++axis) {
+      if (a.shape_[axis] > 1 && a.strides_[axis] != b.strides_[axis]) return a.shape_.empty();
+    }
+    return true;
+  }
+  friend bool operator!=(const Layout& a, const Layout& b) { return !(a == b); }
+
+  friend std::ostream& operator<<(std::ostream& out, const Layout& layout) {
+    out << layout.shape_;
+    if (layout.is_packed()) return out;
+    if (layout.is_channels_last()) return out << " channels last";
+    return out << " with strides " << layout.strides_;
+  }
+
+ private:
+  Layout(const Shape& shape, const Integers& strides) : shape_(shape), strides_(strides) {}
+
+  static Integers row_major(std::size_t rank) {
+    Integers order;
+    while (order.size() < rank) order.push_back(Integer(order.size()));
+    return order;
+  }
+
+  static Layout ordered(const Shape& shape, const Integers& slowest_first) {
+    Integers strides = shape.extents();
+    std::int64_t stride = 1;
+    for (std::size_t i = shape.rank(); i-- > 0;) {
+      const auto axis = static_cast<std::size_t>(slowest_first[i]);
+      strides[axis] = stride;
+      stride *= std::max<std::int64_t>(shape[axis], 1);
+    }
+    return {shape, strides};
+  }
+
+  void validate() {
+    detail::require(strides_.size() == rank(), [&] {
+      return detail::message("shape ", shape_, " has rank ", rank(), ", but there are ",
+                             strides_.size(), " strides ", strides_, ". Give one per axis.");
+    });
+    std::int64_t room = max_elements - 1;
+    for (std::size_t axis = 0; axis < rank(); ++axis) {
+      if (shape_[axis] <= 1) {
+        strides_[axis] = std::clamp<std::int64_t>(strides_[axis], 0, max_elements);
+        continue;
+      }
+      detail::require(strides_[axis] >= 0, [&] {
+        return detail::message("strides ", strides_, " hold the negative stride ", strides_[axis],
+                               ". Copy a reversed view before passing it.");
+      });
+      detail::require(strides_[axis] <= room / (shape_[axis] - 1), [&] {
+        return detail::message("shape ", shape_, " with strides ", strides_, " spans more bytes ",
+                               "than 64 bits can count. Strides count elements, not bytes.");
+      });
+      room -= strides_[axis] * (shape_[axis] - 1);
+    }
+  }
+
+  Shape shape_;
+  Integers strides_;
+};
+
+namespace detail {
+
+/// Calls `visit(offset)` for every element of `layout`, in row-major order of its indices.
+template <class Visit>
+void for_each_offset(const Layout& layout, const Visit& visit) {
+  const std::int64_t* const extents = layout.shape().begin();
+  const std::int64_t* const strides = layout.strides().begin();
+  std::array<std::int64_t, max_rank> index{};
+  std::int64_t offset = 0;
+  for (std::int64_t left = layout.element_count(); left > 0; --left) {
+    visit(static_cast<std::size_t>(offset));
+    for (std::size_t axis = layout.rank(); axis-- > 0;) {
+      offset += strides[axis];
+      if (++index[axis] < extents[axis]) break;
+      offset -= strides[axis] * extents[axis];
+      index[axis] = 0;
+    }
+  }
+}
+
+}  // namespace detail
+}  // namespace safednn

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <initializer_list>
+#include <ostream>
+#include <sstream>
+#include <string>
+#include <type_traits>
+
+namespace safednn::detail {
+
+/// A borrowed printable value. Erasing its type keeps each message site down to a few stores,
+/// which matters in a header-only library that has hundreds of them.
+class Printable {
+ public:
+  template <class T, std::enable_if_t<!std::is_array_v<T>, int> = 0>
+  Printable(const T& value) noexcept : value_(&value), print_(&print_value<T>) {}
+  Printable(const char* text) noexcept : value_(text), print_(&print_text) {}
+
+  void print(std::ostream& out) const { print_(out, value_); }
+
+ private:
+  template <class T>
+  static void print_value(std::ostream& out, const void* value) {
+    out << *static_cast<const T*>(value);
+  }
+  static void print_text(std::ostream& out, const void* text) {
+    out << static_cast<const char*>(text);
+  }
+
+  const void* value_;
+  void (*print_)(std::ostream&, const void*);
+};
+
+[[gnu::cold]] inline std::string concatenate(std::initializer_list<Printable> pieces) {
+  std::ostringstream out;
+  out.imbue(std::locale::classic());  // Kernel sources are built here too: no "1.024" for 1024.
+  for (const Printable& piece : pieces) piece.print(out);
+  return out.str();
+}
+
+/// Everything in `pieces`, streamed into one string.
+template <class... Pieces>
+[[nodiscard]] std::string message(const Pieces&... pieces) {
+  return concatenate({Printable(pieces)...});
+}
+
+/// The elements of `range` with `separator` between them.
+template <class Range>
+[[nodiscard]] std::string join(const Range& range, const char* separator) {
+  std::string text;
+  const char* before = "";
+  for (const auto& element : range) {
+    text += message(before, element);
+    before = separator;
+  }
+  return text;
+}
+
+}  // namespace safednn::detail
