@@ -10,9 +10,6 @@
 
 namespace safednn {
 
-using half = __half;
-using bfloat16 = __nv_bfloat16;
-
 /// An element type, known at run time.
 enum class DataType : std::uint8_t {
   float16,
@@ -24,6 +21,9 @@ enum class DataType : std::uint8_t {
   int32,
   int64
 };
+
+using half = __half;
+using bfloat16 = __nv_bfloat16;
 
 namespace detail {
 
