@@ -1,0 +1,267 @@
+#pragma once
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstddef>
+#include <cstdint>
+#include <cstdio>
+#include <filesystem>
+#include <gsl/span>
+#include <new>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <system_error>
+#include <utility>
+#include <vector>
+
+#include "safednn/core/error.hpp"
+
+namespace safednn::detail {
+
+/// Runs `action`. A `FileError` leaves as `cannot verb "path": text`, so the code beneath gives
+/// only the cause and the fix.
+template <class Action>
+auto naming_file(const char* verb, const std::filesystem::path& path, const Action& action) {
+  try {
+    return action();
+  } catch (const FileError& error) {
+    throw FileError(message("cannot ", verb, ' ', path, ": ", error.what()));
+  } catch (const std::bad_alloc&) {
+    throw FileError(message("cannot ", verb, ' ', path, ": it does not fit in host memory. ",
+                            "Split it into smaller files."));
+  }
+}
+
+/// The cause and the fix for an `errno`.
+[[gnu::cold]] inline std::string explain_errno(int code) {
+  switch (code) {
+    case ENOENT: return "there is no such file or folder. Check the path and the working folder.";
+    case EISDIR: return "it is a folder. Name a file inside it.";
+    case EACCES:
+    case EPERM: return "permission is denied. Check the permissions of the file and its folder.";
+    case EDQUOT:
+    case ENOSPC: return "there is no space left. Free some, or use another disk.";
+    default: return message(std::generic_category().message(code), ". Check the path and disk.");
+  }
+}
+
+inline void require_system(bool succeeded) {
+  const int code = errno;
+  require<FileError>(succeeded, [&] { return explain_errno(code); });
+}
+
+/// Makes a system call, again if a signal interrupts it. Throws `FileError` if it fails.
+template <class Call>
+auto system_call(const Call& call) {
+  auto result = call();
+  while (result < 0 && errno == EINTR) result = call();
+  require_system(result >= 0);
+  return result;
+}
+
+/// Owns an open POSIX file.
+class OpenFile {
+ public:
+  explicit OpenFile(int number) noexcept : number_(number) {}
+  OpenFile(const std::filesystem::path& path, int flags)
+      : number_(system_call([&] { return ::open(path.c_str(), flags | O_CLOEXEC | O_NOCTTY); })) {}
+  OpenFile(const OpenFile&) = delete;
+  OpenFile(OpenFile&&) = delete;
+  OpenFile& operator=(const OpenFile&) = delete;
+  OpenFile& operator=(OpenFile&&) = delete;
+  ~OpenFile() { ::close(number_); }
+
+  [[nodiscard]] int get() const noexcept { return number_; }
+
+ private:
+  int number_;
+};
+
+/// A file or a pipe, read once from its start. Use it inside `naming_file`.
+class InputFile {
+ public:
+  explicit InputFile(const std::filesystem::path& path) : file_(path, O_RDONLY) {}
+
+  /// Fills `bytes` as far as the file goes, and returns how far that is.
+  [[nodiscard]] std::size_t read(gsl::span<std::byte> bytes) {
+    const std::size_t held = std::min(bytes.size(), ahead_.size() - ahead_used_);
+    std::copy_n(ahead_.data() + ahead_used_, held, bytes.data());
+    ahead_used_ += held;
+    return held + read_directly(bytes.subspan(held));
+  }
+
+  /// The next `limit` bytes, or all that are left.
+  [[nodiscard]] std::string read_text(std::size_t limit) {
+    std::string text;
+    append(text, limit, [&](gsl::span<std::byte> bytes) { return read(bytes); });
+    return text;
+  }
+
+  /// How many bytes are left, or nothing for a pipe or a device, which cannot tell.
+  [[nodiscard]] std::optional<std::size_t> remaining() const {
+    struct stat status {};
+    require_system(::fstat(file_.get(), &status) == 0);
+    if (!S_ISREG(status.st_mode)) return std::nullopt;
+    const off_t position = system_call([&] { return ::lseek(file_.get(), 0, SEEK_CUR); });
+    return static_cast<std::size_t>(std::max<off_t>(status.st_size - position, 0));
+  }
+
+  /// How many of the next `wanted` bytes exist. A pipe is read into memory to find out.
+  [[nodiscard]] std::size_t available(std::size_t wanted) {
+    if (const auto left = remaining()) return std::min(*left, wanted);
+    ahead_.erase(ahead_.begin(), ahead_.begin() + static_cast<std::ptrdiff_t>(ahead_used_));
+    ahead_used_ = 0;
+    append(ahead_, wanted, [&](gsl::span<std::byte> bytes) { return read_directly(bytes); });
+    return std::min(ahead_.size(), wanted);
+  }
+
+ private:
+  /// Grows `buffer` towards `limit` only as bytes arrive, so that a false size costs nothing.
+  template <class Buffer, class Read>
+  static void append(Buffer& buffer, std::size_t limit, const Read& read_into) {
+    constexpr std::size_t step = std::size_t{1} << 16U;
+    while (buffer.size() < limit) {
+      const std::size_t start = buffer.size();
+      const std::size_t wanted = std::min(step, limit - start);
+      buffer.resize(start + wanted);
+      const std::size_t count =
+          read_into(gsl::as_writable_bytes(gsl::span(&buffer[start], wanted)));
+      buffer.resize(start + count);
+      if (count < wanted) return;
+    }
+  }
+
+  std::size_t read_directly(gsl::span<std::byte> bytes) {
+    gsl::span<std::byte> rest = bytes;
+    while (!rest.empty()) {
+      const auto count = system_call([&] { return ::read(file_.get(), rest.data(), rest.size()); });
+      if (count == 0) break;
+      rest = rest.subspan(static_cast<std::size_t>(count));
+    }
+    return bytes.size() - rest.size();
+  }
+
+  OpenFile file_;
+  std::vector<std::byte> ahead_;
+  std::size_t ahead_used_ = 0;
+};
+
+/// New contents for a path. They go to a temporary beside it, which `commit()` renames into place
+/// and the destructor otherwise removes. A device or a pipe is written directly instead.
+/// Use it inside `naming_file`.
+class OutputFile {
+ public:
+  explicit OutputFile(const std::filesystem::path& path)
+      : target_(replaceable_target(path)),
+        file_(target_ ? create_temporary(*target_) : OpenFile(path, O_WRONLY | O_TRUNC)) {}
+  OutputFile(const OutputFile&) = delete;
+  OutputFile(OutputFile&&) = delete;
+  OutputFile& operator=(const OutputFile&) = delete;
+  OutputFile& operator=(OutputFile&&) = delete;
+  ~OutputFile() {
+    if (!temporary_.empty()) ::unlink(temporary_.c_str());
+  }
+
+  void write(gsl::span<const std::byte> bytes) {
+    while (!bytes.empty()) {
+      const auto count =
+          system_call([&] { return ::write(file_.get(), bytes.data(), bytes.size()); });
+      bytes = bytes.subspan(static_cast<std::size_t>(count));
+    }
+  }
+  void write_text(std::string_view text) {
+    write(gsl::as_bytes(gsl::span(text.data(), text.size())));
+  }
+
+  void commit() {
+    if (!target_) return;
+    // Some file systems report a full disk only here, and some have nothing to synchronise.
+    system_call([&] { return ::fsync(file_.get()) == 0 || errno == EINVAL ? 0 : -1; });
+    require_system(std::rename(temporary_.c_str(), target_->c_str()) == 0);
+    temporary_.clear();
+  }
+
+ private:
+  /// The regular file, present or not, that `path` leads to. Nothing if it leads elsewhere.
+  static std::optional<std::filesystem::path> replaceable_target(std::filesystem::path path) {
+    require<FileError>(!path.empty(), [] { return "the path is empty. Name a file."; });
+    struct stat status {};
+    const bool exists = ::stat(path.c_str(), &status) == 0;
+    require_system(exists || errno == ENOENT);  // Refuses a cycle of links, too.
+    if (exists && !S_ISREG(status.st_mode)) return std::nullopt;
+    // A rename asks only the folder, and would replace a write-protected file.
+    require_system(!exists || ::faccessat(AT_FDCWD, path.c_str(), W_OK, AT_EACCESS) == 0);
+
+    for (std::error_code no_link;;) {
+      const std::filesystem::path next = std::filesystem::read_symlink(path, no_link);
+      if (no_link) return path;
+      if (names_open_file(path)) return std::nullopt;
+      path = path.parent_path() / next;
+    }
+  }
+
+  /// A redirected /dev/stdout leads to a regular file by way of /proc. Whoever holds that file
+  /// open would never see a replacement.
+  static bool names_open_file(const std::filesystem::path& link) {
+    std::error_code ignored;
+    return std::filesystem::canonical(link.parent_path(), ignored).native().rfind("/proc/", 0) == 0;
+  }
+
+  OpenFile create_temporary(const std::filesystem::path& target) {
+    struct stat old {};
+    const bool replaces = ::stat(target.c_str(), &old) == 0;
+    for (int attempt = 0;; ++attempt) {
+      temporary_ = target.parent_path() / message(".safednn-", ::getpid(), '-', attempt, ".tmp");
+      const int number = ::open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+                                replaces ? 0600 : 0666);
+      if (number < 0 && (errno == EEXIST || errno == EINTR)) continue;
+      require<FileError>(number >= 0 || errno != ENOENT, [&] {
+        return message("the folder ", target.parent_path(), " does not exist. Create it first.");
+      });
+      require_system(number >= 0);
+      if (replaces) copy_access(old, number);
+      return OpenFile(number);
+    }
+  }
+
+  /// Best effort: only root may give a file away, and some file systems keep no permissions.
+  static void copy_access(const struct stat& old, int number) noexcept {
+    [[maybe_unused]] const bool owned = ::fchown(number, old.st_uid, old.st_gid) == 0 ||
+                                        ::fchown(number, ::geteuid(), old.st_gid) == 0;
+    ::fchmod(number, old.st_mode & 0777U);
+  }
+
+  std::optional<std::filesystem::path> target_;
+  std::filesystem::path temporary_;
+  OpenFile file_;
+};
+
+/// The whole file. Throws `FileError` if it is unreadable or longer than `size_limit` bytes.
+[[nodiscard]] inline std::string read_text_file(const std::filesystem::path& path,
+                                                std::size_t size_limit) {
+  return naming_file("read", path, [&] {
+    InputFile file(path);
+    std::string text = file.read_text(size_limit);
+    require<FileError>(file.available(1) == 0, [&] {
+      return message("it is longer than the limit of ", size_limit,
+                     " bytes. Check that it is the right file.");
+    });
+    return text;
+  });
+}
+
+/// Makes `contents` the file at `path`, or throws `FileError` and leaves the old file whole.
+inline void replace_file(const std::filesystem::path& path, std::string_view contents) {
+  naming_file("write", path, [&] {
+    OutputFile file(path);
+    file.write_text(contents);
+    file.commit();
+  });
+}
+
+}  // namespace safednn::detail
