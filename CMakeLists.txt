@@ -1,0 +1,51 @@
+cmake_minimum_required(VERSION 3.22...3.31)
+project(safednn VERSION 0.1.0 LANGUAGES CXX
+        DESCRIPTION "A header-only C++17 library over cuDNN")
+
+option(SAFEDNN_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(SAFEDNN_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
+option(SAFEDNN_BUILD_BENCHMARKS "Build the benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(SAFEDNN_INSTALL "Generate install rules" ${PROJECT_IS_TOP_LEVEL})
+option(SAFEDNN_DOWNLOAD "Download the dependencies that are not installed" ON)
+option(SAFEDNN_SANITIZE "Build this project's programs with ASan and UBSan" OFF)
+
+list(PREPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/cmake")
+include(GNUInstallDirs)
+include(SafednnDependencies)
+
+find_package(Threads REQUIRED)
+find_package(CUDAToolkit 12 REQUIRED)
+safednn_require_cudnn()
+safednn_require_package(Microsoft.GSL TARGET Microsoft.GSL::GSL DEBIAN libmsgsl-dev
+                        GIT https://github.com/microsoft/GSL.git TAG v4.0.0)
+
+add_library(safednn INTERFACE)
+add_library(safednn::safednn ALIAS safednn)
+target_compile_features(safednn INTERFACE cxx_std_17)
+target_include_directories(safednn INTERFACE "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>")
+
+# The driver, NVRTC and cuBLASLt are loaded on first use, so they are not linked. cuDNN comes first
+# so that its headers and its folder win over another cuDNN inside the toolkit.
+set(shared_runtime "$<STREQUAL:$<UPPER_CASE:$<TARGET_PROPERTY:CUDA_RUNTIME_LIBRARY>>,SHARED>")
+target_link_libraries(safednn INTERFACE
+  CUDNN::cudnn
+  "$<IF:${shared_runtime},CUDA::cudart,CUDA::cudart_static>"
+  Microsoft.GSL::GSL
+  Threads::Threads
+  ${CMAKE_DL_LIBS})
+
+if(SAFEDNN_INSTALL)
+  include(SafednnInstall)
+endif()
+
+include(SafednnPrograms)
+if(SAFEDNN_BUILD_EXAMPLES)
+  add_subdirectory(examples)
+endif()
+if(SAFEDNN_BUILD_BENCHMARKS)
+  add_subdirectory(benchmarks)
+endif()
+if(SAFEDNN_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

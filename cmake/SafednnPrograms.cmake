@@ -1,0 +1,37 @@
+# How this project's own tests, examples and benchmarks are built. None of it reaches a consumer.
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "The build type" FORCE)
+endif()
+if(NOT CMAKE_CXX_STANDARD)
+  set(CMAKE_CXX_STANDARD 17)
+endif()
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+
+set(SAFEDNN_WARNINGS -Wall -Wextra -Wpedantic -Wconversion -Wshadow -Werror)
+set(SAFEDNN_BIN_DIR "${PROJECT_BINARY_DIR}/bin")
+
+function(safednn_add_program name)
+  add_executable(${name} ${ARGN})
+  target_link_libraries(${name} PRIVATE safednn::safednn)
+  target_compile_options(${name} PRIVATE ${SAFEDNN_WARNINGS})
+
+  # The run path reaches the libraries that are loaded on first use. As a RUNPATH, it yields to
+  # LD_LIBRARY_PATH, which is how another cuDNN is chosen at run time.
+  cmake_path(GET CUDNN_LIBRARY PARENT_PATH cudnn_dir)
+  set_target_properties(${name} PROPERTIES
+    RUNTIME_OUTPUT_DIRECTORY "$<1:${SAFEDNN_BIN_DIR}>"
+    BUILD_RPATH "${cudnn_dir};${CUDAToolkit_LIBRARY_DIR}")
+  target_link_options(${name} PRIVATE LINKER:--enable-new-dtags)
+
+  if(SAFEDNN_SANITIZE)
+    set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
+    target_compile_options(${name} PRIVATE ${sanitizers})
+    target_compile_definitions(${name} PRIVATE _GLIBCXX_ASSERTIONS)
+    target_link_options(${name} PRIVATE ${sanitizers})
+    # LeakSanitizer reports NVRTC's start-up allocations if cuDNN is the one to load it.
+    target_link_libraries(${name} PRIVATE
+      "-Wl,--push-state,--no-as-needed,${CUDA_nvrtc_LIBRARY},--pop-state")
+  endif()
+endfunction()

@@ -1,0 +1,30 @@
+safednn_require_package(Catch2 TARGET Catch2::Catch2 DEBIAN libcatch2-dev catch2
+                        GIT https://github.com/catchorg/Catch2.git TAG v2.13.10)
+
+set(SAFEDNN_TEST_FILES "*/*_test.cpp" CACHE STRING "Patterns, under tests/, of the tests to build")
+file(GLOB sources CONFIGURE_DEPENDS support/*.cpp ${SAFEDNN_TEST_FILES})
+
+safednn_add_program(safednn_tests ${sources})
+target_link_libraries(safednn_tests PRIVATE Catch2::Catch2)
+target_include_directories(safednn_tests PRIVATE .)
+# -O1 compiles much sooner than -O3, and the reference's loops are still quick.
+target_compile_options(safednn_tests PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O1>)
+set_target_properties(safednn_tests PROPERTIES UNITY_BUILD ON)
+# The library's own headers stay out, so that editing one rebuilds only what includes it.
+target_precompile_headers(safednn_tests PRIVATE
+  support/catch.hpp <cuda_bf16.h> <cuda_fp16.h> <cuda_runtime_api.h> <gsl/span>
+  <fstream> <functional> <map> <mutex> <optional> <random> <unordered_map> <variant>)
+
+find_file(SAFEDNN_DRIVER_STUB libcuda.so NO_DEFAULT_PATH
+          PATHS "${CUDAToolkit_LIBRARY_DIR}" "${CUDAToolkit_TARGET_DIR}/lib" PATH_SUFFIXES stubs)
+set_source_files_properties(support/main.cpp PROPERTIES
+  SKIP_UNITY_BUILD_INCLUSION ON
+  SKIP_PRECOMPILE_HEADERS ON
+  COMPILE_OPTIONS -O0
+  COMPILE_DEFINITIONS "SAFEDNN_DRIVER_STUB=\"${SAFEDNN_DRIVER_STUB}\";\
+SAFEDNN_TEST_DATA=\"${CMAKE_CURRENT_SOURCE_DIR}/data\"")
+
+# With this file in it, bin/ is a ctest folder of its own, wherever it is copied to.
+configure_file("${PROJECT_SOURCE_DIR}/cmake/SafednnTestCases.cmake"
+               "${SAFEDNN_BIN_DIR}/CTestTestfile.cmake" COPYONLY)
+set_property(DIRECTORY PROPERTY TEST_INCLUDE_FILES "${SAFEDNN_BIN_DIR}/CTestTestfile.cmake")

@@ -1,0 +1,174 @@
+// The test program's entry point, and the functions that support/catch.hpp declares.
+
+#define CATCH_CONFIG_RUNNER
+#include <cuda_runtime_api.h>
+#include <cudnn.h>
+#include <cxxabi.h>
+#include <dlfcn.h>
+
+#include <cerrno>
+#include <cstdint>
+#include <cstdlib>
+#include <iostream>
+#include <memory>
+#include <optional>
+#include <system_error>
+#include <typeinfo>
+
+#include "support/catch.hpp"
+
+namespace {
+
+#if CATCH_VERSION_MAJOR >= 3
+using Listener = Catch::EventListenerBase;
+const Catch::TestCaseInfo& info_of(const Catch::TestCaseHandle& test) {
+  return test.getTestCaseInfo();
+}
+#else
+using Listener = Catch::TestEventListenerBase;
+const Catch::TestCaseInfo& info_of(const Catch::TestCaseInfo& test) { return test; }
+#endif
+
+struct Tally {
+  std::uint64_t passed = 0;
+  std::uint64_t failed = 0;
+  std::uint64_t skipped = 0;
+};
+
+std::optional<Tally> tally;  // Empty unless test cases were run, rather than listed.
+bool skipping = false;
+
+// Catch2 counts skipped test cases itself only since version 3.3.
+class TallyListener : public Listener {
+ public:
+  using Listener::Listener;
+
+  void testRunStarting(const Catch::TestRunInfo& /*run*/) override { tally.emplace(); }
+
+  void testCaseEnded(const Catch::TestCaseStats& stats) override {
+    if (stats.totals.testCases.failed > 0) {
+      ++tally->failed;
+    } else {
+      ++(skipping ? tally->skipped : tally->passed);
+    }
+    skipping = false;
+  }
+};
+
+std::string_view environment(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
+
+// cuDNN offers run-time compiled engines for a GPU profile only if libcuda.so.1 loads. The
+// toolkit's stub has that soname, so once it is open it answers for a driver that is missing.
+void load_driver_or_stub() {
+  if (dlopen("libcuda.so.1", RTLD_LAZY) == nullptr) dlopen(SAFEDNN_DRIVER_STUB, RTLD_LAZY);
+}
+
+// Prints the calls that cmake/SafednnTestCases.cmake evaluates.
+void list_for_ctest(const Catch::IConfig& config) {
+  for (const auto& test : Catch::getAllTestCasesSorted(config)) {
+    const Catch::TestCaseInfo& info = info_of(test);
+    if (info.isHidden()) continue;
+    std::string selector;
+    for (const char letter : info.name) {
+      if (std::string_view("\\,[]\"~").find(letter) != std::string_view::npos) selector += '\\';
+      selector += letter;
+    }
+    std::cout << "add_test_case([==[" << info.name << "]==] [==[\"" << selector << "\"]==] [==["
+              << info.tagsAsString() << "]==])\n";
+  }
+}
+
+}  // namespace
+
+CATCH_REGISTER_LISTENER(TallyListener)
+
+namespace test {
+
+bool has_gpu() {
+  static const bool found = [] {
+    int count = 0;
+    if (cudaGetDeviceCount(&count) != cudaSuccess || count == 0) return false;
+    // compute-sanitizer looks for leaks when the CUDA context is destroyed.
+    if (!environment("SAFEDNN_LAUNCHER").empty()) std::atexit([] { cudaDeviceReset(); });
+    return true;
+  }();
+  return found;
+}
+
+void skip(const std::string& reason) {
+  skipping = true;
+#ifdef SKIP
+  SKIP(reason);
+#else
+  WARN("SKIPPED: " << reason);
+  throw Catch::TestFailureException();  // Ends the test case, and records no failure.
+#endif
+}
+
+void require_gpu() {
+  if (has_gpu()) return;
+  if (environment("SAFEDNN_REQUIRE_GPU") == "1") FAIL("no GPU, and SAFEDNN_REQUIRE_GPU is 1");
+  skip("no GPU");
+}
+
+std::filesystem::path data_path(const std::filesystem::path& name) {
+  if (const auto folder = environment("SAFEDNN_TEST_DATA"); !folder.empty()) return folder / name;
+  if (std::filesystem::exists(SAFEDNN_TEST_DATA)) return SAFEDNN_TEST_DATA / name;
+  return "tests/data" / name;  // A program that was copied elsewhere runs from the checkout's root.
+}
+
+TemporaryFolder::TemporaryFolder() {
+  std::string name = std::filesystem::temp_directory_path() / "safednn-XXXXXX";
+  if (mkdtemp(name.data()) == nullptr)
+    throw std::system_error(errno, std::generic_category(), name);
+  path_ = name;
+}
+
+TemporaryFolder::~TemporaryFolder() {
+  std::error_code ignored;
+  std::filesystem::remove_all(path_, ignored);
+}
+
+std::string mismatch(const std::exception& error, bool has_expected_type,
+                     std::initializer_list<std::string_view> fragments) {
+  const std::string message = error.what();
+  std::string missing;
+  for (const std::string_view fragment : fragments) {
+    if (message.find(fragment) == std::string::npos) {
+      missing.append("\nwhich lacks \"").append(fragment).append("\"");
+    }
+  }
+  if (has_expected_type && missing.empty()) return {};
+  const std::unique_ptr<char, void (*)(void*)> type(
+      abi::__cxa_demangle(typeid(error).name(), nullptr, nullptr, nullptr), std::free);
+  return std::string("threw ") + type.get() + ":\n  " + message + missing;
+}
+
+}  // namespace test
+
+int main(int argc, char** argv) {
+  Catch::Session session;
+  const std::string_view command = argc == 2 ? argv[1] : "";
+  if (command == "--list-for-ctest") {
+    list_for_ctest(session.config());
+    return EXIT_SUCCESS;
+  }
+  if (command == "--cudnn-version") {
+    std::cout << "cuDNN " << cudnnGetVersion() << ", compiled against " << CUDNN_VERSION << '\n';
+    return EXIT_SUCCESS;
+  }
+
+  load_driver_or_stub();
+  const int status = session.run(argc, argv);
+  if (!tally) return status == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+
+  std::cout << tally->passed << " passed, " << tally->failed << " failed, " << tally->skipped
+            << " skipped\n";
+  constexpr int exit_skipped = 77;
+  if (tally->failed > 0) return EXIT_FAILURE;
+  if (tally->passed > 0) return EXIT_SUCCESS;
+  return tally->skipped > 0 ? exit_skipped : EXIT_FAILURE;
+}
