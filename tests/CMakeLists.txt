@@ -28,3 +28,5 @@ SAFEDNN_TEST_DATA=\"${CMAKE_CURRENT_SOURCE_DIR}/data\"")
 configure_file("${PROJECT_SOURCE_DIR}/cmake/SafednnTestCases.cmake"
                "${SAFEDNN_BIN_DIR}/CTestTestfile.cmake" COPYONLY)
 set_property(DIRECTORY PROPERTY TEST_INCLUDE_FILES "${SAFEDNN_BIN_DIR}/CTestTestfile.cmake")
+
+add_subdirectory(compile_checks)

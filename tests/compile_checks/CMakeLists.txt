@@ -1,0 +1,75 @@
+# The tests that run the compiler, not the library. They have the ctest label "compile".
+
+set(include_dir "${PROJECT_SOURCE_DIR}/include")
+set(checks_dir "${CMAKE_CURRENT_BINARY_DIR}")
+file(GLOB_RECURSE headers CONFIGURE_DEPENDS RELATIVE "${include_dir}" "${include_dir}/*.hpp")
+
+function(add_compile_test name)
+  add_test(NAME "${name}" COMMAND ${ARGN})
+  set_tests_properties("${name}" PROPERTIES LABELS compile)
+endfunction()
+
+add_compile_test("a folder includes only the folders before it"
+  "${CMAKE_COMMAND}" "-DLIBRARY_DIR=${include_dir}/safednn"
+  -P "${CMAKE_CURRENT_LIST_DIR}/layers.cmake")
+
+# These are targets, so that a header is checked again only when it has changed.
+add_custom_target(safednn_header_checks)
+function(add_header_check name standard)
+  add_library(${name} OBJECT EXCLUDE_FROM_ALL ${ARGN})
+  target_link_libraries(${name} PRIVATE safednn::safednn)
+  target_compile_options(${name} PRIVATE ${SAFEDNN_WARNINGS} -O0)
+  set_target_properties(${name} PROPERTIES CXX_STANDARD ${standard})
+  add_dependencies(safednn_header_checks ${name})
+endfunction()
+
+set(one_header_each "")
+set(every_header "")
+foreach(header IN LISTS headers)
+  file(CONFIGURE OUTPUT "${checks_dir}/${header}.cpp" CONTENT "#include <${header}>\n")
+  list(APPEND one_header_each "${checks_dir}/${header}.cpp")
+  string(APPEND every_header "#include <${header}>\n")
+endforeach()
+file(CONFIGURE OUTPUT "${checks_dir}/library.cpp" CONTENT "${every_header}")
+file(CONFIGURE OUTPUT "${checks_dir}/main.cpp" CONTENT "${every_header}int main() {}\n")
+
+add_header_check(safednn_headers_alone 17 ${one_header_each})
+add_header_check(safednn_headers_cxx20 20 "${checks_dir}/library.cpp")
+
+safednn_add_program(safednn_headers_twice "${checks_dir}/library.cpp" "${checks_dir}/main.cpp")
+target_compile_definitions(safednn_headers_twice PRIVATE CUDNN_WARN_DEPRECATED)
+set_target_properties(safednn_headers_twice PROPERTIES
+  EXCLUDE_FROM_ALL ON RUNTIME_OUTPUT_DIRECTORY "${checks_dir}")
+add_dependencies(safednn_header_checks safednn_headers_twice)
+
+set(name "the headers compile alone, as C++20 and with CUDNN_WARN_DEPRECATED, and link twice")
+add_compile_test("${name}"
+  "${CMAKE_COMMAND}" --build "${PROJECT_BINARY_DIR}" --target safednn_header_checks)
+set_tests_properties("${name}" PROPERTIES RUN_SERIAL ON)
+
+# The remaining checks go straight to the compiler. /usr/include must keep its place in the search.
+set(system_dirs ${CUDNN_INCLUDE_DIR} ${CUDAToolkit_INCLUDE_DIRS}
+                "$<TARGET_PROPERTY:Microsoft.GSL::GSL,INTERFACE_INCLUDE_DIRECTORIES>")
+set(system_dirs "$<FILTER:${system_dirs},EXCLUDE,^/usr/include/?$>")
+file(GENERATE OUTPUT "${checks_dir}/flags" CONTENT "-isystem'$<JOIN:${system_dirs},' -isystem'>'")
+set(compile "${CMAKE_CXX_COMPILER}" -std=c++17 ${SAFEDNN_WARNINGS} "-I${include_dir}"
+            "@${checks_dir}/flags")
+
+foreach(version 8.9 9.7)
+  add_compile_test("cuDNN ${version} is refused with a single error"
+    "${CMAKE_CURRENT_LIST_DIR}/expect-old-cudnn-error" ${version} ${compile})
+endforeach()
+
+set(precompiled "${checks_dir}/precompiled.hpp")
+file(CONFIGURE OUTPUT "${precompiled}" CONTENT "#include <safednn/safednn.hpp>\n")
+set(name "the umbrella header precompiles")
+add_compile_test("${name}" ${compile} -x c++-header "${precompiled}" -o "${precompiled}.gch")
+set_tests_properties("${name}" PROPERTIES FIXTURES_SETUP precompiled)
+
+file(GLOB snippets CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/tests/compile_fail/*.cpp")
+foreach(snippet IN LISTS snippets)
+  cmake_path(GET snippet STEM stem)
+  add_compile_test("${stem} does not compile" "${CMAKE_CURRENT_LIST_DIR}/expect-compile-error"
+    "${snippet}" ${compile} -include "${precompiled}")
+  set_tests_properties("${stem} does not compile" PROPERTIES FIXTURES_REQUIRED precompiled)
+endforeach()
