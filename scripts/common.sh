@@ -1,0 +1,112 @@
+# shellcheck shell=bash
+# What the scripts share. Relative paths in their arguments stay relative to the caller's folder.
+
+set -euo pipefail
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+build_dir=${SAFEDNN_BUILD_DIR:-$root/build}
+export CMAKE_BUILD_PARALLEL_LEVEL=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}
+export CTEST_PARALLEL_LEVEL=${CTEST_PARALLEL_LEVEL:-$(nproc)}
+
+die() {
+  echo "${0##*/}: $*" >&2
+  exit 2
+}
+
+# Prints the comment at the top of the script.
+usage() { sed -n '2,/^$/s/^# \?//p' "$0"; }
+
+# pip_install FOLDER REQUIREMENT...: makes Python packages and their commands available from
+# .tools/FOLDER, and downloads them unless they are already there.
+pip_install() {
+  local folder=$root/.tools/$1 wanted
+  shift
+  wanted="$(python3 --version) $*"
+  if [[ $(cat "$folder/installed" 2>/dev/null) != "$wanted" ]]; then
+    echo "Installing $* into $folder" >&2
+    rm -rf "$folder"
+    PIP_ROOT_USER_ACTION=ignore python3 -m pip install --quiet --no-warn-conflicts \
+      --target "$folder" "$@" >&2 || die "pip could not install $*"
+    echo "$wanted" >"$folder/installed"
+  fi
+  export PYTHONPATH=$folder${PYTHONPATH:+:$PYTHONPATH} PATH=$folder/bin:$PATH
+}
+
+need_cmake() {
+  local version
+  version=$(cmake --version 2>/dev/null | grep -Eom1 '[0-9]+\.[0-9]+') || version=0
+  printf '3.22\n%s\n' "$version" | sort --version-sort --check=quiet || pip_install cmake cmake
+}
+
+# configure [CMAKE_ARGUMENT...]: sets $build_dir up, and finds or downloads the dependencies.
+configure() {
+  need_cmake
+  command -v ninja >/dev/null || command -v make >/dev/null || pip_install ninja ninja
+  if command -v ninja >/dev/null; then export CMAKE_GENERATOR=${CMAKE_GENERATOR:-Ninja}; fi
+  cmake -S "$root" -B "$build_dir" --log-level=WARNING -DCMAKE_EXPORT_COMPILE_COMMANDS=ON "$@" >&2
+}
+
+build() { cmake --build "$build_dir" --target "$@" >&2; }
+
+# use_cudnn FOLDER|pip: programs started from here on load that cuDNN. It goes first on the
+# loader's path, because libcudnn.so.9 opens its other libraries by name and must find its own.
+use_cudnn() {
+  local prefix=$1 folder
+  if [[ $prefix == pip ]]; then
+    prefix=$(python3 -c 'import nvidia.cudnn as m; print(list(m.__path__)[0])' 2>/dev/null) ||
+      die "python3 has no nvidia.cudnn package. Give a folder: --cudnn FOLDER"
+  fi
+  for folder in "$prefix"{,/lib,/lib64,"/lib/$(uname -m)-linux-gnu",/nvidia/cudnn/lib}; do
+    if [[ -e $folder/libcudnn.so.9 ]]; then
+      LD_LIBRARY_PATH=$(realpath "$folder")${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
+      export LD_LIBRARY_PATH
+      return
+    fi
+  done
+  die "there is no libcudnn.so.9 in $prefix or its lib/"
+}
+
+passed=0 failed=0 skipped=0 status=0
+
+# counted COMMAND...: runs a test runner, whose last argument is the option that names its JUnit
+# report, and adds the report to the totals.
+counted() {
+  local report name
+  local -A count
+  report=$(mktemp)
+  "$@" "$report" || status=1
+  for name in tests failures errors skipped; do
+    count[$name]=$(sed -En "/[[:space:]]$name=\"/{s/.*[[:space:]]$name=\"([0-9]+)\".*/\1/p;q}" "$report")
+  done
+  rm "$report"
+  failed=$((failed + count[failures] + count[errors]))
+  skipped=$((skipped + count[skipped]))
+  passed=$((passed + count[tests] - count[failures] - count[errors] - count[skipped]))
+}
+
+# run_ctest FOLDER FILTER [CTEST_ARGUMENT...]: FILTER is tags, as in [gpu][sweep], or a regular
+# expression on the names.
+run_ctest() {
+  local folder=$1 filter=$2 tag
+  shift 2
+  if [[ $filter == \[*\] ]]; then
+    for tag in ${filter//[][]/ }; do set -- "$@" -L "^$tag\$"; done
+  elif [[ $filter ]]; then
+    set -- "$@" -R "$filter"
+  fi
+  counted ctest --test-dir "$folder" --output-on-failure --no-tests=error "$@" --output-junit
+}
+
+# run_pytest [PYTEST_ARGUMENT...]
+run_pytest() {
+  python3 -c 'import numpy, pytest' 2>/dev/null || pip_install test numpy pytest
+  SAFEDNN_BIN=$(realpath "$build_dir/bin") counted pytest_or_nothing "$@" --junit-xml
+}
+
+# pytest exits with 5 when it has no test to run.
+pytest_or_nothing() { python3 -m pytest "$root/tests" "$@" || (($? == 5)); }
+
+finish() {
+  echo "$passed passed, $failed failed, $skipped skipped"
+  exit "$status"
+}
