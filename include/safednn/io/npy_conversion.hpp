@@ -1,0 +1,107 @@
+#pragma once
+
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <gsl/span>
+#include <limits>
+#include <type_traits>
+
+#include "safednn/core/data_type.hpp"
+#include "safednn/io/npy_type.hpp"
+
+namespace safednn::detail {
+
+/// Holds every value of every `NpyType`, so one function per type stands in for one per pair.
+using ExactValue = long double;
+static_assert(std::numeric_limits<ExactValue>::digits >= 64);
+
+template <class Stored>
+void decode_as(gsl::span<const std::byte> bytes, gsl::span<ExactValue> values) {
+  const std::byte* next = bytes.first(values.size() * sizeof(Stored)).data();
+  for (ExactValue& value : values) {
+    if constexpr (std::is_same_v<Stored, bool>) {
+      value = *next == std::byte{0} ? 0 : 1;  // Copying any other byte into a bool is undefined.
+    } else {
+      Stored stored{};
+      std::memcpy(static_cast<void*>(&stored), next, sizeof stored);
+      value = element_cast<ExactValue>(stored);
+    }
+    next += sizeof(Stored);
+  }
+}
+
+/// Fills `values` from `bytes`, which hold elements of `type` in this machine's byte order.
+inline void decode(NpyType type, gsl::span<const std::byte> bytes, gsl::span<ExactValue> values) {
+  switch (type) {
+    case NpyType::boolean: return decode_as<bool>(bytes, values);
+    case NpyType::int8: return decode_as<std::int8_t>(bytes, values);
+    case NpyType::int16: return decode_as<std::int16_t>(bytes, values);
+    case NpyType::int32: return decode_as<std::int32_t>(bytes, values);
+    case NpyType::int64: return decode_as<std::int64_t>(bytes, values);
+    case NpyType::uint8: return decode_as<std::uint8_t>(bytes, values);
+    case NpyType::uint16: return decode_as<std::uint16_t>(bytes, values);
+    case NpyType::uint32: return decode_as<std::uint32_t>(bytes, values);
+    case NpyType::uint64: return decode_as<std::uint64_t>(bytes, values);
+    case NpyType::float16: return decode_as<half>(bytes, values);
+    case NpyType::float32: return decode_as<float>(bytes, values);
+    case NpyType::float64: return decode_as<double>(bytes, values);
+    case NpyType::longdouble: return decode_as<long double>(bytes, values);
+  }
+}
+
+template <class T>
+std::size_t encode_as(gsl::span<const ExactValue> values, gsl::span<std::byte> bytes) {
+  std::byte* const first = bytes.first(values.size() * sizeof(T)).data();
+  std::size_t count = 0;
+  for (const ExactValue value : values) {
+    T element{};
+    if constexpr (std::is_integral_v<T>) {
+      using Limits = std::numeric_limits<T>;
+      const bool in_range = value >= Limits::min() && value <= Limits::max();  // NaN is not.
+      if (!in_range) break;
+      element = static_cast<T>(value);
+      if (static_cast<ExactValue>(element) != value) break;
+    } else {
+      element = element_cast<T>(value);
+      if (std::isinf(element_cast<double>(element)) && !std::isinf(value)) break;
+    }
+    std::memcpy(first + count++ * sizeof element, &element, sizeof element);
+  }
+  return count;
+}
+
+/// Writes `values` to `bytes` as elements of `type`, and returns how many it wrote. It stops at a
+/// value that an integer type cannot hold exactly, or that a float type would round to infinity.
+[[nodiscard]] inline std::size_t encode(DataType type, gsl::span<const ExactValue> values,
+                                        gsl::span<std::byte> bytes) {
+  switch (type) {
+    case DataType::float16: return encode_as<half>(values, bytes);
+    case DataType::bfloat16: return encode_as<bfloat16>(values, bytes);
+    case DataType::float32: return encode_as<float>(values, bytes);
+    case DataType::float64: return encode_as<double>(values, bytes);
+    case DataType::int8: return encode_as<std::int8_t>(values, bytes);
+    case DataType::uint8: return encode_as<std::uint8_t>(values, bytes);
+    case DataType::int32: return encode_as<std::int32_t>(values, bytes);
+    case DataType::int64: break;
+  }
+  return encode_as<std::int64_t>(values, bytes);
+}
+
+/// The values that `encode` takes for `type`, in words.
+constexpr const char* range_of(DataType type) noexcept {
+  switch (type) {
+    case DataType::float16: return "magnitudes up to 65504";
+    case DataType::bfloat16: return "magnitudes up to 3.39e+38";
+    case DataType::float32: return "magnitudes up to 3.40e+38";
+    case DataType::float64: return "magnitudes up to 1.797e+308";
+    case DataType::int8: return "whole numbers from -128 to 127";
+    case DataType::uint8: return "whole numbers from 0 to 255";
+    case DataType::int32: return "whole numbers from -2147483648 to 2147483647";
+    case DataType::int64: break;
+  }
+  return "whole numbers from -9223372036854775808 to 9223372036854775807";
+}
+
+}  // namespace safednn::detail

@@ -1,0 +1,126 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <filesystem>
+#include <gsl/assert>
+#include <gsl/span>
+#include <iomanip>
+#include <vector>
+
+#include "safednn/core/data_type.hpp"
+#include "safednn/core/error.hpp"
+#include "safednn/core/layout.hpp"
+#include "safednn/io/file.hpp"
+#include "safednn/io/npy_conversion.hpp"
+#include "safednn/io/npy_header.hpp"
+
+namespace safednn::detail {
+
+/// Throws `FileError` unless `present` bytes of data are enough for what `header` claims.
+inline void require_npy_data(const NpyHeader& header, std::size_t present) {
+  require<FileError>(present >= data_size(header), [&] {
+    return message("it is truncated: shape ", header.shape, " of ", header.type, " takes ",
+                   data_size(header), " bytes, but only ", present,
+                   " follow the header. Copy or save it again.");
+  });
+}
+
+/// Reads a .npy file as row-major elements of one type, a block at a time. The file is known to
+/// hold all of its shape once this is constructed. Use it inside `naming_file`.
+class NpyReader {
+ public:
+  NpyReader(const std::filesystem::path& path, DataType target)
+      : file_(path), header_(read_npy_header(file_)), target_(target) {
+    require_npy_data(header_, file_.available(data_size(header_)));
+  }
+
+  [[nodiscard]] const Shape& shape() const noexcept { return header_.shape; }
+
+  /// Fills `result`, which has room for exactly the elements of `shape()`.
+  void read(gsl::span<std::byte> result) {
+    const std::size_t size = size_of(target_);
+    Expects(result.size() == element_count() * size);
+    if (!header_.fortran_order) {
+      while (!result.empty()) result = result.subspan(read_block(result));
+      return;
+    }
+    std::vector<std::byte> block(block_elements * size);
+    gsl::span<const std::byte> unplaced;
+    for_each_offset(Layout(shape()).permuted(stored_axes()), [&](std::size_t offset) {
+      if (unplaced.empty()) unplaced = gsl::span(block.data(), read_block(block));
+      std::memcpy(&result[offset * size], unplaced.data(), size);
+      unplaced = unplaced.subspan(size);
+    });
+  }
+
+ private:
+  static constexpr std::size_t block_elements = 8192;
+
+  [[nodiscard]] std::size_t element_count() const noexcept {
+    return static_cast<std::size_t>(shape().element_count());
+  }
+
+  /// The axes from the slowest in the file to the fastest.
+  [[nodiscard]] Integers stored_axes() const {
+    Integers axes;
+    for (std::size_t axis = 0; axis < shape().rank(); ++axis) {
+      axes.insert(header_.fortran_order ? 0 : axis, Integer(axis));
+    }
+    return axes;
+  }
+
+  /// Puts the file's next elements in `out` as the target type. Returns the bytes that they take.
+  std::size_t read_block(gsl::span<std::byte> out) {
+    const std::size_t count = std::min(block_elements, element_count() - position_);
+    const NpyTypeFacts& stored = facts_of(header_.type);
+    if (stored.data_type == target_) {
+      read_stored(out.first(count * stored.size));
+    } else {
+      stored_.resize(count * stored.size);
+      values_.resize(count);
+      read_stored(stored_);
+      decode(header_.type, stored_, values_);
+      const std::size_t fitted = encode(target_, values_, out);
+      if (fitted < count) refuse_value(position_ + fitted, values_[fitted]);
+    }
+    position_ += count;
+    return count * size_of(target_);
+  }
+
+  void read_stored(gsl::span<std::byte> bytes) {
+    const std::size_t size = facts_of(header_.type).size;
+    const std::size_t count = file_.read(bytes);
+    if (count < bytes.size()) require_npy_data(header_, position_ * size + count);  // It shrank.
+    if (!header_.swapped) return;
+    for (std::size_t at = 0; at < count; at += size) {
+      std::reverse(bytes.data() + at, bytes.data() + at + size);
+    }
+  }
+
+  [[noreturn, gnu::cold]] void refuse_value(std::size_t position, ExactValue value) const {
+    Integers index = shape().extents();
+    const Integers axes = stored_axes();
+    auto rest = static_cast<std::int64_t>(position);
+    for (std::size_t i = axes.size(); i-- > 0;) {
+      const auto axis = static_cast<std::size_t>(axes[i]);
+      index[axis] = rest % shape()[axis];
+      rest /= shape()[axis];
+    }
+    throw FileError(message("element ", index, " is the ", header_.type, ' ',
+                            std::setprecision(facts_of(header_.type).digits), value, ", but ",
+                            target_, " holds ", range_of(target_),
+                            ". Load it as a type that holds it, or change the values."));
+  }
+
+  InputFile file_;
+  NpyHeader header_;
+  DataType target_;
+  std::size_t position_ = 0;  // Elements read, in the file's order.
+  std::vector<std::byte> stored_;
+  std::vector<ExactValue> values_;
+};
+
+}  // namespace safednn::detail
