@@ -1,11 +1,12 @@
-# Read by ctest, from beside safednn_tests. Each test case becomes a process, labelled with its tags.
+# Read by ctest, in the folder of safednn_tests. Each test case becomes a process, and its tags
+# become labels.
 #
 # SAFEDNN_SHARDS    processes for each [sweep] test case (default: one a core)
 # SAFEDNN_LAUNCHER  a command to run each process under
 
 cmake_policy(VERSION 3.22)
 
-set(program "${CMAKE_CURRENT_LIST_DIR}/safednn_tests")
+set(program ./safednn_tests)
 separate_arguments(launcher UNIX_COMMAND "$ENV{SAFEDNN_LAUNCHER}")
 set(shards "$ENV{SAFEDNN_SHARDS}")
 if(NOT shards)

@@ -27,6 +27,7 @@ SAFEDNN_TEST_DATA=\"${CMAKE_CURRENT_SOURCE_DIR}/data\"")
 # With this file in it, bin/ is a ctest folder of its own, wherever it is copied to.
 configure_file("${PROJECT_SOURCE_DIR}/cmake/SafednnTestCases.cmake"
                "${SAFEDNN_BIN_DIR}/CTestTestfile.cmake" COPYONLY)
-set_property(DIRECTORY PROPERTY TEST_INCLUDE_FILES "${SAFEDNN_BIN_DIR}/CTestTestfile.cmake")
+file(CONFIGURE OUTPUT enter_bin.cmake CONTENT [[subdirs("@SAFEDNN_BIN_DIR@")]])
+set_property(DIRECTORY PROPERTY TEST_INCLUDE_FILES "${CMAKE_CURRENT_BINARY_DIR}/enter_bin.cmake")
 
 add_subdirectory(compile_checks)
