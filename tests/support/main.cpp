@@ -12,6 +12,7 @@
 #include <iostream>
 #include <memory>
 #include <optional>
+#include <set>
 #include <system_error>
 #include <typeinfo>
 
@@ -68,6 +69,7 @@ void load_driver_or_stub() {
 
 // Prints the calls that cmake/SafednnTestCases.cmake evaluates.
 void list_for_ctest(const Catch::IConfig& config) {
+  std::set<std::string> calls;  // Sorted, since Catch2 3 shuffles and ctest numbers them.
   for (const auto& test : Catch::getAllTestCasesSorted(config)) {
     const Catch::TestCaseInfo& info = info_of(test);
     if (info.isHidden()) continue;
@@ -76,9 +78,10 @@ void list_for_ctest(const Catch::IConfig& config) {
       if (std::string_view("\\,[]\"~").find(letter) != std::string_view::npos) selector += '\\';
       selector += letter;
     }
-    std::cout << "add_test_case([==[" << info.name << "]==] [==[\"" << selector << "\"]==] [==["
-              << info.tagsAsString() << "]==])\n";
+    calls.insert("add_test_case([==[" + info.name + "]==] [==[\"" + selector + "\"]==] [==[" +
+                 info.tagsAsString() + "]==])\n");
   }
+  for (const std::string& call : calls) std::cout << call;
 }
 
 }  // namespace
