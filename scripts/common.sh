@@ -76,7 +76,7 @@ counted() {
   report=$(mktemp)
   "$@" "$report" || status=1
   for name in tests failures errors skipped; do
-    count[$name]=$(sed -En "/[[:space:]]$name=\"/{s/.*[[:space:]]$name=\"([0-9]+)\".*/\1/p;q}" "$report")
+    count[$name]=$(grep -Pom1 "\s$name=\"\K[0-9]+(?=\")" "$report") || count[$name]=0
   done
   rm "$report"
   failed=$((failed + count[failures] + count[errors]))
@@ -97,10 +97,9 @@ run_ctest() {
   counted ctest --test-dir "$folder" --output-on-failure --no-tests=error "$@" --output-junit
 }
 
-# run_pytest [PYTEST_ARGUMENT...]
 run_pytest() {
   python3 -c 'import numpy, pytest' 2>/dev/null || pip_install test numpy pytest
-  SAFEDNN_BIN=$(realpath "$build_dir/bin") counted pytest_or_nothing "$@" --junit-xml
+  SAFEDNN_BIN=$(realpath "$build_dir/bin") counted pytest_or_nothing --junit-xml
 }
 
 # pytest exits with 5 when it has no test to run.
