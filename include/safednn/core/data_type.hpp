@@ -98,8 +98,8 @@ inline std::ostream& operator<<(std::ostream& out, DataType type) { return out <
   return type == DataType::float16 || type == DataType::bfloat16 ? DataType::float32 : type;
 }
 
-/// `static_cast` between element types on the host, the 16-bit ones included. Rounds once, to
-/// nearest even.
+/// `static_cast` between element types on the host, the 16-bit ones included. Rounds to nearest
+/// even; a 16-bit result is rounded from double.
 template <class To, class From>
 [[nodiscard]] To element_cast(From value) noexcept {
   if constexpr (std::is_same_v<To, From>) {

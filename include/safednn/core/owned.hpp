@@ -1,0 +1,31 @@
+#pragma once
+
+#include <memory>
+#include <type_traits>
+
+namespace safednn::detail {
+
+/// Destroys a C handle and ignores the status: nothing can be done about it, and after CUDA's
+/// teardown at exit there is nothing left to destroy.
+template <auto destroy>
+struct Destroyer {
+  template <class Handle>
+  void operator()(Handle handle) const noexcept {
+    static_cast<void>(destroy(handle));
+  }
+};
+
+/// The only owner of a C handle.
+template <class Handle, auto destroy>
+using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Destroyer<destroy>>;
+
+/// A C handle that lives while anything needs it. A lent one has a deleter that does nothing.
+template <class Handle>
+using Shared = std::shared_ptr<std::remove_pointer_t<Handle>>;
+
+template <class Handle>
+Shared<Handle> lent(Handle handle) {
+  return Shared<Handle>(handle, [](Handle) {});
+}
+
+}  // namespace safednn::detail

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <cstddef>
+#include <utility>
+#include <vector>
+
+#include "safednn/core/host_tensor.hpp"
+#include "safednn/reference/window.hpp"
+#include "safednn/specs/convolution.hpp"
+
+namespace safednn {
+namespace detail {
+
+/// Calls `visit(x, w, y)` with the row-major offsets of every term of `y += x * w`.
+template <class Visit>
+void for_each_product(const ConvolutionSpec& spec, const Visit& visit) {
+  const WindowWalk walk(spec.window());
+  const std::size_t taps = walk.taps();
+  const auto batch = static_cast<std::size_t>(spec.input().shape()[0]);
+  const auto groups = static_cast<std::size_t>(spec.groups());
+  const auto filters = static_cast<std::size_t>(spec.filter().shape()[0]);
+  const auto group_channels = static_cast<std::size_t>(spec.filter().shape()[1]);
+  for (std::size_t n = 0; n < batch; ++n) {
+    for (std::size_t k = 0; k < filters; ++k) {
+      const std::size_t group = k / (filters / groups);
+      for (std::size_t c = 0; c < group_channels; ++c) {
+        const std::size_t x = ((n * groups + group) * group_channels + c) * walk.inputs();
+        const std::size_t w = (k * group_channels + c) * taps;
+        const std::size_t y = (n * filters + k) * walk.outputs();
+        walk.for_each_tap([&](std::size_t input, std::size_t tap, std::size_t output) {
+          visit(x + input, w + (spec.flips_filter() ? taps - 1 - tap : tap), y + output);
+        });
+      }
+    }
+  }
+}
+
+}  // namespace detail
+
+/// Every spec computed on the host, in double, by plain loops, and rounded to `T` once. `T` need
+/// not be the spec's type. A wrong shape throws `InvalidArgument`.
+namespace reference {
+
+template <class T>
+[[nodiscard]] HostTensor<T> forward(const ConvolutionSpec& spec, const HostTensor<T>& input,
+                                    const HostTensor<T>& filter) {
+  const std::vector<double> x = detail::exact_values("input", input, spec.input());
+  const std::vector<double> w = detail::exact_values("filter", filter, spec.filter());
+  std::vector<double> y = detail::zeros_for(spec.output());
+  detail::for_each_product(spec, [&](auto i, auto j, auto k) { y[k] += x[i] * w[j]; });
+  return detail::rounded<T>(spec.output(), std::move(y));
+}
+
+template <class T>
+[[nodiscard]] HostTensor<T> backward_data(const ConvolutionSpec& spec,
+                                          const HostTensor<T>& output_gradient,
+                                          const HostTensor<T>& filter) {
+  const std::vector<double> dy =
+      detail::exact_values("output gradient", output_gradient, spec.output());
+  const std::vector<double> w = detail::exact_values("filter", filter, spec.filter());
+  std::vector<double> dx = detail::zeros_for(spec.input());
+  detail::for_each_product(spec, [&](auto i, auto j, auto k) { dx[i] += dy[k] * w[j]; });
+  return detail::rounded<T>(spec.input(), std::move(dx));
+}
+
+template <class T>
+[[nodiscard]] HostTensor<T> backward_filter(const ConvolutionSpec& spec, const HostTensor<T>& input,
+                                            const HostTensor<T>& output_gradient) {
+  const std::vector<double> x = detail::exact_values("input", input, spec.input());
+  const std::vector<double> dy =
+      detail::exact_values("output gradient", output_gradient, spec.output());
+  std::vector<double> dw = detail::zeros_for(spec.filter());
+  detail::for_each_product(spec, [&](auto i, auto j, auto k) { dw[j] += dy[k] * x[i]; });
+  return detail::rounded<T>(spec.filter(), std::move(dw));
+}
+
+}  // namespace reference
+}  // namespace safednn

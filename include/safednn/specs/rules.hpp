@@ -1,0 +1,82 @@
+#pragma once
+
+// The rules that every operation's spec shares.
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+
+#include "safednn/core/data_type.hpp"
+#include "safednn/core/error.hpp"
+#include "safednn/core/layout.hpp"
+#include "safednn/core/overlap.hpp"
+
+namespace safednn::detail {
+
+/// What plans assume of every operand's address unless told: the width of a vector load.
+inline constexpr std::int64_t default_alignment = 16;
+
+/// The argument that the builder's setter `name` stored, which is not optional.
+template <class T>
+const T& given(const std::optional<T>& argument, const char* name) {
+  require(argument.has_value(), [&] {
+    return message("no ", name, " was given. Call .", name, "(...) on the builder.");
+  });
+  return *argument;
+}
+
+inline DataType floating_point(DataType type) {
+  require(is_floating_point(type), [&] {
+    return message("the element type is ", type, ". Use float, double, half or bfloat16.");
+  });
+  return type;
+}
+
+inline std::size_t valid_alignment(std::int64_t bytes, DataType type) {
+  const auto least = static_cast<std::int64_t>(size_of(type));
+  require(bytes >= least && (bytes & (bytes - 1)) == 0, [&] {
+    return message("alignment(", bytes, ") does not suit ", type, ". Give a power of two of at ",
+                   "least ", least, ", in bytes.");
+  });
+  return static_cast<std::size_t>(bytes);
+}
+
+/// `chosen` if the caller called the setter `name`, which must not change the shape; otherwise
+/// `usual`.
+inline Layout layout_or(const char* name, const std::optional<Layout>& chosen,
+                        const Layout& usual) {
+  if (!chosen) return usual;
+  require(chosen->shape() == usual.shape(), [&] {
+    return message(name, " was given as ", chosen->shape(), ", but this problem makes it ",
+                   usual.shape(), ". Give that shape, or leave .", name, "() out.");
+  });
+  return *chosen;
+}
+
+/// As `layout_or`, for an operand that is written.
+inline Layout writable_layout_or(const char* name, const std::optional<Layout>& chosen,
+                                 const Layout& usual) {
+  const Layout layout = layout_or(name, chosen, usual);
+  require_writable(name, layout);
+  return layout;
+}
+
+/// Whether the channels of (N, C, spatial...) lie closer together than its pixels. Nothing if
+/// the layout does not tell: one channel or one pixel is both NCHW and NHWC.
+inline std::optional<bool> has_channels_innermost(const Layout& layout) {
+  const auto moves = [&](std::size_t axis) {
+    return layout.shape()[axis] > 1 && layout.strides()[axis] > 0;
+  };
+  std::optional<bool> innermost;
+  for (std::size_t axis = 2; moves(1) && axis < layout.rank(); ++axis) {
+    if (!moves(axis)) continue;
+    innermost = innermost.value_or(true) && layout.strides()[1] < layout.strides()[axis];
+  }
+  return innermost;
+}
+
+inline Layout image_layout(const Shape& shape, bool channels_last) {
+  return channels_last ? Layout::channels_last(shape) : Layout(shape);
+}
+
+}  // namespace safednn::detail
