@@ -1,0 +1,86 @@
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <string>
+
+#include "safednn/core/error.hpp"
+#include "safednn/cuda/error.hpp"
+
+namespace safednn {
+
+/// The number of usable GPUs: 0 where there is none, or no driver.
+[[nodiscard]] inline int device_count() noexcept {
+  int count = 0;
+  return detail::succeeded(cudaGetDeviceCount(&count)) ? count : 0;
+}
+
+/// The calling thread's device. Throws `NoDevice`.
+[[nodiscard]] inline int current_device() {
+  int device = 0;
+  detail::check(cudaGetDevice(&device), "cudaGetDevice");
+  return device;
+}
+
+namespace detail {
+
+inline int existing_device(int device) {
+  int count = 0;
+  check(cudaGetDeviceCount(&count), "cudaGetDeviceCount");
+  require<NoDevice>(device >= 0 && device < count, [&] {
+    return message("there is no device ", device, ": ", count, " GPU(s) are visible. Use 0 to ",
+                   count - 1, ", or check CUDA_VISIBLE_DEVICES.");
+  });
+  return device;
+}
+
+inline int device_attribute(cudaDeviceAttr attribute, int device) {
+  int value = 0;
+  check(cudaDeviceGetAttribute(&value, attribute, device), "cudaDeviceGetAttribute");
+  return value;
+}
+
+inline std::string device_name(int device) {
+  cudaDeviceProp properties{};
+  check(cudaGetDeviceProperties(&properties, device), "cudaGetDeviceProperties");
+  return properties.name;
+}
+
+/// 90 for compute capability 9.0.
+inline int architecture_of(int device) {
+  return 10 * device_attribute(cudaDevAttrComputeCapabilityMajor, device) +
+         device_attribute(cudaDevAttrComputeCapabilityMinor, device);
+}
+
+/// Makes `device` current for a scope. Destructors use it, so it does not throw: if it fails,
+/// the call that it guards fails too, and says why.
+class DeviceScope {
+ public:
+  explicit DeviceScope(int device) noexcept
+      : switched_(succeeded(cudaGetDevice(&previous_)) && previous_ != device &&
+                  succeeded(cudaSetDevice(device))) {}
+  ~DeviceScope() {
+    if (switched_) succeeded(cudaSetDevice(previous_));
+  }
+  DeviceScope(const DeviceScope&) = delete;
+  DeviceScope& operator=(const DeviceScope&) = delete;
+
+ private:
+  int previous_ = 0;
+  bool switched_;
+};
+
+/// Lets this thread make calls, such as freeing, that a stream capture elsewhere would forbid.
+class RelaxedCaptureScope {
+ public:
+  RelaxedCaptureScope() noexcept { succeeded(cudaThreadExchangeStreamCaptureMode(&mode_)); }
+  ~RelaxedCaptureScope() { succeeded(cudaThreadExchangeStreamCaptureMode(&mode_)); }
+  RelaxedCaptureScope(const RelaxedCaptureScope&) = delete;
+  RelaxedCaptureScope& operator=(const RelaxedCaptureScope&) = delete;
+
+ private:
+  cudaStreamCaptureMode mode_ = cudaStreamCaptureModeRelaxed;
+};
+
+}  // namespace detail
+}  // namespace safednn

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <chrono>
+
+#include "safednn/core/owned.hpp"
+#include "safednn/cuda/stream.hpp"
+
+namespace safednn {
+
+/// A point in a stream's work, to wait for or to time from.
+class Event {
+ public:
+  /// Marks the end of what `stream` holds now.
+  explicit Event(const Stream& stream) {
+    const detail::DeviceScope scope(stream.device());
+    cudaEvent_t event = nullptr;
+    detail::check(cudaEventCreate(&event), "cudaEventCreate");
+    event_.reset(event);
+    detail::check(cudaEventRecord(event, stream.get()), "cudaEventRecord");
+  }
+
+  [[nodiscard]] cudaEvent_t get() const { return detail::alive(event_, "Event").get(); }
+
+  /// Blocks the host until the GPU reaches this point.
+  void synchronize() const { detail::check(cudaEventSynchronize(get()), "cudaEventSynchronize"); }
+
+  /// Makes later work on `stream` wait for this point, without blocking the host.
+  void precede(const Stream& stream) const {
+    const detail::DeviceScope scope(stream.device());
+    detail::check(cudaStreamWaitEvent(stream.get(), get(), 0), "cudaStreamWaitEvent");
+  }
+
+  /// The GPU's time from `start` to this point. Waits for both.
+  [[nodiscard]] std::chrono::duration<double, std::micro> since(const Event& start) const {
+    start.synchronize();
+    synchronize();
+    float milliseconds = 0;
+    detail::check(cudaEventElapsedTime(&milliseconds, start.get(), get()), "cudaEventElapsedTime");
+    return std::chrono::duration<float, std::milli>(milliseconds);
+  }
+
+ private:
+  detail::Owned<cudaEvent_t, cudaEventDestroy> event_;
+};
+
+}  // namespace safednn

@@ -1,0 +1,99 @@
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <memory>
+
+#include "safednn/core/error.hpp"
+#include "safednn/core/owned.hpp"
+#include "safednn/cuda/device.hpp"
+#include "safednn/cuda/error.hpp"
+
+namespace safednn {
+
+/// What `cudaMalloc` guarantees, and so what a resource and a workspace must.
+inline constexpr std::size_t allocation_alignment = 256;
+
+/// Where device memory comes from. Derive from it to use your own allocator. The stream's device
+/// is current during both calls, and `bytes` is never 0.
+class MemoryResource {
+ public:
+  MemoryResource() = default;
+  MemoryResource(const MemoryResource&) = delete;
+  MemoryResource& operator=(const MemoryResource&) = delete;
+  virtual ~MemoryResource() = default;
+
+  /// Memory aligned to 256 bytes that later work on `stream` may use. When there is none, return
+  /// null or throw `OutOfMemory` or `std::bad_alloc`.
+  [[nodiscard]] virtual void* allocate(std::size_t bytes, cudaStream_t stream) = 0;
+
+  /// Work already on `stream` may still use the memory.
+  virtual void deallocate(void* memory, std::size_t bytes, cudaStream_t stream) noexcept = 0;
+};
+
+namespace detail {
+
+inline void* allocated(cudaError_t status, void* const& memory, const char* call) {
+  if (succeeded(status)) return memory;
+  if (status != cudaErrorMemoryAllocation) throw_cuda_error(status, call);
+  return nullptr;
+}
+
+}  // namespace detail
+
+/// A stream-ordered pool of its own, which keeps freed memory for reuse until it is destroyed.
+/// The device's default pool belongs to the program, and is left alone.
+class PoolResource final : public MemoryResource {
+ public:
+  explicit PoolResource(int device = current_device()) {
+    cudaMemPoolProps properties{};
+    properties.allocType = cudaMemAllocationTypePinned;
+    properties.location.type = cudaMemLocationTypeDevice;
+    properties.location.id = device;
+    cudaMemPool_t pool = nullptr;
+    detail::check(cudaMemPoolCreate(&pool, &properties), "cudaMemPoolCreate");
+    pool_.reset(pool);
+    auto keep = std::numeric_limits<std::uint64_t>::max();
+    detail::check(cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &keep),
+                  "cudaMemPoolSetAttribute");
+  }
+
+  [[nodiscard]] void* allocate(std::size_t bytes, cudaStream_t stream) override {
+    void* memory = nullptr;
+    return detail::allocated(cudaMallocFromPoolAsync(&memory, bytes, pool_.get(), stream), memory,
+                             "cudaMallocFromPoolAsync");
+  }
+
+  void deallocate(void* memory, std::size_t /*bytes*/, cudaStream_t stream) noexcept override {
+    detail::succeeded(cudaFreeAsync(memory, stream));
+  }
+
+ private:
+  detail::Owned<cudaMemPool_t, cudaMemPoolDestroy> pool_;
+};
+
+/// `cudaMalloc` and `cudaFree`. Freeing waits for the whole device.
+class MallocResource final : public MemoryResource {
+ public:
+  [[nodiscard]] void* allocate(std::size_t bytes, cudaStream_t /*stream*/) override {
+    void* memory = nullptr;
+    return detail::allocated(cudaMalloc(&memory, bytes), memory, "cudaMalloc");
+  }
+
+  void deallocate(void* memory, std::size_t /*bytes*/, cudaStream_t /*stream*/) noexcept override {
+    detail::succeeded(cudaFree(memory));
+  }
+};
+
+/// A new `PoolResource`, or a `MallocResource` on a device that has no pools.
+[[nodiscard]] inline std::shared_ptr<MemoryResource> default_resource(int device) {
+  if (detail::device_attribute(cudaDevAttrMemoryPoolsSupported, device) == 0) {
+    return std::make_shared<MallocResource>();
+  }
+  return std::make_shared<PoolResource>(device);
+}
+
+}  // namespace safednn

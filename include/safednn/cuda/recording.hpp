@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <functional>
+
+#include "safednn/core/owned.hpp"
+#include "safednn/cuda/stream.hpp"
+
+namespace safednn::detail {
+
+/// Work captured from a stream, ready to be launched on any stream of that device.
+class Recording {
+ public:
+  /// Captures what `enqueue` puts on `stream`. If it throws, the stream is left as it was.
+  Recording(const Stream& stream, const std::function<void()>& enqueue) {
+    const DeviceScope scope(stream.device());
+    // Thread-local mode leaves other threads free to allocate meanwhile.
+    check(cudaStreamBeginCapture(stream.get(), cudaStreamCaptureModeThreadLocal),
+          "cudaStreamBeginCapture");
+    Owned<cudaGraph_t, cudaGraphDestroy> graph;
+    const auto end = [&] {
+      cudaGraph_t captured = nullptr;
+      const cudaError_t status = cudaStreamEndCapture(stream.get(), &captured);
+      graph.reset(captured);
+      return status;
+    };
+    try {
+      enqueue();
+    } catch (...) {
+      succeeded(end());
+      throw;
+    }
+    check(end(), "cudaStreamEndCapture");
+    cudaGraphExec_t executable = nullptr;
+    check(cudaGraphInstantiate(&executable, graph.get(), 0), "cudaGraphInstantiate");
+    executable_.reset(executable);
+  }
+
+  void launch(const Stream& stream) const {
+    const DeviceScope scope(stream.device());
+    check(cudaGraphLaunch(executable_.get(), stream.get()), "cudaGraphLaunch");
+  }
+
+ private:
+  Owned<cudaGraphExec_t, cudaGraphExecDestroy> executable_;
+};
+
+}  // namespace safednn::detail
