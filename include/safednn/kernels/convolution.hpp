@@ -1,0 +1,139 @@
+#pragma once
+
+// Convolution by its definition: slow, but it takes any strides and any size, needs no workspace,
+// and is deterministic.
+
+#include <array>
+
+#include "safednn/kernels/window.hpp"
+#include "safednn/specs/convolution.hpp"
+
+namespace safednn::detail {
+
+/// One pass of a convolution, on tensors that a route has placed.
+struct ConvolutionPass {
+  Pass pass;
+  ConvolutionGeometry geometry;
+  TensorRef x;
+  TensorRef w;
+  TensorRef y;
+  bool accumulates = false;
+
+  /// The two tensors that are read, in the order x, w, y.
+  [[nodiscard]] std::array<const TensorRef*, 2> sources() const noexcept {
+    return {pass == Pass::backward_data ? &w : &x, pass == Pass::forward ? &w : &y};
+  }
+
+  [[nodiscard]] const TensorRef& result() const noexcept {
+    if (pass == Pass::forward) return y;
+    return pass == Pass::backward_data ? x : w;
+  }
+
+  /// The same pass on other tensors.
+  [[nodiscard]] ConvolutionPass on(const TensorRef& first, const TensorRef& second,
+                                   const TensorRef& result) const {
+    if (pass == Pass::forward) return {pass, geometry, first, second, result, accumulates};
+    if (pass == Pass::backward_data) return {pass, geometry, result, first, second, accumulates};
+    return {pass, geometry, first, result, second, accumulates};
+  }
+};
+
+inline constexpr const char* direct_convolution_source = R"cuda(
+constexpr index TAPS = SIZE[0] * SIZE[1] * SIZE[2];
+
+Real weight(const Arguments& a, index filter, index channel, index tap) {
+  if (FLIPPED) tap = TAPS - 1 - tap;
+  Place place;
+  place.at[0] = filter;
+  place.at[1] = channel;
+  place.at[2] = tap / (SIZE[1] * SIZE[2]);
+  place.at[3] = tap / SIZE[2] % SIZE[1];
+  place.at[4] = tap % SIZE[2];
+  return widen(a.w[place.offset(a.w_stride)]);
+}
+
+void finish(T* result, Real sum) { *result = narrow<T>(ACCUMULATES ? widen(*result) + sum : sum); }
+
+void forward(const Arguments& a, Place output) {
+  const index filter = output.at[C];
+  const index channels = a.group_channels;
+  const index first = filter / index(a.group_filters) * channels;
+  Real sum = 0;
+  for (index channel = 0; channel < channels; ++channel) {
+    for_each_tap(a, output, [&](index tap, Place input) {
+      input.at[C] = first + channel;
+      sum += widen(a.x[input.offset(a.x_stride)]) * weight(a, filter, channel, tap);
+    });
+  }
+  finish(a.y + output.offset(a.y_stride), sum);
+}
+
+void backward_data(const Arguments& a, Place input) {
+  const index channel = input.at[C] % index(a.group_channels);
+  const index first = input.at[C] / index(a.group_channels) * index(a.group_filters);
+  Real sum = 0;
+  for (index filter = first; filter < first + index(a.group_filters); ++filter) {
+    for_each_window(a, input, [&](index tap, Place output) {
+      output.at[C] = filter;
+      sum += widen(a.y[output.offset(a.y_stride)]) * weight(a, filter, channel, tap);
+    });
+  }
+  finish(a.x + input.offset(a.x_stride), sum);
+}
+
+// A whole block sums the batch and the positions for one weight.
+void backward_filter(const Arguments& a, Place weight) {
+  Real sum = 0;
+  for (index i = threadIdx.x; i < index(a.terms); i += THREADS) {
+    Place output(i, a.term_extent);
+    output.at[C] = weight.at[0];
+    Place input = output;
+    input.at[C] = weight.at[0] / index(a.group_filters) * index(a.group_channels) + weight.at[1];
+    bool inside = true;
+#pragma unroll
+    for (int axis = 0; axis < 3; ++axis) {
+      const index stored = weight.at[SPATIAL + axis];
+      const index tap = FLIPPED ? SIZE[axis] - 1 - stored : stored;
+      index& at = input.at[SPATIAL + axis];
+      at = at * STRIDE[axis] - index(a.before[axis]) + tap * DILATION[axis];
+      inside = inside && at >= 0 && at < index(a.inputs[axis]);
+    }
+    if (inside) sum += widen(a.x[input.offset(a.x_stride)]) * widen(a.y[output.offset(a.y_stride)]);
+  }
+  __shared__ Real sums[THREADS];
+  sums[threadIdx.x] = sum;
+  for (int rest = THREADS / 2; rest > 0; rest /= 2) {
+    __syncthreads();
+    if (threadIdx.x < rest) sums[threadIdx.x] += sums[threadIdx.x + rest];
+  }
+  if (threadIdx.x == 0) finish(a.w + weight.offset(a.w_stride), sums[0]);
+}
+
+void kernel(const Arguments& a) {
+  const index i = BLOCK_PER_PLACE ? blockIdx.x : index(blockIdx.x) * THREADS + threadIdx.x;
+  if (i < index(a.count)) PASS(a, place_of(a, i));
+}
+)cuda";
+
+inline KernelCall direct_convolution_kernel(const ConvolutionPass& problem) {
+  const TensorRef& result = problem.result();
+  KernelCall call = window_kernel("direct_convolution", direct_convolution_source,
+                                  problem.geometry.window, result.type, result.layout, 1);
+  add_image(call, "x", problem.x);
+  add_image(call, "w", problem.w);
+  add_image(call, "y", problem.y);
+  const bool block_per_place = problem.pass == Pass::backward_filter;
+  call.define(message("#define PASS ", pass_name(problem.pass)));
+  call.constant("BLOCK_PER_PLACE", block_per_place ? 1 : 0);
+  call.constant("FLIPPED", problem.geometry.flips_filter ? 1 : 0);
+  call.constant("ACCUMULATES", problem.accumulates ? 1 : 0);
+  call.number("group_channels", problem.w.shape()[1]);
+  call.number("group_filters", problem.w.shape()[0] / problem.geometry.groups);
+  const Shape terms = lifted(problem.y.layout, max_spatial_rank).shape().with(1, 1);
+  call.number("terms", terms.element_count());
+  call.divisors("term_extent", terms.extents());
+  if (block_per_place) call.set_blocks(result.layout.element_count());
+  return call;
+}
+
+}  // namespace safednn::detail

@@ -1,0 +1,135 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <gsl/assert>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "safednn/core/error.hpp"
+#include "safednn/cuda/tensor_ref.hpp"
+#include "safednn/kernels/prelude.hpp"
+
+namespace safednn::detail {
+
+/// Threads in every block of every generic kernel.
+inline constexpr std::int64_t block_threads = 256;
+
+/// A generic kernel made specific: its source, its grid and its arguments.
+///
+/// Constants go into the source, and make another kernel. Sizes and strides are arguments, so a
+/// new shape rarely compiles anything. The device's `struct Arguments` is generated from the same
+/// calls that store the values, and so cannot disagree with them.
+class KernelCall {
+ public:
+  using Words = std::array<std::int64_t, 128>;
+
+  /// `body` defines `void kernel(const Arguments& a)`.
+  KernelCall(std::string name, std::string body) : name_(std::move(name)), body_(std::move(body)) {}
+
+  /// Source that goes before the body, and after `Arguments`.
+  void define(const std::string& code) { definitions_ += code + '\n'; }
+
+  void constant(const std::string& name, std::int64_t value) {
+    cover(value);
+    define(message("constexpr index ", name, " = ", value, ';'));
+  }
+
+  void constants(const std::string& name, const Integers& values) {
+    for (const std::int64_t value : values) cover(value);
+    define(message("constexpr index ", name, "[] = {", join(values, ", "), "};"));
+  }
+
+  /// `a.<name>`, a typed pointer.
+  void tensor(const std::string& name, const TensorRef& tensor) {
+    cover(tensor.layout.span());
+    fields_ += message("  ", tensor.type, "* ", name, ";\n");
+    tensors_.emplace_back(words_.size(), tensor);
+    words_.push_back(0);
+  }
+
+  void number(const std::string& name, std::int64_t value) {
+    fields_ += message("  int64_t ", name, ";\n");
+    push(value);
+  }
+
+  void numbers(const std::string& name, const Integers& values) {
+    fields_ += message("  int64_t ", name, '[', values.size(), "];\n");
+    for (const std::int64_t value : values) push(value);
+  }
+
+  void real(const std::string& name, double value) {
+    fields_ += message("  double ", name, ";\n");
+    std::memcpy(&words_.emplace_back(), &value, sizeof value);
+  }
+
+  /// Extents to split a flat index by: what the prelude's `Position` takes.
+  void divisors(const std::string& name, const Integers& values) {
+    fields_ += message("  Divisor ", name, '[', values.size(), "];\n");
+    for (const std::int64_t value : values) {
+      push(value);
+      // Granlund and Montgomery's method. Unused with 64-bit indices.
+      const std::int64_t divisor = std::clamp<std::int64_t>(value, 1, narrow_limit);
+      std::int64_t shift = 0;
+      while ((std::int64_t{1} << shift) < divisor) ++shift;
+      words_.push_back((((std::int64_t{1} << shift) - divisor) << 32) / divisor + 1);
+      words_.push_back(shift);
+    }
+  }
+
+  /// Widens `index` if it could not hold the sum of two values as large as this.
+  void cover(std::int64_t value) noexcept {
+    wide_ = wide_ || std::max(value, -value) >= narrow_limit;
+  }
+
+  void set_blocks(std::int64_t x, std::int64_t y = 1) {
+    cover(x * block_threads);
+    blocks_ = {x, y};
+  }
+
+  [[nodiscard]] const std::string& name() const noexcept { return name_; }
+  [[nodiscard]] const std::array<std::int64_t, 2>& blocks() const noexcept { return blocks_; }
+
+  [[nodiscard]] std::string source() const {
+    return message("using index = ", wide_ ? "long long" : "int", ";\n",
+                   "constexpr int THREADS = ", block_threads, ";\n", kernel_prelude,
+                   "struct Arguments {\n", fields_, "};\n", definitions_, body_,
+                   "extern \"C\" __global__ __launch_bounds__(THREADS) void ", entry_point(),
+                   "(const __grid_constant__ Arguments a) { kernel(a); }\n");
+  }
+
+  /// What a profiler shows.
+  [[nodiscard]] std::string entry_point() const { return "safednn_" + name_; }
+
+  /// Fills `words` with the device's `Arguments`.
+  void pack(const Addresses& addresses, Words& words) const {
+    Expects(words_.size() <= words.size());
+    std::copy(words_.begin(), words_.end(), words.begin());
+    for (const auto& [word, tensor] : tensors_) {
+      words[word] = reinterpret_cast<std::intptr_t>(addresses.of(tensor));
+    }
+  }
+
+ private:
+  static constexpr std::int64_t narrow_limit = std::int64_t{1} << 30;
+
+  void push(std::int64_t value) {
+    cover(value);
+    words_.push_back(value);
+  }
+
+  std::string name_;
+  std::string body_;
+  std::string definitions_;
+  std::string fields_;
+  std::vector<std::int64_t> words_;
+  std::vector<std::pair<std::size_t, TensorRef>> tensors_;
+  std::array<std::int64_t, 2> blocks_{};
+  bool wide_ = false;
+};
+
+}  // namespace safednn::detail

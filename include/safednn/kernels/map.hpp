@@ -1,0 +1,214 @@
+#pragma once
+
+// The elementwise kernel: any expression, over any strides and element types.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "safednn/kernels/iteration.hpp"
+#include "safednn/kernels/kernel_call.hpp"
+
+namespace safednn::detail {
+
+/// Each thread takes ITEMS packs. It loads them all before it stores any, which keeps enough
+/// bytes in flight to fill the memory bus.
+inline constexpr const char* streaming_map_source = R"cuda(
+void kernel(const Arguments& a) {
+  const index first = index(blockIdx.x) * (THREADS * ITEMS) + threadIdx.x;
+  Pack<Out, LANES> results[ITEMS];
+  index targets[ITEMS];
+#pragma unroll
+  for (int item = 0; item < ITEMS; ++item) {
+    const Position<RANK> at(min(first + item * THREADS, index(a.count) - 1), a.extent);
+#define LOAD(x) const auto x = load<x##_LANES>(a.x + at.offset(a.x##_stride));
+    INPUTS(LOAD)
+#define LANE(x) , x[lane]
+#pragma unroll
+    for (int lane = 0; lane < LANES; ++lane) results[item].lane[lane] = apply(a INPUTS(LANE));
+    targets[item] = at.offset(a.y_stride);
+  }
+#pragma unroll
+  for (int item = 0; item < ITEMS; ++item) {
+    if (first + item * THREADS < index(a.count)) store(a.y + targets[item], results[item]);
+  }
+}
+)cuda";
+
+/// One input runs along ROW_AXIS in memory, and the output along the last axis. A tile of that
+/// input goes through shared memory, so that both are accessed in runs.
+inline constexpr const char* transposing_map_source = R"cuda(
+template <bool FROM_TILE, class T> T pick(const Staged& staged, const T* direct) {
+  if constexpr (FROM_TILE) return staged; else return *direct;
+}
+
+void kernel(const Arguments& a) {
+  constexpr int ITEMS = ROWS * COLUMNS / THREADS;
+  constexpr int SKEW = sizeof(Staged) < 4 ? 4 / sizeof(Staged) : 1;  // Against bank conflicts.
+  __shared__ Staged tile[COLUMNS][ROWS + SKEW];
+
+  Position<RANK> corner(blockIdx.x, a.extent);
+  corner.at[ROW_AXIS] *= ROWS;
+  corner.at[RANK - 1] *= COLUMNS;
+  const int rows = min(index(a.rows) - corner.at[ROW_AXIS], ROWS);
+  const int columns = min(index(a.columns) - corner.at[RANK - 1], COLUMNS);
+#define AT(x) (a.x + corner.offset(a.x##_stride) + \
+               (row * index(a.x##_stride[ROW_AXIS]) + column * index(a.x##_stride[RANK - 1])))
+#define EXPANDED_AT(x) AT(x)
+
+  Staged loaded[ITEMS];
+#pragma unroll
+  for (int item = 0; item < ITEMS; ++item) {
+    const unsigned i = item * THREADS + threadIdx.x % THREADS;
+    const int row = i % ROWS, column = i / ROWS;
+    if (row < rows && column < columns) loaded[item] = *EXPANDED_AT(STAGED);
+  }
+#pragma unroll
+  for (int item = 0; item < ITEMS; ++item) {
+    const unsigned i = item * THREADS + threadIdx.x % THREADS;
+    tile[i / ROWS][i % ROWS] = loaded[item];
+  }
+  __syncthreads();
+#pragma unroll
+  for (int item = 0; item < ITEMS; ++item) {
+    const unsigned i = item * THREADS + threadIdx.x % THREADS;
+    const int row = i / COLUMNS, column = i % COLUMNS;
+#define VALUE(x) , pick<x##_IS_STAGED>(tile[column][row], AT(x))
+    if (row < rows && column < columns) *AT(y) = apply(a INPUTS(VALUE));
+  }
+}
+)cuda";
+
+/// Builds the kernel for `y = expression`. The expression is CUDA C++ over `x0`, `x1`..., the
+/// inputs broadcast to the shape of `y` and widened to float at least. An input may be `y` itself.
+class Map {
+ public:
+  Map(const TensorRef& y, std::string expression, const std::vector<TensorRef>& inputs)
+      : expression_(std::move(expression)),
+        tensors_(output_then_inputs(y, inputs)),
+        loops_(y.shape(), y.layout.axis_order(), tensors_) {}
+
+  [[nodiscard]] KernelCall call() const {
+    for (std::size_t i = 1; i < tensors_.size(); ++i) {
+      if (const auto axis = crossing_axis(i)) return transposing(i, *axis);
+    }
+    return streaming();
+  }
+
+ private:
+  static std::vector<TensorRef> output_then_inputs(const TensorRef& y,
+                                                   const std::vector<TensorRef>& inputs) {
+    std::vector<TensorRef> tensors{y};
+    for (const TensorRef& input : inputs) tensors.push_back(input.broadcast_to(y.shape()));
+    return tensors;
+  }
+
+  static std::string name(std::size_t tensor) {
+    return tensor == 0 ? "y" : message('x', tensor - 1);
+  }
+
+  /// The axis along which `tensor` runs in memory, if it is not the output's.
+  [[nodiscard]] std::optional<std::size_t> crossing_axis(std::size_t tensor) const {
+    const Integers& strides = loops_.strides[tensor];
+    std::size_t fastest = loops_.last();
+    for (std::size_t axis = 0; axis < loops_.last(); ++axis) {
+      if (strides[axis] > 0 && strides[axis] < strides[fastest]) fastest = axis;
+    }
+    return fastest == loops_.last() ? std::nullopt : std::optional(fastest);
+  }
+
+  /// What both kernels have: the tensors, and the function `apply`.
+  [[nodiscard]] KernelCall start(const char* kind, const char* source,
+                                 const Iteration& loops) const {
+    KernelCall call(kind, source);
+    call.constant("RANK", Integer(loops.extents.size()));
+    call.divisors("extent", loops.extents);
+    std::string list;
+    std::string parameters;
+    std::string widened;
+    for (std::size_t i = 0; i < tensors_.size(); ++i) {
+      call.tensor(name(i), tensors_[i]);
+      call.numbers(name(i) + "_stride", loops.strides[i]);
+      if (i == 0) continue;
+      list += message(" F(", name(i), ')');
+      parameters += message(", ", tensors_[i].type, " stored_", name(i));
+      widened += message("const auto ", name(i), " = widen(stored_", name(i), "); ");
+    }
+    const bool verbatim = expression_ == "x0" && tensors_[1].type == tensors_[0].type;
+    call.define(message("using Out = ", tensors_[0].type, ";\n#define INPUTS(F)", list,
+                        "\nOut apply(const Arguments& a", parameters, ") { ", widened, "return ",
+                        verbatim ? "stored_x0" : message("narrow<Out>(", expression_, ')'), "; }"));
+    return call;
+  }
+
+  [[nodiscard]] KernelCall streaming() const {
+    const std::size_t last = loops_.last();
+    const auto is_broadcast = [&](std::size_t i) { return i > 0 && loops_.strides[i][last] == 0; };
+    std::int64_t lanes = 16;
+    std::int64_t element_bytes = 8;
+    for (std::size_t i = 0; i < tensors_.size(); ++i) {
+      if (is_broadcast(i)) continue;
+      lanes = std::min(lanes, widest_pack(tensors_[i], loops_.extents, loops_.strides[i], last));
+      element_bytes = std::min<std::int64_t>(element_bytes, Integer(size_of(tensors_[i].type)));
+    }
+    const std::int64_t items = std::clamp<std::int64_t>(32 / (lanes * element_bytes), 2, 8);
+    Iteration packs = loops_;
+    packs.coarsen(last, lanes);
+
+    KernelCall call = start("map", streaming_map_source, packs);
+    call.constant("LANES", lanes);
+    call.constant("ITEMS", items);
+    for (std::size_t i = 1; i < tensors_.size(); ++i) {
+      call.constant(name(i) + "_LANES", is_broadcast(i) ? 1 : lanes);
+    }
+    call.number("count", packs.count());
+    call.set_blocks(divide_up(packs.count(), block_threads * items));
+    return call;
+  }
+
+  [[nodiscard]] KernelCall transposing(std::size_t staged, std::size_t row_axis) const {
+    const std::size_t last = loops_.last();
+    const std::int64_t area = size_of(tensors_[staged].type) == 8 ? 2048 : 4096;
+    std::int64_t rows = power_of_two_for(loops_.extents[row_axis], 64);
+    const std::int64_t columns = power_of_two_for(loops_.extents[last], area / rows);
+    rows = std::max(power_of_two_for(loops_.extents[row_axis], area / columns),
+                    block_threads / columns);
+    Iteration tiles = loops_;  // Counts tiles, but keeps the strides of elements.
+    tiles.extents[row_axis] = divide_up(loops_.extents[row_axis], rows);
+    tiles.extents[last] = divide_up(loops_.extents[last], columns);
+
+    KernelCall call = start("transposing_map", transposing_map_source, tiles);
+    call.define(
+        message("using Staged = ", tensors_[staged].type, ";\n#define STAGED ", name(staged)));
+    for (std::size_t i = 1; i < tensors_.size(); ++i) {
+      call.constant(name(i) + "_IS_STAGED", i == staged ? 1 : 0);
+    }
+    call.constant("ROW_AXIS", Integer(row_axis));
+    call.constant("ROWS", rows);
+    call.constant("COLUMNS", columns);
+    call.number("rows", loops_.extents[row_axis]);
+    call.number("columns", loops_.extents[last]);
+    call.set_blocks(tiles.count());
+    return call;
+  }
+
+  std::string expression_;
+  std::vector<TensorRef> tensors_;
+  Iteration loops_;
+};
+
+inline KernelCall map_kernel(const TensorRef& y, std::string expression,
+                             const std::vector<TensorRef>& inputs) {
+  return Map(y, std::move(expression), inputs).call();
+}
+
+/// Copies `from` into `to`, changing its layout and its element type on the way.
+inline KernelCall copy_kernel(const TensorRef& from, const TensorRef& to) {
+  return map_kernel(to, "x0", {from});
+}
+
+}  // namespace safednn::detail

@@ -1,0 +1,127 @@
+#pragma once
+
+// Pooling over any strides, with any window.
+
+#include <algorithm>
+#include <cstdint>
+#include <initializer_list>
+#include <string>
+
+#include "safednn/kernels/window.hpp"
+#include "safednn/specs/pooling.hpp"
+
+namespace safednn::detail {
+
+inline constexpr const char* pooling_source = R"cuda(
+struct Maximum {
+  Real value[LANES];
+  index tap[LANES];
+};
+
+// The first largest value of a window, or its last NaN.
+Maximum maximum_at(const Arguments& a, const T* x, const int64_t (&stride)[5], Place output) {
+  Maximum best;
+  bool first = true;
+  for_each_tap(a, output, [&](index tap, Place input) {
+    const auto pack = load<LANES>(x + input.offset(stride));
+#pragma unroll
+    for (int lane = 0; lane < LANES; ++lane) {
+      const Real value = widen(pack[lane]);
+      if (first || value > best.value[lane] || value != value) {
+        best.value[lane] = value;
+        best.tap[lane] = tap;
+      }
+    }
+    first = false;
+  });
+  return best;
+}
+
+// What an average divides by: the taps from counted_from up to counted_to.
+Real divisor_at(const Arguments& a, Place output) {
+  index taps = 1;
+#pragma unroll
+  for (int axis = TRIVIAL_AXES; axis < 3; ++axis) {
+    const index start = output.at[SPATIAL + axis] * STRIDE[axis] - index(a.before[axis]);
+    const auto taps_before = [&](index limit) {
+      return min(SIZE[axis], (max(limit - start, index(0)) + DILATION[axis] - 1) / DILATION[axis]);
+    };
+    taps *= taps_before(a.counted_to[axis]) - taps_before(a.counted_from[axis]);
+  }
+  return Real(taps);
+}
+
+template <class To, class From> void store_lanes(To* to, const From (&values)[LANES]) {
+  Pack<To, LANES> pack;
+#pragma unroll
+  for (int lane = 0; lane < LANES; ++lane) pack.lane[lane] = narrow<To>(values[lane]);
+  store(to, pack);
+}
+
+void compute(const Arguments& a, Place place);
+
+void kernel(const Arguments& a) {
+  const index i = index(blockIdx.x) * THREADS + threadIdx.x;
+  if (i < index(a.count)) compute(a, place_of(a, i));
+}
+)cuda";
+
+inline constexpr const char* max_pooling_source = R"cuda(
+void compute(const Arguments& a, Place output) {
+  store_lanes(a.y + output.offset(a.y_stride), maximum_at(a, a.x, a.x_stride, output).value);
+}
+)cuda";
+
+inline constexpr const char* average_pooling_source = R"cuda(
+void compute(const Arguments& a, Place output) {
+  Real sum[LANES] = {};
+  for_each_tap(a, output, [&](index, Place input) {
+    const auto x = load<LANES>(a.x + input.offset(a.x_stride));
+#pragma unroll
+    for (int lane = 0; lane < LANES; ++lane) sum[lane] += widen(x[lane]);
+  });
+  const Real share = 1 / divisor_at(a, output);
+#pragma unroll
+  for (int lane = 0; lane < LANES; ++lane) sum[lane] *= share;
+  store_lanes(a.y + output.offset(a.y_stride), sum);
+}
+)cuda";
+
+struct NamedTensor {
+  const char* name;
+  const TensorRef& tensor;
+};
+
+/// A pooling kernel over the places of the first of `tensors`, which it writes.
+inline KernelCall pooling_kernel(const char* name, const char* body, const PoolingSpec& spec,
+                                 std::initializer_list<NamedTensor> tensors) {
+  std::int64_t lanes = 8;
+  for (const auto& [ignored, tensor] : tensors) {
+    lanes =
+        std::min(lanes, widest_pack(tensor, tensor.shape().extents(), tensor.layout.strides(), 1));
+  }
+  KernelCall call = window_kernel(name, std::string(pooling_source) + body, spec.window(),
+                                  spec.type(), tensors.begin()->tensor.layout, lanes);
+  for (const NamedTensor& named : tensors) add_image(call, named.name, named.tensor);
+
+  const bool padding_counts = spec.mode() == PoolingMode::average_counting_padding;
+  Integers from;
+  Integers to;
+  for (const WindowAxis& axis : lifted(spec.window(), max_spatial_rank)) {
+    from.push_back(padding_counts ? -axis.before : 0);
+    to.push_back(axis.input + (padding_counts ? axis.after : 0));
+  }
+  call.numbers("counted_from", from);
+  call.numbers("counted_to", to);
+  return call;
+}
+
+inline KernelCall pooling_forward_kernel(const PoolingSpec& spec, const TensorRef& x,
+                                         const TensorRef& y) {
+  const bool max = spec.mode() == PoolingMode::max;
+  return pooling_kernel(pooling_name(spec.mode()),
+                        max ? max_pooling_source : average_pooling_source, spec,
+                        {{"y", y}, {"x", x}});
+}
+
+}  // namespace safednn::detail

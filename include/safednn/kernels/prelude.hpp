@@ -1,0 +1,103 @@
+#pragma once
+
+namespace safednn::detail {
+
+/// Device code that every kernel starts with. It includes nothing, so NVRTC needs no headers on
+/// the user's machine and compiles in tens of milliseconds. `index` is defined before it.
+inline constexpr const char* kernel_prelude = R"cuda(
+struct half { unsigned short bits; };
+struct bfloat16 { unsigned short bits; };
+using int8_t = signed char;
+using uint8_t = unsigned char;
+using int32_t = int;
+using int64_t = long long;
+
+template <class A, class B> constexpr bool same = false;
+template <class A> constexpr bool same<A, A> = true;
+
+// Arithmetic never happens in 16 bits.
+template <class T> T widen(T value) { return value; }
+float widen(bfloat16 value) { return __uint_as_float(unsigned(value.bits) << 16); }
+float widen(half value) {
+  float wide;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(value.bits));
+  return wide;
+}
+
+// Rounds to odd, so that rounding the result again to 16 bits equals rounding once.
+float to_float_for_rounding(float value) { return value; }
+float to_float_for_rounding(double value) {
+  const float low = __double2float_rz(value);
+  return double(low) == value ? low : __uint_as_float(__float_as_uint(low) | 1);
+}
+template <class Integer> float to_float_for_rounding(Integer value) {
+  return to_float_for_rounding(double(value));
+}
+
+// Floats round to nearest even. Integers truncate and saturate, and take NaN as 0.
+template <class To, class From> To narrow(From value) {
+  if constexpr (same<To, half>) {
+    half result;
+    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(result.bits) : "f"(to_float_for_rounding(value)));
+    return result;
+  } else if constexpr (same<To, bfloat16>) {
+    const float wide = to_float_for_rounding(value);
+    bfloat16 result;
+#if __CUDA_ARCH__ >= 800
+    asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(result.bits) : "f"(wide));
+#else
+    const unsigned bits = __float_as_uint(wide);
+    result.bits = wide != wide ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+#endif
+    return result;
+  } else if constexpr (same<To, float> || same<To, double> || same<To, From>) {
+    return To(value);
+  } else {
+    constexpr int64_t most = same<To, uint8_t> ? 255 : ~0ull >> (65 - 8 * sizeof(To));
+    constexpr int64_t least = same<To, uint8_t> ? 0 : -most - 1;
+    const int64_t whole = value != value ? 0 : int64_t(value);
+    return To(whole < least ? least : whole > most ? most : whole);
+  }
+}
+
+// Neighbouring elements that one instruction loads or stores.
+template <class T, int N> struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) Pack {
+  T lane[N];
+  T operator[](int i) const { return lane[N == 1 ? 0 : i]; }
+};
+template <int N, class T> Pack<T, N> load(const T* from) { return *(const Pack<T, N>*)from; }
+template <int N, class T> void store(T* to, const Pack<T, N>& pack) { *(Pack<T, N>*)to = pack; }
+
+// Divides 31-bit numbers by a multiplication and a shift.
+struct Divisor {
+  int64_t value, magic, shift;
+  index quotient(index n) const {
+    if constexpr (sizeof(index) == 8) return n / value;
+    return (__umulhi(unsigned(n), unsigned(magic)) + unsigned(n)) >> unsigned(shift);
+  }
+};
+
+template <int RANK> struct Position {
+  index at[RANK];
+
+  Position() = default;
+  Position(index i, const Divisor (&extent)[RANK]) {
+#pragma unroll
+    for (int axis = RANK - 1; axis > 0; --axis) {
+      const index rest = extent[axis].quotient(i);
+      at[axis] = i - rest * index(extent[axis].value);
+      i = rest;
+    }
+    at[0] = i;
+  }
+
+  index offset(const int64_t (&stride)[RANK]) const {
+    index sum = 0;
+#pragma unroll
+    for (int axis = 0; axis < RANK; ++axis) sum += at[axis] * index(stride[axis]);
+    return sum;
+  }
+};
+)cuda";
+
+}  // namespace safednn::detail
