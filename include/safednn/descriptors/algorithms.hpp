@@ -1,0 +1,165 @@
+#pragma once
+
+// What `cudnnGetConvolution*Algorithm` did until cuDNN 8 removed it: the best algorithm under a
+// workspace limit.
+
+#include <algorithm>
+#include <cstddef>
+#include <optional>
+#include <vector>
+
+#include "safednn/descriptors/convolution_descriptor.hpp"
+#include "safednn/descriptors/handle.hpp"
+#include "safednn/specs/policy.hpp"
+
+SAFEDNN_BEGIN_DEPRECATED_CALLS
+namespace safednn {
+
+/// One of cuDNN's algorithms for a pass, and the workspace that it needs for one problem.
+template <class Id>
+struct Algorithm {
+  Id id;
+  std::size_t workspace_bytes;
+  bool deterministic;
+};
+
+using ForwardAlgorithm = Algorithm<cudnnConvolutionFwdAlgo_t>;
+using BackwardDataAlgorithm = Algorithm<cudnnConvolutionBwdDataAlgo_t>;
+using BackwardFilterAlgorithm = Algorithm<cudnnConvolutionBwdFilterAlgo_t>;
+
+namespace detail {
+
+/// cuDNN's calls for the pass whose algorithms are `Id`s. Each takes two operands, the
+/// convolution and the result, which `with` passes in that order.
+template <class Id>
+struct PassCalls;
+
+template <>
+struct PassCalls<cudnnConvolutionFwdAlgo_t> {
+  using Performance = cudnnConvolutionFwdAlgoPerf_t;
+  static constexpr Pass pass = Pass::forward;
+  static constexpr auto rank = cudnnGetConvolutionForwardAlgorithm_v7;
+  static constexpr auto time = cudnnFindConvolutionForwardAlgorithm;
+  static constexpr auto workspace = cudnnGetConvolutionForwardWorkspaceSize;
+  static constexpr auto run = cudnnConvolutionForward;
+
+  template <class T, class Call>
+  static auto with(const ConvolutionDescriptor<T>& c, const Call& call) {
+    return call(c.input().get(), c.filter().get(), c.get(), c.output().get());
+  }
+};
+
+template <>
+struct PassCalls<cudnnConvolutionBwdDataAlgo_t> {
+  using Performance = cudnnConvolutionBwdDataAlgoPerf_t;
+  static constexpr Pass pass = Pass::backward_data;
+  static constexpr auto rank = cudnnGetConvolutionBackwardDataAlgorithm_v7;
+  static constexpr auto time = cudnnFindConvolutionBackwardDataAlgorithm;
+  static constexpr auto workspace = cudnnGetConvolutionBackwardDataWorkspaceSize;
+  static constexpr auto run = cudnnConvolutionBackwardData;
+
+  template <class T, class Call>
+  static auto with(const ConvolutionDescriptor<T>& c, const Call& call) {
+    return call(c.filter().get(), c.output().get(), c.get(), c.input().get());
+  }
+};
+
+template <>
+struct PassCalls<cudnnConvolutionBwdFilterAlgo_t> {
+  using Performance = cudnnConvolutionBwdFilterAlgoPerf_t;
+  static constexpr Pass pass = Pass::backward_filter;
+  static constexpr auto rank = cudnnGetConvolutionBackwardFilterAlgorithm_v7;
+  static constexpr auto time = cudnnFindConvolutionBackwardFilterAlgorithm;
+  static constexpr auto workspace = cudnnGetConvolutionBackwardFilterWorkspaceSize;
+  static constexpr auto run = cudnnConvolutionBackwardFilter;
+
+  template <class T, class Call>
+  static auto with(const ConvolutionDescriptor<T>& c, const Call& call) {
+    return call(c.input().get(), c.output().get(), c.get(), c.filter().get());
+  }
+};
+
+/// The workspace that `algorithm` needs, or nothing if it cannot run this problem.
+template <class Id, class T>
+std::optional<std::size_t> workspace_of(const Handle& handle,
+                                        const ConvolutionDescriptor<T>& convolution, Id algorithm) {
+  std::size_t bytes = 0;
+  const cudnnStatus_t status = PassCalls<Id>::with(convolution, [&](auto... descriptors) {
+    return PassCalls<Id>::workspace(handle.get(), descriptors..., algorithm, &bytes);
+  });
+  if (CUDNN_STATUS_CATEGORY(status) == CUDNN_STATUS_NOT_SUPPORTED) return std::nullopt;
+  check(status, "asking for an algorithm's workspace");
+  return bytes;
+}
+
+/// The first of `ranked` that `policy` admits. Throws `Unsupported`, naming a limit that would do.
+template <class Id>
+Algorithm<Id> first_admitted(const std::vector<Algorithm<Id>>& ranked, const Policy& policy) {
+  std::optional<std::size_t> least;
+  for (const Algorithm<Id>& algorithm : ranked) {
+    if (policy.is_deterministic() && !algorithm.deterministic) continue;
+    if (algorithm.workspace_bytes <= policy.max_workspace()) return algorithm;
+    least = std::min(least.value_or(algorithm.workspace_bytes), algorithm.workspace_bytes);
+  }
+  throw Unsupported(
+      message("cuDNN has no ", pass_name(PassCalls<Id>::pass), " algorithm under ", policy, ". ",
+              least ? message("Raise the workspace limit to ", *least, ", or use") : "Use",
+              " the builder's build(), which has more routes."));
+}
+
+template <class Id, class T>
+Algorithm<Id> select_algorithm(const Handle& handle, const ConvolutionDescriptor<T>& convolution,
+                               const Policy& policy) {
+  using Calls = PassCalls<Id>;
+  const DeviceScope scope(handle.device());
+  std::vector<typename Calls::Performance> results(32);  // Each algorithm, in each math type.
+  int count = 0;
+  check(Calls::with(convolution,
+                    [&](auto... descriptors) {
+                      return (policy.is_tuned() ? Calls::time : Calls::rank)(
+                          handle.get(), descriptors..., static_cast<int>(results.size()), &count,
+                          results.data());
+                    }),
+        "ranking cuDNN's algorithms");
+  results.resize(static_cast<std::size_t>(count));
+  std::vector<Algorithm<Id>> ranked;
+  for (const auto& result : results) {
+    if (result.status != CUDNN_STATUS_SUCCESS) continue;
+    // The ranking's own figure may be for another math type than the descriptor's.
+    if (const auto bytes = workspace_of(handle, convolution, result.algo)) {
+      ranked.push_back({result.algo, *bytes, result.determinism == CUDNN_DETERMINISTIC});
+    }
+  }
+  return first_admitted(ranked, policy);
+}
+
+}  // namespace detail
+
+/// The best algorithm under the workspace limit and the determinism of `policy`, which defaults
+/// to the descriptor's. A tuned policy lets cuDNN time them. Throws `Unsupported` if none fits.
+template <class T>
+[[nodiscard]] ForwardAlgorithm forward_algorithm(const Handle& handle,
+                                                 const ConvolutionDescriptor<T>& convolution,
+                                                 const std::optional<Policy>& policy = {}) {
+  return detail::select_algorithm<cudnnConvolutionFwdAlgo_t>(handle, convolution,
+                                                             policy.value_or(convolution.policy()));
+}
+
+template <class T>
+[[nodiscard]] BackwardDataAlgorithm backward_data_algorithm(
+    const Handle& handle, const ConvolutionDescriptor<T>& convolution,
+    const std::optional<Policy>& policy = {}) {
+  return detail::select_algorithm<cudnnConvolutionBwdDataAlgo_t>(
+      handle, convolution, policy.value_or(convolution.policy()));
+}
+
+template <class T>
+[[nodiscard]] BackwardFilterAlgorithm backward_filter_algorithm(
+    const Handle& handle, const ConvolutionDescriptor<T>& convolution,
+    const std::optional<Policy>& policy = {}) {
+  return detail::select_algorithm<cudnnConvolutionBwdFilterAlgo_t>(
+      handle, convolution, policy.value_or(convolution.policy()));
+}
+
+}  // namespace safednn
+SAFEDNN_END_DEPRECATED_CALLS

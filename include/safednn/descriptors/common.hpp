@@ -1,0 +1,107 @@
+#pragma once
+
+// What the descriptors share: ownership, and cuDNN's spelling of the library's values.
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <gsl/narrow>
+#include <limits>
+
+#include "safednn/core/data_type.hpp"
+#include "safednn/core/integers.hpp"
+#include "safednn/core/owned.hpp"
+#include "safednn/descriptors/error.hpp"
+#include "safednn/specs/window.hpp"
+
+namespace safednn::detail {
+
+/// The only owner of one cuDNN descriptor.
+template <class Raw, cudnnStatus_t (*create)(Raw*), cudnnStatus_t (*destroy)(Raw)>
+class Descriptor {
+ public:
+  Descriptor() {
+    Raw raw = nullptr;
+    check(create(&raw), "creating a descriptor");
+    raw_.reset(raw);
+  }
+
+  /// For raw cuDNN calls. Throws `InvalidArgument` if this object was moved from.
+  [[nodiscard]] Raw get() const { return alive(raw_, "descriptor").get(); }
+
+ private:
+  Owned<Raw, destroy> raw_;
+};
+
+SAFEDNN_BEGIN_DEPRECATED_CALLS
+// The graph API still takes these, too.
+inline constexpr cudnnNanPropagation_t propagate_nan = CUDNN_PROPAGATE_NAN;
+inline constexpr cudnnBackendAttributeType_t nan_propagation_type = CUDNN_TYPE_NAN_PROPOGATION;
+inline constexpr auto graph_handle_attribute = CUDNN_ATTR_OPERATIONGRAPH_HANDLE;
+inline constexpr auto plan_handle_attribute = CUDNN_ATTR_EXECUTION_PLAN_HANDLE;
+SAFEDNN_END_DEPRECATED_CALLS
+
+inline cudnnDataType_t to_cudnn(DataType type) noexcept {
+  switch (type) {
+    case DataType::float16: return CUDNN_DATA_HALF;
+    case DataType::bfloat16: return CUDNN_DATA_BFLOAT16;
+    case DataType::float32: return CUDNN_DATA_FLOAT;
+    case DataType::float64: return CUDNN_DATA_DOUBLE;
+    case DataType::int8: return CUDNN_DATA_INT8;
+    case DataType::uint8: return CUDNN_DATA_UINT8;
+    case DataType::int32: return CUDNN_DATA_INT32;
+    case DataType::int64: break;
+  }
+  return CUDNN_DATA_INT64;
+}
+
+inline cudnnConvolutionMode_t convolution_mode(bool flips_filter) noexcept {
+  return flips_filter ? CUDNN_CONVOLUTION : CUDNN_CROSS_CORRELATION;
+}
+
+inline constexpr std::int64_t int_limit = std::numeric_limits<int>::max();
+
+/// For values that a rule has already bounded.
+inline std::array<int, max_rank> to_ints(const Integers& values) {
+  std::array<int, max_rank> ints{};
+  for (std::size_t i = 0; i < values.size(); ++i) ints[i] = gsl::narrow<int>(values[i]);
+  return ints;
+}
+
+/// The address of an `alpha` or a `beta`, which cuDNN reads as double only for double tensors.
+inline const void* scaling(bool one, DataType type) noexcept {
+  static constexpr std::array<float, 2> floats{0, 1};
+  static constexpr std::array<double, 2> doubles{0, 1};
+  if (type == DataType::float64) return &doubles[one ? 1 : 0];
+  return &floats[one ? 1 : 0];
+}
+
+/// `layout`, with the strides that cuDNN looks for on axes of extent 1. They address nothing, but
+/// it recognises NCHW and NHWC by them.
+inline Layout with_tidy_strides(const Layout& layout, bool channels_last) {
+  Integers strides = layout.strides();
+  std::int64_t next = 1;
+  const auto visit = [&](std::size_t axis) {
+    if (layout.shape()[axis] == 1) strides[axis] = next;
+    next = strides[axis] * layout.shape()[axis];
+  };
+  if (channels_last) visit(1);
+  for (std::size_t axis = layout.rank(); axis-- > 0;) {
+    if (!channels_last || axis != 1) visit(axis);
+  }
+  return Layout::strided(layout.shape(), strides);
+}
+
+/// Descriptors have no 1-D windows, so one gets a trivial last axis, as its tensors do.
+inline Window at_least_2d(Window window) {
+  if (window.size() == 1) window.emplace_back();
+  return window;
+}
+
+/// Whether padding both sides with `before` would give the same windows.
+inline bool pads_symmetrically(const WindowAxis& axis) noexcept {
+  const std::int64_t travel = axis.input + 2 * axis.before - axis.reach();
+  return travel >= 0 && travel / axis.stride + 1 == axis.output;
+}
+
+}  // namespace safednn::detail

@@ -1,0 +1,84 @@
+#pragma once
+
+#include <algorithm>
+#include <gsl/narrow>
+
+#include "safednn/descriptors/common.hpp"
+#include "safednn/descriptors/filter_descriptor.hpp"
+#include "safednn/descriptors/tensor_descriptor.hpp"
+#include "safednn/specs/convolution.hpp"
+#include "safednn/specs/policy.hpp"
+
+SAFEDNN_BEGIN_DEPRECATED_CALLS
+namespace safednn {
+namespace detail {
+
+/// cuDNN's default lets float convolutions use TF32 unasked.
+inline cudnnMathType_t math_type(DataType type, const Policy& policy) noexcept {
+  if (size_of(type) == 2) return CUDNN_TENSOR_OP_MATH;
+  return type == DataType::float32 && !policy.allows_tf32() ? CUDNN_FMA_MATH : CUDNN_DEFAULT_MATH;
+}
+
+inline void describe_convolution(cudnnConvolutionDescriptor_t descriptor,
+                                 const ConvolutionSpec& spec, const Policy& policy) {
+  const Window window = at_least_2d(spec.window());
+  require<Unsupported>(std::all_of(window.begin(), window.end(), pads_symmetrically), [&] {
+    return message("a cuDNN descriptor pads both sides alike, but the padding is ",
+                   collect(spec.window(), &WindowAxis::before), " before and ",
+                   collect(spec.window(), &WindowAxis::after),
+                   " after. Use build() instead of descriptor().");
+  });
+  check(cudnnSetConvolutionNdDescriptor(descriptor, static_cast<int>(window.size()),
+                                        to_ints(collect(window, &WindowAxis::before)).data(),
+                                        to_ints(collect(window, &WindowAxis::stride)).data(),
+                                        to_ints(collect(window, &WindowAxis::dilation)).data(),
+                                        convolution_mode(spec.flips_filter()),
+                                        to_cudnn(accumulator_of(spec.type()))),
+        "cudnnSetConvolutionNdDescriptor");
+  check(cudnnSetConvolutionGroupCount(descriptor, gsl::narrow<int>(spec.groups())),
+        "cudnnSetConvolutionGroupCount");
+  check(cudnnSetConvolutionMathType(descriptor, math_type(spec.type(), policy)),
+        "cudnnSetConvolutionMathType");
+}
+
+}  // namespace detail
+
+/// A move-only convolution descriptor, with descriptors of the three tensors that it was validated
+/// against. Made by `convolution<T>()...descriptor()`. Throws `Unsupported` for what cuDNN's
+/// descriptors cannot express.
+template <class T>
+class ConvolutionDescriptor
+    : public detail::Descriptor<cudnnConvolutionDescriptor_t, cudnnCreateConvolutionDescriptor,
+                                cudnnDestroyConvolutionDescriptor> {
+ public:
+  explicit ConvolutionDescriptor(const ConvolutionSpec& spec, const Policy& policy = {})
+      : spec_(spec),
+        policy_(policy),
+        input_(spec.input()),
+        filter_(spec.filter(),
+                detail::has_channels_innermost(spec.input())
+                    .value_or(detail::has_channels_innermost(spec.output()).value_or(false))),
+        output_(spec.output()) {
+    detail::require(spec.type() == data_type_of<T>, [&] {
+      return detail::message("the spec is for ", spec.type(), ", but the descriptor for ",
+                             data_type_of<T>, ". Use one element type.");
+    });
+    detail::describe_convolution(get(), spec, policy);
+  }
+
+  [[nodiscard]] const ConvolutionSpec& spec() const noexcept { return spec_; }
+  [[nodiscard]] const Policy& policy() const noexcept { return policy_; }
+  [[nodiscard]] const TensorDescriptor<T>& input() const noexcept { return input_; }
+  [[nodiscard]] const FilterDescriptor<T>& filter() const noexcept { return filter_; }
+  [[nodiscard]] const TensorDescriptor<T>& output() const noexcept { return output_; }
+
+ private:
+  ConvolutionSpec spec_;
+  Policy policy_;
+  TensorDescriptor<T> input_;
+  FilterDescriptor<T> filter_;
+  TensorDescriptor<T> output_;
+};
+
+}  // namespace safednn
+SAFEDNN_END_DEPRECATED_CALLS

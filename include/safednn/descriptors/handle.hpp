@@ -1,0 +1,67 @@
+#pragma once
+
+#include <utility>
+
+#include "safednn/core/owned.hpp"
+#include "safednn/cuda/stream.hpp"
+#include "safednn/descriptors/error.hpp"
+
+namespace safednn {
+
+/// A move-only cuDNN handle, bound to a stream that it keeps alive.
+/// Throws `NoDevice`, or `CudnnError` if the loaded cuDNN is older than the headers.
+class Handle {
+ public:
+  /// On the current device's default stream, as from `cudnnCreate`.
+  Handle() : Handle(Stream::wrap(nullptr)) {}
+
+  explicit Handle(Stream stream) : stream_(std::move(stream)) {
+    detail::require_compatible_cudnn();
+    const detail::DeviceScope scope(stream_.device());
+    stream_.require_not_capturing("creating a cuDNN handle");
+    cudnnHandle_t handle = nullptr;
+    detail::check(cudnnCreate(&handle), "cudnnCreate");
+    handle_.reset(handle, [device = stream_.device()](cudnnHandle_t finished) {
+      const detail::DeviceScope on_its_device(device);
+      const detail::RelaxedCaptureScope relaxed;
+      cudnnDestroy(finished);
+    });
+    detail::check(cudnnSetStream(handle, stream_.get()), "cudnnSetStream");
+  }
+
+  /// The caller's handle, with the stream that it has now. Both must outlive their borrowers.
+  [[nodiscard]] static Handle wrap(cudnnHandle_t handle) {
+    detail::require(handle != nullptr, [] {
+      return "the cuDNN handle is null. Pass one from cudnnCreate, or let the library make one.";
+    });
+    detail::require_compatible_cudnn();
+    return {Stream::wrap(stream_of(handle)), detail::lent(handle)};
+  }
+
+  Handle(Handle&&) noexcept = default;
+  Handle& operator=(Handle&&) noexcept = default;
+
+  [[nodiscard]] cudnnHandle_t get() const { return detail::alive(handle_, "Handle").get(); }
+  [[nodiscard]] int device() const noexcept { return stream_.device(); }
+
+  /// The stream that it was made with.
+  [[nodiscard]] const Stream& stream() const noexcept { return stream_; }
+
+  /// The stream that it enqueues on, which `cudnnSetStream` may have changed since.
+  [[nodiscard]] cudaStream_t current_stream() const { return stream_of(get()); }
+
+ private:
+  Handle(Stream stream, detail::Shared<cudnnHandle_t> handle) noexcept
+      : stream_(std::move(stream)), handle_(std::move(handle)) {}
+
+  static cudaStream_t stream_of(cudnnHandle_t handle) {
+    cudaStream_t stream = nullptr;
+    detail::check(cudnnGetStream(handle, &stream), "cudnnGetStream");
+    return stream;
+  }
+
+  Stream stream_;
+  detail::Shared<cudnnHandle_t> handle_;
+};
+
+}  // namespace safednn
