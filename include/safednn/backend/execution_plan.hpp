@@ -1,0 +1,61 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <gsl/assert>
+#include <utility>
+#include <vector>
+
+#include "safednn/backend/engine.hpp"
+#include "safednn/backend/graph_recorder.hpp"
+
+namespace safednn::detail {
+
+/// An engine made ready to run. Throws `CudnnError` if it turns out not to take the graph.
+class ExecutionPlan {
+ public:
+  /// `profile` as for `suggested_engines`.
+  ExecutionPlan(const Engine& engine, std::vector<GraphRecorder::Binding> bindings,
+                cudnnHandle_t handle, const GpuProfile* profile)
+      : bindings_(std::move(bindings)) {
+    Expects(bindings_.size() <= most_tensors);
+    Expects(handle != nullptr || profile != nullptr);  // cuDNN crashes with neither.
+    plan_.set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, engine.configuration());
+    if (profile != nullptr) {
+      plan_.set(CUDNN_ATTR_EXECUTION_PLAN_DEVICEPROP, profile->node());
+    } else {
+      plan_.set(plan_handle_attribute, handle);
+    }
+    plan_.finalize("planning");
+  }
+
+  [[nodiscard]] std::size_t workspace_bytes() const {
+    return static_cast<std::size_t>(
+        plan_.value<std::int64_t>(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE));
+  }
+
+  void enqueue(cudnnHandle_t handle, const Addresses& addresses, void* workspace) const {
+    std::array<std::int64_t, most_tensors> ids;
+    std::array<void*, most_tensors> pointers;
+    const std::size_t count = bindings_.size();
+    for (std::size_t i = 0; i < count; ++i) {
+      ids[i] = bindings_[i].id;
+      pointers[i] = addresses.of(bindings_[i].tensor);
+    }
+    const OwnedNode pack = create_node(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR);
+    set_attribute(pack.get(), CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, ids.data(), count);
+    set_attribute(pack.get(), CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, pointers.data(), count);
+    set_attribute(pack.get(), CUDNN_ATTR_VARIANT_PACK_WORKSPACE, &workspace, 1);
+    check(cudnnBackendFinalize(pack.get()), "binding the operands");
+    check(cudnnBackendExecute(handle, plan_.get(), pack.get()), "cudnnBackendExecute");
+  }
+
+ private:
+  static constexpr std::size_t most_tensors = 32;
+
+  Node plan_{CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR};
+  std::vector<GraphRecorder::Binding> bindings_;
+};
+
+}  // namespace safednn::detail

@@ -1,0 +1,91 @@
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "safednn/backend/node.hpp"
+#include "safednn/cuda/device.hpp"
+#include "safednn/io/file.hpp"
+
+namespace safednn {
+
+/// cuDNN's description of a GPU, with which it can plan for that GPU on a machine that has none.
+class GpuProfile {
+ public:
+  /// Reads what `save()` wrote. Throws `FileError`.
+  [[nodiscard]] static GpuProfile load(const std::filesystem::path& path) {
+    detail::require_compatible_cudnn();
+    const std::string json = detail::read_text_file(path, size_limit);
+    return detail::naming_file("read", path, [&] {
+      try {
+        return GpuProfile(json);
+      } catch (const CudnnError& error) {
+        throw FileError(
+            detail::message("it is no GPU profile (", error.what(), "). Make one on ",
+                            "the GPU's machine, with GpuProfile::of_device(0).save()."));
+      }
+    });
+  }
+
+  /// Throws `NoDevice`.
+  [[nodiscard]] static GpuProfile of_device(int device) {
+    detail::require_compatible_cudnn();
+    detail::Node node(CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR);
+    node.set(CUDNN_ATTR_DEVICEPROP_DEVICE_ID, detail::existing_device(device))
+        .finalize("describing the GPU");
+    return GpuProfile(json_of(node));
+  }
+
+  /// An H100 SXM with 80 GB.
+  [[nodiscard]] static GpuProfile h100() {
+    detail::require_compatible_cudnn();
+    return GpuProfile(
+        R"({"maxGridSize":[2147483647,65535,65535],"maxBlockSize":[1024,1024,64],)"
+        R"("regsPerBlock":65536,"multiProcessorCount":132,"warpSize":32,)"
+        R"("maxSharedMemoryPerBlock":49152,"maxSharedMemoryPerBlockOptin":232448,)"
+        R"("reservedSharedMemoryPerBlock":1024,"maxRegistersPerSM":65536,"maxCtasPerSM":32,)"
+        R"("maxThreadsPerBlock":1024,"maxThreadsPerSM":2048,"pciDeviceId":6,"isTccDriver":0,)"
+        R"("supportCoopLaunch":1,"totalGlobalMem":85017493504,"smClockRateKHz":1980000,)"
+        R"("memClockRateKHz":2619000,"l2CacheSize":52428800,"cudaDeviceId":0,"deviceVer":900,)"
+        R"("driverVer":13000,"deviceName":"NVIDIA H100 80GB HBM3"})");
+  }
+
+  /// Throws `FileError`, and then leaves an existing file whole.
+  void save(const std::filesystem::path& path) const { detail::replace_file(path, json_); }
+
+  [[nodiscard]] const std::string& json() const noexcept { return json_; }
+
+  /// Such as "NVIDIA H200".
+  [[nodiscard]] std::string name() const {
+    constexpr std::string_view key = R"("deviceName":")";
+    const std::size_t begin = json_.find(key) + key.size();
+    return json_.substr(begin, json_.find('"', begin) - begin);
+  }
+
+  [[nodiscard]] const detail::Node& node() const noexcept { return node_; }
+
+ private:
+  static constexpr std::size_t size_limit = 1 << 16;
+
+  explicit GpuProfile(const std::string& json) {
+    node_
+        .set(CUDNN_ATTR_DEVICEPROP_JSON_REPRESENTATION, std::vector<char>(json.begin(), json.end()))
+        .finalize("reading the profile");
+    json_ = json_of(node_);  // In cuDNN's own spelling, however the file was formatted.
+  }
+
+  static std::string json_of(const detail::Node& node) {
+    constexpr auto attribute = CUDNN_ATTR_DEVICEPROP_JSON_REPRESENTATION;
+    std::vector<char> text = node.values<char>(attribute, node.count(attribute, CUDNN_TYPE_CHAR));
+    text.push_back('\0');
+    return text.data();
+  }
+
+  detail::Node node_{CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR};
+  std::string json_;
+};
+
+}  // namespace safednn
