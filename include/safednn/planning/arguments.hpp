@@ -1,0 +1,60 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <gsl/span>
+#include <initializer_list>
+#include <string_view>
+
+#include "safednn/cuda/operand_check.hpp"
+
+namespace safednn::detail {
+
+inline constexpr std::size_t most_operands = 24;
+
+/// Matches what one call was given with its parameters: first by position, then by name.
+class Arguments {
+ public:
+  Arguments(gsl::span<const Parameter> parameters, std::initializer_list<const AnyView*> positional)
+      : parameters_(parameters), positional_(positional.size()) {
+    std::copy(positional.begin(), positional.end(), views_.begin());
+  }
+
+  void add(std::string_view name, const AnyView& view) {
+    const AnyView*& slot = name == "workspace" ? workspace_ : named(name);
+    require(slot == nullptr,
+            [&] { return message("sd::", name, " is given twice. Give it once."); });
+    slot = &view;
+  }
+
+  /// One view per parameter.
+  [[nodiscard]] gsl::span<const AnyView* const> operands() const {
+    for (std::size_t i = positional_; i < parameters_.size(); ++i) {
+      require(views_[i] != nullptr, [&] {
+        const char* const name = parameters_[i].name;
+        return message("the operation was built with .", name, "(), but the call has none. Pass ",
+                       "{sd::", name, "(tensor)} as its last argument.");
+      });
+    }
+    return {views_.data(), parameters_.size()};
+  }
+
+  [[nodiscard]] const AnyView* workspace() const noexcept { return workspace_; }
+
+ private:
+  const AnyView*& named(std::string_view name) {
+    for (std::size_t i = positional_; i < parameters_.size(); ++i) {
+      if (name == parameters_[i].name) return views_[i];
+    }
+    throw InvalidArgument(message("this call takes no sd::", name, ". Leave it out, or, for a ",
+                                  "forward call, build with .", name, "()."));
+  }
+
+  gsl::span<const Parameter> parameters_;
+  std::size_t positional_;
+  std::array<const AnyView*, most_operands> views_{};
+  const AnyView* workspace_ = nullptr;
+};
+
+}  // namespace safednn::detail

@@ -1,0 +1,209 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <memory>
+#include <string>
+#include <type_traits>
+#include <utility>
+
+#include "safednn/core/host_tensor.hpp"
+#include "safednn/cuda/operand.hpp"
+#include "safednn/cuda/tensor.hpp"
+#include "safednn/cuda/transfer.hpp"
+#include "safednn/descriptors/handle.hpp"
+#include "safednn/kernels/kernel_cache.hpp"
+#include "safednn/kernels/map.hpp"
+
+namespace safednn {
+namespace detail {
+
+/// What a context shares with the operations built on it, which may outlive it.
+struct ContextState {
+  ContextState(Handle its_handle, std::shared_ptr<MemoryResource> resource)
+      : handle(std::move(its_handle)),
+        allocator(handle.stream(), std::move(resource)),
+        kernels(handle.device()),
+        gpu_name(device_name(handle.device())) {}
+
+  /// Grows the shared workspace. The old one is freed in stream order, unless a graph holds it.
+  void reserve_workspace(std::size_t bytes) {
+    if (bytes > workspace_bytes()) workspace = std::make_shared<Storage>(allocator, bytes);
+  }
+
+  [[nodiscard]] std::size_t workspace_bytes() const { return workspace ? workspace->bytes() : 0; }
+
+  /// Work on any other stream would race with the allocations and the workspace.
+  void require_own_stream() const {
+    require(handle.current_stream() == handle.stream().get(), [] {
+      return "the cuDNN handle is no longer on the context's stream. Set it back with "
+             "cudnnSetStream, or make a context for each stream.";
+    });
+  }
+
+  Handle handle;
+  Allocator allocator;
+  KernelCache kernels;
+  std::string gpu_name;
+  std::shared_ptr<Storage> workspace;
+};
+
+}  // namespace detail
+
+/// A GPU to work on: a stream, a cuDNN handle, a memory resource, and the workspace that its
+/// operations share. Move-only. Serves one thread at a time. Throws `NoDevice` if there is no GPU.
+class Context {
+ public:
+  /// On the current device, with a stream of its own.
+  Context() : Context(on_device(current_device())) {}
+
+  /// Each factory takes the `resource` to allocate from; without one it makes a `default_resource`.
+  [[nodiscard]] static Context on_device(int device,
+                                         std::shared_ptr<MemoryResource> resource = nullptr) {
+    return on_stream(Stream::create(device), std::move(resource));
+  }
+
+  [[nodiscard]] static Context on_stream(Stream stream,
+                                         std::shared_ptr<MemoryResource> resource = nullptr) {
+    return on_handle(Handle(std::move(stream)), std::move(resource));
+  }
+
+  /// On the caller's stream, which must outlive the context and all that it makes.
+  [[nodiscard]] static Context on_stream(cudaStream_t stream,
+                                         std::shared_ptr<MemoryResource> resource = nullptr) {
+    return on_stream(Stream::wrap(stream), std::move(resource));
+  }
+
+  [[nodiscard]] static Context on_handle(Handle handle,
+                                         std::shared_ptr<MemoryResource> resource = nullptr) {
+    return Context(std::make_shared<detail::ContextState>(std::move(handle), std::move(resource)));
+  }
+
+  /// On the caller's handle and the stream that it has now. Calls refuse it on any other.
+  [[nodiscard]] static Context on_handle(cudnnHandle_t handle,
+                                         std::shared_ptr<MemoryResource> resource = nullptr) {
+    return on_handle(Handle::wrap(handle), std::move(resource));
+  }
+
+  Context(Context&&) noexcept = default;
+  Context& operator=(Context&&) noexcept = default;
+
+  [[nodiscard]] int device() const { return stream().device(); }
+  [[nodiscard]] const Stream& stream() const { return allocator().stream(); }
+  [[nodiscard]] const Handle& handle() const { return state()->handle; }
+  [[nodiscard]] const Allocator& allocator() const { return state()->allocator; }
+  operator const Allocator&() const { return allocator(); }
+
+  /// The size of the shared workspace: the most that any operation built here has needed.
+  [[nodiscard]] std::size_t workspace_bytes() const { return state()->workspace_bytes(); }
+
+  void synchronize() const { stream().synchronize(); }
+
+  /// Refused as an input until something has written it.
+  template <class T>
+  [[nodiscard]] Tensor<T> uninitialized(const Layout& layout) const {
+    return Tensor<T>(allocator(), layout);
+  }
+
+  template <class T>
+  [[nodiscard]] Tensor<T> zeros(const Layout& layout) const {
+    Tensor<T> tensor = uninitialized<T>(layout);
+    detail::fill_with_zeros(stream(), tensor);
+    return tensor;
+  }
+
+  /// Packed.
+  template <class T>
+  [[nodiscard]] Tensor<T> upload(const HostTensor<T>& host) const {
+    return upload(host, host.shape());
+  }
+
+  /// Throws `InvalidArgument` if `layout` has another shape.
+  template <class T>
+  [[nodiscard]] Tensor<T> upload(const HostTensor<T>& host, const Layout& layout) const {
+    require_same_shape(host.shape(), layout);
+    Tensor<T> tensor = uninitialized<T>(layout);
+    detail::copy_from_host(stream(), host.values().data(), tensor);
+    return tensor;
+  }
+
+  /// Overwrites the elements of a tensor or a view, and none of its gaps.
+  template <class T>
+  void upload_into(const HostTensor<T>& host, Output<std::decay_t<T>> target) const {
+    require_same_shape(host.shape(), target.get().layout());
+    write(data_type_of<T>, host.values().data(), target.get());
+  }
+
+  /// Waits for the stream. Throws `InvalidArgument` if nothing has written the tensor.
+  template <class Source>
+  [[nodiscard]] HostTensor<typename Source::value_type> download(const Source& source) const {
+    return download<typename Source::value_type>(AnyView(source));
+  }
+
+  /// Also throws unless `source` holds `T`.
+  template <class T>
+  [[nodiscard]] HostTensor<T> download(const AnyView& source) const {
+    check_own("download", "the tensor", source, data_type_of<T>, detail::Access::read);
+    HostTensor<T> host(source.shape());
+    read(source, host.values().data());
+    return host;
+  }
+
+  [[nodiscard]] const std::shared_ptr<detail::ContextState>& state() const {
+    return detail::alive(state_, "Context");
+  }
+
+ private:
+  explicit Context(std::shared_ptr<detail::ContextState> state) noexcept
+      : state_(std::move(state)) {}
+
+  static void require_same_shape(const Shape& host, const Layout& layout) {
+    detail::require(host == layout.shape(), [&] {
+      return detail::message("upload: the values are ", host, ", but the layout is ",
+                             layout.shape(), ". Give both in logical order (N,C,spatial...).");
+    });
+  }
+
+  void check_own(const char* call, const char* name, const AnyView& view, DataType type,
+                 detail::Access access) const {
+    detail::in_call(call, [&] {
+      detail::check_operand({name, access, type, view.layout(), size_of(type)}, view, device());
+    });
+  }
+
+  void write(DataType type, const void* values, const AnyView& target) const {
+    check_own("upload", "the target", target, type, detail::Access::write);
+    if (target.layout().is_dense()) {
+      detail::copy_from_host(stream(), values, target);
+    } else {
+      detail::require_writable("upload: the target", target.layout());
+      const AnyView packed = detail::ViewAccess::allocate(allocator(), type, target.shape());
+      detail::copy_from_host(stream(), values, packed);
+      repack(packed, target);
+    }
+    detail::note_use(target, detail::Access::write, stream().get());
+  }
+
+  /// The gaps of a thin slice are not worth copying to the host.
+  void read(const AnyView& source, void* values) const {
+    if (source.layout().span() / 4 <= source.layout().element_count() + (1 << 16)) {
+      return detail::copy_to_host(stream(), source, values);
+    }
+    const AnyView packed = detail::ViewAccess::allocate(allocator(), source.type(), source.shape());
+    repack(source, packed);
+    detail::copy_to_host(stream(), packed, values);
+  }
+
+  void repack(const AnyView& from, const AnyView& to) const {
+    const std::size_t alignment = size_of(from.type());
+    const detail::KernelCall call = detail::copy_kernel({0, from.type(), from.layout(), alignment},
+                                                        {1, to.type(), to.layout(), alignment});
+    const std::array buffers{detail::ViewAccess::address(from), detail::ViewAccess::address(to)};
+    const detail::DeviceScope scope(device());
+    state()->kernels.get(call)->launch(call, {buffers}, stream().get());
+  }
+
+  std::shared_ptr<detail::ContextState> state_;
+};
+
+}  // namespace safednn

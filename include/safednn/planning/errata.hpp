@@ -1,0 +1,34 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+
+#include "safednn/specs/convolution.hpp"
+
+namespace safednn::detail {
+
+/// Whether this convolution engine is known to give wrong results in this cuDNN. The table
+/// follows the engines that PyTorch excludes.
+inline bool is_known_wrong(Pass pass, std::size_t spatial_rank, std::int64_t engine,
+                           std::size_t cudnn_version) {
+  struct Erratum {
+    Pass pass;
+    std::size_t least_rank;
+    std::int64_t engine;
+    std::size_t first_version;
+    std::size_t fixed_version;
+  };
+  constexpr std::size_t never = std::numeric_limits<std::size_t>::max();
+  constexpr std::array<Erratum, 3> errata{{{Pass::backward_data, 3, 23, 0, never},
+                                           {Pass::forward, 3, 23, 90800, 91600},
+                                           {Pass::forward, 1, 5, 92301, 92500}}};
+  return std::any_of(errata.begin(), errata.end(), [&](const Erratum& erratum) {
+    return erratum.pass == pass && spatial_rank >= erratum.least_rank && erratum.engine == engine &&
+           cudnn_version >= erratum.first_version && cudnn_version < erratum.fixed_version;
+  });
+}
+
+}  // namespace safednn::detail

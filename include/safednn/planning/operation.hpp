@@ -1,0 +1,123 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <gsl/assert>
+#include <gsl/span>
+#include <initializer_list>
+#include <memory>
+#include <set>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "safednn/cuda/extras.hpp"
+#include "safednn/planning/arguments.hpp"
+#include "safednn/planning/context.hpp"
+#include "safednn/planning/request.hpp"
+
+namespace safednn::detail {
+
+/// The base of every built operation: its plans, and the one way to run them. Move-only.
+class Operation {
+ public:
+  Operation(Operation&&) noexcept = default;
+  Operation& operator=(Operation&&) noexcept = default;
+
+  /// Each call's route, engines and workspace, who chose them, and what was rejected and why.
+  [[nodiscard]] Report explain() const { return state().report; }
+
+  /// What an `sd::workspace(...)` must hold to serve any call of this operation.
+  [[nodiscard]] std::size_t workspace_bytes() const {
+    std::size_t most = 0;
+    for (const Call& call : state().calls) most = std::max(most, call.workspace_bytes);
+    return most;
+  }
+
+ protected:
+  Operation(const Context& gpu, const Request& request) : state_(std::make_shared<State>()) {
+    Plans planned(request, *gpu.state());
+    state_->context = gpu.state();
+    state_->report = std::move(planned.report);
+    for (std::size_t i = 0; i < request.calls.size(); ++i) {
+      const Problem& problem = request.calls[i];
+      Expects(problem.parameters.size() <= most_operands);
+      const std::size_t bytes = planned.plans[i].workspace_bytes();
+      state_->calls.push_back({message(request.operation, '.', problem.call), problem.parameters,
+                               std::move(planned.plans[i]), bytes});
+    }
+    if (!request.policy.uses_caller_workspace()) gpu.state()->reserve_workspace(workspace_bytes());
+  }
+  ~Operation() = default;
+
+  void require_alive() const { alive(state_, "operation"); }
+  [[nodiscard]] const Allocator& allocator() const { return state().context->allocator; }
+
+  /// Checks the operands of the request's call number `index`, and enqueues it. Parameters past
+  /// `positional` are looked up in `extras` by name.
+  template <class T>
+  void run(std::size_t index, std::initializer_list<const AnyView*> positional,
+           Extras<T> extras) const {
+    const Call& call = state().calls[index];
+    in_call(call.name.c_str(), [&] {
+      Arguments arguments(call.parameters, positional);
+      for (const Extra<T>& extra : extras) arguments.add(extra.name(), extra.view());
+      execute(call, arguments);
+    });
+  }
+
+ private:
+  struct Call {
+    std::string name;
+    std::vector<Parameter> parameters;
+    Plan plan;
+    std::size_t workspace_bytes;
+  };
+
+  struct State {
+    std::shared_ptr<ContextState> context;
+    std::vector<Call> calls;
+    Report report;
+
+    /// Workspaces whose addresses went into the caller's own graphs, and so must outlast growth.
+    std::set<std::shared_ptr<Storage>> captured_workspaces;
+  };
+
+  [[nodiscard]] State& state() const { return *alive(state_, "operation"); }
+
+  void execute(const Call& call, const Arguments& arguments) const {
+    ContextState& context = *state_->context;
+    const Stream& stream = context.handle.stream();
+    const gsl::span<const AnyView* const> views = arguments.operands();
+    check_operands(call.parameters, views, stream.device());
+    context.require_own_stream();
+
+    const DeviceScope scope(stream.device());
+    std::array<void*, 1 + most_operands> buffers{};
+    for (std::size_t i = 0; i < views.size(); ++i) buffers[1 + i] = ViewAccess::address(*views[i]);
+    const bool capturing = stream.is_capturing();
+    if (const AnyView* const workspace = arguments.workspace()) {
+      check_workspace(*workspace, call.workspace_bytes, call.parameters, views, stream.device());
+      buffers[workspace_buffer] = ViewAccess::address(*workspace);
+    } else if (call.workspace_bytes > 0) {
+      require(!state_->report.policy.uses_caller_workspace(), [&] {
+        return message("the policy has caller_workspace(), but the call has none. Pass ",
+                       "{sd::workspace(memory)} with ", call.workspace_bytes, " bytes.");
+      });
+      buffers[workspace_buffer] = context.workspace->data();
+      if (capturing) state_->captured_workspaces.insert(context.workspace);
+    }
+
+    call.plan.enqueue(context.handle.get(), stream.get(), buffers);
+    for (std::size_t i = 0; i < views.size(); ++i) {
+      note_use(*views[i], call.parameters[i].access, stream.get());
+    }
+    if (arguments.workspace() != nullptr)
+      note_use(*arguments.workspace(), Access::read, stream.get());
+  }
+
+  std::shared_ptr<State> state_;
+};
+
+}  // namespace safednn::detail

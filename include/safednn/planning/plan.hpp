@@ -1,0 +1,43 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <gsl/span>
+#include <vector>
+
+#include "safednn/planning/route.hpp"
+#include "safednn/planning/step.hpp"
+
+namespace safednn::detail {
+
+/// A route with an executable for each step. Its workspace is the route's temporaries, then room
+/// that the steps use in turn.
+struct Plan {
+  std::vector<Loop<Executable>> loops;
+  std::size_t scratch_bytes = 0;
+
+  [[nodiscard]] std::size_t workspace_bytes() const noexcept {
+    std::size_t most = 0;
+    for (const auto& loop : loops) {
+      for (const Executable& step : loop.body) most = std::max(most, step.workspace_bytes);
+    }
+    return scratch_bytes + most;
+  }
+
+  /// The executor. `stream` is the handle's.
+  void enqueue(cudnnHandle_t handle, cudaStream_t stream, gsl::span<void* const> buffers) const {
+    Launch launch{handle,
+                  stream,
+                  {buffers},
+                  static_cast<std::byte*>(buffers[workspace_buffer]) + scratch_bytes};
+    std::int64_t& trip = launch.addresses.trip;
+    for (const auto& loop : loops) {
+      for (trip = 0; trip < loop.trips; ++trip) {
+        for (const Executable& step : loop.body) step.enqueue(launch);
+      }
+    }
+  }
+};
+
+}  // namespace safednn::detail
