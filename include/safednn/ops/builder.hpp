@@ -1,0 +1,174 @@
+#pragma once
+
+// What every builder has. A builder is a value: each setter returns a changed copy.
+
+#include <exception>
+#include <optional>
+#include <type_traits>
+#include <utility>
+
+#include "safednn/descriptors/tensor_descriptor.hpp"
+#include "safednn/planning/operation.hpp"
+#include "safednn/planning/request.hpp"
+#include "safednn/specs/window.hpp"
+
+namespace safednn::detail {
+
+/// `Built` is the operation that `build()` returns. It names its `Spec` and the `Arguments` that
+/// this is made from, and its `calls_of(spec)` lists the problems to plan.
+template <class Derived, class Built>
+class Builder {
+ public:
+  using Spec = typename Built::Spec;
+  using Arguments = typename Built::Arguments;
+
+  explicit Builder(Arguments arguments = {}) : arguments_(std::move(arguments)) {}
+
+  /// What every operand's address is a multiple of, in bytes. Plans assume 16 unless told.
+  [[nodiscard]] Derived alignment(Integer bytes) const {
+    return with(&Arguments::alignment, bytes);
+  }
+
+  [[nodiscard]] Derived policy(const Policy& policy) const {
+    return changed(self(), &Builder::policy_, policy);
+  }
+
+  /// The validated problem. Needs no GPU. Throws `InvalidArgument` exactly where `build()` would.
+  [[nodiscard]] Spec spec(SourceLocation where = SourceLocation::current()) const {
+    return finish(where, [](Spec spec) { return spec; });
+  }
+
+  /// Validates and plans. Throws `InvalidArgument`, `Unsupported` or `OutOfMemory`.
+  [[nodiscard]] Built build(const Context& gpu,
+                            SourceLocation where = SourceLocation::current()) const {
+    return finish(where, [&](const Spec& spec) { return Built(gpu, spec, request(spec)); });
+  }
+
+  /// Plans as `build()` would, and reports any error instead of throwing it.
+  [[nodiscard]] Report check(const Context& gpu,
+                             SourceLocation where = SourceLocation::current()) const {
+    return report(where, [&](const Spec& spec) { return Plans(request(spec), *gpu.state()); });
+  }
+
+  /// The same with no GPU. Compiles nothing and times nothing.
+  [[nodiscard]] Report check(const GpuProfile& profile,
+                             SourceLocation where = SourceLocation::current()) const {
+    return report(where, [&](const Spec& spec) { return Plans(request(spec), profile); });
+  }
+
+ protected:
+  template <class Owner, class Member, class Value>
+  [[nodiscard]] Derived with(Member Owner::*member, const Value& value) const {
+    return changed(self(), &Builder::arguments_, changed(arguments_, member, value));
+  }
+
+  /// Hands the spec to `action`. Errors of both name the operation and the caller's line.
+  template <class Action>
+  [[nodiscard]] auto finish(SourceLocation where, const Action& action) const {
+    return attributed(arguments_.name(), where,
+                      [&] { return action(Spec(Built::type, arguments_)); });
+  }
+
+  /// A descriptor in place of a layout.
+  template <class Descriptor>
+  [[nodiscard]] static const Layout& layout_of(const Descriptor& descriptor) {
+    static_assert(Descriptor::element_type == Built::type,
+                  "safednn: this descriptor has another element type than the builder.");
+    static_cast<void>(descriptor.get());  // Throws if it was moved from.
+    return descriptor.layout();
+  }
+
+  template <class Descriptor>
+  [[nodiscard]] Descriptor describe(SourceLocation where) const {
+    return finish(where, [&](const Spec& spec) { return Descriptor(spec, policy_); });
+  }
+
+ private:
+  [[nodiscard]] const Derived& self() const noexcept { return static_cast<const Derived&>(*this); }
+
+  [[nodiscard]] Request request(const Spec& spec) const {
+    return {arguments_.name(), message(spec), Built::calls_of(spec), policy_};
+  }
+
+  template <class Planning>
+  [[nodiscard]] Report report(SourceLocation where, const Planning& plan) const {
+    try {
+      return finish(where, plan).report;
+    } catch (const std::exception& error) {
+      Report failure;
+      failure.error = error.what();
+      return failure;
+    }
+  }
+
+  Arguments arguments_;
+  Policy policy_;
+};
+
+/// The setters of operations that slide a window over an input (N, C, spatial...).
+template <class Derived, class Built>
+class WindowBuilder : public Builder<Derived, Built> {
+  using Arguments = typename Built::Arguments;
+
+ public:
+  using Builder<Derived, Built>::Builder;
+
+  [[nodiscard]] Derived input(const Layout& layout) const {
+    return this->with(&Arguments::input, layout);
+  }
+  template <class T>
+  [[nodiscard]] Derived input(const TensorDescriptor<T>& descriptor) const {
+    return input(this->layout_of(descriptor));
+  }
+
+  /// Needed only to choose the output's strides: its shape follows from the rest.
+  [[nodiscard]] Derived output(const Layout& layout) const {
+    return this->with(&Arguments::output, layout);
+  }
+  template <class T>
+  [[nodiscard]] Derived output(const TensorDescriptor<T>& descriptor) const {
+    return output(this->layout_of(descriptor));
+  }
+
+  [[nodiscard]] Derived stride(const PerAxis& stride) const {
+    return this->with(&Arguments::stride, stride);
+  }
+  [[nodiscard]] Derived dilation(const PerAxis& dilation) const {
+    return this->with(&Arguments::dilation, dilation);
+  }
+  [[nodiscard]] Derived padding(const PerAxis& both) const { return padding(both, both); }
+  [[nodiscard]] Derived padding(const PerAxis& before, const PerAxis& after) const {
+    return this->with(&Arguments::padding, PaddingArgument{before, after, std::nullopt});
+  }
+  [[nodiscard]] Derived padding(Padding same) const {
+    return this->with(&Arguments::padding, PaddingArgument{0, 0, same});
+  }
+};
+
+/// What every built operation on `T` has.
+template <class T, class SpecType>
+class TypedOperation : public Operation {
+  static_assert(is_floating_point(data_type_of<T>) && !std::is_const_v<T>,
+                "safednn: an operation takes float, double, sd::half or sd::bfloat16.");
+
+ public:
+  using Spec = SpecType;
+  static constexpr DataType type = data_type_of<T>;
+
+  TypedOperation(const Context& gpu, Spec spec, const Request& request)
+      : Operation(gpu, request), spec_(std::move(spec)) {}
+
+  [[nodiscard]] const Spec& spec() const {
+    require_alive();
+    return spec_;
+  }
+
+ protected:
+  /// The one allocation of an `operator()`.
+  [[nodiscard]] Tensor<T> new_output() const { return Tensor<T>(allocator(), spec_.output()); }
+
+ private:
+  Spec spec_;
+};
+
+}  // namespace safednn::detail

@@ -1,0 +1,19 @@
+#pragma once
+
+// The whole library.
+
+#include "safednn/descriptors/cudnn.hpp"
+
+#ifndef SAFEDNN_CUDNN_TOO_OLD  // Its #error is then the only one.
+
+#include "safednn/cuda/device_buffer.hpp"
+#include "safednn/cuda/event.hpp"
+#include "safednn/descriptors/checked_calls.hpp"
+#include "safednn/io/npy.hpp"
+#include "safednn/ops/convolution.hpp"
+#include "safednn/ops/pooling.hpp"
+#include "safednn/reference/compare.hpp"
+#include "safednn/reference/convolution.hpp"
+#include "safednn/reference/pooling.hpp"
+
+#endif
