@@ -1,0 +1,213 @@
+"""Rewrites the files in this folder with PyTorch: python tests/data/reference/generate.py
+
+A suite is two files. <suite>.txt has a paragraph per case: its name, its settings, and the shape
+of each tensor. <suite>.npy has the values of all those tensors, one after another.
+
+To add a case, add a line to SUITES. To add an operation, write a function like `pooling`.
+Where PyTorch lacks an option, the input is padded explicitly, and ONNX must agree on the result.
+"""
+
+import math
+import zlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from onnx import helper
+from onnx.reference import ReferenceEvaluator
+from torch import Tensor
+from torch.nn import functional
+
+Ints = Sequence[int]
+Tensors = dict[str, Tensor]
+
+
+@dataclass(frozen=True)
+class Case:
+    settings: dict[str, Any]
+    inputs: dict[str, Ints]
+    forward: Callable[..., Tensor]  # Takes the inputs by name.
+
+
+class Window:
+    """The settings that convolution and pooling share, with one value per axis."""
+
+    def __init__(self, extents: Ints, size: Ints, stride: Ints, settings: dict[str, Any]) -> None:
+        self.rank = len(size)
+        self.size = size
+        self.stride: Ints = settings.get("stride", stride)
+        self.dilation: Ints = settings.get("dilation", [1] * self.rank)
+        self.same: str | None = settings.get("same")
+        self.before: Ints = settings.get("padding", [0] * self.rank)
+        self.after: Ints = settings.get("padding_after", self.before)
+        if self.same:
+            axes = zip(extents, size, self.stride, self.dilation, strict=True)
+            totals = [max((n - 1) // s * s + (k - 1) * d + 1 - n, 0) for n, k, s, d in axes]
+            less, more = [total // 2 for total in totals], [(total + 1) // 2 for total in totals]
+            self.before, self.after = (less, more) if self.same == "upper" else (more, less)
+
+    def pad(self, x: Tensor, value: float = 0) -> Tensor:
+        sides = list(zip(self.before, self.after, strict=True))
+        return functional.pad(x, [side for axis in reversed(sides) for side in axis], value=value)
+
+    def torch_function(self, name: str) -> Callable[..., Tensor]:
+        function: Callable[..., Tensor] = getattr(functional, f"{name}{self.rank}d")
+        return function
+
+    def confirm(self, y: Tensor, operator: str, inputs: Tensors, **attributes: Any) -> Tensor:
+        """Returns `y`, once ONNX's evaluator has computed the same."""
+        attributes.update(kernel_shape=self.size, strides=self.stride, dilations=self.dilation)
+        if self.same:
+            attributes["auto_pad"] = f"SAME_{self.same.upper()}"
+        else:
+            attributes["pads"] = [*self.before, *self.after]
+        node = helper.make_node(operator, list(inputs), ["y"], **attributes)
+        feeds = {name: tensor.detach().numpy() for name, tensor in inputs.items()}
+        [expected] = ReferenceEvaluator(node).run(None, feeds)
+        np.testing.assert_allclose(y.detach().numpy(), expected, atol=1e-12)
+        return y
+
+
+def convolution(x: Ints, w: Ints, **settings: Any) -> Case:
+    window = Window(x[2:], w[2:], [1] * len(w[2:]), settings)
+    groups = settings.get("groups", 1)
+
+    def forward(x: Tensor, w: Tensor) -> Tensor:
+        convolve = window.torch_function("conv")
+        if settings.get("flip_filter"):
+            w = w.flip(list(range(2, w.ndim)))
+        if window.before == window.after:
+            return convolve(x, w, None, window.stride, window.before, window.dilation, groups)
+        y = convolve(window.pad(x), w, None, window.stride, 0, window.dilation, groups)
+        return window.confirm(y, "Conv", {"x": x, "w": w}, group=groups)
+
+    return Case(settings, {"x": x, "w": w}, forward)
+
+
+def pooling(mode: str, x: Ints, size: Ints, **settings: Any) -> Case:
+    window = Window(x[2:], size, size, settings)
+    ceil_mode = settings.get("ceil_mode", False)
+    count_padding = settings.get("count_padding", False)
+
+    def maximum(x: Tensor) -> Tensor:
+        pool = window.torch_function("max_pool")
+        if window.before == window.after:
+            return pool(x, size, window.stride, window.before, window.dilation, ceil_mode)
+        y = pool(window.pad(x, -math.inf), size, window.stride, 0, window.dilation, ceil_mode)
+        return window.confirm(y, "MaxPool", {"x": x}, ceil_mode=ceil_mode)
+
+    def window_sums(padded: Tensor) -> Tensor:
+        channels = padded.shape[1]
+        ones = padded.new_ones(channels, 1, *size)
+        convolve = window.torch_function("conv")
+        return convolve(padded, ones, None, window.stride, 0, window.dilation, channels)
+
+    def average(x: Tensor) -> Tensor:
+        if window.before == window.after and max(window.dilation) == 1:
+            pool = window.torch_function("avg_pool")
+            return pool(x, size, window.stride, window.before, ceil_mode, count_padding)
+        counted = window.pad(torch.ones_like(x), float(count_padding))
+        y = window_sums(window.pad(x)) / window_sums(counted)
+        attributes = {"ceil_mode": ceil_mode, "count_include_pad": count_padding}
+        return window.confirm(y, "AveragePool", {"x": x}, **attributes)
+
+    forward = maximum if mode == "max" else average
+    return Case({"mode": mode, "window": size, **settings}, {"x": x}, forward)
+
+
+# fmt: off
+SUITES = {
+    "convolution": {
+        "1-D": convolution([2, 3, 7], [2, 3, 3]),
+        "2-D": convolution([2, 2, 4, 5], [3, 2, 2, 3]),
+        "3-D": convolution([1, 2, 3, 4, 5], [2, 2, 2, 3, 2], stride=[1, 2, 3], padding=[1, 0, 1]),
+        "stride leaves a remainder": convolution([1, 2, 6, 7], [2, 2, 3, 2], stride=[2, 3]),
+        "dilation": convolution([1, 2, 5, 7], [2, 2, 2, 3], dilation=[3, 2], padding=[1, 2]),
+        "groups": convolution([2, 4, 3, 3], [6, 2, 2, 2], groups=2),
+        "depthwise with a multiplier": convolution([2, 3, 5], [6, 1, 3], groups=3, padding=[1]),
+        "flipped filter": convolution(
+            [1, 2, 3, 4, 4], [2, 2, 2, 3, 2], flip_filter=True, dilation=[1, 1, 2]),
+        "padding wider than the filter": convolution([1, 2, 2, 2], [1, 2, 1, 1], padding=[3, 3]),
+        "asymmetric padding": convolution(
+            [1, 2, 4, 5], [2, 2, 3, 2], padding=[2, 0], padding_after=[0, 1], stride=[1, 2]),
+        "same upper": convolution([1, 1, 5, 6], [2, 1, 2, 3], same="upper", stride=[1, 2]),
+        "same lower": convolution([1, 1, 5, 6], [2, 1, 2, 3], same="lower", stride=[1, 2]),
+        "empty batch": convolution([0, 2, 4, 4], [3, 2, 2, 2]),
+    },
+    "pooling": {
+        "max 1-D": pooling("max", [2, 2, 7], [2]),
+        "max overlapping": pooling("max", [1, 2, 4, 6], [3, 3], stride=[2, 1], padding=[1, 1]),
+        "max 3-D": pooling("max", [1, 2, 3, 4, 5], [2, 3, 2], stride=[1, 2, 3], padding=[1, 1, 0]),
+        "max dilated": pooling("max", [1, 1, 6, 7], [2, 3], stride=[1, 2], dilation=[3, 2]),
+        "max ceil mode": pooling("max", [1, 1, 5, 5], [2, 2], padding=[0, 1], ceil_mode=True),
+        "max asymmetric": pooling(
+            "max", [1, 1, 5, 6], [3, 2], stride=[2, 1], padding=[2, 0], padding_after=[0, 1]),
+        "max same upper": pooling("max", [1, 1, 5, 6], [2, 3], stride=[2, 2], same="upper"),
+        "max ties": pooling("max", [1, 2, 3, 4, 4], [2, 2, 3], stride=[1, 1, 1], ties=True),
+        "average 1-D": pooling("average", [2, 2, 7], [3], stride=[2]),
+        "average padded": pooling("average", [1, 2, 4, 5], [3, 2], stride=[2, 1], padding=[1, 1]),
+        "average counting padding": pooling(
+            "average", [1, 2, 4, 5], [3, 2], stride=[2, 1], padding=[1, 1], count_padding=True),
+        "average 3-D": pooling(
+            "average", [1, 2, 3, 4, 5], [2, 3, 2], stride=[1, 2, 3], padding=[1, 1, 0]),
+        "average ceil mode": pooling(
+            "average", [1, 1, 6, 5], [3, 2], stride=[2, 2], padding=[1, 1], ceil_mode=True),
+        "average ceil mode counting padding": pooling(
+            "average", [1, 1, 6, 5], [3, 2], stride=[2, 2], padding=[1, 1], ceil_mode=True,
+            count_padding=True),
+        "average dilated": pooling(
+            "average", [1, 1, 6, 7], [2, 3], stride=[1, 2], dilation=[3, 2], padding=[1, 1]),
+        "average asymmetric": pooling("average", [1, 2, 11], [7], padding=[0], padding_after=[3]),
+        "average asymmetric counting padding": pooling(
+            "average", [1, 2, 11], [7], padding=[0], padding_after=[3], count_padding=True),
+        "average same lower": pooling("average", [1, 1, 5, 6], [2, 3], stride=[2, 2], same="lower"),
+    },
+}
+# fmt: on
+
+
+def compute(name: str, case: Case) -> Tensors:
+    """The inputs, the output y, a gradient dy for it, and each input's gradient."""
+    generator = np.random.RandomState(zlib.crc32(name.encode()))  # NumPy never changes this stream.
+
+    def random(shape: Ints) -> Tensor:
+        """Exact in float32, and distinct and never 0, so that maxima have derivatives."""
+        count = math.prod(shape)
+        values = (generator.permutation(count) - count // 2 + 0.5) / 32
+        return torch.from_numpy(values).reshape(list(shape))
+
+    inputs = {key: random(shape) for key, shape in case.inputs.items()}
+    if case.settings.get("ties"):
+        inputs["x"] = inputs["x"].sign()
+    y = case.forward(**{key: tensor.requires_grad_() for key, tensor in inputs.items()})
+    dy = random(y.shape)
+    gradients = torch.autograd.grad(y, list(inputs.values()), dy)
+    names = [f"d{key}" for key in inputs]
+    return inputs | {"y": y, "dy": dy} | dict(zip(names, gradients, strict=True))
+
+
+def line(*words: Any) -> str:
+    return " ".join(map(str, words)) + "\n"
+
+
+def write_suite(path: Path, cases: dict[str, Case]) -> None:
+    paragraphs = []
+    values = []
+    for name, case in cases.items():
+        text = line("case", name)
+        for key, value in case.settings.items():
+            text += line(key, *(value if isinstance(value, list) else [value]))
+        for key, tensor in compute(name, case).items():
+            text += line("tensor", key, *tensor.shape)
+            values.append(tensor.detach().numpy().ravel())
+        paragraphs.append(text)
+    path.with_suffix(".txt").write_text("\n".join(paragraphs))
+    np.save(path.with_suffix(".npy"), np.concatenate(values).astype("float32"))
+
+
+if __name__ == "__main__":
+    for suite, cases in SUITES.items():
+        write_suite(Path(__file__).parent / suite, cases)
