@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <filesystem>
 #include <string>
-#include <string_view>
+#include <utility>
 #include <vector>
 
 #include "safednn/backend/node.hpp"
@@ -36,7 +36,10 @@ class GpuProfile {
     detail::Node node(CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR);
     node.set(CUDNN_ATTR_DEVICEPROP_DEVICE_ID, detail::existing_device(device))
         .finalize("describing the GPU");
-    return GpuProfile(json_of(node));
+    std::vector<char> text =
+        node.values<char>(json_attribute, node.count(json_attribute, CUDNN_TYPE_CHAR));
+    text.push_back('\0');
+    return GpuProfile(text.data());
   }
 
   /// An H100 SXM with 80 GB.
@@ -60,8 +63,9 @@ class GpuProfile {
 
   /// Such as "NVIDIA H200".
   [[nodiscard]] std::string name() const {
-    constexpr std::string_view key = R"("deviceName":")";
-    const std::size_t begin = json_.find(key) + key.size();
+    const std::size_t key = json_.find("\"deviceName\"");
+    if (key == std::string::npos) return "an unnamed GPU";
+    const std::size_t begin = json_.find('"', json_.find(':', key)) + 1;
     return json_.substr(begin, json_.find('"', begin) - begin);
   }
 
@@ -69,19 +73,25 @@ class GpuProfile {
 
  private:
   static constexpr std::size_t size_limit = 1 << 16;
+  static constexpr auto json_attribute = CUDNN_ATTR_DEVICEPROP_JSON_REPRESENTATION;
 
-  explicit GpuProfile(const std::string& json) {
-    node_
-        .set(CUDNN_ATTR_DEVICEPROP_JSON_REPRESENTATION, std::vector<char>(json.begin(), json.end()))
+  explicit GpuProfile(const std::string& json) : json_(json) {
+    const std::string complete = with_later_fields(json);
+    node_.set(json_attribute, std::vector<char>(complete.begin(), complete.end()))
         .finalize("reading the profile");
-    json_ = json_of(node_);  // In cuDNN's own spelling, however the file was formatted.
   }
 
-  static std::string json_of(const detail::Node& node) {
-    constexpr auto attribute = CUDNN_ATTR_DEVICEPROP_JSON_REPRESENTATION;
-    std::vector<char> text = node.values<char>(attribute, node.count(attribute, CUDNN_TYPE_CHAR));
-    text.push_back('\0');
-    return text.data();
+  /// Newer cuDNNs refuse a profile without these fields. One from an older cuDNN gets an H100's.
+  static std::string with_later_fields(std::string json) {
+    const std::size_t brace = json.find('{');
+    for (const auto& [key, value] :
+         {std::pair{"\"smCountOrigin\"", 0}, std::pair{"\"oversizedSharedMemoryPerBlock\"", 0},
+          std::pair{"\"memoryBusWidth\"", 5120}}) {
+      if (brace != std::string::npos && json.find(key) == std::string::npos) {
+        json.insert(brace + 1, detail::message(key, ':', value, ','));
+      }
+    }
+    return json;
   }
 
   detail::Node node_{CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR};

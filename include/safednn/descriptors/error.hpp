@@ -1,15 +1,11 @@
 #pragma once
 
-#include <link.h>
-
 #include <array>
 #include <cstddef>
 #include <string>
-#include <string_view>
-#include <vector>
 
 #include "safednn/core/error.hpp"
-#include "safednn/descriptors/cudnn.hpp"
+#include "safednn/descriptors/installation.hpp"
 
 namespace safednn {
 
@@ -25,24 +21,6 @@ class CudnnError : public Error {
 };
 
 namespace detail {
-
-/// "9.14.0" for 91400.
-inline std::string version_text(std::size_t version) {
-  return message(version / 10000, '.', version / 100 % 100, '.', version % 100);
-}
-
-inline std::string loaded_cudnn_files() {
-  std::vector<std::string> files;
-  dl_iterate_phdr(
-      [](dl_phdr_info* library, std::size_t, void* found) {
-        if (std::string_view(library->dlpi_name).find("libcudnn") != std::string_view::npos) {
-          static_cast<std::vector<std::string>*>(found)->emplace_back(library->dlpi_name);
-        }
-        return 0;
-      },
-      &files);
-  return join(files, ", ");
-}
 
 /// Whether `status` blames the installation, so that trying another engine is pointless.
 inline bool is_installation_fault(cudnnStatus_t status) noexcept {
@@ -65,7 +43,8 @@ inline std::string last_cudnn_reason() {
   if (status == CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED) throw OutOfMemory(text);
   if (is_installation_fault(status) || status == CUDNN_STATUS_SUBLIBRARY_LOADING_FAILED) {
     text += message(". This is cuDNN ", version_text(cudnnGetVersion()), ", from ",
-                    loaded_cudnn_files(), ". Put one complete cuDNN first on LD_LIBRARY_PATH.");
+                    join(loaded_cudnn_files(), ", "),
+                    ". Put one complete cuDNN first on LD_LIBRARY_PATH.");
   }
   throw CudnnError(status, text);
 }
@@ -74,16 +53,11 @@ inline void check(cudnnStatus_t status, const char* call) {
   if (status != CUDNN_STATUS_SUCCESS) throw_cudnn_error(status, call);
 }
 
-/// cuDNN promises only that a newer library runs a program built for an older one.
+/// Covers the sub-libraries loaded so far, so planning, which loads more, asks again.
 inline void require_compatible_cudnn() {
   const std::size_t loaded = cudnnGetVersion();
-  if (loaded / 100 < CUDNN_VERSION / 100) {
-    throw CudnnError(
-        CUDNN_STATUS_SUBLIBRARY_VERSION_MISMATCH,
-        message("this program was compiled with cuDNN ", version_text(CUDNN_VERSION),
-                ", but loaded the older ", version_text(loaded), " from ", loaded_cudnn_files(),
-                ". Put the newer one first on LD_LIBRARY_PATH, or recompile with the older."));
-  }
+  const std::string fault = installation_fault(CUDNN_VERSION, loaded, loaded_cudnn_files());
+  if (!fault.empty()) throw CudnnError(CUDNN_STATUS_SUBLIBRARY_VERSION_MISMATCH, fault);
 }
 
 }  // namespace detail

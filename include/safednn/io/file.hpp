@@ -251,7 +251,8 @@ class OutputFile {
       return message("it is longer than the limit of ", size_limit,
                      " bytes. Check that it is the right file.");
     });
-    return text;
+    constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";  // Windows editors add one.
+    return text.rfind(byte_order_mark, 0) == 0 ? text.substr(byte_order_mark.size()) : text;
   });
 }
 

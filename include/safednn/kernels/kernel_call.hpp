@@ -62,6 +62,13 @@ class KernelCall {
     for (const std::int64_t value : values) push(value);
   }
 
+  /// `a.<name>_stride`, for the prelude's `Position::offset`.
+  void strides(const std::string& name, const Integers& values) {
+    const auto unit_axis = std::find(values.begin(), values.end(), 1) - values.begin();
+    fields_ += message("  Strides<", values.size(), ", ", unit_axis, "> ", name, "_stride;\n");
+    for (const std::int64_t value : values) push(value);
+  }
+
   void real(const std::string& name, double value) {
     fields_ += message("  double ", name, ";\n");
     std::memcpy(&words_.emplace_back(), &value, sizeof value);

@@ -27,7 +27,6 @@ void kernel(const Arguments& a) {
     const Position<RANK> at(min(first + item * THREADS, index(a.count) - 1), a.extent);
 #define LOAD(x) const auto x = load<x##_LANES>(a.x + at.offset(a.x##_stride));
     INPUTS(LOAD)
-#define LANE(x) , x[lane]
 #pragma unroll
     for (int lane = 0; lane < LANES; ++lane) results[item].lane[lane] = apply(a INPUTS(LANE));
     targets[item] = at.offset(a.y_stride);
@@ -42,43 +41,65 @@ void kernel(const Arguments& a) {
 /// One input runs along ROW_AXIS in memory, and the output along the last axis. A tile of that
 /// input goes through shared memory, so that both are accessed in runs.
 inline constexpr const char* transposing_map_source = R"cuda(
-template <bool FROM_TILE, class T> T pick(const Staged& staged, const T* direct) {
-  if constexpr (FROM_TILE) return staged; else return *direct;
+constexpr int SKEW = sizeof(Staged) < 4 ? 4 / sizeof(Staged) : 1;  // Against bank conflicts.
+using Tile = Staged[COLUMNS][ROWS + SKEW];
+
+template <bool FROM_TILE, int N, class T>
+Pack<T, N> fetch(const Tile& tile, int row, int column, const T* direct) {
+  if constexpr (FROM_TILE) {
+    Pack<T, N> pack;
+#pragma unroll
+    for (int lane = 0; lane < N; ++lane) pack.lane[lane] = tile[column + lane][row];
+    return pack;
+  } else {
+    return load<N>(direct);
+  }
 }
 
 void kernel(const Arguments& a) {
-  constexpr int ITEMS = ROWS * COLUMNS / THREADS;
-  constexpr int SKEW = sizeof(Staged) < 4 ? 4 / sizeof(Staged) : 1;  // Against bank conflicts.
-  __shared__ Staged tile[COLUMNS][ROWS + SKEW];
-
+  __shared__ Tile tile;
   Position<RANK> corner(blockIdx.x, a.extent);
   corner.at[ROW_AXIS] *= ROWS;
   corner.at[RANK - 1] *= COLUMNS;
   const int rows = min(index(a.rows) - corner.at[ROW_AXIS], ROWS);
   const int columns = min(index(a.columns) - corner.at[RANK - 1], COLUMNS);
+  const unsigned thread = threadIdx.x % THREADS;  // Tells the compiler its range.
+  const auto nth_pack = [&](int item, int lanes) { return (item * THREADS + thread) * lanes; };
 #define AT(x) (a.x + corner.offset(a.x##_stride) + \
-               (row * index(a.x##_stride[ROW_AXIS]) + column * index(a.x##_stride[RANK - 1])))
+               (row * a.x##_stride[ROW_AXIS] + column * a.x##_stride[RANK - 1]))
 #define EXPANDED_AT(x) AT(x)
 
-  Staged loaded[ITEMS];
+  constexpr int LOADS = (ROWS * COLUMNS / ROW_LANES + THREADS - 1) / THREADS;
+  Pack<Staged, ROW_LANES> loaded[LOADS];
 #pragma unroll
-  for (int item = 0; item < ITEMS; ++item) {
-    const unsigned i = item * THREADS + threadIdx.x % THREADS;
-    const int row = i % ROWS, column = i / ROWS;
-    if (row < rows && column < columns) loaded[item] = *EXPANDED_AT(STAGED);
+  for (int item = 0; item < LOADS; ++item) {
+    const int row = nth_pack(item, ROW_LANES) % unsigned(ROWS);
+    const int column = nth_pack(item, ROW_LANES) / unsigned(ROWS);
+    if (row < rows && column < columns) loaded[item] = load<ROW_LANES>(EXPANDED_AT(STAGED));
   }
 #pragma unroll
-  for (int item = 0; item < ITEMS; ++item) {
-    const unsigned i = item * THREADS + threadIdx.x % THREADS;
-    tile[i / ROWS][i % ROWS] = loaded[item];
+  for (int item = 0; item < LOADS; ++item) {
+    const int row = nth_pack(item, ROW_LANES) % unsigned(ROWS);
+    const int column = nth_pack(item, ROW_LANES) / unsigned(ROWS);
+#pragma unroll
+    for (int lane = 0; lane < ROW_LANES; ++lane) {
+      if (column < COLUMNS) tile[column][row + lane] = loaded[item][lane];
+    }
   }
   __syncthreads();
+
+  constexpr int STORES = (ROWS * COLUMNS / LANES + THREADS - 1) / THREADS;
 #pragma unroll
-  for (int item = 0; item < ITEMS; ++item) {
-    const unsigned i = item * THREADS + threadIdx.x % THREADS;
-    const int row = i / COLUMNS, column = i % COLUMNS;
-#define VALUE(x) , pick<x##_IS_STAGED>(tile[column][row], AT(x))
-    if (row < rows && column < columns) *AT(y) = apply(a INPUTS(VALUE));
+  for (int item = 0; item < STORES; ++item) {
+    const int row = nth_pack(item, LANES) / unsigned(COLUMNS);
+    const int column = nth_pack(item, LANES) % unsigned(COLUMNS);
+    if (row >= rows || column >= columns) continue;
+#define FETCH(x) const auto x = fetch<x##_IS_STAGED, x##_LANES>(tile, row, column, AT(x));
+    INPUTS(FETCH)
+    Pack<Out, LANES> result;
+#pragma unroll
+    for (int lane = 0; lane < LANES; ++lane) result.lane[lane] = apply(a INPUTS(LANE));
+    store(AT(y), result);
   }
 }
 )cuda";
@@ -121,50 +142,60 @@ class Map {
     return fastest == loops_.last() ? std::nullopt : std::optional(fastest);
   }
 
+  [[nodiscard]] bool is_broadcast(std::size_t tensor) const {
+    return tensor > 0 && loops_.strides[tensor][loops_.last()] == 0;
+  }
+
+  [[nodiscard]] std::int64_t widest_pack_of(std::size_t tensor, std::size_t axis) const {
+    return widest_pack(tensors_[tensor], loops_.extents, loops_.strides[tensor], axis);
+  }
+
+  /// The widest pack along the last axis that suits every tensor but `staged`.
+  [[nodiscard]] std::int64_t common_lanes(std::optional<std::size_t> staged) const {
+    std::int64_t lanes = 16;
+    for (std::size_t i = 0; i < tensors_.size(); ++i) {
+      if (i != staged && !is_broadcast(i))
+        lanes = std::min(lanes, widest_pack_of(i, loops_.last()));
+    }
+    return lanes;
+  }
+
   /// What both kernels have: the tensors, and the function `apply`.
-  [[nodiscard]] KernelCall start(const char* kind, const char* source,
-                                 const Iteration& loops) const {
+  [[nodiscard]] KernelCall start(const char* kind, const char* source, const Iteration& loops,
+                                 std::int64_t lanes) const {
     KernelCall call(kind, source);
     call.constant("RANK", Integer(loops.extents.size()));
+    call.constant("LANES", lanes);
     call.divisors("extent", loops.extents);
     std::string list;
     std::string parameters;
     std::string widened;
     for (std::size_t i = 0; i < tensors_.size(); ++i) {
       call.tensor(name(i), tensors_[i]);
-      call.numbers(name(i) + "_stride", loops.strides[i]);
+      call.strides(name(i), loops.strides[i]);
       if (i == 0) continue;
+      call.constant(name(i) + "_LANES", is_broadcast(i) ? 1 : lanes);
       list += message(" F(", name(i), ')');
       parameters += message(", ", tensors_[i].type, " stored_", name(i));
       widened += message("const auto ", name(i), " = widen(stored_", name(i), "); ");
     }
     const bool verbatim = expression_ == "x0" && tensors_[1].type == tensors_[0].type;
-    call.define(message("using Out = ", tensors_[0].type, ";\n#define INPUTS(F)", list,
-                        "\nOut apply(const Arguments& a", parameters, ") { ", widened, "return ",
+    call.define(message("using Out = ", tensors_[0].type, ';'));
+    call.define(message("#define INPUTS(F)", list, "\n#define LANE(x) , x[lane]"));
+    call.define(message("Out apply(const Arguments& a", parameters, ") { ", widened, "return ",
                         verbatim ? "stored_x0" : message("narrow<Out>(", expression_, ')'), "; }"));
     return call;
   }
 
   [[nodiscard]] KernelCall streaming() const {
-    const std::size_t last = loops_.last();
-    const auto is_broadcast = [&](std::size_t i) { return i > 0 && loops_.strides[i][last] == 0; };
-    std::int64_t lanes = 16;
-    std::int64_t element_bytes = 8;
-    for (std::size_t i = 0; i < tensors_.size(); ++i) {
-      if (is_broadcast(i)) continue;
-      lanes = std::min(lanes, widest_pack(tensors_[i], loops_.extents, loops_.strides[i], last));
-      element_bytes = std::min<std::int64_t>(element_bytes, Integer(size_of(tensors_[i].type)));
-    }
-    const std::int64_t items = std::clamp<std::int64_t>(32 / (lanes * element_bytes), 2, 8);
+    const std::int64_t lanes = common_lanes(std::nullopt);
+    const std::int64_t pack_bytes = lanes * Integer(size_of(tensors_[0].type));
+    const std::int64_t items = std::clamp<std::int64_t>(32 / pack_bytes, 2, 8);
     Iteration packs = loops_;
-    packs.coarsen(last, lanes);
+    packs.coarsen(loops_.last(), lanes);
 
-    KernelCall call = start("map", streaming_map_source, packs);
-    call.constant("LANES", lanes);
+    KernelCall call = start("map", streaming_map_source, packs, lanes);
     call.constant("ITEMS", items);
-    for (std::size_t i = 1; i < tensors_.size(); ++i) {
-      call.constant(name(i) + "_LANES", is_broadcast(i) ? 1 : lanes);
-    }
     call.number("count", packs.count());
     call.set_blocks(divide_up(packs.count(), block_threads * items));
     return call;
@@ -172,22 +203,29 @@ class Map {
 
   [[nodiscard]] KernelCall transposing(std::size_t staged, std::size_t row_axis) const {
     const std::size_t last = loops_.last();
-    const std::int64_t area = size_of(tensors_[staged].type) == 8 ? 2048 : 4096;
-    std::int64_t rows = power_of_two_for(loops_.extents[row_axis], 64);
-    const std::int64_t columns = power_of_two_for(loops_.extents[last], area / rows);
-    rows = std::max(power_of_two_for(loops_.extents[row_axis], area / columns),
-                    block_threads / columns);
+    // A side as short as an image's three channels is taken whole, so that no thread idles.
+    const auto side = [&](std::size_t axis, std::int64_t limit) {
+      const std::int64_t extent = loops_.extents[axis];
+      return extent < 8 ? extent : power_of_two_for(extent, limit);
+    };
+    const std::int64_t area =
+        std::min<std::int64_t>(8192, 16384 / Integer(size_of(tensors_[staged].type)));
+    const std::int64_t columns = side(last, area / power_of_two_for(side(row_axis, 64), 64));
+    const std::int64_t rows = side(row_axis, area / power_of_two_for(columns, area));
     Iteration tiles = loops_;  // Counts tiles, but keeps the strides of elements.
     tiles.extents[row_axis] = divide_up(loops_.extents[row_axis], rows);
     tiles.extents[last] = divide_up(loops_.extents[last], columns);
 
-    KernelCall call = start("transposing_map", transposing_map_source, tiles);
+    constexpr std::int64_t most_lanes = 4;  // Wider packs collide in the banks of the tile.
+    KernelCall call = start("transposing_map", transposing_map_source, tiles,
+                            std::min(most_lanes, common_lanes(staged)));
     call.define(
         message("using Staged = ", tensors_[staged].type, ";\n#define STAGED ", name(staged)));
     for (std::size_t i = 1; i < tensors_.size(); ++i) {
       call.constant(name(i) + "_IS_STAGED", i == staged ? 1 : 0);
     }
     call.constant("ROW_AXIS", Integer(row_axis));
+    call.constant("ROW_LANES", std::min(most_lanes, widest_pack_of(staged, row_axis)));
     call.constant("ROWS", rows);
     call.constant("COLUMNS", columns);
     call.number("rows", loops_.extents[row_axis]);

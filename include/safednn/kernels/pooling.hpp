@@ -19,7 +19,8 @@ struct Maximum {
 };
 
 // The first largest value of a window, or its last NaN.
-Maximum maximum_at(const Arguments& a, const T* x, const int64_t (&stride)[5], Place output) {
+template <class Stride>
+Maximum maximum_at(const Arguments& a, const T* x, const Stride& stride, Place output) {
   Maximum best;
   bool first = true;
   for_each_tap(a, output, [&](index tap, Place input) {

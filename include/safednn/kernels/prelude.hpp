@@ -77,6 +77,12 @@ struct Divisor {
   }
 };
 
+// Knowing which stride is 1 lets the compiler fold neighbours' offsets into its instructions.
+template <int RANK, int UNIT_AXIS> struct Strides {
+  int64_t value[RANK];
+  index operator[](int axis) const { return axis == UNIT_AXIS ? 1 : index(value[axis]); }
+};
+
 template <int RANK> struct Position {
   index at[RANK];
 
@@ -91,10 +97,10 @@ template <int RANK> struct Position {
     at[0] = i;
   }
 
-  index offset(const int64_t (&stride)[RANK]) const {
+  template <int UNIT_AXIS> index offset(const Strides<RANK, UNIT_AXIS>& stride) const {
     index sum = 0;
 #pragma unroll
-    for (int axis = 0; axis < RANK; ++axis) sum += at[axis] * index(stride[axis]);
+    for (int axis = 0; axis < RANK; ++axis) sum += at[axis] * stride[axis];
     return sum;
   }
 };

@@ -18,10 +18,10 @@ enum { N, C, SPATIAL };
 
 // Places are counted in the order that the written tensor has in memory, LANES channels at a time.
 Place place_of(const Arguments& a, index i) {
-  const Place in_memory(i, a.extent);
-  Place place;
+  const Position<5 - TRIVIAL_AXES> in_memory(i, a.extent);
+  Place place = {};
 #pragma unroll
-  for (int axis = 0; axis < 5; ++axis) place.at[ORDER[axis]] = in_memory.at[axis];
+  for (int axis = 0; axis < 5 - TRIVIAL_AXES; ++axis) place.at[ORDER[axis]] = in_memory.at[axis];
   place.at[C] *= LANES;
   return place;
 }
@@ -32,13 +32,15 @@ template <int AXIS = 0, class Visit>
 void for_each_tap(const Arguments& a, Place place, Visit visit, index outer = 0) {
   if constexpr (AXIS == 3) {
     visit(outer, place);
+  } else if constexpr (AXIS < TRIVIAL_AXES) {
+    for_each_tap<AXIS + 1>(a, place, visit);
   } else {
     constexpr index size = SIZE[AXIS], stride = STRIDE[AXIS], dilation = DILATION[AXIS];
     const index start = place.at[SPATIAL + AXIS] * stride - index(a.before[AXIS]);
 #pragma unroll(size <= 7 ? size : 4)
     for (index tap = 0; tap < size; ++tap) {
       const index input = place.at[SPATIAL + AXIS] = start + tap * dilation;
-      if (AXIS < TRIVIAL_AXES || (input >= 0 && input < index(a.inputs[AXIS]))) {
+      if (input >= 0 && input < index(a.inputs[AXIS])) {
         for_each_tap<AXIS + 1>(a, place, visit, outer * size + tap);
       }
     }
@@ -83,7 +85,7 @@ inline void add_image(KernelCall& call, const std::string& name, const TensorRef
     if (image.shape()[axis] == 1) strides[axis] = 0;
   }
   call.tensor(name, image);
-  call.numbers(name + "_stride", strides);
+  call.strides(name, strides);
 }
 
 /// A kernel over the places of `written`, one thread to each `lanes` channels.
@@ -92,7 +94,8 @@ inline KernelCall window_kernel(const char* name, const std::string& body, const
   KernelCall call(name, window_source + body);
   const Window axes = lifted(window, max_spatial_rank);
   call.define(message("using T = ", type, ";\nusing Real = decltype(widen(T()));"));
-  call.constant("TRIVIAL_AXES", Integer(axes.size() - window.size()));
+  const std::int64_t trivial_axes = Integer(axes.size() - window.size());
+  call.constant("TRIVIAL_AXES", trivial_axes);
   call.constant("LANES", lanes);
   call.constants("SIZE", collect(axes, &WindowAxis::size));
   call.constants("STRIDE", collect(axes, &WindowAxis::stride));
@@ -103,10 +106,10 @@ inline KernelCall window_kernel(const char* name, const std::string& body, const
   for (const WindowAxis& axis : axes) call.cover(axis.reach() + axis.output * axis.stride);
   call.cover(Shape(collect(axes, &WindowAxis::size)).element_count());
 
-  const Layout layout = lifted(written, max_spatial_rank);
-  const Integers order = layout.axis_order();
+  Integers order = written.axis_order();
   const Shape places =
-      Layout(layout.shape().with(1, layout.shape()[1] / lanes)).permuted(order).shape();
+      Layout(written.shape().with(1, written.shape()[1] / lanes)).permuted(order).shape();
+  for (std::size_t i = 0; i < order.size(); ++i) order[i] += order[i] < 2 ? 0 : trivial_axes;
   call.constants("ORDER", order);
   call.divisors("extent", places.extents());
   call.number("count", places.element_count());

@@ -19,7 +19,8 @@ inline std::vector<Problem> convolution_calls(const ConvolutionSpec& spec) {
   const TensorRef x = operand("x", Access::read, spec.input(), "input");
   const TensorRef w = operand("w", Access::read, spec.filter(), "filter");
   const TensorRef y = operand("y", Access::write, spec.output(), "output");
-  add_convolution_routes(forward, {Pass::forward, spec.geometry(), x, w, y});
+  add_convolution_routes(
+      forward, {Pass::forward, {spec.window(), spec.groups(), spec.flips_filter()}, x, w, y});
   return {forward};
 }
 

@@ -10,8 +10,9 @@
 
 namespace safednn::detail {
 
-inline OperationGraph pooling_graph(const PoolingSpec& spec, ImageFormat format, const TensorRef& x,
+inline OperationGraph pooling_graph(const PoolingSpec& spec, const TensorRef& x,
                                     const TensorRef& y) {
+  const ImageFormat format(/*channels_last=*/false);
   OperationGraph g;
   const TensorRef result = format.for_cudnn(y);
   const auto input = g.input(format.for_cudnn(x));
@@ -30,24 +31,31 @@ inline Step pooling_descriptor_step(const PoolingSpec& spec, const TensorRef& x,
       });
 }
 
+/// cuDNN goes first only for averages in channels first, because:
+///  - every maximum of cuDNN's turns a window of minus infinities into the lowest finite value;
+///  - in channels last the generic kernel is much faster. cuDNN's graph engine for that layout is
+///    never used, since it overruns a bfloat16 output with floats (seen on 9.19).
+/// Its precompiled kernels still serve where NVRTC is missing.
 inline void add_pooling_routes(Problem& problem, const PoolingSpec& spec, const TensorRef& x,
                                const TensorRef& y) {
   if (y.shape().empty()) return problem.route("empty", [](Route&) {});
 
-  const ImageFormat format = ImageFormat::nearest({x, y});
-  const bool suits_cudnn = fits_cudnn(spec) && format.holds_all({x, y});
-  if (suits_cudnn) {
-    problem.route(format.route_name({x, y}), [=](Route& route) {
-      route.add(graph_step("forward", pooling_graph(spec, format, x, y)));
-    });
-  }
-  if (suits_cudnn && fits_descriptor(spec)) {
-    problem.route("cuDNN's descriptor API",
-                  [=](Route& route) { route.add(pooling_descriptor_step(spec, x, y)); });
-  }
+  const auto graph = [=](Route& route) {
+    route.add(graph_step("forward", pooling_graph(spec, x, y)));
+  };
+  const bool channels_last = ImageFormat(true).holds_all({x, y});
+  const bool has_graph = fits_cudnn(spec) && ImageFormat(false).holds_all({x, y}) && !channels_last;
+  const bool is_max = spec.mode() == PoolingMode::max;
+
+  if (has_graph && !is_max) problem.route("cuDNN, channels first", graph);
   problem.route("direct", [=](Route& route) {
     route.add(kernel_step("forward", pooling_forward_kernel(spec, x, y)));
   });
+  if (has_graph && is_max) problem.last_resort("cuDNN, channels first", graph);
+  if (channels_last && fits_descriptor(spec)) {
+    problem.last_resort("cuDNN's descriptor API",
+                        [=](Route& route) { route.add(pooling_descriptor_step(spec, x, y)); });
+  }
 }
 
 }  // namespace safednn::detail

@@ -56,6 +56,7 @@ struct Plans {
                {}} {}
 
   void add(PlannedCall call) {
+    require_compatible_cudnn();
     plans.push_back(std::move(call.plan));
     report.plans.push_back(std::move(call.report));
   }

@@ -66,7 +66,7 @@ struct Problem {
     std::string name;
     std::function<void(Route&)> write;  ///< Called only if the route is tried.
 
-    /// Too slow to be worth timing while any other route works.
+    /// Taken only if no earlier route works, and never timed against one.
     bool last_resort = false;
   };
 

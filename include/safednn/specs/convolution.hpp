@@ -77,10 +77,6 @@ class ConvolutionSpec {
   [[nodiscard]] std::int64_t groups() const noexcept { return groups_; }
   [[nodiscard]] bool flips_filter() const noexcept { return flips_filter_; }
 
-  [[nodiscard]] detail::ConvolutionGeometry geometry() const {
-    return {window_, groups_, flips_filter_};
-  }
-
   friend std::ostream& operator<<(std::ostream& out, const ConvolutionSpec& spec) {
     out << "convolution<" << spec.type_ << ">: input " << spec.input_ << ", filter " << spec.filter_
         << ", output " << spec.output_ << detail::describe(spec.window_);

@@ -186,7 +186,8 @@ inline Window slide(Window window, const Shape& input, std::optional<Padding> sa
                      axis.after, "). Add padding, or use a smaller window.");
     });
     axis.output = travel / axis.stride + 1;
-    if (ceil_mode && axis.source(axis.output - 1, 0) >= axis.input) --axis.output;
+    if (axis.overhang() > axis.after && axis.source(axis.output - 1, 0) >= axis.input)
+      --axis.output;
   }
   return window;
 }

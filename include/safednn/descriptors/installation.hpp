@@ -1,0 +1,71 @@
+#pragma once
+
+// Which cuDNN this process has loaded. cuDNN opens its sub-libraries by name, and does not notice
+// when the loader finds some of them in another installation.
+
+#include <link.h>
+
+#include <algorithm>
+#include <cstddef>
+#include <filesystem>
+#include <string>
+#include <string_view>
+#include <system_error>
+#include <vector>
+
+#include "safednn/core/message.hpp"
+#include "safednn/descriptors/cudnn.hpp"
+
+namespace safednn::detail {
+
+/// "9.14.0" for 91400.
+inline std::string version_text(std::size_t version) {
+  return message(version / 10000, '.', version / 100 % 100, '.', version % 100);
+}
+
+/// With symbolic links resolved.
+inline std::vector<std::string> loaded_cudnn_files() {
+  std::vector<std::string> files;
+  dl_iterate_phdr(
+      [](dl_phdr_info* library, std::size_t, void* found) {
+        const std::string_view path = library->dlpi_name;
+        const std::string_view name = path.substr(path.find_last_of('/') + 1);
+        if (name.rfind("libcudnn", 0) == 0 && name.find(".so.9") != std::string_view::npos) {
+          std::error_code error;
+          const std::string real = std::filesystem::canonical(path, error);
+          static_cast<std::vector<std::string>*>(found)->emplace_back(error ? path : real);
+        }
+        return 0;
+      },
+      &files);
+  return files;
+}
+
+/// Sub-libraries export no version. A package puts it in their names (`.so.9.14.0`); a wheel does
+/// not, and is known by its folder.
+inline bool is_one_installation(const std::vector<std::string>& files) {
+  const auto origin = [](const std::string& file) {
+    const std::string suffix = file.substr(std::min(file.rfind(".so."), file.size()));
+    return suffix.size() > std::string_view(".so.9").size() ? suffix
+                                                            : file.substr(0, file.rfind('/'));
+  };
+  return std::all_of(files.begin(), files.end(), [&](const std::string& file) {
+    return origin(file) == origin(files.front());
+  });
+}
+
+/// What is wrong with the loaded cuDNN, and the fix. Empty if nothing is.
+inline std::string installation_fault(std::size_t compiled, std::size_t loaded,
+                                      const std::vector<std::string>& files) {
+  if (loaded / 100 < compiled / 100) {  // cuDNN promises compatibility only with newer libraries.
+    return message("this program was compiled with cuDNN ", version_text(compiled),
+                   ", but loaded the older ", version_text(loaded), " from ", join(files, ", "),
+                   ". Put the newer one first on LD_LIBRARY_PATH, or recompile with the older.");
+  }
+  if (is_one_installation(files)) return {};
+  return message("cuDNN ", version_text(loaded),
+                 " is mixed with parts of another installation: ", join(files, ", "),
+                 ". Put one complete cuDNN first on LD_LIBRARY_PATH.");
+}
+
+}  // namespace safednn::detail

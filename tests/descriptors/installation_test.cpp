@@ -1,0 +1,34 @@
+#include "support/operands.hpp"
+
+namespace installation_test {
+
+using sd::detail::installation_fault;
+
+TEST_CASE("a cuDNN older than the headers is named, with both versions and its file") {
+  CHECK_THAT(installation_fault(91900, 91400, {"/usr/lib/libcudnn.so.9.14.0"}),
+             ContainsSubstring("9.19.0") && ContainsSubstring("older 9.14.0") &&
+                 ContainsSubstring("/usr/lib/libcudnn.so.9.14.0"));
+  CHECK(installation_fault(91901, 91900, {"/wheel/libcudnn.so.9"}).empty());
+  CHECK(installation_fault(91400, 91900, {"/wheel/libcudnn.so.9"}).empty());
+}
+
+TEST_CASE("sub-libraries of two installations are named") {
+  const auto fault = [](const std::vector<std::string>& files) {
+    return installation_fault(91400, 91900, files);
+  };
+  CHECK_THAT(
+      fault({"/wheel/libcudnn.so.9", "/usr/lib/libcudnn_heuristic.so.9.14.0"}),
+      ContainsSubstring("9.19.0 is mixed") && ContainsSubstring("libcudnn_heuristic.so.9.14.0"));
+  CHECK_FALSE(fault({"/one/libcudnn.so.9", "/two/libcudnn_ops.so.9"}).empty());
+  CHECK_FALSE(fault({"/lib/libcudnn.so.9.19.0", "/lib/libcudnn_ops.so.9.14.0"}).empty());
+  CHECK(fault({"/wheel/libcudnn.so.9", "/wheel/libcudnn_ops.so.9"}).empty());
+  CHECK(fault({"/one/libcudnn.so.9.19.0", "/two/libcudnn_ops.so.9.19.0"}).empty());
+}
+
+TEST_CASE("the loaded cuDNN's files are found") {
+  REQUIRE(cudnnGetVersion() >= 90800);
+  CHECK_THAT(sd::detail::join(sd::detail::loaded_cudnn_files(), " "),
+             ContainsSubstring("libcudnn_graph.so.9"));
+}
+
+}  // namespace installation_test

@@ -1,0 +1,158 @@
+#pragma once
+
+// Operands for GPU tests, which show a write or a read outside their elements.
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <limits>
+#include <utility>
+#include <vector>
+
+#include "safednn/safednn.hpp"
+#include "support/catch.hpp"
+#include "support/random.hpp"
+
+namespace test {
+
+/// A tensor in the middle of a buffer of NaNs, at an address that is no better aligned than asked.
+class Guarded {
+ public:
+  /// All NaN, as an output should start.
+  Guarded(const sd::Context& gpu, sd::DataType type, const sd::Layout& layout,
+          std::size_t alignment = 16)
+      : Guarded(gpu, type, layout, alignment, nullptr) {}
+
+  /// Random, as an input should.
+  Guarded(const sd::Context& gpu, sd::DataType type, const sd::Layout& layout,
+          std::size_t alignment, Random& random)
+      : Guarded(gpu, type, layout, alignment, &random) {}
+
+  [[nodiscard]] const sd::AnyView& view() const { return view_; }
+
+  /// What it held at first.
+  [[nodiscard]] const sd::HostTensor<double>& initial() const { return initial_; }
+
+  /// What it holds now. Checks that everything around its elements is still NaN.
+  [[nodiscard]] sd::HostTensor<double> fetch() const {
+    sd::HostTensor<double> memory = with_float_type(buffer_.type(), [&](auto zero) {
+      return gpu_.download<decltype(zero)>(buffer_).template as<double>();
+    });
+    sd::HostTensor<double> result = gather(memory);
+    const auto all = memory.values();
+    sd::detail::for_each_offset(layout_, [&](std::size_t offset) { all[margin_ + offset] = nan; });
+    const bool only_elements_written =
+        std::all_of(all.begin(), all.end(), [](double value) { return std::isnan(value); });
+    CHECK(only_elements_written);
+    return result;
+  }
+
+ private:
+  static constexpr double nan = std::numeric_limits<double>::quiet_NaN();
+
+  Guarded(const sd::Context& gpu, sd::DataType type, const sd::Layout& layout,
+          std::size_t alignment, Random* random)
+      : gpu_(gpu),
+        layout_(layout),
+        margin_((512 + alignment) / sd::size_of(type)),
+        initial_(layout.shape()),
+        buffer_(upload(type, random)),
+        view_(buffer_.as(layout, margin_)) {}
+
+  sd::AnyView upload(sd::DataType type, Random* random) {
+    const sd::Shape size{static_cast<std::size_t>(layout_.span()) + 2 * margin_};
+    sd::HostTensor<double> memory(size);
+    const auto all = memory.values();
+    std::fill(all.begin(), all.end(), nan);
+    if (random != nullptr) {
+      const std::vector<double> values = random->values(layout_.shape(), type).values();
+      auto next = values.begin();
+      sd::detail::for_each_offset(layout_,
+                                  [&](std::size_t offset) { all[margin_ + offset] = *next++; });
+    }
+    initial_ = gather(memory);
+    return with_float_type(type, [&](auto zero) -> sd::AnyView {
+      return gpu_.upload(memory.as<decltype(zero)>()).view();
+    });
+  }
+
+  [[nodiscard]] sd::HostTensor<double> gather(const sd::HostTensor<double>& memory) const {
+    const auto all = memory.values();
+    std::vector<double> values;
+    sd::detail::for_each_offset(
+        layout_, [&](std::size_t offset) { values.push_back(all[margin_ + offset]); });
+    return {layout_.shape(), std::move(values)};
+  }
+
+  const sd::Context& gpu_;
+  sd::Layout layout_;
+  std::size_t margin_;
+  sd::HostTensor<double> initial_;
+  sd::AnyView buffer_;
+  sd::AnyView view_;
+};
+
+/// Two roundings of the largest value to a 16-bit type or TF32; for float and double, room for
+/// the order of a sum and for cuDNN's Winograd and FFT engines.
+inline double relative_error(sd::DataType type, const sd::Policy& policy) {
+  switch (type) {
+    case sd::DataType::float16: return 0x1p-10;
+    case sd::DataType::bfloat16: return 0x1p-7;
+    case sd::DataType::float32: return policy.allows_tf32() ? 0x1p-9 : 2e-5;
+    default: return 1e-12;
+  }
+}
+
+/// Checks `actual` against the reference, to the precision of its type.
+template <class T>
+void check_matches(const sd::HostTensor<T>& actual, const sd::HostTensor<double>& expected,
+                   sd::DataType type = sd::data_type_of<T>, const sd::Policy& policy = {}) {
+  double largest = 1;
+  for (const double value : expected.values()) largest = std::max(largest, std::abs(value));
+  const double error = relative_error(type, policy);
+  const sd::Comparison comparison = sd::compare(actual, expected, {error * largest, error});
+  INFO(comparison);
+  CHECK(comparison.ok());
+}
+
+inline void check_matches(const Guarded& actual, const sd::HostTensor<double>& expected,
+                          const sd::Policy& policy = {}) {
+  check_matches(actual.fetch(), expected, actual.view().type(), policy);
+}
+
+template <class T>
+sd::HostTensor<T> filled(const sd::Shape& shape, double value) {
+  return {shape, std::vector<T>(static_cast<std::size_t>(shape.element_count()),
+                                sd::element_cast<T>(value))};
+}
+
+template <class T>
+bool all_equal(const sd::HostTensor<T>& tensor, double value) {
+  return sd::compare(tensor, filled<double>(tensor.shape(), value), 0).ok();
+}
+
+inline sd::Layout nhwc(const sd::Shape& shape) { return sd::Layout::channels_last(shape); }
+
+/// `cudaMalloc`, counted, and made to fail past a budget.
+class CountingResource final : public sd::MemoryResource {
+ public:
+  void* allocate(std::size_t bytes, cudaStream_t stream) override {
+    if (bytes > budget - live_bytes) return nullptr;
+    ++allocations;
+    live_bytes += bytes;
+    return plain_.allocate(bytes, stream);
+  }
+  void deallocate(void* memory, std::size_t bytes, cudaStream_t stream) noexcept override {
+    live_bytes -= bytes;
+    plain_.deallocate(memory, bytes, stream);
+  }
+
+  int allocations = 0;
+  std::size_t live_bytes = 0;
+  std::size_t budget = std::numeric_limits<std::size_t>::max();
+
+ private:
+  sd::MallocResource plain_;
+};
+
+}  // namespace test
