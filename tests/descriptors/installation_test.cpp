@@ -25,6 +25,13 @@ TEST_CASE("sub-libraries of two installations are named") {
   CHECK(fault({"/one/libcudnn.so.9.19.0", "/two/libcudnn_ops.so.9.19.0"}).empty());
 }
 
+TEST_CASE("a sub-library that cuDNN passed over is named") {
+  std::vector<std::string> files{"/a/libcudnn.so.9", "/a/libcudnn_engines_precompiled.so.9"};
+  CHECK(sd::detail::missing_part(files) == std::string("libcudnn_heuristic"));
+  files.emplace_back("/a/libcudnn_heuristic.so.9");
+  CHECK(sd::detail::missing_part(files) == nullptr);
+}
+
 TEST_CASE("the loaded cuDNN's files are found") {
   REQUIRE(cudnnGetVersion() >= 90800);
   CHECK_THAT(sd::detail::join(sd::detail::loaded_cudnn_files(), " "),

@@ -81,6 +81,7 @@ inline std::vector<Engine> suggested_engines(const Node& graph, cudnnBackendHeur
   const std::vector<Node> configurations =
       heuristics.nodes(results, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR,
                        heuristics.count(results, CUDNN_TYPE_BACKEND_DESCRIPTOR));
+  if (configurations.empty()) require_complete_cudnn();
   return {configurations.begin(), configurations.end()};
 }
 

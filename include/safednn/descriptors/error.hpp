@@ -3,6 +3,7 @@
 #include <array>
 #include <cstddef>
 #include <string>
+#include <vector>
 
 #include "safednn/core/error.hpp"
 #include "safednn/descriptors/installation.hpp"
@@ -58,6 +59,19 @@ inline void require_compatible_cudnn() {
   const std::size_t loaded = cudnnGetVersion();
   const std::string fault = installation_fault(CUDNN_VERSION, loaded, loaded_cudnn_files());
   if (!fault.empty()) throw CudnnError(CUDNN_STATUS_SUBLIBRARY_VERSION_MISMATCH, fault);
+}
+
+/// For when cuDNN has offered no engine: a broken installation must not pass for a hard problem,
+/// and be served by a slow route.
+inline void require_complete_cudnn() {
+  const std::vector<std::string> files = loaded_cudnn_files();
+  if (const char* const part = missing_part(files)) {
+    throw CudnnError(
+        CUDNN_STATUS_SUBLIBRARY_VERSION_MISMATCH,
+        message("cuDNN ", version_text(cudnnGetVersion()), " could not load its ", part,
+                ", which is missing or of another version. It loaded ", join(files, ", "),
+                ". Put one complete cuDNN first on LD_LIBRARY_PATH."));
+  }
 }
 
 }  // namespace detail

@@ -68,4 +68,16 @@ inline std::string installation_fault(std::size_t compiled, std::size_t loaded,
                  ". Put one complete cuDNN first on LD_LIBRARY_PATH.");
 }
 
+/// The sub-library without which cuDNN offers no engines, if it is not among `files`. cuDNN passes
+/// over one of another version in silence.
+inline const char* missing_part(const std::vector<std::string>& files) {
+  for (const char* part : {"libcudnn_engines_precompiled", "libcudnn_heuristic"}) {
+    const auto is_part = [&](const std::string& file) {
+      return file.find(part) != std::string::npos;
+    };
+    if (std::none_of(files.begin(), files.end(), is_part)) return part;
+  }
+  return nullptr;
+}
+
 }  // namespace safednn::detail
