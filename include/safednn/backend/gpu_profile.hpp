@@ -57,19 +57,25 @@ class GpuProfile {
   }
 
   /// Throws `FileError`, and then leaves an existing file whole.
-  void save(const std::filesystem::path& path) const { detail::replace_file(path, json_); }
+  void save(const std::filesystem::path& path) const { detail::replace_file(path, json()); }
 
-  [[nodiscard]] const std::string& json() const noexcept { return json_; }
+  [[nodiscard]] const std::string& json() const {
+    require_alive();
+    return json_;
+  }
 
   /// Such as "NVIDIA H200".
   [[nodiscard]] std::string name() const {
-    const std::size_t key = json_.find("\"deviceName\"");
+    const std::size_t key = json().find("\"deviceName\"");
     if (key == std::string::npos) return "an unnamed GPU";
     const std::size_t begin = json_.find('"', json_.find(':', key)) + 1;
     return json_.substr(begin, json_.find('"', begin) - begin);
   }
 
-  [[nodiscard]] const detail::Node& node() const noexcept { return node_; }
+  [[nodiscard]] const detail::Node& node() const {
+    require_alive();
+    return node_;
+  }
 
  private:
   static constexpr std::size_t size_limit = 1 << 16;
@@ -80,6 +86,8 @@ class GpuProfile {
     node_.set(json_attribute, std::vector<char>(complete.begin(), complete.end()))
         .finalize("reading the profile");
   }
+
+  void require_alive() const { detail::alive(!json_.empty(), "GpuProfile"); }
 
   /// Newer cuDNNs refuse a profile without these fields. One from an older cuDNN gets an H100's.
   static std::string with_later_fields(std::string json) {

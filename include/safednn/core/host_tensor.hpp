@@ -32,7 +32,8 @@ class HostTensor {
     });
   }
 
-  [[nodiscard]] const Shape& shape() const noexcept { return shape_; }
+  [[nodiscard]] const Shape& shape() const& noexcept { return shape_; }
+  [[nodiscard]] Shape shape() const&& noexcept { return shape_; }
 
   [[nodiscard]] gsl::span<const T> values() const& {
     require_alive();

@@ -41,7 +41,8 @@ class Layout {
     return layout;
   }
 
-  [[nodiscard]] const Shape& shape() const noexcept { return shape_; }
+  [[nodiscard]] const Shape& shape() const& noexcept { return shape_; }
+  [[nodiscard]] Shape shape() const&& noexcept { return shape_; }
   [[nodiscard]] const Integers& strides() const noexcept { return strides_; }
   [[nodiscard]] std::size_t rank() const noexcept { return shape_.rank(); }
   [[nodiscard]] std::int64_t element_count() const noexcept { return shape_.element_count(); }

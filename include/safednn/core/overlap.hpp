@@ -37,7 +37,7 @@ class StrideEquation {
 
  private:
   // Two spans of up to 2^63 bytes each can meet in one sum.
-  __extension__ using Wide = __int128;
+  using Wide = __int128_t;
 
   struct Term {
     std::int64_t stride, lowest, highest;

@@ -19,12 +19,24 @@ namespace detail {
 
 class Storage;
 
+/// The largest power of two that divides the address.
+inline std::size_t alignment_of(const void* pointer) noexcept {
+  const auto address = reinterpret_cast<std::uintptr_t>(pointer);
+  return address == 0 ? allocation_alignment : address & (~address + 1);
+}
+
 inline bool is_aligned(const void* pointer, std::size_t bytes) noexcept {
-  return (reinterpret_cast<std::uintptr_t>(pointer) & (bytes - 1)) == 0;
+  return pointer == nullptr || alignment_of(pointer) >= bytes;
 }
 
 /// The last work on each other stream that used a block of memory.
 using ForeignUses = std::map<cudaStream_t, Owned<cudaEvent_t, cudaEventDestroy>>;
+
+inline void wait_for(const ForeignUses& uses, cudaStream_t waiting) noexcept {
+  for (const auto& [stream, event] : uses) {
+    if (event) succeeded(cudaStreamWaitEvent(waiting, event.get(), 0));
+  }
+}
 
 /// A resource bound to a stream.
 class Heap {
@@ -69,6 +81,11 @@ class Heap {
     return memory;
   }
 
+  void release_unused() {
+    stream_.synchronize();
+    resource_->release_unused();
+  }
+
   /// A free during a capture would be recorded instead of done, so it waits for a later call.
   void deallocate(Block block) noexcept {
     if (block.memory == nullptr) return;
@@ -87,9 +104,7 @@ class Heap {
     if (stream_.is_capturing()) return;
     const RelaxedCaptureScope relaxed;
     for (const Block& block : deferred_) {
-      for (const auto& [stream, event] : block.foreign_uses) {
-        if (event) succeeded(cudaStreamWaitEvent(stream_.get(), event.get(), 0));
-      }
+      wait_for(block.foreign_uses, stream_.get());
       resource_->deallocate(block.memory, block.bytes, stream_.get());
     }
     deferred_.clear();
@@ -112,6 +127,9 @@ class Allocator {
 
   [[nodiscard]] const Stream& stream() const { return heap().stream(); }
   [[nodiscard]] int device() const { return stream().device(); }
+
+  /// Waits for the stream, and has the resource give back the memory that it keeps for reuse.
+  void release_unused() const { heap().release_unused(); }
 
  private:
   friend class detail::Storage;
@@ -151,6 +169,12 @@ class Storage {
       last_use.reset(event);
     }
     check(cudaEventRecord(last_use.get(), stream), "cudaEventRecord");
+  }
+
+  /// Makes later work on `stream` wait for the work that `used_on` was told of.
+  void await_other_streams(cudaStream_t stream) {
+    const std::lock_guard<std::mutex> lock(mutex_);
+    wait_for(foreign_uses_, stream);
   }
 
  private:

@@ -1,9 +1,11 @@
 #pragma once
 
-// Operands that are named at the call: `conv.forward(x, w, y, {sd::workspace(bytes)})`.
+// Operands that are named at the call: `conv.forward(x, w, y, {sd::bias(b)})`.
 
+#include <array>
 #include <cstddef>
 #include <initializer_list>
+#include <optional>
 #include <type_traits>
 #include <utility>
 
@@ -29,8 +31,48 @@ class Extra {
   AnyView view_;
 };
 
+/// The named operands of one call: a braced list, a single one, or collected with `add()`.
 template <class T>
-using Extras = std::initializer_list<Extra<T>>;
+class Extras {
+ public:
+  Extras() noexcept {}  // NOLINT(modernize-use-equals-default): `{}` would zero all the storage.
+  Extras(std::initializer_list<Extra<T>> extras) {
+    for (const Extra<T>& extra : extras) add(extra);
+  }
+  template <class U, std::enable_if_t<std::is_convertible_v<Extra<U>, Extra<T>>, int> = 0>
+  Extras(const Extra<U>& extra) {
+    add(extra);
+  }
+
+  void add(Extra<T> extra) {
+    detail::require(size_ < extras_.size(), [&] {
+      return detail::message("a call has more than ", extras_.size(),
+                             " named operands. Give each once.");
+    });
+    extras_[size_++] = std::move(extra);
+  }
+
+  template <class Visit>
+  void for_each(const Visit& visit) const {
+    for (std::size_t i = 0; i < size_; ++i) visit(*extras_[i]);
+  }
+
+ private:
+  std::array<std::optional<Extra<T>>, 8> extras_;
+  std::size_t size_ = 0;
+};
+
+/// For an operation that was built with `.bias()`.
+template <class Tensor>
+[[nodiscard]] Extra<detail::ElementOf<Tensor>> bias(const Tensor& tensor) {
+  return {"bias", tensor};
+}
+
+/// For an operation that was built with `.residual()`.
+template <class Tensor>
+[[nodiscard]] Extra<detail::ElementOf<Tensor>> residual(const Tensor& tensor) {
+  return {"residual", tensor};
+}
 
 /// The caller's scratch memory for one call, used instead of the context's. It needs
 /// `workspace_bytes()` bytes, aligned to 256.

@@ -32,6 +32,9 @@ class MemoryResource {
 
   /// Work already on `stream` may still use the memory.
   virtual void deallocate(void* memory, std::size_t bytes, cudaStream_t stream) noexcept = 0;
+
+  /// Gives back to the device any freed memory that is kept for reuse.
+  virtual void release_unused() noexcept {}
 };
 
 namespace detail {
@@ -48,7 +51,7 @@ inline void* allocated(cudaError_t status, void* const& memory, const char* call
 /// The device's default pool belongs to the program, and is left alone.
 class PoolResource final : public MemoryResource {
  public:
-  explicit PoolResource(int device = current_device()) {
+  explicit PoolResource(int device = current_device()) : device_(device) {
     cudaMemPoolProps properties{};
     properties.allocType = cudaMemAllocationTypePinned;
     properties.location.type = cudaMemLocationTypeDevice;
@@ -62,6 +65,11 @@ class PoolResource final : public MemoryResource {
   }
 
   [[nodiscard]] void* allocate(std::size_t bytes, cudaStream_t stream) override {
+    detail::require(current_device() == device_, [&] {
+      return detail::message("this PoolResource is for device ", device_,
+                             ", but is used on device ", current_device(),
+                             ". Make it with PoolResource(", current_device(), ").");
+    });
     void* memory = nullptr;
     return detail::allocated(cudaMallocFromPoolAsync(&memory, bytes, pool_.get(), stream), memory,
                              "cudaMallocFromPoolAsync");
@@ -71,7 +79,10 @@ class PoolResource final : public MemoryResource {
     detail::succeeded(cudaFreeAsync(memory, stream));
   }
 
+  void release_unused() noexcept override { detail::succeeded(cudaMemPoolTrimTo(pool_.get(), 0)); }
+
  private:
+  int device_;
   detail::Owned<cudaMemPool_t, cudaMemPoolDestroy> pool_;
 };
 

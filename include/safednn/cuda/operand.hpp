@@ -8,7 +8,8 @@
 namespace safednn {
 namespace detail {
 
-/// A function parameter that borrows a tensor, a buffer or a view for the length of a call.
+/// A function parameter that borrows a tensor, a buffer or a view for the length of a call. Like a
+/// `std::string_view`, it is not for storing.
 template <class T, bool written>
 class Operand {
   template <class U>

@@ -63,8 +63,7 @@ inline void check_operand(const Parameter& expected, const AnyView& view, int de
   if (view.shape().empty()) return;
   check_home(name, view, device);
   require(is_aligned(view.data(), expected.alignment), [&] {
-    const auto address = reinterpret_cast<std::uintptr_t>(view.data());
-    const std::uintptr_t actual = address & (~address + 1);
+    const std::size_t actual = alignment_of(view.data());
     return message(name, " is aligned to ", actual, " bytes, but the plan assumes ",
                    expected.alignment, ". Align it, or build with .alignment(", actual, ").");
   });

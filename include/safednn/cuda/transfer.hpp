@@ -50,6 +50,7 @@ inline void copy_to_host(const Stream& stream, const AnyView& view, void* row_ma
   const DeviceScope scope(stream.device());
   stream.require_not_capturing("downloading");
   if (view.shape().empty()) return;
+  if (const auto& storage = ViewAccess::storage(view)) storage->await_other_streams(stream.get());
   std::vector<std::byte> arranged(view.layout().is_packed() ? 0 : span_bytes(view));
   check(cudaMemcpyAsync(arranged.empty() ? row_major : arranged.data(), view.data(),
                         span_bytes(view), cudaMemcpyDeviceToHost, stream.get()),
@@ -66,8 +67,9 @@ inline void copy_to_host(const Stream& stream, const AnyView& view, void* row_ma
 
 /// Enqueues zeros over the whole span of `view`.
 inline void fill_with_zeros(const Stream& stream, const AnyView& view) {
-  if (view.shape().empty()) return;
   const DeviceScope scope(stream.device());
+  stream.require_not_capturing("zeroing");
+  if (view.shape().empty()) return;
   check(cudaMemsetAsync(view.mutable_data(), 0, span_bytes(view), stream.get()), "cudaMemsetAsync");
 }
 

@@ -73,6 +73,19 @@ template <class T>
 
 namespace detail {
 
+template <class Tensor>
+struct ElementType {
+  using type = typename Tensor::value_type;
+};
+template <>
+struct ElementType<AnyView> {
+  using type = void;
+};
+
+/// The element type of a tensor, a buffer or a view; void if only known at run time.
+template <class Tensor>
+using ElementOf = typename ElementType<std::decay_t<Tensor>>::type;
+
 /// What `Tensor` and `DeviceBuffer` share: the only owner of an allocation, usable as a view.
 template <class T>
 class Owner {

@@ -107,11 +107,24 @@ Algorithm<Id> first_admitted(const std::vector<Algorithm<Id>>& ranked, const Pol
               " the builder's build(), which has more routes."));
 }
 
+/// What both the descriptor's policy and the call's ask for.
+inline Policy strictest(const Policy& described, const Policy& asked) {
+  require(described.allows_tf32() || !asked.allows_tf32(), [] {
+    return "TF32 is a setting of the descriptor, not of the algorithm. Give allow_tf32() to the "
+           "builder's policy().";
+  });
+  return described.workspace_limit(std::min(described.max_workspace(), asked.max_workspace()))
+      .deterministic(described.is_deterministic() || asked.is_deterministic())
+      .tuned(described.is_tuned() || asked.is_tuned());
+}
+
 template <class Id, class T>
 Algorithm<Id> select_algorithm(const Handle& handle, const ConvolutionDescriptor<T>& convolution,
-                               const Policy& policy) {
+                               const Policy& asked) {
   using Calls = PassCalls<Id>;
+  const Policy policy = strictest(convolution.policy(), asked);
   const DeviceScope scope(handle.device());
+  if (policy.is_tuned()) handle.stream().require_not_capturing("timing algorithms");
   std::vector<typename Calls::Performance> results(32);  // Each algorithm, in each math type.
   int count = 0;
   check(Calls::with(convolution,
@@ -135,30 +148,26 @@ Algorithm<Id> select_algorithm(const Handle& handle, const ConvolutionDescriptor
 
 }  // namespace detail
 
-/// The best algorithm under the workspace limit and the determinism of `policy`, which defaults
-/// to the descriptor's. A tuned policy lets cuDNN time them. Throws `Unsupported` if none fits.
+/// The best algorithm under the workspace limit and the determinism of both `policy` and the
+/// descriptor's. A tuned policy lets cuDNN time them, on memory that it allocates itself.
+/// Throws `Unsupported` if none fits.
 template <class T>
 [[nodiscard]] ForwardAlgorithm forward_algorithm(const Handle& handle,
                                                  const ConvolutionDescriptor<T>& convolution,
-                                                 const std::optional<Policy>& policy = {}) {
-  return detail::select_algorithm<cudnnConvolutionFwdAlgo_t>(handle, convolution,
-                                                             policy.value_or(convolution.policy()));
+                                                 const Policy& policy = {}) {
+  return detail::select_algorithm<cudnnConvolutionFwdAlgo_t>(handle, convolution, policy);
 }
 
 template <class T>
 [[nodiscard]] BackwardDataAlgorithm backward_data_algorithm(
-    const Handle& handle, const ConvolutionDescriptor<T>& convolution,
-    const std::optional<Policy>& policy = {}) {
-  return detail::select_algorithm<cudnnConvolutionBwdDataAlgo_t>(
-      handle, convolution, policy.value_or(convolution.policy()));
+    const Handle& handle, const ConvolutionDescriptor<T>& convolution, const Policy& policy = {}) {
+  return detail::select_algorithm<cudnnConvolutionBwdDataAlgo_t>(handle, convolution, policy);
 }
 
 template <class T>
 [[nodiscard]] BackwardFilterAlgorithm backward_filter_algorithm(
-    const Handle& handle, const ConvolutionDescriptor<T>& convolution,
-    const std::optional<Policy>& policy = {}) {
-  return detail::select_algorithm<cudnnConvolutionBwdFilterAlgo_t>(
-      handle, convolution, policy.value_or(convolution.policy()));
+    const Handle& handle, const ConvolutionDescriptor<T>& convolution, const Policy& policy = {}) {
+  return detail::select_algorithm<cudnnConvolutionBwdFilterAlgo_t>(handle, convolution, policy);
 }
 
 }  // namespace safednn

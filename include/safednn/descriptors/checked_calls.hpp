@@ -6,6 +6,7 @@
 #include <array>
 #include <cstddef>
 #include <optional>
+#include <type_traits>
 #include <utility>
 
 #include "safednn/cuda/extras.hpp"
@@ -25,6 +26,11 @@ class Described {
   template <class Descriptor, class Memory>
   Described(const Descriptor& descriptor, Memory&& memory)
       : type_(descriptor.type()), layout_(descriptor.layout()), memory_(memory) {
+    using Element = detail::ElementOf<Memory>;
+    if constexpr (!std::is_void_v<Element> && !std::is_same_v<Descriptor, AnyTensorDescriptor>) {
+      static_assert(Descriptor::element_type == data_type_of<Element>,
+                    "safednn: this memory has another element type than its descriptor.");
+    }
     static_cast<void>(descriptor.get());  // Throws if it was moved from.
   }
 

@@ -37,6 +37,7 @@ SAFEDNN_BEGIN_DEPRECATED_CALLS
 // The graph API still takes these, too.
 inline constexpr cudnnNanPropagation_t propagate_nan = CUDNN_PROPAGATE_NAN;
 inline constexpr cudnnBackendAttributeType_t nan_propagation_type = CUDNN_TYPE_NAN_PROPOGATION;
+inline constexpr auto pointwise_nan_attribute = CUDNN_ATTR_POINTWISE_NAN_PROPAGATION;
 inline constexpr auto graph_handle_attribute = CUDNN_ATTR_OPERATIONGRAPH_HANDLE;
 inline constexpr auto plan_handle_attribute = CUDNN_ATTR_EXECUTION_PLAN_HANDLE;
 SAFEDNN_END_DEPRECATED_CALLS
@@ -94,7 +95,7 @@ inline Layout with_tidy_strides(const Layout& layout, bool channels_last) {
 
 /// Descriptors have no 1-D windows, so one gets a trivial last axis, as its tensors do.
 inline Window at_least_2d(Window window) {
-  if (window.size() == 1) window.emplace_back();
+  if (window.size() == 1) window.push_back({});
   return window;
 }
 

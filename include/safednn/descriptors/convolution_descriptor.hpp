@@ -21,6 +21,11 @@ inline cudnnMathType_t math_type(DataType type, const Policy& policy) noexcept {
 
 inline void describe_convolution(cudnnConvolutionDescriptor_t descriptor,
                                  const ConvolutionSpec& spec, const Policy& policy) {
+  const bool fused = spec.bias() || spec.residual() || !spec.activation().is_identity();
+  require<Unsupported>(!fused && !spec.is_transposed(), [] {
+    return "a cuDNN descriptor holds no bias, residual or activation, and is never transposed. Use "
+           "build() instead of descriptor().";
+  });
   const Window window = at_least_2d(spec.window());
   require<Unsupported>(std::all_of(window.begin(), window.end(), pads_symmetrically), [&] {
     return message("a cuDNN descriptor pads both sides alike, but the padding is ",
@@ -39,6 +44,15 @@ inline void describe_convolution(cudnnConvolutionDescriptor_t descriptor,
         "cudnnSetConvolutionGroupCount");
   check(cudnnSetConvolutionMathType(descriptor, math_type(spec.type(), policy)),
         "cudnnSetConvolutionMathType");
+}
+
+inline void enqueue_bias_gradient(cudnnHandle_t handle, const AnyTensorDescriptor& dy_descriptor,
+                                  const void* dy, const AnyTensorDescriptor& db_descriptor,
+                                  void* db, bool accumulates) {
+  const DataType type = dy_descriptor.type();
+  check(cudnnConvolutionBackwardBias(handle, scaling(true, type), dy_descriptor.get(), dy,
+                                     scaling(accumulates, type), db_descriptor.get(), db),
+        "cudnnConvolutionBackwardBias");
 }
 
 }  // namespace detail

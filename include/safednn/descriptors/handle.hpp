@@ -15,6 +15,9 @@ class Handle {
   /// On the current device's default stream, as from `cudnnCreate`.
   Handle() : Handle(Stream::wrap(nullptr)) {}
 
+  /// On the caller's stream, which must outlive it.
+  explicit Handle(cudaStream_t stream) : Handle(Stream::wrap(stream)) {}
+
   explicit Handle(Stream stream) : stream_(std::move(stream)) {
     detail::require_compatible_cudnn();
     const detail::DeviceScope scope(stream_.device());
@@ -37,6 +40,9 @@ class Handle {
     detail::require_compatible_cudnn();
     return {Stream::wrap(stream_of(handle)), detail::lent(handle)};
   }
+
+  /// A second owner of the same handle, which lives as long as either.
+  [[nodiscard]] Handle share() const { return {stream_, detail::alive(handle_, "Handle")}; }
 
   Handle(Handle&&) noexcept = default;
   Handle& operator=(Handle&&) noexcept = default;

@@ -4,7 +4,9 @@
 // and is deterministic.
 
 #include <array>
+#include <string>
 
+#include "safednn/kernels/epilogue.hpp"
 #include "safednn/kernels/window.hpp"
 #include "safednn/specs/convolution.hpp"
 
@@ -17,7 +19,7 @@ struct ConvolutionPass {
   TensorRef x;
   TensorRef w;
   TensorRef y;
-  bool accumulates = false;
+  Epilogue epilogue{};
 
   /// The two tensors that are read, in the order x, w, y.
   [[nodiscard]] std::array<const TensorRef*, 2> sources() const noexcept {
@@ -29,12 +31,15 @@ struct ConvolutionPass {
     return pass == Pass::backward_data ? x : w;
   }
 
+  /// Without the epilogue.
+  [[nodiscard]] ConvolutionPass alone() const { return {pass, geometry, x, w, y}; }
+
   /// The same pass on other tensors.
   [[nodiscard]] ConvolutionPass on(const TensorRef& first, const TensorRef& second,
                                    const TensorRef& result) const {
-    if (pass == Pass::forward) return {pass, geometry, first, second, result, accumulates};
-    if (pass == Pass::backward_data) return {pass, geometry, result, first, second, accumulates};
-    return {pass, geometry, first, result, second, accumulates};
+    if (pass == Pass::forward) return {pass, geometry, first, second, result, epilogue};
+    if (pass == Pass::backward_data) return {pass, geometry, result, first, second, epilogue};
+    return {pass, geometry, first, result, second, epilogue};
   }
 };
 
@@ -52,8 +57,6 @@ Real weight(const Arguments& a, index filter, index channel, index tap) {
   return widen(a.w[place.offset(a.w_stride)]);
 }
 
-void finish(T* result, Real sum) { *result = narrow<T>(ACCUMULATES ? widen(*result) + sum : sum); }
-
 void forward(const Arguments& a, Place output) {
   const index filter = output.at[C];
   const index channels = a.group_channels;
@@ -65,7 +68,7 @@ void forward(const Arguments& a, Place output) {
       sum += widen(a.x[input.offset(a.x_stride)]) * weight(a, filter, channel, tap);
     });
   }
-  finish(a.y + output.offset(a.y_stride), sum);
+  a.y[output.offset(a.y_stride)] = finish(a, output, sum);
 }
 
 void backward_data(const Arguments& a, Place input) {
@@ -78,7 +81,7 @@ void backward_data(const Arguments& a, Place input) {
       sum += widen(a.y[output.offset(a.y_stride)]) * weight(a, filter, channel, tap);
     });
   }
-  finish(a.x + input.offset(a.x_stride), sum);
+  a.x[input.offset(a.x_stride)] = finish(a, input, sum);
 }
 
 // A whole block sums the batch and the positions for one weight.
@@ -106,7 +109,7 @@ void backward_filter(const Arguments& a, Place weight) {
     __syncthreads();
     if (threadIdx.x < rest) sums[threadIdx.x] += sums[threadIdx.x + rest];
   }
-  if (threadIdx.x == 0) finish(a.w + weight.offset(a.w_stride), sums[0]);
+  if (threadIdx.x == 0) a.w[weight.offset(a.w_stride)] = finish(a, weight, sums[0]);
 }
 
 void kernel(const Arguments& a) {
@@ -126,7 +129,16 @@ inline KernelCall direct_convolution_kernel(const ConvolutionPass& problem) {
   call.define(message("#define PASS ", pass_name(problem.pass)));
   call.constant("BLOCK_PER_PLACE", block_per_place ? 1 : 0);
   call.constant("FLIPPED", problem.geometry.flips_filter ? 1 : 0);
-  call.constant("ACCUMULATES", problem.accumulates ? 1 : 0);
+  std::string total = "sum";
+  int count = 0;
+  for (const TensorRef& addend : problem.epilogue.addends(result)) {
+    const std::string name = message("addend", count++);
+    add_image(call, name, addend);
+    total += message(" + widen(a.", name, "[place.offset(a.", name, "_stride)])");
+  }
+  call.define(
+      message("T finish(const Arguments& a, Position<5> place, Real sum) { return narrow<T>(",
+              activated(problem.epilogue.activation, total), "); }"));
   call.number("group_channels", problem.w.shape()[1]);
   call.number("group_filters", problem.w.shape()[0] / problem.geometry.groups);
   const Shape terms = lifted(problem.y.layout, max_spatial_rank).shape().with(1, 1);

@@ -29,7 +29,11 @@ class Kernel {
     check_driver(
         driver_.find<decltype(cuModuleLoadData)>("cuModuleLoadData")(&module, image.data()),
         "cuModuleLoadData");
-    module_.reset(module, unload);
+    module_.reset(module, [unload, device = current_device()](CUmodule finished) {
+      const DeviceScope scope(device);
+      const RelaxedCaptureScope relaxed;
+      unload(finished);
+    });
     check_driver(driver_.find<decltype(cuModuleGetFunction)>("cuModuleGetFunction")(
                      &function_, module, entry_point.c_str()),
                  "cuModuleGetFunction");
@@ -67,6 +71,8 @@ class Kernel {
 class KernelCache {
  public:
   explicit KernelCache(int device) noexcept : device_(device) {}
+
+  [[nodiscard]] bool empty() const noexcept { return kernels_.empty(); }
 
   /// Throws `Unsupported` if NVRTC is missing, or the grid is too large.
   [[nodiscard]] std::shared_ptr<const Kernel> get(const KernelCall& call) {

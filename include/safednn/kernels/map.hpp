@@ -249,4 +249,6 @@ inline KernelCall copy_kernel(const TensorRef& from, const TensorRef& to) {
   return map_kernel(to, "x0", {from});
 }
 
+inline KernelCall zero_kernel(const TensorRef& y) { return map_kernel(y, "0.0f", {}); }
+
 }  // namespace safednn::detail

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <cstdint>
 #include <initializer_list>
+#include <limits>
+#include <optional>
 #include <string>
 
 #include "safednn/kernels/window.hpp"
@@ -81,10 +83,47 @@ void compute(const Arguments& a, Place output) {
 #pragma unroll
     for (int lane = 0; lane < LANES; ++lane) sum[lane] += widen(x[lane]);
   });
-  const Real share = 1 / divisor_at(a, output);
+  const Real divisor = divisor_at(a, output);
 #pragma unroll
-  for (int lane = 0; lane < LANES; ++lane) sum[lane] *= share;
+  for (int lane = 0; lane < LANES; ++lane) sum[lane] /= divisor;
   store_lanes(a.y + output.offset(a.y_stride), sum);
+}
+)cuda";
+
+inline constexpr const char* winners_source = R"cuda(
+void compute(const Arguments& a, Place output) {
+  store_lanes(a.winners + output.offset(a.winners_stride), maximum_at(a, a.x, a.x_stride, output).tap);
+}
+)cuda";
+
+/// Each input element gathers its share of every window that covers it.
+inline constexpr const char* pooling_backward_source = R"cuda(
+void compute(const Arguments& a, Place input) {
+  Real sum[LANES] = {};
+  for_each_window(a, input, [&](index tap, Place output) {
+    const auto dy = load<LANES>(a.dy + output.offset(a.dy_stride));
+#if defined(AVERAGE)
+    const Real share = 1 / divisor_at(a, output);
+#define SHARE(lane) widen(dy[lane]) * share
+#else
+#if defined(STORED_WINNERS)
+    const auto winner = load<LANES>(a.winners + output.offset(a.winners_stride));
+#else
+    const Maximum maximum = maximum_at(a, a.x, a.x_stride, output);
+    const index* const winner = maximum.tap;
+#endif
+#define SHARE(lane) (winner[lane] == tap ? widen(dy[lane]) : 0)
+#endif
+#pragma unroll
+    for (int lane = 0; lane < LANES; ++lane) sum[lane] += SHARE(lane);
+  });
+  T* const dx = a.dx + input.offset(a.dx_stride);
+  if (a.accumulates) {
+    const auto earlier = load<LANES>(dx);
+#pragma unroll
+    for (int lane = 0; lane < LANES; ++lane) sum[lane] += widen(earlier[lane]);
+  }
+  store_lanes(dx, sum);
 }
 )cuda";
 
@@ -123,6 +162,36 @@ inline KernelCall pooling_forward_kernel(const PoolingSpec& spec, const TensorRe
   return pooling_kernel(pooling_name(spec.mode()),
                         max ? max_pooling_source : average_pooling_source, spec,
                         {{"y", y}, {"x", x}});
+}
+
+/// The smallest type that numbers a window's taps.
+inline DataType winner_type(const PoolingSpec& spec) {
+  const std::int64_t taps = Shape(collect(spec.window(), &WindowAxis::size)).element_count();
+  if (taps <= 256) return DataType::uint8;
+  return taps <= std::numeric_limits<std::int32_t>::max() ? DataType::int32 : DataType::int64;
+}
+
+/// Writes which tap wins each window of a maximum.
+inline KernelCall winners_kernel(const PoolingSpec& spec, const TensorRef& x,
+                                 const TensorRef& winners) {
+  return pooling_kernel("pooling_winners", winners_source, spec, {{"winners", winners}, {"x", x}});
+}
+
+/// The gradient of a pooling. A maximum needs `source`: the input, or what `winners_kernel` wrote.
+inline KernelCall pooling_backward_kernel(const PoolingSpec& spec,
+                                          const std::optional<TensorRef>& source,
+                                          const TensorRef& dy, const TensorRef& dx,
+                                          bool accumulates) {
+  const bool stored = source && !is_floating_point(source->type);
+  const auto kernel = [&](std::initializer_list<NamedTensor> tensors) {
+    return pooling_kernel("pooling_backward", pooling_backward_source, spec, tensors);
+  };
+  KernelCall call = source ? kernel({{"dx", dx}, {"dy", dy}, {stored ? "winners" : "x", *source}})
+                           : kernel({{"dx", dx}, {"dy", dy}});
+  if (!source) call.define("#define AVERAGE");
+  if (stored) call.define("#define STORED_WINNERS");
+  call.number("accumulates", accumulates ? 1 : 0);
+  return call;
 }
 
 }  // namespace safednn::detail

@@ -121,6 +121,15 @@ class WindowBuilder : public Builder<Derived, Built> {
     return input(this->layout_of(descriptor));
   }
 
+  [[nodiscard]] Derived input(const AnyTensorDescriptor& descriptor) const {
+    require(descriptor.type() == Built::type, [&] {
+      return message("the input's descriptor is for ", descriptor.type(), ", but the builder for ",
+                     Built::type, ". Use one element type.");
+    });
+    static_cast<void>(descriptor.get());
+    return input(descriptor.layout());
+  }
+
   /// Needed only to choose the output's strides: its shape follows from the rest.
   [[nodiscard]] Derived output(const Layout& layout) const {
     return this->with(&Arguments::output, layout);
@@ -128,6 +137,21 @@ class WindowBuilder : public Builder<Derived, Built> {
   template <class T>
   [[nodiscard]] Derived output(const TensorDescriptor<T>& descriptor) const {
     return output(this->layout_of(descriptor));
+  }
+
+  /// Plans the gradients too.
+  [[nodiscard]] Derived training(bool on = true) const {
+    return this->with(&Arguments::training, on);
+  }
+
+  /// Needed only if it is not laid out as the input is.
+  [[nodiscard]] Derived input_gradient(const Layout& layout) const {
+    return this->with(&Arguments::input_gradient, layout);
+  }
+
+  /// Needed only if it is not laid out as the output is. It may be a broadcast.
+  [[nodiscard]] Derived output_gradient(const Layout& layout) const {
+    return this->with(&Arguments::output_gradient, layout);
   }
 
   [[nodiscard]] Derived stride(const PerAxis& stride) const {
@@ -145,17 +169,13 @@ class WindowBuilder : public Builder<Derived, Built> {
   }
 };
 
-/// What every built operation on `T` has.
-template <class T, class SpecType>
-class TypedOperation : public Operation {
-  static_assert(is_floating_point(data_type_of<T>) && !std::is_const_v<T>,
-                "safednn: an operation takes float, double, sd::half or sd::bfloat16.");
-
+/// A built operation, with the spec that it was built from.
+template <class SpecType>
+class OperationOn : public Operation {
  public:
   using Spec = SpecType;
-  static constexpr DataType type = data_type_of<T>;
 
-  TypedOperation(const Context& gpu, Spec spec, const Request& request)
+  OperationOn(const Context& gpu, Spec spec, const Request& request)
       : Operation(gpu, request), spec_(std::move(spec)) {}
 
   [[nodiscard]] const Spec& spec() const {
@@ -163,12 +183,32 @@ class TypedOperation : public Operation {
     return spec_;
   }
 
- protected:
-  /// The one allocation of an `operator()`.
-  [[nodiscard]] Tensor<T> new_output() const { return Tensor<T>(allocator(), spec_.output()); }
-
  private:
   Spec spec_;
+};
+
+/// One that computes in the floating-point type `T`.
+template <class T, class Spec>
+class TypedOperation : public OperationOn<Spec> {
+  static_assert(is_floating_point(data_type_of<T>) && !std::is_const_v<T>,
+                "safednn: an operation takes float, double, sd::half or sd::bfloat16.");
+
+ public:
+  using OperationOn<Spec>::OperationOn;
+  static constexpr DataType type = data_type_of<T>;
+
+ protected:
+  /// The one allocation of an `operator()`.
+  [[nodiscard]] Tensor<T> new_output() const {
+    return Tensor<T>(this->allocator(), this->spec().output());
+  }
+
+  void require_training(const char* call) const {
+    require(this->spec().trains(), [&] {
+      return message(this->name(), '.', call,
+                     ": no gradients were planned. Build with .training().");
+    });
+  }
 };
 
 }  // namespace safednn::detail

@@ -1,14 +1,17 @@
 #pragma once
 
-// The ways to compute one pass of a convolution.
+// The ways to compute one pass of a convolution, with what follows it.
 
+#include <algorithm>
 #include <cstdint>
+#include <functional>
+#include <initializer_list>
 #include <string>
 
 #include "safednn/kernels/convolution.hpp"
 #include "safednn/ops/image_format.hpp"
 #include "safednn/planning/graph_step.hpp"
-#include "safednn/planning/route.hpp"
+#include "safednn/planning/problem.hpp"
 
 namespace safednn::detail {
 
@@ -16,42 +19,138 @@ namespace safednn::detail {
 inline OperationGraph convolution_graph(const ConvolutionPass& problem, ImageFormat format) {
   ConvolutionGeometry geometry = problem.geometry;
   geometry.window = lifted(geometry.window, 2);
-  OperationGraph g;
-  const auto [first, second] = problem.sources();
+  const Epilogue& then = problem.epilogue;
   const TensorRef result = format.for_cudnn(problem.result());
-  const auto a = g.input(format.for_cudnn(*first));
-  const auto b = g.input(format.for_cudnn(*second));
-  g.output(g.convolution(problem.pass, geometry, a, b, result.layout), result);
+  OperationGraph g;
+  const auto input = [&](const TensorRef& tensor) { return g.input(format.for_cudnn(tensor)); };
+
+  const auto first = input(*problem.sources()[0]);
+  const auto second = input(*problem.sources()[1]);
+  auto value =
+      g.convolution(problem.pass, geometry, first, second, result.layout, then.accumulates);
+  // In this order, cuDNN has precompiled kernels for the chain.
+  if (then.residual) value = g.add(value, input(*then.residual));
+  if (then.bias) value = g.add(value, input(*then.bias));
+  g.output(g.activate(then.activation, value), result);
   return g;
 }
 
-/// cuDNN on tensors in `format`, with copies of those that are not.
-inline void convolve_in(ImageFormat format, Route& route, const ConvolutionPass& problem) {
+/// One cuDNN graph for the pass and its epilogue, with copies of the tensors not in `format`.
+inline void convolve_fused(ImageFormat format, Route& route, const ConvolutionPass& problem) {
   const TensorRef first = format.gathered(route, *problem.sources()[0]);
   const TensorRef second = format.gathered(route, *problem.sources()[1]);
-  const ConvolutionPass staged =
-      problem.on(first, second, format.stand_in(route, problem.result()));
-  route.add(graph_step(pass_name(problem.pass), convolution_graph(staged, format)));
+  ConvolutionPass staged = problem.on(first, second, format.stand_in(route, problem.result()));
+  if (staged.epilogue.residual)
+    staged.epilogue.residual = format.gathered(route, *staged.epilogue.residual);
+  route.add(graph_step(message(pass_name(problem.pass), ", fused"),
+                       convolution_graph(staged, format), Engines::fast_to_build));
   if (!format.holds(problem.result())) route.copy("unpack", staged.result(), problem.result());
 }
 
-inline void add_convolution_routes(Problem& problem, const ConvolutionPass& pass) {
-  if (pass.result().shape().empty()) return problem.route("empty", [](Route&) {});
+/// cuDNN for the pass alone; then one kernel for the epilogue and the way out of `format`.
+inline void convolve_unfused(ImageFormat format, Route& route, const ConvolutionPass& problem) {
+  const Epilogue& then = problem.epilogue;
+  const TensorRef& result = problem.result();
+  const TensorRef first = format.gathered(route, *problem.sources()[0]);
+  const TensorRef second = format.gathered(route, *problem.sources()[1]);
+  // The residual may be the result, which must then last until the epilogue has read it.
+  const bool in_place = format.holds(result) && !then.residual && !then.accumulates;
+  const TensorRef sum =
+      in_place ? result : route.scratch(result.type, format.layout(result.shape()));
+  route.add(graph_step(pass_name(problem.pass),
+                       convolution_graph(problem.on(first, second, sum).alone(), format)));
+  if (!in_place || !then.empty()) {
+    route.add(
+        kernel_step(then.empty() ? "unpack" : "epilogue", epilogue_kernel(then, sum, result)));
+  }
+}
 
-  const ImageFormat nearest = ImageFormat::nearest({pass.x, pass.w, pass.y});
-  const auto add_format = [&](ImageFormat format) {
-    problem.route(format.route_name({pass.x, pass.w, pass.y}),
-                  [=](Route& route) { convolve_in(format, route, pass); });
+/// Whether it is worth asking cuDNN for the pass and its epilogue in one graph.
+inline bool may_fuse(const ConvolutionPass& problem, ImageFormat format) {
+  const Epilogue& then = problem.epilogue;
+  if (then.accumulates) return format.holds(problem.result());
+  return !then.empty() && OperationGraph::has(then.activation);
+}
+
+/// The pass on `count` images from `first`, moving on by as many with each trip of a loop.
+inline ConvolutionPass on_images(ConvolutionPass problem, std::int64_t first, std::int64_t count) {
+  const auto narrow = [&](TensorRef& tensor) {
+    tensor = tensor.slice(0, first, count).stepping(0);
   };
+  narrow(problem.x);
+  narrow(problem.y);
+  if (problem.epilogue.residual) narrow(*problem.epilogue.residual);
+  return problem;
+}
+
+/// cuDNN on a part of the batch at a time. Its fast engines count elements in 32 bits, and the
+/// copies of a whole batch may not fit the workspace.
+inline void convolve_in_batches(ImageFormat format, Route& route, const ConvolutionPass& problem) {
+  const std::int64_t batch = problem.x.shape()[0];
+  const std::int64_t x_image = problem.x.layout.element_count() / batch;
+  const std::int64_t y_image = problem.y.layout.element_count() / batch;
+  const std::size_t copy_bytes =
+      static_cast<std::size_t>(x_image + y_image) * size_of(problem.x.type);
+  const std::size_t affordable =
+      route.workspace_limit() / 2 / copy_bytes;  // The rest is the engine's.
+  std::int64_t part =
+      std::min<std::int64_t>(int_limit / std::max(x_image, y_image), Integer(affordable));
+  require<Unsupported>(part > 0 && part < batch,
+                       [] { return "no part of the batch would fit better"; });
+  if (part > 8) part -= part % 8;  // Keeps every part aligned.
+
+  const auto for_each_part = [&](const std::function<void(const ConvolutionPass&)>& write) {
+    route.repeat(batch / part, [&] { write(on_images(problem, 0, part)); });
+    const std::int64_t rest = batch % part;
+    route.repeat(rest > 0 ? 1 : 0, [&] { write(on_images(problem, batch - rest, rest)); });
+  };
+  if (problem.pass != Pass::backward_filter) {
+    return for_each_part(
+        [&](const ConvolutionPass& images) { convolve_unfused(format, route, images); });
+  }
+  const Layout layout = format.layout(problem.w.shape());
+  const TensorRef total = route.scratch(accumulator_of(problem.w.type), layout);
+  route.add(kernel_step("clear", zero_kernel(total)));
+  for_each_part([&](const ConvolutionPass& images) {
+    const TensorRef partial = route.scratch(problem.w.type, layout);
+    convolve_unfused(format, route, images.on(images.x, images.y, partial).alone());
+    route.add(kernel_step("add up", map_kernel(total, "x0 + x1", {total, partial})));
+  });
+  route.add(kernel_step("store", epilogue_kernel(problem.epilogue, total, problem.w)));
+}
+
+inline void add_convolution_routes(Problem& problem, const ConvolutionPass& pass) {
+  if (pass.x.shape().empty()) return add_empty_route(problem, pass.result());
+
+  const std::initializer_list<TensorRef> tensors{pass.x, pass.w, pass.y};
+  const ImageFormat nearest = ImageFormat::nearest(tensors);
+  const auto add_format = [&](ImageFormat format) {
+    const std::string name = format.route_name(tensors);
+    if (may_fuse(pass, format)) {
+      problem.route(name + ", fused", [=](Route& route) { convolve_fused(format, route, pass); });
+    }
+    problem.route(name, [=](Route& route) { convolve_unfused(format, route, pass); });
+  };
+  const char* const batches = "cuDNN, a part of the batch at a time";
+  const auto in_batches = [=](Route& route) { convolve_in_batches(nearest, route, pass); };
+  const bool huge =
+      std::max(pass.x.layout.element_count(), pass.y.layout.element_count()) > int_limit;
+
+  if (huge) problem.route(batches, in_batches);
   add_format(nearest);
   // cuDNN's engines for other strides are slow, but spare the copies. It cannot stride a filter.
-  if (!nearest.holds_all({pass.x, pass.w, pass.y}) && nearest.matches(pass.w) &&
-      !overlaps_itself(pass.x.layout) && !overlaps_itself(pass.y.layout)) {
+  const auto suits_cudnn = [](const Layout& layout) {
+    return layout.span() <= int_limit && !overlaps_itself(layout);
+  };
+  const ImageFormat of_filter = nearest.matches(pass.w) ? nearest : nearest.other();
+  if (!nearest.holds_all(tensors) && of_filter.matches(pass.w) && pass.epilogue.empty() &&
+      suits_cudnn(pass.x.layout) && suits_cudnn(pass.y.layout)) {
     problem.route("cuDNN on the given strides", [=](Route& route) {
-      route.add(graph_step(pass_name(pass.pass), convolution_graph(pass, nearest)));
+      route.add(graph_step(pass_name(pass.pass), convolution_graph(pass, of_filter)));
     });
   }
   add_format(nearest.other());
+  if (!huge) problem.last_resort(batches, in_batches);
   problem.last_resort("direct", [=](Route& route) {
     route.add(kernel_step(pass_name(pass.pass), direct_convolution_kernel(pass)));
   });

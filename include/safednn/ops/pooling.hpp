@@ -1,7 +1,9 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
+#include "safednn/cuda/marked.hpp"
 #include "safednn/descriptors/pooling_descriptor.hpp"
 #include "safednn/ops/builder.hpp"
 #include "safednn/ops/pooling_routes.hpp"
@@ -10,16 +12,21 @@
 namespace safednn {
 namespace detail {
 
+/// Forward; then, for training, backward and its accumulating twin.
 inline std::vector<Problem> pooling_calls(const PoolingSpec& spec) {
-  Problem forward("forward");
-  const auto operand = [&](const char* name, Access access, const Layout& layout,
-                           const char* setter) {
-    return forward.operand({name, access, spec.type(), layout, spec.alignment(), setter});
-  };
-  const TensorRef x = operand("x", Access::read, spec.input(), "input");
-  const TensorRef y = operand("y", Access::write, spec.output(), "output");
-  add_pooling_routes(forward, spec, x, y);
-  return {forward};
+  std::vector<Problem> calls{{"forward", spec.type(), spec.alignment()}};
+  const TensorRef x = calls[0].input("x", spec.input(), "input");
+  add_pooling_routes(calls[0], spec, x, calls[0].result("y", spec.output(), "output"));
+  if (!spec.trains()) return calls;
+  for (const Access access : {Access::write, Access::accumulate}) {
+    Problem& call = calls.emplace_back("backward", spec.type(), spec.alignment(), access);
+    std::optional<TensorRef> input;
+    if (spec.mode() == PoolingMode::max) input = call.input("x", spec.input(), "input");
+    const TensorRef dy = call.input("dy", spec.output_gradient(), "output_gradient");
+    add_pooling_backward_routes(call, spec, input, dy,
+                                call.result("dx", spec.input_gradient(), "input_gradient"));
+  }
+  return calls;
 }
 
 }  // namespace detail
@@ -34,15 +41,33 @@ class Pooling : public detail::TypedOperation<T, PoolingSpec> {
   static constexpr auto calls_of = detail::pooling_calls;
 
   /// Allocates the result, and nothing else.
-  [[nodiscard]] Tensor<T> operator()(Input<T> x, Extras<T> extras = {}) const {
+  [[nodiscard]] Tensor<T> operator()(Input<T> x, const Extras<T>& extras = {}) const {
     Tensor<T> y = this->new_output();
     forward(x, y, extras);
     return y;
   }
 
   /// Allocates nothing.
-  void forward(Input<T> x, Output<T> y, Extras<T> extras = {}) const {
+  void forward(Input<T> x, Output<T> y, const Extras<T>& extras = {}) const {
     this->run(0, {&x.get(), &y.get()}, extras);
+  }
+
+  /// Needs `training()`. Overwrites `dx`, or adds to `sd::accumulate(dx)`. A maximum's gradient
+  /// goes to the first largest element of its window. An average does not look at `x`.
+  void backward(Input<T> x, Input<T> dy, Gradient<T> dx, const Extras<T>& extras = {}) const {
+    if (this->spec().mode() != PoolingMode::max) return backward(dy, dx, extras);
+    this->require_training("backward");
+    this->run(dx.variant_of(1), {&x.get(), &dy.get(), &dx.get()}, extras);
+  }
+
+  /// For an average, whose input need not be kept.
+  void backward(Input<T> dy, Gradient<T> dx, const Extras<T>& extras = {}) const {
+    this->require_training("backward");
+    detail::require(this->spec().mode() != PoolingMode::max, [] {
+      return "max_pooling.backward: a maximum's gradient depends on the input. Call backward(x, "
+             "dy, dx).";
+    });
+    this->run(dx.variant_of(1), {&dy.get(), &dx.get()}, extras);
   }
 };
 
@@ -59,6 +84,11 @@ class PoolingBuilder : public detail::WindowBuilder<PoolingBuilder<T, average>, 
   /// One size per spatial axis, which fixes the rank. The stride defaults to it.
   [[nodiscard]] PoolingBuilder window(const Integers& size) const {
     return this->with(&Arguments::window, size);
+  }
+
+  /// Instead of `window()`: one window over the whole image. The output keeps the rank.
+  [[nodiscard]] PoolingBuilder global(bool on = true) const {
+    return this->with(&Arguments::global, on);
   }
 
   /// Keeps a last window that overhangs the padded input, if it starts before the input ends.
@@ -80,7 +110,8 @@ class PoolingBuilder : public detail::WindowBuilder<PoolingBuilder<T, average>, 
   }
 };
 
-/// Starts a max pooling in one to three dimensions. It needs `input()` and `window()`.
+/// Starts a max pooling in one to three dimensions. It needs `input()` and `window()` or
+/// `global()`.
 template <class T>
 [[nodiscard]] PoolingBuilder<T, false> max_pooling() {
   return {};

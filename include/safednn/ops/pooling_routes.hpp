@@ -1,12 +1,15 @@
 #pragma once
 
+#include <cstdint>
 #include <memory>
+#include <optional>
 
 #include "safednn/descriptors/pooling_descriptor.hpp"
 #include "safednn/kernels/pooling.hpp"
 #include "safednn/ops/image_format.hpp"
+#include "safednn/ops/reduction_routes.hpp"
 #include "safednn/planning/graph_step.hpp"
-#include "safednn/planning/route.hpp"
+#include "safednn/planning/problem.hpp"
 
 namespace safednn::detail {
 
@@ -23,12 +26,9 @@ inline OperationGraph pooling_graph(const PoolingSpec& spec, const TensorRef& x,
 inline Step pooling_descriptor_step(const PoolingSpec& spec, const TensorRef& x,
                                     const TensorRef& y) {
   const auto pooling = std::make_shared<const PoolingDescriptor>(spec);
-  return single_step(
-      "forward", "cudnnPoolingForward", StepStatus::needs_device, [=](const Target&) {
-        return Executable{[=](const Launch& on) {
-          enqueue_pooling(on.handle, *pooling, on.addresses.of(x), on.addresses.of(y));
-        }};
-      });
+  return descriptor_step("forward", "cudnnPoolingForward", [=](const Launch& on) {
+    enqueue_pooling(on.handle, *pooling, on.addresses.of(x), on.addresses.of(y));
+  });
 }
 
 /// cuDNN goes first only for averages in channels first, because:
@@ -38,24 +38,55 @@ inline Step pooling_descriptor_step(const PoolingSpec& spec, const TensorRef& x,
 /// Its precompiled kernels still serve where NVRTC is missing.
 inline void add_pooling_routes(Problem& problem, const PoolingSpec& spec, const TensorRef& x,
                                const TensorRef& y) {
-  if (y.shape().empty()) return problem.route("empty", [](Route&) {});
+  if (y.shape().empty()) return add_empty_route(problem, y);
 
-  const auto graph = [=](Route& route) {
-    route.add(graph_step("forward", pooling_graph(spec, x, y)));
-  };
-  const bool channels_last = ImageFormat(true).holds_all({x, y});
-  const bool has_graph = fits_cudnn(spec) && ImageFormat(false).holds_all({x, y}) && !channels_last;
   const bool is_max = spec.mode() == PoolingMode::max;
+  const bool channels_first = ImageFormat(false).holds_all({x, y});
+  const bool channels_last = ImageFormat(true).holds_all({x, y});
+  const auto add_cudnn_route = [&] {
+    const auto add = is_max ? &Problem::last_resort : &Problem::route;
+    if (channels_last && fits_descriptor(spec)) {
+      (problem.*add)("cuDNN's descriptor API",
+                     [=](Route& route) { route.add(pooling_descriptor_step(spec, x, y)); });
+    } else if (channels_first && !channels_last && fits_cudnn(spec)) {
+      (problem.*add)("cuDNN, channels first", [=](Route& route) {
+        route.add(graph_step("forward", pooling_graph(spec, x, y)));
+      });
+    }
+  };
 
-  if (has_graph && !is_max) problem.route("cuDNN, channels first", graph);
+  if (spec.is_global()) {
+    const std::int64_t pixels = x.layout.element_count() / y.layout.element_count();
+    add_reduction_routes(problem, {is_max, is_max ? 1 : static_cast<double>(pixels)}, x, y);
+  }
+  const bool cudnn_first = channels_first && !is_max;
+  if (cudnn_first) add_cudnn_route();
   problem.route("direct", [=](Route& route) {
     route.add(kernel_step("forward", pooling_forward_kernel(spec, x, y)));
   });
-  if (has_graph && is_max) problem.last_resort("cuDNN, channels first", graph);
-  if (channels_last && fits_descriptor(spec)) {
-    problem.last_resort("cuDNN's descriptor API",
-                        [=](Route& route) { route.add(pooling_descriptor_step(spec, x, y)); });
+  if (!cudnn_first) add_cudnn_route();
+}
+
+/// Only a maximum has an `x`. Every route is deterministic.
+inline void add_pooling_backward_routes(Problem& problem, const PoolingSpec& spec,
+                                        const std::optional<TensorRef>& x, const TensorRef& dy,
+                                        const TensorRef& dx) {
+  if (dx.shape().empty()) return add_empty_route(problem, dx);
+
+  const bool accumulates = problem.accumulates();
+  if (x) {
+    problem.route("through each window's winner", [=](Route& route) {
+      const bool channels_last = has_channels_innermost(x->layout).value_or(false);
+      const TensorRef winners =
+          route.scratch(winner_type(spec), image_layout(dy.shape(), channels_last));
+      route.add(kernel_step("find the winners", winners_kernel(spec, *x, winners)));
+      route.add(
+          kernel_step("backward", pooling_backward_kernel(spec, winners, dy, dx, accumulates)));
+    });
   }
+  problem.last_resort("direct", [=](Route& route) {
+    route.add(kernel_step("backward", pooling_backward_kernel(spec, x, dy, dx, accumulates)));
+  });
 }
 
 }  // namespace safednn::detail

@@ -3,6 +3,7 @@
 #include <array>
 #include <cstddef>
 #include <memory>
+#include <set>
 #include <string>
 #include <type_traits>
 #include <utility>
@@ -18,6 +19,16 @@
 namespace safednn {
 namespace detail {
 
+/// What a captured graph needs to stay alive.
+struct Captured {
+  void keep(const std::shared_ptr<Storage>& storage) {
+    if (storage) memory.insert(storage);
+  }
+
+  std::set<std::shared_ptr<Storage>> memory;
+  std::set<std::shared_ptr<const void>> operations;
+};
+
 /// What a context shares with the operations built on it, which may outlive it.
 struct ContextState {
   ContextState(Handle its_handle, std::shared_ptr<MemoryResource> resource)
@@ -25,6 +36,17 @@ struct ContextState {
         allocator(handle.stream(), std::move(resource)),
         kernels(handle.device()),
         gpu_name(device_name(handle.device())) {}
+
+  ContextState(const ContextState&) = delete;
+  ContextState& operator=(const ContextState&) = delete;
+
+  /// Its kernels must not be unloaded while they run.
+  ~ContextState() {
+    const DeviceScope scope(handle.device());
+    const RelaxedCaptureScope relaxed;
+    if (!kernels.empty() && !handle.stream().is_capturing())
+      succeeded(cudaStreamSynchronize(handle.stream().get()));
+  }
 
   /// Grows the shared workspace. The old one is freed in stream order, unless a graph holds it.
   void reserve_workspace(std::size_t bytes) {
@@ -46,6 +68,7 @@ struct ContextState {
   KernelCache kernels;
   std::string gpu_name;
   std::shared_ptr<Storage> workspace;
+  Captured* capture = nullptr;  ///< While a `CudaGraph` is recording.
 };
 
 }  // namespace detail
@@ -74,9 +97,9 @@ class Context {
     return on_stream(Stream::wrap(stream), std::move(resource));
   }
 
-  [[nodiscard]] static Context on_handle(Handle handle,
+  [[nodiscard]] static Context on_handle(const Handle& handle,
                                          std::shared_ptr<MemoryResource> resource = nullptr) {
-    return Context(std::make_shared<detail::ContextState>(std::move(handle), std::move(resource)));
+    return Context(std::make_shared<detail::ContextState>(handle.share(), std::move(resource)));
   }
 
   /// On the caller's handle and the stream that it has now. Calls refuse it on any other.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <utility>
 #include <vector>
@@ -11,6 +12,14 @@
 #include "safednn/planning/step.hpp"
 
 namespace safednn::detail {
+
+/// Which engines a graph may have without being timed.
+enum class Engines : std::uint8_t {
+  any,
+  /// For a fusion that has an unfused route behind it. A fallback engine would be slower than that
+  /// route, and one that is compiled takes a second to build and is often no faster.
+  fast_to_build
+};
 
 /// Why `engine` must not run `graph` under `policy`; empty if it may.
 inline std::string objection_to(const Engine& engine, const OperationGraph& graph,
@@ -37,7 +46,10 @@ inline std::string objection_to(const Engine& engine, const OperationGraph& grap
 }
 
 inline std::vector<Candidate> engine_candidates(const OperationGraph& graph, const Target& target,
-                                                const Policy& policy, Source source) {
+                                                const Policy& policy, Source source,
+                                                Engines engines) {
+  const bool choosy = engines == Engines::fast_to_build && !policy.is_tuned();
+  if (choosy && source == Source::fallback) return {};
   const auto mode = source == Source::heuristics ? CUDNN_HEUR_MODE_A : CUDNN_HEUR_MODE_FALLBACK;
   const std::vector<OperationGraph::Binding> bindings = graph.bindings();
   std::vector<Candidate> candidates;
@@ -50,19 +62,22 @@ inline std::vector<Candidate> engine_candidates(const OperationGraph& graph, con
           plan.workspace_bytes()};
     };
     const bool compiles = engine.has(CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION);
-    candidates.push_back({[engine] { return "cuDNN " + engine.name(); }, prepare,
-                          compiles ? StepStatus::offered : StepStatus::planned,
-                          compiles ? engine.workspace_bytes() : 0,
-                          objection_to(engine, graph, policy)});
+    candidates.push_back(
+        {[engine] { return "cuDNN " + engine.name(); }, prepare,
+         compiles ? StepStatus::offered : StepStatus::planned,
+         compiles ? engine.workspace_bytes() : 0,
+         choosy && compiles ? "is compiled at run time, which only Policy().tuned() waits for here"
+                            : objection_to(engine, graph, policy)});
   }
   return candidates;
 }
 
 /// A step that one cuDNN graph does.
-inline Step graph_step(std::string name, OperationGraph graph) {
+inline Step graph_step(std::string name, OperationGraph graph, Engines engines = Engines::any) {
   return {std::move(name),
-          [graph = std::move(graph)](const Target& target, const Policy& policy, Source source) {
-            return engine_candidates(graph, target, policy, source);
+          [graph = std::move(graph), engines](const Target& target, const Policy& policy,
+                                              Source source) {
+            return engine_candidates(graph, target, policy, source, engines);
           },
           /*ranked=*/true};
 }

@@ -7,7 +7,6 @@
 #include <gsl/span>
 #include <initializer_list>
 #include <memory>
-#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -37,20 +36,21 @@ class Operation {
 
  protected:
   Operation(const Context& gpu, const Request& request) : state_(std::make_shared<State>()) {
-    Plans planned(request, *gpu.state());
+    Plans planned = plan_and_reserve(request, *gpu.state());
+    state_->name = request.operation;
     state_->context = gpu.state();
     state_->report = std::move(planned.report);
     for (std::size_t i = 0; i < request.calls.size(); ++i) {
       const Problem& problem = request.calls[i];
-      Expects(problem.parameters.size() <= most_operands);
+      Expects(problem.parameters().size() <= most_operands);
       const std::size_t bytes = planned.plans[i].workspace_bytes();
-      state_->calls.push_back({message(request.operation, '.', problem.call), problem.parameters,
-                               std::move(planned.plans[i]), bytes});
+      state_->calls.push_back({message(request.operation, '.', problem.name()),
+                               problem.parameters(), std::move(planned.plans[i]), bytes});
     }
-    if (!request.policy.uses_caller_workspace()) gpu.state()->reserve_workspace(workspace_bytes());
   }
   ~Operation() = default;
 
+  [[nodiscard]] const char* name() const { return state().name; }
   void require_alive() const { alive(state_, "operation"); }
   [[nodiscard]] const Allocator& allocator() const { return state().context->allocator; }
 
@@ -58,11 +58,11 @@ class Operation {
   /// `positional` are looked up in `extras` by name.
   template <class T>
   void run(std::size_t index, std::initializer_list<const AnyView*> positional,
-           Extras<T> extras) const {
+           const Extras<T>& extras) const {
     const Call& call = state().calls[index];
     in_call(call.name.c_str(), [&] {
       Arguments arguments(call.parameters, positional);
-      for (const Extra<T>& extra : extras) arguments.add(extra.name(), extra.view());
+      extras.for_each([&](const Extra<T>& extra) { arguments.add(extra.name(), extra.view()); });
       execute(call, arguments);
     });
   }
@@ -76,12 +76,11 @@ class Operation {
   };
 
   struct State {
+    const char* name = nullptr;
     std::shared_ptr<ContextState> context;
     std::vector<Call> calls;
     Report report;
-
-    /// Workspaces whose addresses went into the caller's own graphs, and so must outlast growth.
-    std::set<std::shared_ptr<Storage>> captured_workspaces;
+    Captured for_foreign_graphs;
   };
 
   [[nodiscard]] State& state() const { return *alive(state_, "operation"); }
@@ -96,7 +95,6 @@ class Operation {
     const DeviceScope scope(stream.device());
     std::array<void*, 1 + most_operands> buffers{};
     for (std::size_t i = 0; i < views.size(); ++i) buffers[1 + i] = ViewAccess::address(*views[i]);
-    const bool capturing = stream.is_capturing();
     if (const AnyView* const workspace = arguments.workspace()) {
       check_workspace(*workspace, call.workspace_bytes, call.parameters, views, stream.device());
       buffers[workspace_buffer] = ViewAccess::address(*workspace);
@@ -106,8 +104,8 @@ class Operation {
                        "{sd::workspace(memory)} with ", call.workspace_bytes, " bytes.");
       });
       buffers[workspace_buffer] = context.workspace->data();
-      if (capturing) state_->captured_workspaces.insert(context.workspace);
     }
+    if (stream.is_capturing()) keep_for_replay(arguments);
 
     call.plan.enqueue(context.handle.get(), stream.get(), buffers);
     for (std::size_t i = 0; i < views.size(); ++i) {
@@ -115,6 +113,18 @@ class Operation {
     }
     if (arguments.workspace() != nullptr)
       note_use(*arguments.workspace(), Access::read, stream.get());
+  }
+
+  /// A `CudaGraph` takes hold of all that the call uses. The caller's own graph cannot, so this
+  /// operation at least keeps the workspace for it.
+  void keep_for_replay(const Arguments& arguments) const {
+    ContextState& context = *state_->context;
+    Captured& keeper = context.capture != nullptr ? *context.capture : state_->for_foreign_graphs;
+    keeper.keep(arguments.workspace() != nullptr ? ViewAccess::storage(*arguments.workspace())
+                                                 : context.workspace);
+    if (context.capture == nullptr) return;
+    keeper.operations.insert(state_);
+    for (const AnyView* view : arguments.operands()) keeper.keep(ViewAccess::storage(*view));
   }
 
   std::shared_ptr<State> state_;

@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "safednn/planning/plan.hpp"
+#include "safednn/planning/problem.hpp"
 #include "safednn/planning/report.hpp"
-#include "safednn/planning/route.hpp"
 
 namespace safednn::detail {
 
@@ -33,7 +33,7 @@ class Planner {
   [[nodiscard]] PlannedCall plan(const Problem& problem) {
     rejected_.clear();
     std::optional<PlannedCall> best;
-    for (const Problem::Option& option : problem.routes) {
+    for (const Problem::Option& option : problem.routes()) {
       if (best && (!timer_ || option.last_resort)) break;
       std::optional<PlannedCall> next;
       attempt([&] { return route_name(option.name); }, [&] { next = plan_route(option); });
@@ -45,10 +45,10 @@ class Planner {
       }
     }
     require<Unsupported>(best.has_value(), [&] {
-      return message("no route can run ", problem.call, " under ", policy_, ":\n  ",
+      return message("no route can run ", problem.name(), " under ", policy_, ":\n  ",
                      join(rejected_, "\n  "), '\n');
     });
-    best->report.call = problem.call;
+    best->report.call = problem.name();
     best->report.rejected = std::move(rejected_);
     return std::move(*best);
   }
@@ -99,7 +99,7 @@ class Planner {
   }
 
   PlannedCall plan_route(const Problem::Option& option) {
-    Route route;
+    Route route(policy_.max_workspace());
     option.write(route);
     require_fit(route.scratch_bytes());
     PlannedCall result;

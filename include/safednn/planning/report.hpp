@@ -60,7 +60,7 @@ struct Report {
   std::string gpu;
   Policy policy;
   std::vector<PlanReport> plans;
-  std::string error;  ///< What `build()` would throw.
+  std::string error;  ///< What `build()` would throw while it validates and plans.
 
   [[nodiscard]] bool ok() const noexcept { return error.empty(); }
   [[nodiscard]] std::string to_string() const { return detail::message(*this); }

@@ -4,11 +4,10 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
-#include <string>
 #include <utility>
 #include <vector>
 
-#include "safednn/cuda/operand_check.hpp"
+#include "safednn/cuda/any_view.hpp"
 #include "safednn/kernels/map.hpp"
 #include "safednn/planning/step.hpp"
 
@@ -27,6 +26,11 @@ struct Loop {
 /// One way to compute a call: its steps, and the temporary tensors between them.
 class Route {
  public:
+  explicit Route(std::size_t workspace_limit) noexcept : workspace_limit_(workspace_limit) {}
+
+  /// For a route that can work in smaller pieces. The planner enforces it in any case.
+  [[nodiscard]] std::size_t workspace_limit() const noexcept { return workspace_limit_; }
+
   /// A temporary tensor in the workspace.
   [[nodiscard]] TensorRef scratch(DataType type, const Layout& layout) {
     const auto offset = static_cast<std::int64_t>(in_use_);
@@ -56,39 +60,9 @@ class Route {
 
  private:
   std::vector<Loop<Step>> loops_{{1, {}}};
+  std::size_t workspace_limit_;
   std::size_t in_use_ = 0;
   std::size_t scratch_bytes_ = 0;
-};
-
-/// One call of an operation, as the planner takes it: its operands, and its routes, best first.
-struct Problem {
-  struct Option {
-    std::string name;
-    std::function<void(Route&)> write;  ///< Called only if the route is tried.
-
-    /// Taken only if no earlier route works, and never timed against one.
-    bool last_resort = false;
-  };
-
-  explicit Problem(const char* call_name) noexcept : call(call_name) {}
-
-  /// Declares the next operand.
-  [[nodiscard]] TensorRef operand(const Parameter& parameter) {
-    parameters.push_back(parameter);
-    return {parameters.size(), parameter.type, parameter.layout, parameter.alignment};
-  }
-
-  void route(std::string name, std::function<void(Route&)> write) {
-    routes.push_back({std::move(name), std::move(write)});
-  }
-
-  void last_resort(std::string name, std::function<void(Route&)> write) {
-    routes.push_back({std::move(name), std::move(write), true});
-  }
-
-  const char* call;
-  std::vector<Parameter> parameters;
-  std::vector<Option> routes;
 };
 
 }  // namespace safednn::detail

@@ -79,6 +79,13 @@ inline Step single_step(std::string name, std::string engine, StepStatus on_prof
           }};
 }
 
+/// A call of cuDNN's descriptor API that needs no workspace.
+inline Step descriptor_step(std::string name, const char* call,
+                            std::function<void(const Launch&)> enqueue) {
+  return single_step(std::move(name), call, StepStatus::needs_device,
+                     [enqueue = std::move(enqueue)](const Target&) { return Executable{enqueue}; });
+}
+
 inline Step kernel_step(std::string name, const KernelCall& call) {
   return single_step(
       std::move(name), message("generic ", call.name(), " kernel"), StepStatus::offered,

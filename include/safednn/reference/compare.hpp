@@ -7,6 +7,7 @@
 #include <ostream>
 
 #include "safednn/core/error.hpp"
+#include "safednn/core/floating_point.hpp"
 #include "safednn/core/host_tensor.hpp"
 
 namespace safednn {
@@ -20,7 +21,7 @@ class Tolerance {
   /// Throws `InvalidArgument` unless both are finite and not negative.
   Tolerance(double absolute, double relative) : absolute_(absolute), relative_(relative) {
     for (const double part : {absolute, relative}) {
-      detail::require(std::isfinite(part) && part >= 0, [&] {
+      detail::require(detail::is_finite(part) && part >= 0, [&] {
         return detail::message("the tolerance is ", part, ". Give a finite number, 0 or more.");
       });
     }
@@ -78,14 +79,18 @@ template <class Actual, class Expected>
   for (std::size_t i = 0; i < actual_values.size(); ++i) {
     const auto got = element_cast<double>(actual_values[i]);
     const auto wanted = element_cast<double>(expected_values[i]);
-    const bool finite = std::isfinite(got) && std::isfinite(wanted);
-    constexpr double infinity = std::numeric_limits<double>::infinity();
-    double error = 0;
-    double share = 0;
-    if (got != wanted) {
-      error = finite ? std::abs(got - wanted) : infinity;
-      share = finite && tolerance.around(wanted) > 0 ? error / tolerance.around(wanted) : infinity;
+    constexpr double unbounded = std::numeric_limits<double>::max();
+    double error = unbounded;
+    if (detail::is_finite(got) && detail::is_finite(wanted)) {
+      error = std::abs(got - wanted);
+    } else if (!detail::is_nan(got) &&
+               detail::magnitude_bits(got) == detail::magnitude_bits(wanted) &&
+               std::signbit(got) == std::signbit(wanted)) {
+      error = 0;
     }
+    double share = error == 0 ? 0 : unbounded;
+    if (error < unbounded && detail::is_finite(wanted) && tolerance.around(wanted) > 0)
+      share = error / tolerance.around(wanted);
     if (share > 1) ++result.mismatches;
     if (share > worst_share || (share == worst_share && error > worst_error)) {
       worst_share = share;

@@ -4,12 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <utility>
-#include <vector>
 
-#include "safednn/core/error.hpp"
-#include "safednn/core/host_tensor.hpp"
-#include "safednn/core/layout.hpp"
 #include "safednn/specs/window.hpp"
 
 namespace safednn::detail {
@@ -58,25 +53,5 @@ class WindowWalk {
 
   Window axes_;
 };
-
-/// The values of the operand `name` in double, once its shape is found to be `expected`'s.
-template <class T>
-std::vector<double> exact_values(const char* name, const HostTensor<T>& operand,
-                                 const Layout& expected) {
-  require(operand.shape() == expected.shape(), [&] {
-    return message("reference: ", name, " is ", operand.shape(), ", but the spec has ",
-                   expected.shape(), ". Pass the tensor that the spec describes.");
-  });
-  return operand.template as<double>().values();
-}
-
-inline std::vector<double> zeros_for(const Layout& layout) {
-  return std::vector<double>(static_cast<std::size_t>(layout.element_count()));
-}
-
-template <class T>
-HostTensor<T> rounded(const Layout& layout, std::vector<double> values) {
-  return HostTensor<double>(layout.shape(), std::move(values)).template as<T>();
-}
 
 }  // namespace safednn::detail

@@ -1,15 +1,16 @@
 #pragma once
 
-#include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <ostream>
+#include <string>
 
 #include "safednn/core/data_type.hpp"
 #include "safednn/core/error.hpp"
 #include "safednn/core/layout.hpp"
+#include "safednn/specs/activation.hpp"
 #include "safednn/specs/rules.hpp"
-#include "safednn/specs/window.hpp"
+#include "safednn/specs/window_spec.hpp"
 
 namespace safednn {
 namespace detail {
@@ -29,119 +30,166 @@ struct ConvolutionGeometry {
   bool flips_filter;
 };
 
+inline const char* convolution_name(bool transposed) noexcept {
+  return transposed ? "transposed_convolution" : "convolution";
+}
+
 /// What a convolution's builder has been told.
 struct ConvolutionArguments : WindowArguments {
-  std::optional<Layout> input;
+  bool transposed = false;
   std::optional<Layout> filter;
-  std::optional<Layout> output;
+  std::optional<Layout> filter_gradient;
   std::int64_t groups = 1;
   bool flip_filter = false;
-  std::int64_t alignment = default_alignment;
+  PerAxis output_padding = 0;
+  bool bias = false;
+  bool residual = false;
+  std::optional<Layout> residual_layout;
+  Activation activation = Activation::identity();
 
-  [[nodiscard]] static const char* name() noexcept { return "convolution"; }
+  [[nodiscard]] const char* name() const noexcept { return convolution_name(transposed); }
 };
 
 }  // namespace detail
 
-/// A validated convolution of an input (N, C, spatial...) with a filter (K, C / groups,
-/// spatial...), in one to three spatial dimensions. Made by `convolution<T>()...spec()`.
-class ConvolutionSpec {
+/// A validated `y = activation(x * w + bias + residual)`, for an input (N, C, spatial...) in one to
+/// three spatial dimensions. The filter is (K, C / groups, spatial...), or (C, K / groups,
+/// spatial...) if transposed. Made by a convolution builder's `spec()`.
+class ConvolutionSpec : public detail::WindowSpec {
  public:
   ConvolutionSpec(DataType type, const detail::ConvolutionArguments& arguments)
-      : type_(detail::floating_point(type)),
-        alignment_(detail::valid_alignment(arguments.alignment, type)),
-        input_(detail::given(arguments.input, "input")),
+      : WindowSpec(type, arguments),
         filter_(detail::given(arguments.filter, "filter")),
+        filter_gradient_(detail::gradient_layout("filter_gradient", arguments.filter_gradient,
+                                                 filter_, trains())),
         groups_(arguments.groups),
+        activation_(arguments.activation),
+        transposed_(arguments.transposed),
         flips_filter_(arguments.flip_filter) {
     check_ranks();
-    check_channels();
-    window_ = detail::slide(
-        detail::unplaced_window(arguments, detail::spatial_extents(filter_.shape()), 1),
-        input_.shape(), arguments.padding.same, /*ceil_mode=*/false);
-    const Shape shape = detail::image_shape(input_.shape()[0], filter_.shape()[0],
-                                            detail::collect(window_, &WindowAxis::output));
-    output_ = detail::writable_layout_or("output", arguments.output,
-                                         detail::image_layout(shape, follows_channels_last()));
+    detail::require(groups_ >= 1, [&] {
+      return detail::message("groups(", groups_,
+                             ") is under 1. Use 1 for an ordinary convolution.");
+    });
+    transposed_ ? check_transposed_channels() : check_channels();
+    check_activation();
+
+    const Window unplaced =
+        detail::unplaced_window(arguments, detail::spatial_extents(filter_.shape()), 1);
+    const Shape& x = input().shape();
+    const Window window =
+        transposed_ ? detail::spread(unplaced, x, arguments.padding.same, arguments.output_padding)
+                    : detail::slide(unplaced, x, arguments.padding.same, /*ceil_mode=*/false);
+    const Shape y = detail::image_shape(
+        x[0], transposed_ ? filter_.shape()[1] * groups_ : filter_.shape()[0],
+        detail::collect(window, transposed_ ? &WindowAxis::input : &WindowAxis::output));
+    place(arguments, window, y, detail::has_channels_innermost(filter_).value_or(false));
+    if (arguments.bias) bias_ = Layout{y[1]};
+    if (arguments.residual)
+      residual_ = detail::layout_or("residual", arguments.residual_layout, output());
   }
 
-  [[nodiscard]] DataType type() const noexcept { return type_; }
-  [[nodiscard]] std::size_t alignment() const noexcept { return alignment_; }
-  [[nodiscard]] const Layout& input() const noexcept { return input_; }
   [[nodiscard]] const Layout& filter() const noexcept { return filter_; }
+  [[nodiscard]] const Layout& filter_gradient() const noexcept { return filter_gradient_; }
 
-  /// As given; otherwise channels last if the input is, and packed if not.
-  [[nodiscard]] const Layout& output() const noexcept { return output_; }
+  /// (K), if there is one.
+  [[nodiscard]] const std::optional<Layout>& bias() const noexcept { return bias_; }
+  [[nodiscard]] const std::optional<Layout>& residual() const noexcept { return residual_; }
+  [[nodiscard]] const Activation& activation() const noexcept { return activation_; }
 
-  [[nodiscard]] const Window& window() const noexcept { return window_; }
   [[nodiscard]] std::int64_t groups() const noexcept { return groups_; }
   [[nodiscard]] bool flips_filter() const noexcept { return flips_filter_; }
 
+  /// If so, this is the data gradient of the convolution from `output()` to `input()`, and
+  /// `window()` is that convolution's.
+  [[nodiscard]] bool is_transposed() const noexcept { return transposed_; }
+
   friend std::ostream& operator<<(std::ostream& out, const ConvolutionSpec& spec) {
-    out << "convolution<" << spec.type_ << ">: input " << spec.input_ << ", filter " << spec.filter_
-        << ", output " << spec.output_ << detail::describe(spec.window_);
+    out << detail::convolution_name(spec.transposed_) << '<' << spec.type() << ">: input "
+        << spec.input() << ", filter " << spec.filter_ << ", output " << spec.output()
+        << detail::describe(spec.window());
     if (spec.groups_ != 1) out << ", " << spec.groups_ << " groups";
     if (spec.flips_filter_) out << ", filter flipped";
-    return out;
+    if (spec.bias_) out << ", bias";
+    if (spec.residual_) out << ", residual " << *spec.residual_;
+    if (!spec.activation_.is_identity()) out << ", " << spec.activation_;
+    if (spec.filter_gradient_ != spec.filter_ && spec.trains())
+      out << ", filter gradient " << spec.filter_gradient_;
+    return out << spec.describe_gradients();
   }
 
  private:
   void check_ranks() const {
-    using detail::message;
-    const Shape& input = input_.shape();
-    const Shape& filter = filter_.shape();
-    detail::require(input.rank() >= 3 && input.rank() <= 5, [&] {
-      return message("input ", input, " has rank ", input.rank(), ", but must be (N,C,L), ",
-                     "(N,C,H,W) or (N,C,D,H,W). ",
-                     input.rank() < 3 ? "Add leading 1s for the batch and the channels."
-                                      : "Merge the leading axes into the batch.");
+    const Shape& x = input().shape();
+    const Shape& w = filter_.shape();
+    detail::require_image(x);
+    detail::require(w.rank() == x.rank(), [&] {
+      return detail::message(
+          "input ", x, " has rank ", x.rank(), ' ', detail::axes_legend(x.rank() - 2),
+          ", but filter ", w, " has rank ", w.rank(), ". Give both the same rank: ",
+          w.rank() > x.rank() ? "a single image still needs a batch axis of 1."
+          : transposed_       ? "a filter is (C,K/groups), then one extent per spatial axis."
+                              : "a filter is (K,C/groups), then one extent per spatial axis.");
     });
-    detail::require(filter.rank() == input.rank(), [&] {
-      return message("input ", input, " has rank ", input.rank(), ' ',
-                     detail::axes_legend(input.rank() - 2), ", but filter ", filter, " has rank ",
-                     filter.rank(), ". Give both the same rank: ",
-                     filter.rank() > input.rank()
-                         ? "a single image still needs a batch axis of 1."
-                         : "a filter is (K,C/groups), then one extent per spatial axis.");
-    });
-    detail::require_filled("input", input, 1);
-    detail::require_filled("filter", filter, 0);
+    detail::require_filled("input", x, 1);
+    detail::require_filled("filter", w, 0);
   }
 
   void check_channels() const {
     using detail::message;
-    const Shape& input = input_.shape();
-    const Shape& filter = filter_.shape();
-    detail::require(groups_ >= 1, [&] {
-      return message("groups(", groups_, ") is under 1. Use 1 for an ordinary convolution.");
+    const Shape& x = input().shape();
+    const Shape& w = filter_.shape();
+    detail::require(w[0] % groups_ == 0, [&] {
+      return message("filter ", w, " has ", w[0], " filters, which do not split into ", groups_,
+                     " groups. Make its first extent a multiple of groups().");
     });
-    detail::require(filter[0] % groups_ == 0, [&] {
-      return message("filter ", filter, " has ", filter[0], " filters, which do not split into ",
-                     groups_, " groups. Make its first extent a multiple of groups().");
-    });
-    detail::require(input[1] == filter[1] * groups_, [&] {
-      const std::int64_t fitting = input[1] / filter[1];
-      const bool groups_fit = input[1] % filter[1] == 0 && filter[0] % fitting == 0;
-      return message("input ", input, " has ", input[1], " channels, but filter ", filter, " in ",
-                     groups_, " group(s) takes ", filter[1] * groups_, ". ",
-                     groups_fit ? message("Call .groups(", fitting, "), or make") : "Make",
+    detail::require(x[1] == w[1] * groups_, [&] {
+      const bool looks_channels_last = x[x.rank() - 1] == w[1] * groups_;
+      const std::int64_t fitting = x[1] / w[1];
+      const bool groups_fit = x[1] % w[1] == 0 && w[0] % fitting == 0;
+      const std::string fault = message("input ", x, " has ", x[1], " channels, but filter ", w,
+                                        " in ", groups_, " group(s) takes ", w[1] * groups_, ". ");
+      if (looks_channels_last && !(groups_fit && w[1] == 1)) {
+        return fault +
+               "If the input has its channels last, still give its shape as (N,C,spatial...), "
+               "through Layout::channels_last(). Otherwise check the filter and groups().";
+      }
+      return message(fault, groups_fit ? message("Call .groups(", fitting, "), or make") : "Make",
                      " the filter's second extent channels / groups. Shapes are (N,C,spatial...) ",
                      "whatever the order in memory.");
     });
   }
 
-  [[nodiscard]] bool follows_channels_last() const {
-    return detail::has_channels_innermost(input_).value_or(
-        detail::has_channels_innermost(filter_).value_or(false));
+  void check_transposed_channels() const {
+    const Shape& x = input().shape();
+    const Shape& w = filter_.shape();
+    detail::require(x[1] == w[0], [&] {
+      return detail::message(
+          "input ", x, " has ", x[1], " channels, but filter ", w, " takes ", w[0],
+          ". A transposed filter is (C,K/groups,spatial...): input channels first.");
+    });
+    detail::require(x[1] % groups_ == 0, [&] {
+      return detail::message("input ", x, " has ", x[1], " channels, which do not split into ",
+                             groups_, " groups. Make groups() a divisor of them.");
+    });
   }
 
-  DataType type_;
-  std::size_t alignment_;
-  Layout input_;
+  void check_activation() const {
+    detail::require(!trains() || activation_.is_monotonic(), [&] {
+      return detail::message(
+          "the gradient of ", activation_, " needs the values before it, which ",
+          "a fused convolution does not keep. For training(), leave activation() ",
+          "out, and apply it separately.");
+    });
+  }
+
   Layout filter_;
-  Layout output_{Shape()};
-  Window window_;
+  Layout filter_gradient_;
+  std::optional<Layout> bias_;
+  std::optional<Layout> residual_;
   std::int64_t groups_;
+  Activation activation_;
+  bool transposed_;
   bool flips_filter_;
 };
 

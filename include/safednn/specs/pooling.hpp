@@ -11,7 +11,7 @@
 #include "safednn/core/error.hpp"
 #include "safednn/core/layout.hpp"
 #include "safednn/specs/rules.hpp"
-#include "safednn/specs/window.hpp"
+#include "safednn/specs/window_spec.hpp"
 
 namespace safednn {
 
@@ -30,11 +30,9 @@ inline const char* pooling_name(PoolingMode mode) noexcept {
 /// What a pooling builder has been told.
 struct PoolingArguments : WindowArguments {
   PoolingMode mode = PoolingMode::max;
-  std::optional<Layout> input;
-  std::optional<Layout> output;
   std::optional<Integers> window;
+  bool global = false;
   bool ceil_mode = false;
-  std::int64_t alignment = default_alignment;
 
   [[nodiscard]] const char* name() const noexcept { return pooling_name(mode); }
 };
@@ -43,48 +41,57 @@ struct PoolingArguments : WindowArguments {
 
 /// A validated pooling of an input (N, C, spatial...), in one to three spatial dimensions, with
 /// ONNX's semantics. Made by `max_pooling<T>()...spec()` or `average_pooling<T>()...spec()`.
-class PoolingSpec {
+class PoolingSpec : public detail::WindowSpec {
  public:
   PoolingSpec(DataType type, const detail::PoolingArguments& arguments)
-      : type_(detail::floating_point(type)),
-        alignment_(detail::valid_alignment(arguments.alignment, type)),
-        mode_(arguments.mode),
-        input_(detail::given(arguments.input, "input")) {
-    const Integers& size = detail::given(arguments.window, "window");
+      : WindowSpec(type, arguments), mode_(arguments.mode) {
+    const Shape& x = input().shape();
+    const Integers size =
+        arguments.global ? whole_image(arguments) : detail::given(arguments.window, "window");
     check_ranks(size);
-    window_ = detail::slide(detail::unplaced_window(arguments, size, size), input_.shape(),
-                            arguments.padding.same, arguments.ceil_mode);
+    const Window window = detail::slide(detail::unplaced_window(arguments, size, size), x,
+                                        arguments.padding.same, arguments.ceil_mode);
+    place(arguments, window,
+          detail::image_shape(x[0], x[1], detail::collect(window, &WindowAxis::output)), false);
     if (mode_ != PoolingMode::average_counting_padding) check_every_window_meets_input();
-    const Shape shape = detail::image_shape(input_.shape()[0], input_.shape()[1],
-                                            detail::collect(window_, &WindowAxis::output));
-    const bool channels_last = detail::has_channels_innermost(input_).value_or(false);
-    output_ = detail::writable_layout_or("output", arguments.output,
-                                         detail::image_layout(shape, channels_last));
   }
 
-  [[nodiscard]] DataType type() const noexcept { return type_; }
-  [[nodiscard]] std::size_t alignment() const noexcept { return alignment_; }
   [[nodiscard]] PoolingMode mode() const noexcept { return mode_; }
-  [[nodiscard]] const Layout& input() const noexcept { return input_; }
 
-  /// As given; otherwise channels last if the input is, and packed if not.
-  [[nodiscard]] const Layout& output() const noexcept { return output_; }
-
-  [[nodiscard]] const Window& window() const noexcept { return window_; }
+  /// Whether there is one window, and it is exactly the input.
+  [[nodiscard]] bool is_global() const {
+    return std::all_of(window().begin(), window().end(), [](const WindowAxis& axis) {
+      return axis.output == 1 && axis.before == 0 && axis.size == axis.input &&
+             axis.reach() == axis.input;
+    });
+  }
 
   friend std::ostream& operator<<(std::ostream& out, const PoolingSpec& spec) {
-    out << detail::pooling_name(spec.mode_) << '<' << spec.type_ << ">: input " << spec.input_
-        << ", window " << detail::collect(spec.window_, &WindowAxis::size) << ", output "
-        << spec.output_ << detail::describe(spec.window_);
+    out << detail::pooling_name(spec.mode_) << '<' << spec.type() << ">: input " << spec.input()
+        << ", window " << detail::collect(spec.window(), &WindowAxis::size) << ", output "
+        << spec.output() << detail::describe(spec.window());
     if (spec.mode_ == PoolingMode::average_counting_padding) out << ", padding counted";
-    return out;
+    return out << spec.describe_gradients();
   }
 
  private:
+  [[nodiscard]] Integers whole_image(const detail::PoolingArguments& arguments) const {
+    detail::require_image(input().shape());
+    detail::require_filled("input", input().shape(), 1);
+    const Integers size = detail::spatial_extents(input().shape());
+    const Window plain = detail::unplaced_window(arguments, size, 1);
+    detail::require(
+        !arguments.window && !arguments.padding.same && detail::describe(plain).empty(), [] {
+          return "global() makes the whole image one window. Leave out window(), stride(), "
+                 "dilation() and padding().";
+        });
+    return size;
+  }
+
   void check_ranks(const Integers& size) const {
-    const Shape& input = input_.shape();
+    const Shape& input = this->input().shape();
     const std::size_t rank = size.size();
-    detail::require(rank >= 1 && rank <= detail::max_spatial_rank, [&] {
+    detail::require(rank >= 1 && rank <= max_spatial_rank, [&] {
       return detail::message("window ", size, " has ", rank, " axes. Give 1 to 3 sizes, one per ",
                              "spatial axis: the batch and the channels have none.");
     });
@@ -97,7 +104,7 @@ class PoolingSpec {
   }
 
   [[nodiscard]] std::string rank_advice(std::size_t needed) const {
-    const Shape& input = input_.shape();
+    const Shape& input = this->input().shape();
     const char* reshape = "Merge the leading axes into the batch";
     if (input.rank() < needed) {
       reshape = input.rank() + 1 == needed ? "Add a leading 1 for the batch" : "Add leading 1s";
@@ -109,12 +116,13 @@ class PoolingSpec {
   }
 
   void check_every_window_meets_input() const {
-    for (std::size_t i = 0; i < window_.size(); ++i) {
-      const WindowAxis& axis = window_[i];
+    for (std::size_t i = 0; i < window().size(); ++i) {
+      const WindowAxis& axis = window()[i];
       detail::require(always_meets_input(axis), [&] {
-        return detail::message("along the ", detail::axis_name(i, window_.size()), " of input ",
-                               input_.shape(), ", a window of size ", axis.size, " and dilation ",
-                               axis.dilation, " with padding (", axis.before, ',', axis.after,
+        return detail::message("along the ", detail::axis_name(i, window().size()), " of input ",
+                               this->input().shape(), ", a window of size ", axis.size,
+                               " and dilation ", axis.dilation, " with padding (", axis.before, ',',
+                               axis.after,
                                ") can lie wholly in the padding, where it has no value. Use less ",
                                "padding than the window covers, or less dilation.");
       });
@@ -134,12 +142,7 @@ class PoolingSpec {
     return true;
   }
 
-  DataType type_;
-  std::size_t alignment_;
   PoolingMode mode_;
-  Layout input_;
-  Layout output_{Shape()};
-  Window window_;
 };
 
 }  // namespace safednn

@@ -2,6 +2,7 @@
 
 // The rules that every operation's spec shares.
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -38,7 +39,7 @@ inline std::size_t valid_alignment(std::int64_t bytes, DataType type) {
     return message("alignment(", bytes, ") does not suit ", type, ". Give a power of two of at ",
                    "least ", least, ", in bytes.");
   });
-  return static_cast<std::size_t>(bytes);
+  return static_cast<std::size_t>(std::min(bytes, default_alignment));  // No kernel needs more.
 }
 
 /// `chosen` if the caller called the setter `name`, which must not change the shape; otherwise
@@ -59,6 +60,21 @@ inline Layout writable_layout_or(const char* name, const std::optional<Layout>& 
   const Layout layout = layout_or(name, chosen, usual);
   require_writable(name, layout);
   return layout;
+}
+
+inline void require_training_for(const char* setter, const std::optional<Layout>& chosen,
+                                 bool training) {
+  require(training || !chosen, [&] {
+    return message(setter, "() was given, but no gradients are planned. Call .training() too.");
+  });
+}
+
+/// The layout that the gradient of a tensor in `primal` is written in: `chosen`, or else the same,
+/// with any broadcast filled out.
+inline Layout gradient_layout(const char* setter, const std::optional<Layout>& chosen,
+                              const Layout& primal, bool training) {
+  require_training_for(setter, chosen, training);
+  return writable_layout_or(setter, chosen, overlaps_itself(primal) ? primal.dense() : primal);
 }
 
 /// Whether the channels of (N, C, spatial...) lie closer together than its pixels. Nothing if

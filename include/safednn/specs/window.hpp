@@ -11,11 +11,11 @@
 #include <optional>
 #include <string>
 #include <type_traits>
-#include <vector>
 
 #include "safednn/core/error.hpp"
 #include "safednn/core/integers.hpp"
 #include "safednn/core/layout.hpp"
+#include "safednn/specs/rules.hpp"
 
 namespace safednn {
 
@@ -80,12 +80,24 @@ struct WindowAxis {
   }
 };
 
-/// One entry per spatial axis.
-using Window = std::vector<WindowAxis>;
+inline constexpr std::size_t max_spatial_rank = 3;
+
+/// One entry per spatial axis. Held in place, so that a spec that was moved from is still whole.
+class Window {
+ public:
+  [[nodiscard]] std::size_t size() const noexcept { return size_; }
+  [[nodiscard]] const WindowAxis* begin() const noexcept { return axes_.data(); }
+  [[nodiscard]] const WindowAxis* end() const noexcept { return axes_.data() + size_; }
+  const WindowAxis& operator[](std::size_t axis) const { return axes_.at(axis); }
+  WindowAxis& operator[](std::size_t axis) { return axes_.at(axis); }
+  void push_back(const WindowAxis& axis) { axes_.at(size_++) = axis; }
+
+ private:
+  std::array<WindowAxis, max_spatial_rank> axes_;
+  std::size_t size_ = 0;
+};
 
 namespace detail {
-
-inline constexpr std::size_t max_spatial_rank = 3;
 
 struct PaddingArgument {
   PerAxis before = 0;
@@ -93,8 +105,14 @@ struct PaddingArgument {
   std::optional<Padding> same;
 };
 
-/// What a builder has been told about its window.
+/// What a builder of convolution or pooling has been told.
 struct WindowArguments {
+  std::optional<Layout> input;
+  std::optional<Layout> output;
+  std::optional<Layout> input_gradient;
+  std::optional<Layout> output_gradient;
+  bool training = false;
+  std::int64_t alignment = default_alignment;
   std::optional<PerAxis> stride;
   PerAxis dilation = 1;
   PaddingArgument padding;
@@ -186,16 +204,50 @@ inline Window slide(Window window, const Shape& input, std::optional<Padding> sa
                      axis.after, "). Add padding, or use a smaller window.");
     });
     axis.output = travel / axis.stride + 1;
-    if (axis.overhang() > axis.after && axis.source(axis.output - 1, 0) >= axis.input)
-      --axis.output;
+    if (ceil_mode && axis.source(axis.output - 1, 0) >= axis.input) --axis.output;
+  }
+  return window;
+}
+
+/// The window whose positions are the elements of `input`, for a transposed convolution. It slides
+/// over the output, and `output_padding` is taken off its padding after.
+inline Window spread(Window window, const Shape& input, std::optional<Padding> same,
+                     const PerAxis& output_padding) {
+  const Integers extra = output_padding.expand(window.size(), "output_padding", 0);
+  const Window given = window;
+  for (std::size_t i = 0; i < window.size(); ++i) {
+    WindowAxis& axis = window[i];
+    const char* const name = axis_name(i, window.size());
+    require(extra[i] < std::max(axis.stride, axis.dilation), [&] {
+      return message("output_padding ", extra[i], " along the ", name, " is not under the stride ",
+                     axis.stride, " or the dilation ", axis.dilation,
+                     ". It only chooses among the ",
+                     "sizes that one stride allows: use less padding() for a larger output.");
+    });
+    axis.output = input[i + 2];
+    require(axis.output <= max_elements / axis.stride, [&] {
+      return message("the output's ", name, " overflows with stride ", axis.stride, ". Check it.");
+    });
+    const std::int64_t full = (axis.output - 1) * axis.stride + axis.reach() + extra[i];
+    if (same) split_padding(axis, full - axis.output * axis.stride, *same);
+    axis.input = full - axis.before - axis.after;
+    require(axis.input >= 1, [&] {
+      return message("the output's ", name, " would be ", axis.input, ": input ", input,
+                     " spreads to ", full, ", and padding ", collect(given, &WindowAxis::before),
+                     " before and ", collect(given, &WindowAxis::after), " after crops ",
+                     axis.before + axis.after, " from that. Use less padding.");
+    });
+    axis.after -= extra[i];
   }
   return window;
 }
 
 /// `window` with trivial axes in front, up to `rank`.
-inline Window lifted(Window window, std::size_t rank) {
-  if (window.size() < rank) window.insert(window.begin(), rank - window.size(), WindowAxis{});
-  return window;
+inline Window lifted(const Window& window, std::size_t rank) {
+  Window result;
+  while (result.size() + window.size() < rank) result.push_back({});
+  for (const WindowAxis& axis : window) result.push_back(axis);
+  return result;
 }
 
 /// The layout of an image or a filter, to match.

@@ -1,0 +1,68 @@
+#pragma once
+
+// Activations as expressions for the generic kernels.
+
+#include <cstdint>
+#include <cstring>
+#include <string>
+
+#include "safednn/core/data_type.hpp"
+#include "safednn/core/message.hpp"
+#include "safednn/specs/activation.hpp"
+
+namespace safednn::detail {
+
+/// `formula`, over `x` and the parameter `p`, both of type `R`, applied to `argument`.
+inline std::string applied(const char* formula, double parameter, const std::string& argument) {
+  std::int64_t bits = 0;  // A decimal literal would round it.
+  std::memcpy(&bits, &parameter, sizeof bits);
+  return message("[&](auto x) { using R = decltype(x); const R p = R(__longlong_as_double(", bits,
+                 ")); return R(", formula, "); }(", argument, ')');
+}
+
+/// Every formula passes NaN on.
+inline const char* formula_of(Activation::Kind kind) noexcept {
+  using Kind = Activation::Kind;
+  switch (kind) {
+    case Kind::identity: break;
+    case Kind::relu: return "x < 0 ? 0 : x";
+    case Kind::leaky_relu: return "x < 0 ? p * x : x";
+    case Kind::clipped_relu: return "x < 0 ? 0 : x > p ? p : x";
+    case Kind::sigmoid: return "1 / (1 + exp(-x))";
+    case Kind::tanh: return "tanh(x)";
+    case Kind::elu: return "x < 0 ? p * expm1(x) : x";
+    case Kind::softplus: return "fmax(x, R(0)) + log1p(exp(-fabs(x)))";
+    case Kind::gelu: return "x * normcdf(x)";
+    case Kind::gelu_tanh:
+      return "x * (1 + tanh(R(0.79788456080286535588) * (x + R(0.044715) * x * x * x))) / 2";
+    case Kind::swish: return "x / (1 + exp(-x))";
+    case Kind::mish: return "x * tanh(log1p(exp(x)))";
+  }
+  return "x";
+}
+
+inline std::string activated(const Activation& activation, const std::string& argument) {
+  if (activation.is_identity()) return argument;
+  return applied(formula_of(activation.kind()), activation.parameter(), argument);
+}
+
+/// The gradient before a monotonic activation, from its result `x0` and the gradient `x1` there.
+inline std::string gradient_from_result(const Activation& activation, DataType type) {
+  using Kind = Activation::Kind;
+  const auto gradient = [&](const char* formula) {
+    return applied(formula, activation.parameter(), "x0");
+  };
+  switch (activation.kind()) {
+    case Kind::relu: return gradient("x > 0 ? x1 : 0");
+    case Kind::leaky_relu: return gradient("x > 0 ? x1 : p * x1");
+    case Kind::clipped_relu:  // A clipped result is the ceiling as its type rounds it.
+      return gradient(message("x > 0 && x < widen(narrow<", type, ">(p)) ? x1 : 0").c_str());
+    case Kind::sigmoid: return gradient("x1 * x * (1 - x)");
+    case Kind::tanh: return gradient("x1 * (1 - x * x)");
+    case Kind::elu: return gradient("x > 0 ? x1 : x1 * (x + p)");
+    case Kind::softplus: return gradient("-x1 * expm1(-x)");
+    default: return "x1";
+  }
+}
+
+}  // namespace safednn::detail

@@ -1,0 +1,85 @@
+#pragma once
+
+#include <algorithm>
+#include <vector>
+
+#include "safednn/ops/builder.hpp"
+#include "safednn/specs/conversion.hpp"
+
+namespace safednn {
+namespace detail {
+
+inline std::vector<Problem> conversion_calls(const ConversionSpec& spec) {
+  Problem call("forward", spec.input_type(), spec.alignment());
+  const TensorRef x = call.input("x", spec.input(), "input");
+  const TensorRef y = call.operand(
+      {"y", Access::write, spec.output_type(), spec.output(), spec.alignment(), "output"});
+  add_map_route(call, y, "x0", {x});
+  return {call};
+}
+
+}  // namespace detail
+
+/// A planned copy from one layout and element type into another.
+template <class From, class To = From>
+class Conversion : public detail::OperationOn<ConversionSpec> {
+ public:
+  using Arguments = detail::ConversionArguments;
+  using OperationOn::OperationOn;
+  static constexpr DataType type = data_type_of<From>;
+  static constexpr auto calls_of = detail::conversion_calls;
+
+  /// Allocates the result, and nothing else.
+  [[nodiscard]] Tensor<To> operator()(Input<From> x) const {
+    Tensor<To> y(allocator(), spec().output());
+    forward(x, y);
+    return y;
+  }
+
+  /// Allocates nothing.
+  void forward(Input<From> x, Output<To> y) const { run<From>(0, {&x.get(), &y.get()}, {}); }
+};
+
+template <class From, class To>
+class ConversionBuilder
+    : public detail::Builder<ConversionBuilder<From, To>, Conversion<From, To>> {
+  using Arguments = detail::ConversionArguments;
+
+ public:
+  ConversionBuilder()
+      : detail::Builder<ConversionBuilder, Conversion<From, To>>(
+            detail::changed(Arguments(), &Arguments::output_type, data_type_of<To>)) {}
+
+  [[nodiscard]] ConversionBuilder input(const Layout& layout) const {
+    return this->with(&Arguments::input, layout);
+  }
+  [[nodiscard]] ConversionBuilder output(const Layout& layout) const {
+    return this->with(&Arguments::output, layout);
+  }
+};
+
+/// Starts a conversion between any two element types. It needs `input()`.
+template <class From, class To = From>
+[[nodiscard]] ConversionBuilder<From, To> conversion() {
+  return {};
+}
+
+/// A copy of a tensor or a typed view, as `To` in `layout`. Builds a `conversion` and runs it once.
+template <class To, class Source>
+[[nodiscard]] Tensor<To> convert(const Context& gpu, const Source& source, const Layout& layout,
+                                 SourceLocation where = SourceLocation::current()) {
+  const auto builder =
+      conversion<typename Source::value_type, To>().input(source.layout()).output(layout);
+  const auto alignment =
+      std::min<std::size_t>(detail::alignment_of(source.data()), detail::default_alignment);
+  return builder.alignment(alignment).build(gpu, where)(source);
+}
+
+/// The same, keeping the order of the axes in memory.
+template <class To, class Source>
+[[nodiscard]] Tensor<To> convert(const Context& gpu, const Source& source,
+                                 SourceLocation where = SourceLocation::current()) {
+  return convert<To>(gpu, source, source.layout().dense(), where);
+}
+
+}  // namespace safednn

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <functional>
+#include <gsl/util>
+#include <memory>
+
+#include "safednn/cuda/recording.hpp"
+#include "safednn/planning/context.hpp"
+
+namespace safednn {
+
+/// A sequence of calls, recorded once and replayed with a single launch. It keeps alive the
+/// operations, the tensors and the workspace that it captured. Move-only.
+class CudaGraph {
+ public:
+  /// Runs `enqueue`, and records what it puts on the context's stream, your own kernels included,
+  /// instead of running it. Building, allocating, copying to or from the host and waiting throw
+  /// `InvalidArgument` in there. If `enqueue` throws, the context stays usable.
+  CudaGraph(const Context& gpu, const std::function<void()>& enqueue)
+      : context_(gpu.state()),
+        recording_(detail::in_call("CudaGraph", [&] { return record(enqueue); })) {}
+
+  /// Enqueues the recorded work, on the same memory with whatever it holds now.
+  void replay() const {
+    const Stream& stream = detail::alive(context_, "CudaGraph")->handle.stream();
+    stream.require_not_capturing("replaying a CudaGraph");
+    recording_.launch(stream);
+    for (const auto& storage : captured_.memory) storage->used_on(stream.get());
+  }
+
+ private:
+  detail::Recording record(const std::function<void()>& enqueue) {
+    const Stream& stream = context_->handle.stream();
+    detail::require(stream.get() != nullptr && stream.get() != cudaStreamLegacy, [] {
+      return "CUDA cannot capture the default stream. Use a context with a stream of its own.";
+    });
+    stream.require_not_capturing("starting another capture");
+    context_->capture = &captured_;
+    const auto done = gsl::finally([&] { context_->capture = nullptr; });
+    return {stream, enqueue};
+  }
+
+  std::shared_ptr<detail::ContextState> context_;
+  detail::Captured captured_;
+  detail::Recording recording_;
+};
+
+}  // namespace safednn
