@@ -60,6 +60,26 @@ foreach(version 8.9 9.7)
     "${CMAKE_CURRENT_LIST_DIR}/expect-old-cudnn-error" ${version} ${compile})
 endforeach()
 
+set(name "sd::compare compiles under -ffast-math")
+add_compile_test("${name}" ${compile} -O2 -ffast-math
+  "${CMAKE_CURRENT_LIST_DIR}/under_fast_math.cpp" -o "${checks_dir}/under_fast_math")
+set_tests_properties("${name}" PROPERTIES FIXTURES_SETUP fast_math)
+set(name "a NaN is a mismatch under -ffast-math")
+add_compile_test("${name}" "${checks_dir}/under_fast_math")
+set_tests_properties("${name}" PROPERTIES FIXTURES_REQUIRED fast_math)
+
+set(name "the library compiles under nvcc")
+if(EXISTS "${CUDAToolkit_NVCC_EXECUTABLE}")
+  file(GENERATE OUTPUT "${checks_dir}/nvcc_flags"
+       CONTENT "-isystem \"$<JOIN:${system_dirs},\" -isystem \">\"")
+  add_compile_test("${name}" "${CUDAToolkit_NVCC_EXECUTABLE}" -std=c++17 -Werror all-warnings
+    "-I${include_dir}" --options-file "${checks_dir}/nvcc_flags"
+    -x cu -c "${CMAKE_CURRENT_LIST_DIR}/under_nvcc.cpp" -o "${checks_dir}/under_nvcc.o")
+else()
+  add_compile_test("${name}" "${CMAKE_COMMAND}" -E echo "Skipped: the CUDA toolkit has no nvcc.")
+  set_tests_properties("${name}" PROPERTIES SKIP_REGULAR_EXPRESSION Skipped)
+endif()
+
 set(precompiled "${checks_dir}/precompiled.hpp")
 file(CONFIGURE OUTPUT "${precompiled}" CONTENT "#include <safednn/safednn.hpp>\n")
 set(name "the umbrella header precompiles")

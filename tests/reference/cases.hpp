@@ -64,6 +64,7 @@ inline std::vector<Case> load_cases(const std::string& suite) {
     }
   }
   REQUIRE(unread.empty());
+  REQUIRE_FALSE(cases.empty());
   return cases;
 }
 
@@ -86,7 +87,7 @@ Builder with_window_settings(Builder builder, const Case& problem) {
 /// The gradient of `sum(forward(operand) * dy)`, by central differences.
 inline Values numeric_gradient(const std::function<Values(const Values&)>& forward, Values operand,
                                const Values& dy) {
-  constexpr double step = 1.0 / 4096;  // Well under the distance between any two stored values.
+  constexpr double step = 1.0 / 65536;  // Well under the distance between any two stored values.
   const auto loss = [&] {
     const std::vector<double> y = forward(operand).values();
     return std::inner_product(y.begin(), y.end(), dy.values().begin(), 0.0);

@@ -15,6 +15,7 @@ using sd::reference::forward;
 
 sd::PoolingSpec spec_of(const Case& problem) {
   const auto finish = [&](const auto& builder) {
+    if (problem.has("global")) return builder.input(problem["x"].shape()).global().spec();
     return with_window_settings(builder, problem)
         .window(problem.integers("window"))
         .ceil_mode(problem.has("ceil_mode"))

@@ -69,10 +69,23 @@ TEST_CASE("mismatched channels are refused, with the groups that would fit if an
   CHECK_REFUSED(convolution({2, 4, 8}, {6, 2, 3}).spec(), InvalidArgument,
                 "input [2,4,8] has 4 channels", "filter [6,2,3] in 1 group(s) takes 2",
                 "Call .groups(2)");
-  CHECK_REFUSED(convolution().groups(2).spec(), InvalidArgument, "takes 8. Call .groups(1)");
+  CHECK_REFUSED(convolution({2, 4, 9}, {6, 4, 3}).groups(2).spec(), InvalidArgument,
+                "takes 8. Call .groups(1)");
   CHECK_REFUSED(convolution({2, 4, 8}, {6, 1, 3}).spec(), InvalidArgument, "takes 1. Make the");
   CHECK_REFUSED(convolution({2, 4, 8}, {6, 3, 3}).spec(), InvalidArgument, "takes 3. Make the");
   CHECK_REFUSED(convolution({2, 4, 8}, {6, 5, 3}).spec(), InvalidArgument, "takes 5. Make the");
+}
+
+TEST_CASE("a shape that looks like (N,H,W,C) is refused with the way to say so", "[specs]") {
+  CHECK_REFUSED(convolution({2, 32, 32, 3}, {6, 3, 3, 3}).spec(), InvalidArgument,
+                "has 32 channels", "takes 3. If the input has its channels last",
+                "Layout::channels_last()");
+  CHECK_REFUSED(convolution({2, 6, 6, 3}, {6, 3, 3, 3}).spec(), InvalidArgument,
+                "Layout::channels_last()");
+}
+
+TEST_CASE("a depthwise filter is advised groups, even on an input of width 1", "[specs]") {
+  CHECK_REFUSED(convolution({2, 4, 8, 1}, {4, 1, 3, 1}).spec(), InvalidArgument, "Call .groups(4)");
 }
 
 TEST_CASE("a convolution's output is channels last if its input is", "[specs]") {
@@ -122,6 +135,11 @@ TEST_CASE("alignment is 16 unless told, and a power of two that suits the type",
   }
   const auto halves = sd::convolution<sd::half>().input({1, 1, 1}).filter({1, 1, 1});
   CHECK(halves.alignment(2).spec().alignment() == 2);
+}
+
+TEST_CASE("an alignment over 16 counts as 16, but must still be a power of two", "[specs]") {
+  CHECK(convolution().alignment(256).spec().alignment() == 16);
+  CHECK_REFUSED(convolution().alignment(48).spec(), InvalidArgument, "alignment(48)");
 }
 
 TEST_CASE("a convolution's error has its name first and the caller's line last", "[specs]") {

@@ -101,7 +101,7 @@ TEST_CASE("a dilated pooling is refused exactly when a window misses the input",
       const auto pooling = line.stride(stride).dilation(dilation).padding(before, after);
       const sd::PoolingSpec counting = pooling.count_padding().spec();
       INFO(counting);
-      if (some_window_misses_the_input(counting.window().at(0))) {
+      if (some_window_misses_the_input(counting.window()[0])) {
         CHECK_REFUSED(pooling.spec(), InvalidArgument, "wholly in the padding");
       } else {
         CHECK_NOTHROW(pooling.spec());
@@ -142,6 +142,39 @@ TEST_CASE("a pooling's setters change a copy", "[specs]") {
         "padding [1,1], padding counted");
   CHECK(message(original.spec()) ==
         "average_pooling<float>: input [1,3,4,8], window [2,2], output [1,3,2,4], stride [2,2]");
+}
+
+TEST_CASE("global pooling leaves one pixel, and keeps the rank", "[specs]") {
+  const auto global = sd::max_pooling<float>().global();
+  CHECK(global.input({2, 3, 7}).spec().output() == Layout{2, 3, 1});
+  CHECK(global.input({2, 3, 7, 5}).spec().output() == Layout{2, 3, 1, 1});
+  CHECK(global.input({2, 3, 7, 5, 4}).spec().output() == Layout{2, 3, 1, 1, 1});
+  CHECK(global.input({0, 3, 7, 5}).spec().output() == Layout{0, 3, 1, 1});
+}
+
+TEST_CASE("a pooling is global exactly when its one window is the input", "[specs]") {
+  CHECK(sd::average_pooling<float>().input({1, 3, 4, 8}).global().spec().is_global());
+  CHECK(maximum({1, 3, 4, 8}, {4, 8}).spec().is_global());
+  CHECK_FALSE(maximum().global().global(false).spec().is_global());
+  CHECK_FALSE(maximum({1, 3, 4, 8}, {4, 7}).spec().is_global());
+  CHECK_FALSE(maximum({1, 1, 4}, {4}).padding(1, 0).spec().is_global());
+  CHECK_FALSE(maximum({1, 1, 3}, {2}).dilation(2).spec().is_global());
+}
+
+TEST_CASE("global pooling refuses a window's settings", "[specs]") {
+  const auto global = sd::max_pooling<float>().input({1, 3, 4, 8}).global();
+  for (const auto& wrong : {global.window({4, 8}), global.stride(2), global.dilation(2),
+                            global.padding(0, 1), global.padding(sd::Padding::same_upper)}) {
+    CHECK_REFUSED(wrong.spec(), InvalidArgument, "global() makes the whole image one window",
+                  "Leave out window(), stride(), dilation() and padding()");
+  }
+}
+
+TEST_CASE("global pooling needs an image with pixels", "[specs]") {
+  const auto global = sd::max_pooling<float>().global();
+  CHECK_REFUSED(global.input({4, 8}).spec(), InvalidArgument, "input [4,8] has rank 2");
+  CHECK_REFUSED(global.input({1, 1, 1, 1, 4, 8}).spec(), InvalidArgument, "has rank 6");
+  CHECK_REFUSED(global.input({1, 3, 0, 8}).spec(), InvalidArgument, "extent 0 on axis 2");
 }
 
 }  // namespace pooling_spec_test

@@ -36,7 +36,7 @@ Shape output_of(const Builder& builder) {
 /// The padding before, the output's length, and the padding after.
 template <class Builder>
 sd::Integers placement_of(const Builder& builder) {
-  const sd::WindowAxis axis = builder.spec().window().at(0);
+  const sd::WindowAxis axis = builder.spec().window()[0];
   return {axis.before, axis.output, axis.after};
 }
 
@@ -84,13 +84,13 @@ TEST_CASE("padding with two arguments is before and after, not height and width"
 }
 
 TEST_CASE("a window axis tells where each tap lands", "[specs]") {
-  const auto axis = line(10, 3).stride(4).dilation(2).padding(1, 3).spec().window().at(0);
+  const auto axis = line(10, 3).stride(4).dilation(2).padding(1, 3).spec().window()[0];
   CHECK(axis.output == 3);
   CHECK(axis.reach() == 5);
   CHECK(axis.source(0, 0) == -1);
   CHECK(axis.source(2, 1) == 9);
   CHECK(axis.overhang() == 2);
-  CHECK(line(10, 3).stride(4).spec().window().at(0).overhang() == -3);
+  CHECK(line(10, 3).stride(4).spec().window()[0].overhang() == -3);
 }
 
 TEST_CASE("a window may cover the whole padded input, and no more", "[specs]") {
@@ -135,6 +135,13 @@ TEST_CASE("ceil mode keeps an overhanging window only if it starts in the input"
   CHECK(output_of(pooling.input({1, 1, 4}).ceil_mode()) == Shape{1, 1, 2});
   CHECK(output_of(pooling.input({1, 1, 1}).ceil_mode()) == Shape{1, 1, 1});
   CHECK(output_of(pooling.input({1, 1, 5}).padding(1).ceil_mode()) == Shape{1, 1, 3});
+}
+
+TEST_CASE("ceil mode drops a last window that starts after the input, even if it fits", "[specs]") {
+  const auto pooling = sd::average_pooling<float>().input({1, 1, 4}).window({2}).padding(0, 2);
+  CHECK(output_of(pooling.count_padding()) == Shape{1, 1, 3});
+  CHECK(output_of(pooling.count_padding().ceil_mode()) == Shape{1, 1, 2});
+  CHECK(output_of(pooling.ceil_mode()) == Shape{1, 1, 2});
 }
 
 }  // namespace window_test

@@ -30,6 +30,7 @@ class Case:
     settings: dict[str, Any]
     inputs: dict[str, Ints]
     forward: Callable[..., Tensor]  # Takes the inputs by name.
+    scale: int = 1  # Of the inputs; a power of two keeps them exact.
 
 
 class Window:
@@ -45,9 +46,15 @@ class Window:
         self.after: Ints = settings.get("padding_after", self.before)
         if self.same:
             axes = zip(extents, size, self.stride, self.dilation, strict=True)
-            totals = [max((n - 1) // s * s + (k - 1) * d + 1 - n, 0) for n, k, s, d in axes]
-            less, more = [total // 2 for total in totals], [(total + 1) // 2 for total in totals]
-            self.before, self.after = (less, more) if self.same == "upper" else (more, less)
+            self.split([max((n - 1) // s * s + (k - 1) * d + 1 - n, 0) for n, k, s, d in axes])
+
+    def split(self, totals: Ints) -> None:
+        less, more = [total // 2 for total in totals], [(total + 1) // 2 for total in totals]
+        self.before, self.after = (less, more) if self.same == "upper" else (more, less)
+
+    def crop(self, y: Tensor) -> Tensor:
+        sides = list(zip(self.before, self.after, strict=True))
+        return functional.pad(y, [-side for axis in reversed(sides) for side in axis])
 
     def pad(self, x: Tensor, value: float = 0) -> Tensor:
         sides = list(zip(self.before, self.after, strict=True))
@@ -87,6 +94,63 @@ def convolution(x: Ints, w: Ints, **settings: Any) -> Case:
     return Case(settings, {"x": x, "w": w}, forward)
 
 
+def transposed(x: Ints, w: Ints, **settings: Any) -> Case:
+    window = Window(x[2:], w[2:], [1] * len(w[2:]), settings)
+    groups = settings.get("groups", 1)
+    extra = settings.get("output_padding", [0] * window.rank)
+    if window.same:
+        axes = zip(window.size, window.stride, window.dilation, extra, strict=True)
+        window.split([(k - 1) * d + 1 + e - s for k, s, d, e in axes])
+
+    def forward(x: Tensor, w: Tensor) -> Tensor:
+        spread = window.torch_function("conv_transpose")
+        if settings.get("flip_filter"):
+            w = w.flip(list(range(2, w.ndim)))
+        if window.before == window.after:
+            return spread(x, w, None, window.stride, window.before, extra, groups, window.dilation)
+        y = window.crop(spread(x, w, None, window.stride, 0, extra, groups, window.dilation))
+        attributes = {"group": groups, "output_padding": extra}
+        return window.confirm(y, "ConvTranspose", {"x": x, "w": w}, **attributes)
+
+    return Case({"transposed": True, **settings}, {"x": x, "w": w}, forward)
+
+
+ACTIVATIONS: dict[str, Callable[..., Tensor]] = {
+    "identity": lambda x: x,
+    "relu": functional.relu,
+    "leaky_relu": functional.leaky_relu,
+    "clipped_relu": lambda x, ceiling: functional.hardtanh(x, 0, ceiling),
+    "sigmoid": torch.sigmoid,
+    "tanh": torch.tanh,
+    "elu": functional.elu,
+    "softplus": functional.softplus,
+    "gelu": functional.gelu,
+    "gelu_tanh": lambda x: functional.gelu(x, approximate="tanh"),
+    "swish": functional.silu,
+    "mish": functional.mish,
+}
+
+
+def fused(plain: Case, activation: str, *parameter: float, adds: str = "bz") -> Case:
+    """`plain`, plus those of a bias b and a residual z that `adds` names, then the activation."""
+    output = plain.forward(**{key: torch.zeros(shape) for key, shape in plain.inputs.items()}).shape
+    shapes = {"b": [output[1]], "z": list(output)}
+
+    def forward(x: Tensor, w: Tensor, b: Tensor | None = None, z: Tensor | None = None) -> Tensor:
+        y = plain.forward(x, w)
+        if b is not None:
+            y = y + b.reshape(-1, *[1] * (y.ndim - 2))
+        return ACTIVATIONS[activation](y if z is None else y + z, *parameter)
+
+    settings = plain.settings | {"activation": [activation, *parameter]}
+    return Case(settings, plain.inputs | {key: shapes[key] for key in adds}, forward, scale=8)
+
+
+def global_pooling(mode: str, x: Ints) -> Case:
+    name = f"adaptive_{'max' if mode == 'max' else 'avg'}_pool{len(x) - 2}d"
+    return Case({"mode": mode, "global": True}, {"x": x}, lambda x: getattr(functional, name)(x, 1))
+
+
 def pooling(mode: str, x: Ints, size: Ints, **settings: Any) -> Case:
     window = Window(x[2:], size, size, settings)
     ceil_mode = settings.get("ceil_mode", False)
@@ -118,6 +182,8 @@ def pooling(mode: str, x: Ints, size: Ints, **settings: Any) -> Case:
     return Case({"mode": mode, "window": size, **settings}, {"x": x}, forward)
 
 
+LINE = convolution([2, 2, 5], [3, 2, 2])
+
 # fmt: off
 SUITES = {
     "convolution": {
@@ -136,6 +202,44 @@ SUITES = {
         "same upper": convolution([1, 1, 5, 6], [2, 1, 2, 3], same="upper", stride=[1, 2]),
         "same lower": convolution([1, 1, 5, 6], [2, 1, 2, 3], same="lower", stride=[1, 2]),
         "empty batch": convolution([0, 2, 4, 4], [3, 2, 2, 2]),
+        "transposed 1-D": transposed([2, 3, 4], [3, 2, 3]),
+        "transposed 2-D": transposed([2, 2, 3, 2], [2, 3, 3, 2], stride=[2, 3], padding=[1, 0]),
+        "transposed 3-D": transposed(
+            [1, 2, 2, 3, 2], [2, 1, 2, 3, 2], stride=[1, 2, 2], padding=[0, 1, 1]),
+        "transposed groups": transposed([2, 4, 3], [4, 3, 2], groups=2, stride=[2]),
+        "transposed output padding": transposed(
+            [1, 2, 3, 2], [2, 2, 3, 2], stride=[2, 3], padding=[1, 0], output_padding=[1, 2]),
+        "transposed dilation": transposed(
+            [1, 2, 4], [2, 2, 3], dilation=[3], padding=[1], output_padding=[2]),
+        "transposed flipped filter": transposed([1, 2, 2, 3], [2, 1, 2, 3], flip_filter=True),
+        "transposed asymmetric padding": transposed(
+            [1, 2, 3, 3], [2, 2, 3, 2], stride=[2, 1], padding=[2, 0], padding_after=[0, 1]),
+        "transposed same upper": transposed(
+            [1, 1, 3, 2], [1, 2, 3, 4], same="upper", stride=[2, 1]),
+        "transposed same lower": transposed(
+            [1, 1, 3, 2], [1, 2, 3, 4], same="lower", stride=[2, 1]),
+        "transposed empty batch": transposed([0, 2, 3], [2, 3, 2], stride=[2]),
+    },
+    "fused": {
+        "bias alone": fused(convolution([2, 2, 3, 4], [3, 2, 2, 2]), "identity", adds="b"),
+        "residual alone": fused(LINE, "identity", adds="z"),
+        "activation alone": fused(LINE, "tanh", adds=""),
+        "identity": fused(LINE, "identity"),
+        "relu": fused(LINE, "relu"),
+        "leaky_relu": fused(LINE, "leaky_relu", 0.2),
+        "clipped_relu": fused(LINE, "clipped_relu", 1.7),
+        "sigmoid": fused(LINE, "sigmoid"),
+        "tanh": fused(LINE, "tanh"),
+        "elu": fused(LINE, "elu", 0.7),
+        "softplus": fused(LINE, "softplus"),
+        "gelu": fused(LINE, "gelu"),
+        "gelu_tanh": fused(LINE, "gelu_tanh"),
+        "swish": fused(LINE, "swish"),
+        "mish": fused(LINE, "mish"),
+        "3-D groups": fused(convolution([2, 2, 2, 3, 2], [4, 1, 1, 2, 2], groups=2), "elu", 1.5),
+        "transposed": fused(
+            transposed([2, 4, 2], [4, 2, 2], groups=2, stride=[2], output_padding=[1]), "tanh"),
+        "empty batch": fused(convolution([0, 2, 5], [3, 2, 2]), "relu"),
     },
     "pooling": {
         "max 1-D": pooling("max", [2, 2, 7], [2]),
@@ -164,6 +268,10 @@ SUITES = {
         "average asymmetric counting padding": pooling(
             "average", [1, 2, 11], [7], padding=[0], padding_after=[3], count_padding=True),
         "average same lower": pooling("average", [1, 1, 5, 6], [2, 3], stride=[2, 2], same="lower"),
+        "max global 1-D": global_pooling("max", [2, 3, 5]),
+        "max global 2-D": global_pooling("max", [2, 2, 3, 4]),
+        "average global 2-D": global_pooling("average", [2, 2, 3, 4]),
+        "average global 3-D": global_pooling("average", [1, 2, 2, 3, 4]),
     },
 }
 # fmt: on
@@ -179,7 +287,7 @@ def compute(name: str, case: Case) -> Tensors:
         values = (generator.permutation(count) - count // 2 + 0.5) / 32
         return torch.from_numpy(values).reshape(list(shape))
 
-    inputs = {key: random(shape) for key, shape in case.inputs.items()}
+    inputs = {key: random(shape) * case.scale for key, shape in case.inputs.items()}
     if case.settings.get("ties"):
         inputs["x"] = inputs["x"].sign()
     y = case.forward(**{key: tensor.requires_grad_() for key, tensor in inputs.items()})

@@ -1,0 +1,32 @@
+// -ffast-math lets the compiler assume that there is no NaN, and fold std::isnan to false.
+
+#include <cstdint>
+#include <cstdlib>
+#include <cstring>
+#include <iostream>
+#include <safednn/reference/compare.hpp>
+
+#ifndef __FAST_MATH__
+#error "Compile this with -ffast-math."
+#endif
+
+namespace sd = safednn;
+
+/// A value that the compiler cannot see, as one from a GPU.
+float from_bits(std::uint32_t bits) {
+  const volatile std::uint32_t hidden = bits;
+  bits = hidden;
+  float value = 0;
+  std::memcpy(&value, &bits, sizeof value);
+  return value;
+}
+
+int main() {
+  const float nan = from_bits(0x7fc00000);
+  const float infinity = from_bits(0x7f800000);
+  const sd::HostTensor<float> actual({6}, {nan, 1, nan, infinity, infinity, 1});
+  const sd::HostTensor<float> expected({6}, {1, nan, nan, 1, infinity, 1});
+  const sd::Comparison comparison = sd::compare(actual, expected, 1e-3);
+  std::cout << comparison << '\n';
+  return comparison.mismatches == 4 ? EXIT_SUCCESS : EXIT_FAILURE;
+}
