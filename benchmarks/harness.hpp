@@ -50,14 +50,14 @@ sd::Tensor<T> random_tensor(const sd::Context& gpu, const sd::Layout& layout) {
 /// The GPU time of `enqueue` in microseconds: the best of five replays of a graph of 20 calls.
 inline double microseconds(const sd::Context& gpu, const std::function<void()>& enqueue) {
   constexpr int calls = 20;
-  const sd::detail::Recording graph(gpu.stream(), [&] {
+  const sd::CudaGraph graph(gpu, [&] {
     for (int i = 0; i < calls; ++i) enqueue();
   });
-  graph.launch(gpu.stream());
+  graph.replay();
   double best = std::numeric_limits<double>::infinity();
   for (int replay = 0; replay < 5; ++replay) {
     const sd::Event start(gpu.stream());
-    graph.launch(gpu.stream());
+    graph.replay();
     best = std::min(best, sd::Event(gpu.stream()).since(start).count() / calls);
   }
   return best;

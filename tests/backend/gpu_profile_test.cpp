@@ -59,6 +59,14 @@ TEST_CASE("on a profile, tensor cores take half, and take float only when TF32 i
              ContainsSubstring("tensor cores"));
 }
 
+TEST_CASE("a moved-from profile throws on use") {
+  sd::GpuProfile first = sd::GpuProfile::h100();
+  const sd::GpuProfile second = std::move(first);
+  const auto builder = sd::max_pooling<float>().input({1, 1, 4}).window({2});
+  CHECK_THAT(builder.check(first).error, ContainsSubstring("moved from"));  // NOLINT
+  CHECK(builder.check(second).ok());
+}
+
 TEST_CASE("check() reports misuse instead of throwing it") {
   const sd::Report report =
       sd::max_pooling<float>().input({3, 4, 8}).window({2, 2}).check(sd::GpuProfile::h100());

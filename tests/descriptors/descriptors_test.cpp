@@ -83,6 +83,15 @@ TEST_CASE("algorithm selection keeps the limit and the determinism, or names a l
                 "backward_filter", "Raise the workspace limit to 500");
 }
 
+TEST_CASE("algorithm selection obeys the descriptor's policy and the call's together") {
+  const sd::Policy both = sd::detail::strictest(sd::Policy().deterministic().workspace_limit(9),
+                                                sd::Policy().workspace_limit(20));
+  CHECK(both.is_deterministic());
+  CHECK(both.max_workspace() == 9);
+  CHECK_REFUSED(sd::detail::strictest({}, sd::Policy().allow_tf32()), sd::InvalidArgument,
+                "builder's policy()");
+}
+
 template <class T>
 void check_three_passes(const sd::Context& gpu, const sd::ConvolutionBuilder<T>& builder) {
   const sd::ConvolutionDescriptor<T> cd = builder.descriptor();

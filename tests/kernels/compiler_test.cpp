@@ -13,10 +13,15 @@ std::vector<KernelCall> every_kernel(sd::DataType type, std::int64_t batch) {
   std::vector<KernelCall> calls{copy_kernel(x, ref(sd::DataType::int8, x.layout)),
                                 copy_kernel(ref(sd::DataType::int64, image), x),
                                 map_kernel(x, "x0 + x1", {x, ref(type, {16, 1, 1})})};
-  const sd::Window window(2, {12, 12, 3, 1, 1, 1, 1});
+  const sd::Window window =
+      sd::convolution<float>().input(image).filter({16, 16, 3, 3}).padding(1).spec().window();
+  const Epilogue then{false, std::nullopt, std::nullopt, sd::Activation::gelu()};
+  calls.push_back(zero_kernel(x));
+  calls.push_back(Reduce(x, {1, 16, 1, 1}).call({}, ref(type, {1, 16, 1, 1})));
+  calls.push_back(Reduce(x, {batch, 1, 12, 12}).call({true}, ref(type, {batch, 1, 12, 12})));
   for (const Pass pass : {Pass::forward, Pass::backward_data, Pass::backward_filter}) {
     calls.push_back(direct_convolution_kernel(
-        {pass, {window, 1, true}, x, ref(type, {16, 16, 3, 3}), x, true}));
+        {pass, {window, 1, true}, x, ref(type, {16, 16, 3, 3}), x, then}));
   }
   PoolingArguments arguments;
   arguments.input = image;
@@ -24,7 +29,16 @@ std::vector<KernelCall> every_kernel(sd::DataType type, std::int64_t batch) {
   for (const sd::PoolingMode mode : {sd::PoolingMode::max, sd::PoolingMode::average}) {
     arguments.mode = mode;
     const sd::PoolingSpec spec(type, arguments);
-    calls.push_back(pooling_forward_kernel(spec, x, ref(type, test::nhwc(spec.output().shape()))));
+    const TensorRef y = ref(type, test::nhwc(spec.output().shape()));
+    const TensorRef winners = ref(sd::DataType::uint8, y.layout);
+    calls.push_back(pooling_forward_kernel(spec, x, y));
+    if (mode == sd::PoolingMode::max) {
+      calls.push_back(winners_kernel(spec, x, winners));
+      calls.push_back(pooling_backward_kernel(spec, winners, y, x, false));
+      calls.push_back(pooling_backward_kernel(spec, x, y, x, false));
+    } else {
+      calls.push_back(pooling_backward_kernel(spec, std::nullopt, y, x, false));
+    }
   }
   return calls;
 }
@@ -42,13 +56,26 @@ TEST_CASE("every generic kernel compiles, for the oldest GPU too, and with 64-bi
   }
 }
 
+TEST_CASE("every activation and its gradient compile") {
+  using A = sd::Activation;
+  std::string sum = "x0";
+  for (const A& one : {A::relu(), A::leaky_relu(), A::clipped_relu(), A::sigmoid(), A::tanh(),
+                       A::elu(), A::softplus(), A::gelu(), A::gelu_tanh(), A::swish(), A::mish()}) {
+    sum += " + " + activated(one, "x0") + " + " + gradient_from_result(one, sd::DataType::float16);
+  }
+  for (const sd::DataType type : {sd::DataType::float16, sd::DataType::float64}) {
+    const TensorRef x = ref(type, {5});
+    CHECK_THAT(Compiler().compile(map_kernel(x, sum, {x, x}).source(), 90), StartsWith("\177ELF"));
+  }
+}
+
 TEST_CASE("a GPU newer than NVRTC gets PTX") {
   const KernelCall call = every_kernel(sd::DataType::float32, 2).front();
   CHECK_THAT(Compiler().compile(call.source(), 990), ContainsSubstring(".entry safednn_map"));
 }
 
 TEST_CASE("another batch size needs no other kernel") {
-  const std::vector<KernelCall> some = every_kernel(sd::DataType::float16, 2);
+  const std::vector<KernelCall> some = every_kernel(sd::DataType::float16, 16);
   const std::vector<KernelCall> more = every_kernel(sd::DataType::float16, 37);
   for (std::size_t i = 0; i < some.size(); ++i) CHECK(some[i].source() == more[i].source());
 }

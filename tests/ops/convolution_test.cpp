@@ -1,26 +1,12 @@
 #include <future>
 
-#include "support/operands.hpp"
+#include "ops/against_reference.hpp"
+#include "ops/random_problems.hpp"
 
 namespace convolution_test {
 
+using test::check_built;
 using test::nhwc;
-
-/// Runs a forward convolution on random data, and checks it against the reference.
-template <class T>
-sd::Report check_forward(const sd::Context& gpu, const sd::ConvolutionBuilder<T>& builder) {
-  const sd::Convolution<T> convolution = builder.build(gpu);
-  const sd::ConvolutionSpec& spec = convolution.spec();
-  const sd::Report report = convolution.explain();
-  INFO(report);
-  test::Random random;
-  const test::Guarded x(gpu, spec.type(), spec.input(), spec.alignment(), random);
-  const test::Guarded w(gpu, spec.type(), spec.filter(), spec.alignment(), random);
-  const test::Guarded y(gpu, spec.type(), spec.output(), spec.alignment());
-  convolution.forward(x.view(), w.view(), y.view());
-  test::check_matches(y, sd::reference::forward(spec, x.initial(), w.initial()), report.policy);
-  return report;
-}
 
 template <class T>
 sd::HostTensor<T> convolve_ones(const sd::Context& gpu, const sd::Shape& input,
@@ -58,10 +44,11 @@ TEST_CASE("float keeps its precision unless TF32 is allowed", "[gpu]") {
 TEST_CASE("convolutions that people reported as unsupported run", "[gpu]") {
   REQUIRE_GPU();
   const sd::Context gpu;
-  const auto wide = sd::convolution<float>().input(nhwc({2, 3, 512, 512}));
-  check_forward(gpu, wide.filter({3, 3, 1, 1}));
-  check_forward(gpu, wide.filter(nhwc({3, 3, 1, 1})));
-  check_forward(gpu, sd::convolution<float>().input({2, 4, 5, 5}).filter({3, 4, 1, 1}).padding(3));
+  const auto wide = sd::convolution<float>().input(nhwc({2, 3, 512, 512})).training();
+  check_built(gpu, wide.filter({3, 3, 1, 1}));
+  check_built(gpu, wide.filter(nhwc({3, 3, 1, 1})));
+  check_built(
+      gpu, sd::convolution<float>().input({2, 4, 5, 5}).filter({3, 4, 1, 1}).padding(3).training());
 }
 
 TEST_CASE("a board game's convolutions run, whichever engine is offered first", "[gpu]") {
@@ -85,10 +72,10 @@ TEST_CASE("a board game's convolutions run, whichever engine is offered first", 
 
 TEST_CASE("half in channels last runs on tensor cores, with no copy", "[gpu][memcheck]") {
   REQUIRE_GPU();
-  const sd::Report report = check_forward(sd::Context(), sd::convolution<sd::half>()
-                                                             .input(nhwc({2, 64, 14, 14}))
-                                                             .filter(nhwc({64, 64, 3, 3}))
-                                                             .padding(1));
+  const sd::Report report = check_built(sd::Context(), sd::convolution<sd::half>()
+                                                           .input(nhwc({2, 64, 14, 14}))
+                                                           .filter(nhwc({64, 64, 3, 3}))
+                                                           .padding(1));
   REQUIRE(report.plans[0].steps.size() == 1);
   CHECK_THAT(report.plans[0].steps[0].engine, ContainsSubstring("tensor cores"));
 }
@@ -99,9 +86,10 @@ TEST_CASE("odd strides run through copies, or directly when there is no room", "
   const auto builder = sd::convolution<float>()
                            .input(sd::Layout::strided({2, 3, 8, 8}, {500, 1, 51, 5}))
                            .filter(sd::Layout::strided({4, 3, 3, 3}, {1, 4, 40, 12}))
-                           .output(sd::Layout::strided({2, 4, 6, 6}, {300, 70, 1, 7}));
-  CHECK_THAT(check_forward(gpu, builder).plans[0].route, ContainsSubstring("repacked"));
-  CHECK(check_forward(gpu, builder.policy(sd::Policy().workspace_limit(0))).plans[0].route ==
+                           .output(sd::Layout::strided({2, 4, 6, 6}, {300, 70, 1, 7}))
+                           .training();
+  CHECK_THAT(check_built(gpu, builder).plans[0].route, ContainsSubstring("repacked"));
+  CHECK(check_built(gpu, builder.policy(sd::Policy().workspace_limit(0))).plans[0].route ==
         "direct");
 }
 
@@ -109,15 +97,211 @@ TEST_CASE("a tuned convolution is timed, stays under its limit, and is right", "
   REQUIRE_GPU();
   const sd::Context gpu = sd::Context::on_stream(nullptr);  // Which cannot be captured.
   const sd::Report report =
-      check_forward(gpu, sd::convolution<float>()
-                             .input({2, 16, 14, 14})
-                             .filter({16, 16, 3, 3})
-                             .policy(sd::Policy().tuned().workspace_limit(1 << 16)));
+      check_built(gpu, sd::convolution<float>()
+                           .input({2, 16, 14, 14})
+                           .filter({16, 16, 3, 3})
+                           .policy(sd::Policy().tuned().workspace_limit(1 << 16)));
   const sd::PlanReport& plan = report.plans[0];
   CHECK(plan.microseconds.value_or(0) > 0);
   CHECK(plan.workspace_bytes <= 1 << 16);
   CHECK_THAT(report.to_string(),
              ContainsSubstring("chosen by timing") && ContainsSubstring("takes"));
+}
+
+TEST_CASE("bias, residual and ReLU are one cuDNN kernel, with an unfused route behind",
+          "[gpu][memcheck]") {
+  REQUIRE_GPU();
+  const sd::Context gpu;
+  const auto block = sd::convolution<sd::half>()
+                         .input(nhwc({2, 32, 9, 9}))
+                         .filter(nhwc({32, 32, 3, 3}))
+                         .padding(1)
+                         .bias()
+                         .residual();
+  CHECK(
+      check_built(gpu, block.activation(sd::Activation::relu()).training()).plans[0].steps.size() ==
+      1);
+  CHECK(check_built(gpu, block.activation(sd::Activation::mish())).plans[0].steps.size() == 2);
+}
+
+TEST_CASE("whatever fusion the tuner picks is right", "[gpu][sweep]") {
+  REQUIRE_GPU();
+  const sd::Context gpu;
+  test::sweep(
+      12,
+      [&](test::Random& random) {
+        const auto builder = sd::convolution<sd::half>()
+                                 .input(nhwc({2, 32, 9, 9}))
+                                 .filter(nhwc({32, 32, 1, 1}))
+                                 .bias()
+                                 .residual();
+        const sd::ConvolutionSpec spec = builder.activation(test::random_activation(random)).spec();
+        // The fused route alone, since it would not win every time.
+        std::vector<sd::detail::Problem> calls = sd::Convolution<sd::half>::calls_of(spec);
+        calls[0].routes().resize(1);
+        test::check_against_reference(
+            gpu, sd::Convolution<sd::half>(gpu, spec, {"fused", "", calls, sd::Policy().tuned()}),
+            random);
+      },
+      /*resizable=*/false);
+}
+
+TEST_CASE("a filter gradient with asymmetric padding is right", "[gpu][memcheck]") {
+  REQUIRE_GPU();
+  check_built(sd::Context(), sd::convolution<double>()
+                                 .input(nhwc({1, 3, 8, 2}))
+                                 .filter(nhwc({3, 3, 2, 2}))
+                                 .stride({2, 3})
+                                 .dilation({2, 1})
+                                 .padding({2, 0}, {0, 0})
+                                 .training());
+}
+
+TEST_CASE("a depthwise convolution is not fused at the price of cuDNN's slowest engine") {
+  const auto depthwise = sd::convolution<sd::half>()
+                             .input(nhwc({32, 144, 56, 56}))
+                             .filter(nhwc({144, 1, 3, 3}))
+                             .groups(144)
+                             .padding(1);
+  const auto engine = [](const auto& builder) {
+    return builder.check(sd::GpuProfile::h100()).plans.at(0).steps.at(0).engine;
+  };
+  CHECK(engine(depthwise.bias().activation(sd::Activation::relu())) != "cuDNN eng0");
+}
+
+TEST_CASE("an empty batch gives an empty output and zero gradients", "[gpu][memcheck]") {
+  REQUIRE_GPU();
+  const sd::Context gpu;
+  const auto builder = sd::convolution<float>().input({0, 5, 6, 8}).filter({3, 5, 5, 6}).training();
+  CHECK(builder.spec().output().shape() == sd::Shape{0, 3, 2, 3});
+  check_built(gpu, builder);
+}
+
+TEST_CASE("transposed convolutions and broadcast gradients are right", "[gpu][memcheck]") {
+  REQUIRE_GPU();
+  const sd::Context gpu;
+  check_built(gpu, sd::transposed_convolution<float>()
+                       .input({2, 4, 5, 5})
+                       .filter({4, 3, 3, 3})
+                       .stride(2)
+                       .padding(1)
+                       .output_padding(1)
+                       .bias()
+                       .training());
+  const sd::Layout of_a_sum = sd::Layout::strided({2, 4, 6, 6}, {0, 0, 0, 0});
+  check_built(gpu, sd::convolution<float>()
+                       .input({2, 3, 8, 8})
+                       .filter({4, 3, 3, 3})
+                       .training()
+                       .output_gradient(of_a_sum));
+}
+
+TEST_CASE("copies that do not fit the workspace are made a few images at a time",
+          "[gpu][memcheck]") {
+  REQUIRE_GPU();
+  const sd::Layout padded_rows = sd::Layout::strided({43, 4, 16, 16}, {1100, 272, 17, 1});
+  const sd::Report report =
+      check_built(sd::Context(), sd::convolution<float>()
+                                     .input(padded_rows)
+                                     .filter({4, 4, 3, 3})
+                                     .residual()
+                                     .training()
+                                     .policy(sd::Policy().workspace_limit(100'000)));
+  CHECK_THAT(report.plans[0].route, ContainsSubstring("part of the batch"));
+}
+
+TEST_CASE("more than 2^31 elements are right, to the last", "[gpu][large]") {
+  REQUIRE_GPU();
+  const sd::Context gpu;
+  test::Random random;
+  const auto image = random.tensor<float>({1, 3, 224, 224});
+  const auto filter = random.tensor<float>({64, 3, 3, 3});
+  const auto builder = sd::convolution<float>().filter(filter.shape()).padding(1).training();
+  const sd::ConvolutionSpec one = builder.input(image.shape()).spec();
+  const auto y_image = sd::reference::forward(one, image.as<double>(), filter.as<double>());
+  const auto last = [&](const sd::Tensor<float>& batch) {
+    return gpu.download(batch.view().slice(0, 1023, 1024));
+  };
+
+  sd::Tensor<float> x = gpu.zeros<float>({1024, 3, 224, 224});
+  gpu.upload_into(image, x.view().slice(0, 1023, 1024));
+  const sd::Tensor<float> w = gpu.upload(filter);
+  const auto conv = builder.input(x.layout()).build(gpu);
+  const sd::Tensor<float> y = conv(x, w);
+  test::check_matches(last(y), y_image);
+
+  sd::Tensor<float> dx = gpu.uninitialized<float>(x.layout());
+  sd::Tensor<float> dw = gpu.uninitialized<float>(w.layout());
+  sd::Tensor<float> db = gpu.uninitialized<float>({64});
+  conv.backward_data(y, w, dx);
+  conv.backward_filter(x, y, dw);
+  conv.backward_bias(y, db);
+  test::check_matches(last(dx), sd::reference::backward_data(one, y_image, filter.as<double>()));
+  test::check_matches(gpu.download(dw),
+                      sd::reference::backward_filter(one, image.as<double>(), y_image));
+  test::check_matches(gpu.download(db), sd::reference::backward_bias(one, y_image));
+
+  const sd::Tensor<float> transposed = sd::convert<float>(gpu, y, nhwc(y.shape()));
+  test::check_matches(last(transposed), y_image);
+  const auto pooling = sd::max_pooling<float>().window({2, 2});
+  test::check_matches(last(pooling.input(transposed.layout()).build(gpu)(transposed)),
+                      sd::reference::forward(pooling.input(y_image.shape()).spec(), y_image));
+}
+
+TEST_CASE("misuse of gradients and named operands is refused with the fix", "[gpu]") {
+  REQUIRE_GPU();
+  const sd::Context gpu;
+  const sd::Tensor<float> x = gpu.zeros<float>({1, 2, 4, 4});
+  const sd::Tensor<float> w = gpu.zeros<float>({2, 2, 1, 1});
+  const sd::Tensor<float> b = gpu.zeros<float>({2});
+  sd::Tensor<float> dx = gpu.uninitialized<float>(x.layout());
+  const auto builder = sd::convolution<float>().input(x.layout()).filter(w.layout());
+
+  const auto plain = builder.build(gpu);
+  CHECK_REFUSED(plain.backward_data(x, w, dx), sd::InvalidArgument, "convolution.backward_data",
+                ".training()");
+  CHECK_REFUSED(plain(x, w, {sd::bias(b)}), sd::InvalidArgument, "takes no sd::bias", ".bias()");
+
+  const auto trained = builder.training().build(gpu);
+  CHECK_REFUSED(trained.backward_data(x, w, sd::accumulate(dx)), sd::InvalidArgument, "dx",
+                "nothing has written");
+  CHECK_REFUSED(trained.backward_data(b.view().slice(0, 0, 1).broadcast_to(x.shape()), w, dx),
+                sd::InvalidArgument, "dy is", ".output_gradient(");
+  CHECK_REFUSED(trained.backward_activation(x, x, dx), sd::InvalidArgument, "no activation");
+
+  const auto fused =
+      builder.bias().residual().activation(sd::Activation::relu()).training().build(gpu);
+  CHECK_REFUSED(fused(x, w, {sd::residual(x)}), sd::InvalidArgument, "built with .bias()",
+                "sd::bias(");
+  CHECK_REFUSED(fused(x, w, {sd::bias(w), sd::residual(x)}), sd::InvalidArgument,
+                "bias is [2,2,1,1]", "[2]");
+  CHECK_REFUSED(fused.backward_data(x, w, dx), sd::InvalidArgument, "relu()", "backward_activation",
+                "sd::before_activation");
+  sd::Tensor<float> flat = gpu.zeros<float>({64});
+  CHECK_REFUSED(fused.forward(x, w, flat.view().as(x.layout()),
+                              {sd::bias(b), sd::residual(flat.view().as(x.layout(), 4))}),
+                sd::InvalidArgument, "y overlaps residual", "exactly the same");
+}
+
+TEST_CASE("deterministic gradients repeat bit for bit", "[gpu]") {
+  REQUIRE_GPU();
+  const sd::Context gpu;
+  test::Random random;
+  const sd::Tensor<float> x = gpu.upload(random.tensor<float>({32, 16, 28, 28}));
+  const auto conv = sd::convolution<float>()
+                        .input(x.layout())
+                        .filter({16, 16, 3, 3})
+                        .padding(1)
+                        .training()
+                        .policy(sd::Policy().deterministic())
+                        .build(gpu);
+  const auto gradient = [&] {
+    sd::Tensor<float> dw = gpu.uninitialized<float>({16, 16, 3, 3});
+    conv.backward_filter(x, x, dw);
+    return gpu.download(dw);
+  };
+  const sd::HostTensor<float> first = gradient();
+  for (int run = 0; run < 5; ++run) CHECK(sd::compare(gradient(), first, 0).ok());
 }
 
 TEST_CASE("two threads with a context each get the serial result", "[gpu]") {

@@ -1,7 +1,7 @@
 #include <cmath>
 #include <limits>
 
-#include "support/operands.hpp"
+#include "ops/against_reference.hpp"
 
 namespace pooling_test {
 
@@ -39,6 +39,50 @@ TEST_CASE("a maximum keeps NaN and minus infinity", "[gpu]") {
     check_special_values<sd::half>(gpu, layout);
     check_special_values<double>(gpu, layout);
   }
+}
+
+TEST_CASE("global, dilated and ceil-mode poolings and their gradients are right",
+          "[gpu][memcheck]") {
+  REQUIRE_GPU();
+  const sd::Context gpu;
+  const sd::Layout image = test::nhwc({2, 8, 90, 70});
+  test::check_built(gpu, sd::average_pooling<sd::half>().input(image).global().training());
+  test::check_built(gpu, sd::max_pooling<float>().input(image.shape()).global().training());
+  const auto dilated = sd::max_pooling<sd::bfloat16>()
+                           .input(image)
+                           .window({3, 2})
+                           .stride(2)
+                           .dilation(2)
+                           .ceil_mode()
+                           .training();
+  test::check_built(gpu, dilated);
+  test::check_built(gpu, dilated.policy(sd::Policy().workspace_limit(0)));
+}
+
+TEST_CASE("a maximum's gradient goes to the first of equals, and repeats bit for bit", "[gpu]") {
+  REQUIRE_GPU();
+  const sd::Context gpu;
+  test::Random random;
+  const auto pooling = sd::max_pooling<float>()
+                           .input({64, 16, 28, 28})
+                           .window({3, 3})
+                           .stride(2)
+                           .training()
+                           .policy(sd::Policy().deterministic())
+                           .build(gpu);
+  sd::HostTensor<float> x = random.tensor<float>({64, 16, 28, 28});
+  for (float& value : x.values()) value = std::round(value * 2);
+  const sd::HostTensor<float> dy = random.tensor<float>(pooling.spec().output().shape());
+  sd::Tensor<float> dx = gpu.uninitialized<float>(x.shape());
+  const auto gradient = [&] {
+    pooling.backward(gpu.upload(x), gpu.upload(dy), dx);
+    return gpu.download(dx);
+  };
+  const sd::HostTensor<float> first = gradient();
+  test::check_matches(first,
+                      sd::reference::backward(pooling.spec(), x.as<double>(), dy.as<double>()));
+  for (int run = 0; run < 5; ++run) CHECK(sd::compare(gradient(), first, 0).ok());
+  CHECK_REFUSED(pooling.backward(gpu.upload(dy), dx), sd::InvalidArgument, "backward(x, dy, dx)");
 }
 
 }  // namespace pooling_test

@@ -122,15 +122,15 @@ TEST_CASE("an operation and its tensors outlive their context", "[gpu][memcheck]
   CHECK(memory->live_bytes == 0);
 }
 
-TEST_CASE("running out of memory in a build leaves the context usable", "[gpu]") {
+TEST_CASE("with no memory for a workspace, a build takes a route that needs none", "[gpu]") {
   REQUIRE_GPU();
   Fixture f;
-  const auto small = builder().build(f.gpu);
   f.memory->budget = f.memory->live_bytes;
-  const sd::Shape large{64, 4, 64, 64};
-  CHECK_REFUSED(builder().input(large).output(test::nhwc(large)).build(f.gpu), sd::OutOfMemory,
-                "convolution: could not allocate", "workspace_limit", "operation_test.cpp:");
-  small.forward(f.x, f.w, f.y);
+  const auto conv = builder().build(f.gpu);
+  CHECK(conv.workspace_bytes() == 0);
+  CHECK_THAT(conv.explain().to_string(), ContainsSubstring("out of memory"));
+  CHECK_REFUSED(conv(f.x, f.w), sd::OutOfMemory, "could not allocate 2048 bytes");
+  conv.forward(f.x, f.w, f.y);
   CHECK(f.centre() == 36);
 }
 

@@ -60,7 +60,7 @@ class Scenario {
   }
 
   static inline double clock = 0;
-  Problem problem_{"forward"};
+  Problem problem_{"forward", sd::DataType::float32, 16};
 };
 
 sd::Policy limit(int bytes) { return sd::Policy().workspace_limit(bytes); }

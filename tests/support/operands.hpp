@@ -103,14 +103,21 @@ inline double relative_error(sd::DataType type, const sd::Policy& policy) {
   }
 }
 
-/// Checks `actual` against the reference, to the precision of its type.
+inline double largest(const sd::HostTensor<double>& tensor) {
+  double most = 0;
+  for (const double value : tensor.values()) most = std::max(most, std::abs(value));
+  return most;
+}
+
+/// Checks `actual` against the reference, to the precision of its type. `scale` is the size of any
+/// intermediate values that were larger than the result.
 template <class T>
 void check_matches(const sd::HostTensor<T>& actual, const sd::HostTensor<double>& expected,
-                   sd::DataType type = sd::data_type_of<T>, const sd::Policy& policy = {}) {
-  double largest = 1;
-  for (const double value : expected.values()) largest = std::max(largest, std::abs(value));
+                   sd::DataType type = sd::data_type_of<T>, const sd::Policy& policy = {},
+                   double scale = 0) {
+  scale = std::max({1.0, scale, largest(expected)});
   const double error = relative_error(type, policy);
-  const sd::Comparison comparison = sd::compare(actual, expected, {error * largest, error});
+  const sd::Comparison comparison = sd::compare(actual, expected, {error * scale, error});
   INFO(comparison);
   CHECK(comparison.ok());
 }

@@ -94,8 +94,10 @@ inline std::uint64_t from_environment(const char* name, std::uint64_t usual) {
 
 /// Calls `check` for this process's share of the problems, each with a generator of its own, so
 /// that a problem depends only on the seed and its number.
-inline void sweep(std::uint64_t usual_size, const std::function<void(Random&)>& check) {
-  const std::uint64_t size = from_environment("SAFEDNN_SWEEP_SIZE", usual_size);
+inline void sweep(std::uint64_t usual_size, const std::function<void(Random&)>& check,
+                  bool resizable = true) {
+  const std::uint64_t size =
+      resizable ? from_environment("SAFEDNN_SWEEP_SIZE", usual_size) : usual_size;
   const std::uint64_t seed = from_environment("SAFEDNN_SWEEP_SEED", 1);
   const char* const variable = std::getenv("SAFEDNN_SHARD");  // NOLINT(concurrency-mt-unsafe)
   const std::string shard = variable != nullptr ? variable : "0/1";

@@ -26,6 +26,10 @@ class Engine {
   [[nodiscard]] const Node& configuration() const noexcept { return configuration_; }
   [[nodiscard]] std::int64_t index() const noexcept { return index_; }
 
+  /// For convolutions, the plain engine that takes almost anything. The heuristics offer it when
+  /// they have nothing better.
+  [[nodiscard]] bool is_catch_all() const noexcept { return index_ == 0; }
+
   [[nodiscard]] bool has(cudnnBackendNumericalNote_t note) const {
     return std::find(numerics_.begin(), numerics_.end(), note) != numerics_.end();
   }

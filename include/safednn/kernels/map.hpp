@@ -203,10 +203,10 @@ class Map {
 
   [[nodiscard]] KernelCall transposing(std::size_t staged, std::size_t row_axis) const {
     const std::size_t last = loops_.last();
-    // A side as short as an image's three channels is taken whole, so that no thread idles.
+    // A short, odd side, such as 3 channels or 7x7 pixels, is taken whole, so that no thread idles.
     const auto side = [&](std::size_t axis, std::int64_t limit) {
       const std::int64_t extent = loops_.extents[axis];
-      return extent < 8 ? extent : power_of_two_for(extent, limit);
+      return extent < 64 && extent % 2 == 1 ? extent : power_of_two_for(extent, limit);
     };
     const std::int64_t area =
         std::min<std::int64_t>(8192, 16384 / Integer(size_of(tensors_[staged].type)));

@@ -87,7 +87,8 @@ class ConvolutionCalls {
       return call;
     }
     add_reduction_routes(call, {/*maximum=*/false, 1, accumulates}, dy, db);
-    if (ImageFormat::nearest({dy}).holds_all({dy, db})) {  // Slow, but it works without NVRTC.
+    // Slow, and it has no bfloat16, but it works without NVRTC.
+    if (dy.type != DataType::bfloat16 && ImageFormat::nearest({dy}).holds_all({dy, db})) {
       call.last_resort("cuDNN's descriptor API",
                        [=](Route& route) { route.add(bias_gradient_step(dy, db, accumulates)); });
     }

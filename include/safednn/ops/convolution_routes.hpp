@@ -15,6 +15,48 @@
 
 namespace safednn::detail {
 
+/// Several engines accept asymmetric padding for a filter gradient, and get it wrong (engines 0
+/// and 9 of cuDNN 9.19), so cuDNN is never given one.
+inline bool needs_explicit_padding(const ConvolutionPass& problem) {
+  const Window& window = problem.geometry.window;
+  return problem.pass == Pass::backward_filter &&
+         !std::all_of(window.begin(), window.end(), pads_symmetrically);
+}
+
+/// `problem` with no padding, on a copy of `x` that holds it.
+inline ConvolutionPass padded_explicitly(ImageFormat format, Route& route,
+                                         ConvolutionPass problem) {
+  Window& window = problem.geometry.window;
+  Shape shape = problem.x.shape();
+  for (std::size_t i = 0; i < window.size(); ++i) {
+    const WindowAxis& axis = window[i];
+    shape = shape.with(i + 2, axis.before + axis.input + axis.overhang());
+  }
+  const TensorRef padded = route.scratch(problem.x.type, format.layout(shape));
+  TensorRef inside = padded;
+  for (std::size_t i = 0; i < window.size(); ++i) {
+    WindowAxis& axis = window[i];
+    const std::int64_t used = std::clamp<std::int64_t>(shape[i + 2] - axis.before, 0, axis.input);
+    inside = inside.slice(i + 2, axis.before, used);
+    problem.x = problem.x.slice(i + 2, 0, used);
+    axis.input = shape[i + 2];
+    axis.before = axis.after = 0;
+  }
+  route.add(kernel_step("clear the padding", zero_kernel(padded)));
+  if (!inside.shape().empty()) route.copy("pad", problem.x, inside);
+  problem.x = padded;
+  return problem;
+}
+
+/// `problem` reading tensors in `format`, copied if need be, and writing to `result`.
+inline ConvolutionPass staged_in(ImageFormat format, Route& route, ConvolutionPass problem,
+                                 const TensorRef& result) {
+  if (needs_explicit_padding(problem)) problem = padded_explicitly(format, route, problem);
+  const TensorRef first = format.gathered(route, *problem.sources()[0]);
+  const TensorRef second = format.gathered(route, *problem.sources()[1]);
+  return problem.on(first, second, result);
+}
+
 /// cuDNN's graph for `problem`, with its tensors as they lie.
 inline OperationGraph convolution_graph(const ConvolutionPass& problem, ImageFormat format) {
   ConvolutionGeometry geometry = problem.geometry;
@@ -36,14 +78,14 @@ inline OperationGraph convolution_graph(const ConvolutionPass& problem, ImageFor
 }
 
 /// One cuDNN graph for the pass and its epilogue, with copies of the tensors not in `format`.
-inline void convolve_fused(ImageFormat format, Route& route, const ConvolutionPass& problem) {
-  const TensorRef first = format.gathered(route, *problem.sources()[0]);
-  const TensorRef second = format.gathered(route, *problem.sources()[1]);
-  ConvolutionPass staged = problem.on(first, second, format.stand_in(route, problem.result()));
+inline void convolve_fused(ImageFormat format, Route& route, const ConvolutionPass& problem,
+                           Engines engines) {
+  ConvolutionPass staged =
+      staged_in(format, route, problem, format.stand_in(route, problem.result()));
   if (staged.epilogue.residual)
     staged.epilogue.residual = format.gathered(route, *staged.epilogue.residual);
   route.add(graph_step(message(pass_name(problem.pass), ", fused"),
-                       convolution_graph(staged, format), Engines::fast_to_build));
+                       convolution_graph(staged, format), engines));
   if (!format.holds(problem.result())) route.copy("unpack", staged.result(), problem.result());
 }
 
@@ -51,14 +93,12 @@ inline void convolve_fused(ImageFormat format, Route& route, const ConvolutionPa
 inline void convolve_unfused(ImageFormat format, Route& route, const ConvolutionPass& problem) {
   const Epilogue& then = problem.epilogue;
   const TensorRef& result = problem.result();
-  const TensorRef first = format.gathered(route, *problem.sources()[0]);
-  const TensorRef second = format.gathered(route, *problem.sources()[1]);
   // The residual may be the result, which must then last until the epilogue has read it.
   const bool in_place = format.holds(result) && !then.residual && !then.accumulates;
   const TensorRef sum =
       in_place ? result : route.scratch(result.type, format.layout(result.shape()));
   route.add(graph_step(pass_name(problem.pass),
-                       convolution_graph(problem.on(first, second, sum).alone(), format)));
+                       convolution_graph(staged_in(format, route, problem.alone(), sum), format)));
   if (!in_place || !then.empty()) {
     route.add(
         kernel_step(then.empty() ? "unpack" : "epilogue", epilogue_kernel(then, sum, result)));
@@ -127,7 +167,9 @@ inline void add_convolution_routes(Problem& problem, const ConvolutionPass& pass
   const auto add_format = [&](ImageFormat format) {
     const std::string name = format.route_name(tensors);
     if (may_fuse(pass, format)) {
-      problem.route(name + ", fused", [=](Route& route) { convolve_fused(format, route, pass); });
+      problem.route(name + ", fused", [=](Route& route) {
+        convolve_fused(format, route, pass, Engines::fast_to_build);
+      });
     }
     problem.route(name, [=](Route& route) { convolve_unfused(format, route, pass); });
   };
@@ -144,13 +186,17 @@ inline void add_convolution_routes(Problem& problem, const ConvolutionPass& pass
   };
   const ImageFormat of_filter = nearest.matches(pass.w) ? nearest : nearest.other();
   if (!nearest.holds_all(tensors) && of_filter.matches(pass.w) && pass.epilogue.empty() &&
-      suits_cudnn(pass.x.layout) && suits_cudnn(pass.y.layout)) {
+      !needs_explicit_padding(pass) && suits_cudnn(pass.x.layout) && suits_cudnn(pass.y.layout)) {
     problem.route("cuDNN on the given strides", [=](Route& route) {
       route.add(graph_step(pass_name(pass.pass), convolution_graph(pass, of_filter)));
     });
   }
   add_format(nearest.other());
   if (!huge) problem.last_resort(batches, in_batches);
+  if (may_fuse(pass, nearest)) {
+    problem.last_resort(nearest.route_name(tensors) + ", fused by any engine",
+                        [=](Route& route) { convolve_fused(nearest, route, pass, Engines::any); });
+  }
   problem.last_resort("direct", [=](Route& route) {
     route.add(kernel_step(pass_name(pass.pass), direct_convolution_kernel(pass)));
   });

@@ -16,8 +16,8 @@ namespace safednn::detail {
 /// Which engines a graph may have without being timed.
 enum class Engines : std::uint8_t {
   any,
-  /// For a fusion that has an unfused route behind it. A fallback engine would be slower than that
-  /// route, and one that is compiled takes a second to build and is often no faster.
+  /// For a fusion that has an unfused route behind it. cuDNN's catch-all engines are far slower
+  /// than that route, and one that is compiled takes a second to build.
   fast_to_build
 };
 
@@ -62,12 +62,13 @@ inline std::vector<Candidate> engine_candidates(const OperationGraph& graph, con
           plan.workspace_bytes()};
     };
     const bool compiles = engine.has(CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION);
-    candidates.push_back(
-        {[engine] { return "cuDNN " + engine.name(); }, prepare,
-         compiles ? StepStatus::offered : StepStatus::planned,
-         compiles ? engine.workspace_bytes() : 0,
-         choosy && compiles ? "is compiled at run time, which only Policy().tuned() waits for here"
-                            : objection_to(engine, graph, policy)});
+    std::string objection = objection_to(engine, graph, policy);
+    if (choosy && objection.empty() && (compiles || engine.is_catch_all())) {
+      objection = "is slow to build or to run; only Policy().tuned() tries it for a fusion";
+    }
+    candidates.push_back({[engine] { return "cuDNN " + engine.name(); }, prepare,
+                          compiles ? StepStatus::offered : StepStatus::planned,
+                          compiles ? engine.workspace_bytes() : 0, std::move(objection)});
   }
   return candidates;
 }

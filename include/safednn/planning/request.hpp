@@ -66,6 +66,7 @@ struct Plans {
 
   void add(PlannedCall call) {
     require_compatible_cudnn();
+    last_cudnn_reason();  // Discards cuDNN's notes on engines, which a later error would repeat.
     plans.push_back(std::move(call.plan));
     report.plans.push_back(std::move(call.report));
   }
