@@ -2,7 +2,7 @@
 
 namespace sd = safednn;
 
-// expect: no known conversion.*Extra<float>.*Extras<
+// expect: Wrong element type
 #ifdef MISTAKE
 using Element = float;
 #else

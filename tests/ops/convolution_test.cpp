@@ -122,6 +122,7 @@ TEST_CASE("bias, residual and ReLU are one cuDNN kernel, with an unfused route b
       check_built(gpu, block.activation(sd::Activation::relu()).training()).plans[0].steps.size() ==
       1);
   CHECK(check_built(gpu, block.activation(sd::Activation::mish())).plans[0].steps.size() == 2);
+  check_built(gpu, block.alignment(2));
 }
 
 TEST_CASE("whatever fusion the tuner picks is right", "[gpu][sweep]") {
@@ -167,6 +168,14 @@ TEST_CASE("a depthwise convolution is not fused at the price of cuDNN's slowest 
     return builder.check(sd::GpuProfile::h100()).plans.at(0).steps.at(0).engine;
   };
   CHECK(engine(depthwise.bias().activation(sd::Activation::relu())) != "cuDNN eng0");
+}
+
+TEST_CASE("over 2^31 elements are split even with no workspace, which needs no copies") {
+  const auto huge =
+      sd::convolution<float>().input({1024, 3, 224, 224}).filter({64, 3, 3, 3}).padding(1);
+  const sd::Report report =
+      huge.policy(sd::Policy().workspace_limit(0)).check(sd::GpuProfile::h100());
+  CHECK_THAT(report.plans.at(0).route, ContainsSubstring("part of the batch"));
 }
 
 TEST_CASE("an empty batch gives an empty output and zero gradients", "[gpu][memcheck]") {
@@ -243,6 +252,9 @@ TEST_CASE("more than 2^31 elements are right, to the last", "[gpu][large]") {
 
   const sd::Tensor<float> transposed = sd::convert<float>(gpu, y, nhwc(y.shape()));
   test::check_matches(last(transposed), y_image);
+  const auto mean = sd::average_pooling<float>().window({2, 2});
+  test::check_matches(last(mean.input(y.layout()).build(gpu)(y)),
+                      sd::reference::forward(mean.input(y_image.shape()).spec(), y_image));
   const auto pooling = sd::max_pooling<float>().window({2, 2});
   test::check_matches(last(pooling.input(transposed.layout()).build(gpu)(transposed)),
                       sd::reference::forward(pooling.input(y_image.shape()).spec(), y_image));

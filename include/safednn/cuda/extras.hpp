@@ -44,6 +44,11 @@ class Extras {
     add(extra);
   }
 
+  // clang-format off
+  template <class U, std::enable_if_t<!std::is_convertible_v<Extra<U>, Extra<T>>, long> = 0>
+  Extras(const Extra<U>&) = delete;  // Wrong element type: build for this type, or convert.
+  // clang-format on
+
   void add(Extra<T> extra) {
     detail::require(size_ < extras_.size(), [&] {
       return detail::message("a call has more than ", extras_.size(),

@@ -96,6 +96,21 @@ void compute(const Arguments& a, Place output) {
 }
 )cuda";
 
+/// For windows that do not overlap, so that no two threads add to one element.
+inline constexpr const char* scatter_to_winners_source = R"cuda(
+void compute(const Arguments& a, Place output) {
+  const Maximum maximum = maximum_at(a, a.x, a.x_stride, output);
+  const auto dy = load<LANES>(a.dy + output.offset(a.dy_stride));
+  for_each_tap(a, output, [&](index tap, Place input) {
+    T* const dx = a.dx + input.offset(a.dx_stride);
+#pragma unroll
+    for (int lane = 0; lane < LANES; ++lane) {
+      if (tap == maximum.tap[lane]) dx[lane] = narrow<T>(widen(dx[lane]) + widen(dy[lane]));
+    }
+  });
+}
+)cuda";
+
 /// Each input element gathers its share of every window that covers it.
 inline constexpr const char* pooling_backward_source = R"cuda(
 void compute(const Arguments& a, Place input) {
@@ -132,7 +147,7 @@ struct NamedTensor {
   const TensorRef& tensor;
 };
 
-/// A pooling kernel over the places of the first of `tensors`, which it writes.
+/// A pooling kernel over the places of the first of `tensors`.
 inline KernelCall pooling_kernel(const char* name, const char* body, const PoolingSpec& spec,
                                  std::initializer_list<NamedTensor> tensors) {
   std::int64_t lanes = 8;
@@ -175,6 +190,13 @@ inline DataType winner_type(const PoolingSpec& spec) {
 inline KernelCall winners_kernel(const PoolingSpec& spec, const TensorRef& x,
                                  const TensorRef& winners) {
   return pooling_kernel("pooling_winners", winners_source, spec, {{"winners", winners}, {"x", x}});
+}
+
+/// Adds to `dx`.
+inline KernelCall scatter_to_winners_kernel(const PoolingSpec& spec, const TensorRef& x,
+                                            const TensorRef& dy, const TensorRef& dx) {
+  return pooling_kernel("pooling_scatter", scatter_to_winners_source, spec,
+                        {{"dy", dy}, {"x", x}, {"dx", dx}});
 }
 
 /// The gradient of a pooling. A maximum needs `source`: the input, or what `winners_kernel` wrote.

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <functional>
 #include <initializer_list>
+#include <optional>
 #include <string>
 
 #include "safednn/kernels/convolution.hpp"
@@ -32,6 +33,8 @@ inline ConvolutionPass padded_explicitly(ImageFormat format, Route& route,
     const WindowAxis& axis = window[i];
     shape = shape.with(i + 2, axis.before + axis.input + axis.overhang());
   }
+  require<Unsupported>(shape.element_count() / 8 <= problem.x.layout.element_count() + (1 << 20),
+                       [] { return "a padded copy would be mostly padding"; });
   const TensorRef padded = route.scratch(problem.x.type, format.layout(shape));
   TensorRef inside = padded;
   for (std::size_t i = 0; i < window.size(); ++i) {
@@ -82,8 +85,10 @@ inline void convolve_fused(ImageFormat format, Route& route, const ConvolutionPa
                            Engines engines) {
   ConvolutionPass staged =
       staged_in(format, route, problem, format.stand_in(route, problem.result()));
-  if (staged.epilogue.residual)
-    staged.epilogue.residual = format.gathered(route, *staged.epilogue.residual);
+  // The bias too: the fused engines ignore the alignment that they are told of it.
+  for (std::optional<TensorRef>* addend : {&staged.epilogue.residual, &staged.epilogue.bias}) {
+    if (*addend) *addend = format.gathered(route, **addend);
+  }
   route.add(graph_step(message(pass_name(problem.pass), ", fused"),
                        convolution_graph(staged, format), engines));
   if (!format.holds(problem.result())) route.copy("unpack", staged.result(), problem.result());
@@ -127,14 +132,17 @@ inline ConvolutionPass on_images(ConvolutionPass problem, std::int64_t first, st
 /// copies of a whole batch may not fit the workspace.
 inline void convolve_in_batches(ImageFormat format, Route& route, const ConvolutionPass& problem) {
   const std::int64_t batch = problem.x.shape()[0];
-  const std::int64_t x_image = problem.x.layout.element_count() / batch;
-  const std::int64_t y_image = problem.y.layout.element_count() / batch;
-  const std::size_t copy_bytes =
-      static_cast<std::size_t>(x_image + y_image) * size_of(problem.x.type);
-  const std::size_t affordable =
-      route.workspace_limit() / 2 / copy_bytes;  // The rest is the engine's.
-  std::int64_t part =
-      std::min<std::int64_t>(int_limit / std::max(x_image, y_image), Integer(affordable));
+  const std::int64_t image =
+      std::max(problem.x.layout.element_count(), problem.y.layout.element_count()) / batch;
+  const auto scratch_for = [&](std::int64_t images) {
+    Route trial(route.workspace_limit());
+    convolve_unfused(format, trial, on_images(problem, 0, images));
+    return trial.scratch_bytes();
+  };
+  std::int64_t part = std::min(batch, int_limit / image);
+  const std::size_t room =
+      std::min<std::size_t>(route.workspace_limit() / 2, 1 << 30);  // The rest is the engine's.
+  while (part > 1 && scratch_for(part) > room) part = divide_up<std::int64_t>(part, 2);
   require<Unsupported>(part > 0 && part < batch,
                        [] { return "no part of the batch would fit better"; });
   if (part > 8) part -= part % 8;  // Keeps every part aligned.
@@ -159,9 +167,7 @@ inline void convolve_in_batches(ImageFormat format, Route& route, const Convolut
   route.add(kernel_step("store", epilogue_kernel(problem.epilogue, total, problem.w)));
 }
 
-inline void add_convolution_routes(Problem& problem, const ConvolutionPass& pass) {
-  if (pass.x.shape().empty()) return add_empty_route(problem, pass.result());
-
+inline void add_cudnn_convolution_routes(Problem& problem, const ConvolutionPass& pass) {
   const std::initializer_list<TensorRef> tensors{pass.x, pass.w, pass.y};
   const ImageFormat nearest = ImageFormat::nearest(tensors);
   const auto add_format = [&](ImageFormat format) {
@@ -197,6 +203,16 @@ inline void add_convolution_routes(Problem& problem, const ConvolutionPass& pass
     problem.last_resort(nearest.route_name(tensors) + ", fused by any engine",
                         [=](Route& route) { convolve_fused(nearest, route, pass, Engines::any); });
   }
+}
+
+inline void add_convolution_routes(Problem& problem, const ConvolutionPass& pass) {
+  if (pass.x.shape().empty()) return add_empty_route(problem, pass.result());
+  const Window& window = pass.geometry.window;
+  const auto fits_int = [](const WindowAxis& axis) {
+    return axis.before + axis.input + padding_after(axis) <= int_limit;
+  };
+  if (std::all_of(window.begin(), window.end(), fits_int))
+    add_cudnn_convolution_routes(problem, pass);
   problem.last_resort("direct", [=](Route& route) {
     route.add(kernel_step(pass_name(pass.pass), direct_convolution_kernel(pass)));
   });

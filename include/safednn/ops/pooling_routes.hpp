@@ -1,8 +1,10 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <string>
 
 #include "safednn/descriptors/pooling_descriptor.hpp"
 #include "safednn/kernels/pooling.hpp"
@@ -44,6 +46,7 @@ inline void add_pooling_routes(Problem& problem, const PoolingSpec& spec, const 
   const bool channels_first = ImageFormat(false).holds_all({x, y});
   const bool channels_last = ImageFormat(true).holds_all({x, y});
   const auto add_cudnn_route = [&] {
+    if (std::max(x.layout.span(), y.layout.span()) > int_limit) return;
     const auto add = is_max ? &Problem::last_resort : &Problem::route;
     if (channels_last && fits_descriptor(spec)) {
       (problem.*add)("cuDNN's descriptor API",
@@ -74,6 +77,12 @@ inline void add_pooling_backward_routes(Problem& problem, const PoolingSpec& spe
   if (dx.shape().empty()) return add_empty_route(problem, dx);
 
   const bool accumulates = problem.accumulates();
+  if (!x && spec.is_global()) {
+    const std::string share =
+        message("x0 / ", dx.layout.element_count() / dy.layout.element_count());
+    return accumulates ? add_map_route(problem, dx, share + " + x1", {dy, dx})
+                       : add_map_route(problem, dx, share, {dy});
+  }
   if (x) {
     problem.route("through each window's winner", [=](Route& route) {
       const bool channels_last = has_channels_innermost(x->layout).value_or(false);
@@ -82,6 +91,15 @@ inline void add_pooling_backward_routes(Problem& problem, const PoolingSpec& spe
       route.add(kernel_step("find the winners", winners_kernel(spec, *x, winners)));
       route.add(
           kernel_step("backward", pooling_backward_kernel(spec, winners, dy, dx, accumulates)));
+    });
+  }
+  const auto is_apart = [](const WindowAxis& axis) {
+    return axis.stride >= axis.reach() || axis.output == 1;
+  };
+  if (x && std::all_of(spec.window().begin(), spec.window().end(), is_apart)) {
+    problem.route("scattered to each window's winner", [=](Route& route) {
+      if (!accumulates) route.add(kernel_step("clear", zero_kernel(dx)));
+      route.add(kernel_step("backward", scatter_to_winners_kernel(spec, *x, dy, dx)));
     });
   }
   problem.last_resort("direct", [=](Route& route) {

@@ -149,7 +149,7 @@ class ConvolutionSpec : public detail::WindowSpec {
       const bool groups_fit = x[1] % w[1] == 0 && w[0] % fitting == 0;
       const std::string fault = message("input ", x, " has ", x[1], " channels, but filter ", w,
                                         " in ", groups_, " group(s) takes ", w[1] * groups_, ". ");
-      if (looks_channels_last && !(groups_fit && w[1] == 1)) {
+      if (looks_channels_last && !(groups_fit && (w[1] == 1 || groups_ > 1))) {
         return fault +
                "If the input has its channels last, still give its shape as (N,C,spatial...), "
                "through Layout::channels_last(). Otherwise check the filter and groups().";

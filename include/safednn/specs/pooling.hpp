@@ -51,6 +51,7 @@ class PoolingSpec : public detail::WindowSpec {
     check_ranks(size);
     const Window window = detail::slide(detail::unplaced_window(arguments, size, size), x,
                                         arguments.padding.same, arguments.ceil_mode);
+    check_size(size);
     place(arguments, window,
           detail::image_shape(x[0], x[1], detail::collect(window, &WindowAxis::output)), false);
     if (mode_ != PoolingMode::average_counting_padding) check_every_window_meets_input();
@@ -101,6 +102,18 @@ class PoolingSpec : public detail::WindowSpec {
                              rank_advice(rank + 2));
     });
     detail::require_filled("input", input, 1);
+  }
+
+  /// Padding can make a window of any size fit, but its taps are visited one by one.
+  void check_size(const Integers& size) const {
+    const std::int64_t most =
+        std::max<std::int64_t>(input().shape().with(0, 1).with(1, 1).element_count(), 1 << 24);
+    std::int64_t room = most;
+    for (const std::int64_t taps : size) room /= taps;
+    detail::require(room > 0, [&] {
+      return detail::message("window ", size, " has more than ", most,
+                             " taps, and would be mostly padding. Use a smaller one.");
+    });
   }
 
   [[nodiscard]] std::string rank_advice(std::size_t needed) const {
