@@ -1,0 +1,80 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "safednn/descriptors/attention_setup.hpp"
+#include "safednn/descriptors/handle.hpp"
+
+namespace safednn {
+namespace detail {
+
+inline void require_sequence_layouts(const MultiHeadAttentionSpec& spec) {
+  const auto all_are = [&](bool time_major) {
+    const auto is = [&](const Layout& layout) {
+      return layout == sequence_layout(layout.shape(), time_major);
+    };
+    return is(spec.query()) && is(spec.key()) && is(spec.value()) && is(spec.output());
+  };
+  require<Unsupported>(all_are(false) || all_are(true), [&] {
+    return message("cuDNN's sequences are all packed or all time major, but query is ",
+                   spec.query(), ", key ", spec.key(), ", value ", spec.value(), " and output ",
+                   spec.output(), ". Lay them out alike, or use build() instead of descriptor().");
+  });
+}
+
+/// `salt` keeps the numbers of two dropouts with one seed apart.
+inline std::optional<DropoutDescriptor> dropout_for(const Handle& handle,
+                                                    const Allocator& allocator, double probability,
+                                                    const std::optional<std::uint64_t>& seed,
+                                                    std::uint64_t salt) {
+  if (probability == 0) return std::nullopt;
+  if (!seed) {
+    throw Unsupported(
+        "a cuDNN dropout descriptor has a state of its own, and cannot share a Generator. Call "
+        ".seed(n), or use build() instead of descriptor().");
+  }
+  return DropoutDescriptor(handle, allocator, probability, *seed ^ salt);
+}
+
+inline AttentionSetup set_up_attention(const Handle& handle, const Allocator& allocator,
+                                       DataType type, const MultiHeadAttentionSpec& spec,
+                                       const Policy& policy) {
+  require(spec.type() == type, [&] {
+    return message("the spec is for ", spec.type(), ", but the descriptor for ", type,
+                   ". Use one element type.");
+  });
+  require_cudnn_multi_head(spec);
+  require_sequence_layouts(spec);
+  const DeviceScope scope(handle.device());
+  const Scores& scores = spec.scores();
+  AttentionSetup setup(
+      handle.get(), spec, policy,
+      {dropout_for(handle, allocator, scores.dropout(), scores.seed(), 0),
+       dropout_for(handle, allocator, spec.output_dropout(), scores.seed(), 0x9e3779b97f4a7c15)});
+  require<Unsupported>(setup.workspace_bytes() <= policy.max_workspace(), [&] {
+    return message("cuDNN's multi-head API needs ", setup.workspace_bytes(),
+                   " bytes of workspace, but the limit is ", policy.max_workspace(),
+                   ". Raise it, or use build() instead of descriptor().");
+  });
+  return setup;
+}
+
+}  // namespace detail
+
+/// A move-only attention descriptor, which owns and attaches the dropout descriptors that its spec
+/// calls for. Made by `multi_head_attention<T>()...descriptor(gpu)`. Throws `Unsupported` for what
+/// cuDNN's multi-head API cannot express.
+template <class T>
+class AttentionDescriptor : public detail::AttentionSetup {
+ public:
+  AttentionDescriptor(const Handle& handle, const Allocator& allocator,
+                      const MultiHeadAttentionSpec& spec, const Policy& policy = {})
+      : AttentionSetup(detail::set_up_attention(handle, allocator, data_type_of<T>, spec, policy)) {
+  }
+
+ private:
+  using AttentionSetup::enqueue;  // Unchecked: call multi_head_attention_forward.
+};
+
+}  // namespace safednn

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "safednn/cuda/device_buffer.hpp"
+#include "safednn/descriptors/common.hpp"
+#include "safednn/descriptors/handle.hpp"
+#include "safednn/specs/dropout.hpp"
+
+SAFEDNN_BEGIN_DEPRECATED_CALLS
+namespace safednn {
+namespace detail {
+
+inline void require_same_device(const char* name, int device, const Handle& handle) {
+  require(device == handle.device(), [&] {
+    return message(name, " is on device ", device, ", but the handle on device ", handle.device(),
+                   ". Make both on one device.");
+  });
+}
+
+}  // namespace detail
+
+/// A move-only dropout descriptor that owns its random state, which is seeded once and moves on
+/// with each call. Throws `InvalidArgument` unless the probability is at least 0 and below 1.
+class DropoutDescriptor
+    : public detail::Descriptor<cudnnDropoutDescriptor_t, cudnnCreateDropoutDescriptor,
+                                cudnnDestroyDropoutDescriptor> {
+ public:
+  DropoutDescriptor(const Handle& handle, const Allocator& allocator, double probability,
+                    std::uint64_t seed)
+      : probability_(detail::valid_probability("probability", probability, {seed})),
+        state_(allocator, state_bytes(handle)) {
+    detail::require_same_device("the allocator", allocator.device(), handle);
+    const detail::DeviceScope scope(handle.device());
+    // The state is allocated on one stream, and seeded on the other.
+    if (handle.current_stream() != allocator.stream().get()) allocator.stream().synchronize();
+    detail::check(cudnnSetDropoutDescriptor(get(), handle.get(), static_cast<float>(probability),
+                                            state_.get(), state_.size_bytes(), seed),
+                  "cudnnSetDropoutDescriptor");
+    detail::note_use(state_, detail::Access::write, handle.current_stream());
+  }
+
+  [[nodiscard]] double probability() const noexcept { return probability_; }
+  [[nodiscard]] const DeviceBuffer<std::byte>& state() const noexcept { return state_; }
+
+ private:
+  static std::size_t state_bytes(const Handle& handle) {
+    std::size_t bytes = 0;
+    detail::check(cudnnDropoutGetStatesSize(handle.get(), &bytes), "cudnnDropoutGetStatesSize");
+    return bytes;
+  }
+
+  double probability_;
+  DeviceBuffer<std::byte> state_;
+};
+
+}  // namespace safednn
+SAFEDNN_END_DEPRECATED_CALLS

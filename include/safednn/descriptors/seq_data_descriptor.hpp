@@ -1,0 +1,174 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <gsl/narrow>
+#include <gsl/span>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "safednn/cuda/device_buffer.hpp"
+#include "safednn/descriptors/common.hpp"
+#include "safednn/specs/policy.hpp"
+#include "safednn/specs/rules.hpp"
+
+SAFEDNN_BEGIN_DEPRECATED_CALLS
+namespace safednn {
+namespace detail {
+
+/// One of the two ways in which cuDNN takes sequences (B, S, E).
+inline Layout sequence_layout(const Shape& shape, bool time_major) {
+  return time_major ? Layout{shape[1], shape[0], shape[2]}.permuted({1, 0, 2}) : Layout(shape);
+}
+
+inline void require_sequence_type(DataType type) {
+  require<Unsupported>(floating_point(type) != DataType::bfloat16, [] {
+    return "cuDNN's multi-head API has no bfloat16. Use half or float, or the layer's own routes "
+           "through build().";
+  });
+}
+
+inline void require_countable(const char* name, const Shape& shape) {
+  require<Unsupported>(!shape.empty() && shape.element_count() <= int_limit, [&] {
+    return message("cuDNN's multi-head API takes 1 to ", int_limit, " elements, but ", name, ' ',
+                   shape, " has ", shape.element_count(),
+                   ". Use the layer's own routes through build().");
+  });
+}
+
+/// The part of a seq-data descriptor that needs no device.
+class SeqData : public Descriptor<cudnnSeqDataDescriptor_t, cudnnCreateSeqDataDescriptor,
+                                  cudnnDestroySeqDataDescriptor> {
+ public:
+  SeqData(DataType type, const Shape& shape, bool time_major = false,
+          const std::optional<std::vector<int>>& lengths = std::nullopt)
+      : type_(type),
+        layout_(sequence_layout(valid(shape), time_major)),
+        lengths_(valid_lengths(shape, lengths)),
+        time_major_(time_major) {
+    require_sequence_type(type);
+    std::array<int, CUDNN_SEQDATA_DIM_COUNT> extents{};
+    extents[CUDNN_SEQDATA_BATCH_DIM] = gsl::narrow<int>(shape[0]);
+    extents[CUDNN_SEQDATA_BEAM_DIM] = 1;
+    extents[CUDNN_SEQDATA_TIME_DIM] = gsl::narrow<int>(shape[1]);
+    extents[CUDNN_SEQDATA_VECT_DIM] = gsl::narrow<int>(shape[2]);
+    constexpr std::array batch_first{CUDNN_SEQDATA_BATCH_DIM, CUDNN_SEQDATA_BEAM_DIM,
+                                     CUDNN_SEQDATA_TIME_DIM, CUDNN_SEQDATA_VECT_DIM};
+    constexpr std::array time_first{CUDNN_SEQDATA_TIME_DIM, CUDNN_SEQDATA_BATCH_DIM,
+                                    CUDNN_SEQDATA_BEAM_DIM, CUDNN_SEQDATA_VECT_DIM};
+    check(cudnnSetSeqDataDescriptor(get(), to_cudnn(type), CUDNN_SEQDATA_DIM_COUNT, extents.data(),
+                                    (time_major ? time_first : batch_first).data(), lengths_.size(),
+                                    lengths_.data(), /*paddingFill=*/nullptr),
+          "cudnnSetSeqDataDescriptor");
+  }
+
+  [[nodiscard]] DataType type() const noexcept { return type_; }
+
+  /// Always (B, S, E); the strides say whether it is time major.
+  [[nodiscard]] const Layout& layout() const noexcept { return layout_; }
+  [[nodiscard]] const Shape& shape() const noexcept { return layout_.shape(); }
+  [[nodiscard]] bool is_time_major() const noexcept { return time_major_; }
+
+  /// One for each sequence.
+  [[nodiscard]] const std::vector<int>& lengths() const noexcept { return lengths_; }
+
+ private:
+  static const Shape& valid(const Shape& shape) {
+    require(shape.rank() == 3, [&] {
+      return message("shape ", shape, " has rank ", shape.rank(), ", but must be (B,S,E). Give ",
+                     "that order, and call .time_major() if memory holds (S,B,E).");
+    });
+    require_countable("shape", shape);
+    return shape;
+  }
+
+  static std::vector<int> valid_lengths(const Shape& shape,
+                                        const std::optional<std::vector<int>>& chosen) {
+    const auto batch = static_cast<std::size_t>(shape[0]);
+    std::vector<int> lengths = chosen.value_or(std::vector<int>(batch, gsl::narrow<int>(shape[1])));
+    require(lengths.size() == batch, [&] {
+      return message("there are ", lengths.size(), " lengths, but shape ", shape, " has ", batch,
+                     " sequences. Give one per sequence.");
+    });
+    for (std::size_t i = 0; i < batch; ++i) {
+      require(lengths[i] >= 1 && lengths[i] <= shape[1], [&] {
+        return message("sequence ", i, " has length ", lengths[i], ", but shape ", shape,
+                       " (B,S,E) allows 1 to ", shape[1], ". Give a length in that range.");
+      });
+    }
+    return lengths;
+  }
+
+  DataType type_;
+  Layout layout_;
+  std::vector<int> lengths_;
+  bool time_major_;
+};
+
+}  // namespace detail
+
+template <class T>
+class SeqDataBuilder;
+
+/// A move-only descriptor of a batch of sequences, with their lengths on the host and on the
+/// device. Made by `seq_data<T>()...descriptor(gpu)`.
+template <class T>
+class SeqDataDescriptor : public detail::SeqData {
+ public:
+  static constexpr DataType element_type = data_type_of<T>;
+
+  /// `lengths()` on the device. Its `get()` is what cuDNN's calls take.
+  [[nodiscard]] const DeviceBuffer<int>& device_lengths() const noexcept { return device_lengths_; }
+
+ private:
+  friend class SeqDataBuilder<T>;
+
+  SeqDataDescriptor(const Allocator& allocator, SeqData described)
+      : SeqData(std::move(described)),
+        device_lengths_(allocator, gsl::span<const int>(lengths())) {}
+
+  DeviceBuffer<int> device_lengths_;
+};
+
+/// Collects the arguments of a `SeqDataDescriptor`. Each setter returns a changed copy.
+template <class T>
+class SeqDataBuilder {
+ public:
+  /// (B, S, E), in whichever order memory holds them.
+  [[nodiscard]] SeqDataBuilder shape(const Shape& shape) const {
+    return detail::changed(*this, &SeqDataBuilder::shape_, shape);
+  }
+
+  /// One for each sequence, from 1 to S. Without them, every sequence is full.
+  [[nodiscard]] SeqDataBuilder lengths(const std::vector<int>& lengths) const {
+    return detail::changed(*this, &SeqDataBuilder::lengths_, lengths);
+  }
+
+  /// Memory holds (S, B, E).
+  [[nodiscard]] SeqDataBuilder time_major(bool on = true) const {
+    return detail::changed(*this, &SeqDataBuilder::time_major_, on);
+  }
+
+  /// Throws `InvalidArgument`, or `Unsupported` for bfloat16 and for no or 2^31 elements.
+  [[nodiscard]] SeqDataDescriptor<T> descriptor(
+      const Allocator& allocator, SourceLocation where = SourceLocation::current()) const {
+    return detail::attributed("seq_data", where, [&] {
+      return SeqDataDescriptor<T>(
+          allocator, {data_type_of<T>, detail::given(shape_, "shape"), time_major_, lengths_});
+    });
+  }
+
+ private:
+  std::optional<Shape> shape_;
+  std::optional<std::vector<int>> lengths_;
+  bool time_major_ = false;
+};
+
+template <class T>
+[[nodiscard]] SeqDataBuilder<T> seq_data() {
+  return {};
+}
+
+}  // namespace safednn
+SAFEDNN_END_DEPRECATED_CALLS
