@@ -36,7 +36,7 @@ class Scenario {
   }
 
   [[nodiscard]] sd::PlanReport plan(const sd::Policy& policy = {}) const {
-    const Timer timer = [](const Plan& plan) {
+    const Timer timer = [](const Plan& plan, const Plan&) {
       const std::array<void*, 1> buffers{};
       clock = 0;
       plan.enqueue(nullptr, nullptr, buffers);

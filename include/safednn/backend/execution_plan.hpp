@@ -38,10 +38,12 @@ class ExecutionPlan {
   void enqueue(cudnnHandle_t handle, const Addresses& addresses, void* workspace) const {
     std::array<std::int64_t, most_tensors> ids;
     std::array<void*, most_tensors> pointers;
+    std::array<std::uint32_t, most_tensors> constants;
     const std::size_t count = bindings_.size();
     for (std::size_t i = 0; i < count; ++i) {
       ids[i] = bindings_[i].id;
-      pointers[i] = addresses.of(bindings_[i].tensor);
+      constants[i] = bindings_[i].constant;
+      pointers[i] = bindings_[i].tensor ? addresses.of(*bindings_[i].tensor) : &constants[i];
     }
     const OwnedNode pack = create_node(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR);
     set_attribute(pack.get(), CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, ids.data(), count);

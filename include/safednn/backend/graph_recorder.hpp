@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <functional>
 #include <optional>
 #include <utility>
@@ -19,15 +20,36 @@ class GraphRecorder {
   /// A tensor of this graph.
   enum class Value : std::size_t {};
 
-  /// A tensor that lies in memory, and the id by which cuDNN knows it.
+  /// A tensor that lies in memory, or else a constant, and the id by which cuDNN knows it.
   struct Binding {
     std::int64_t id;
-    TensorRef tensor;
+    std::optional<TensorRef> tensor;
+    std::uint32_t constant;
   };
 
   [[nodiscard]] Value input(const TensorRef& tensor) {
     tensors_.push_back({tensor.type, tensor.layout, tensor});
     return Value{tensors_.size() - 1};
+  }
+
+  /// A float or an `int32_t`, as a tensor of `rank` with one element.
+  template <class T>
+  [[nodiscard]] Value constant(T value, std::size_t rank) {
+    static_assert(sizeof value == sizeof(std::uint32_t));
+    std::uint32_t bits = 0;
+    std::memcpy(&bits, &value, sizeof bits);
+    return constant_bits(data_type_of<T>, bits, rank);
+  }
+
+  [[nodiscard]] Value constant_bits(DataType type, std::uint32_t bits, std::size_t rank) {
+    tensors_.push_back({type, Shape(Integers::filled(rank, 1)), std::nullopt, bits});
+    return Value{tensors_.size() - 1};
+  }
+
+  /// Has `value` kept in `type` for all that uses it.
+  Value rounded_to(DataType type, Value value) {
+    tensors_[index(value)].type = type;
+    return value;
   }
 
   /// Stores `value`, which would otherwise live only in registers.
@@ -38,7 +60,9 @@ class GraphRecorder {
   [[nodiscard]] std::vector<Binding> bindings() const {
     std::vector<Binding> result;
     for (std::size_t i = 0; i < tensors_.size(); ++i) {
-      if (tensors_[i].memory) result.push_back({id(i), *tensors_[i].memory});
+      const Tensor& tensor = tensors_[i];
+      if (!tensor.is_virtual())
+        result.push_back({id(i), tensor.memory, tensor.constant.value_or(0)});
     }
     return result;
   }
@@ -61,6 +85,12 @@ class GraphRecorder {
   }
 
  protected:
+  /// In a graph, the only bytes are the results of comparisons.
+  static constexpr DataType boolean = DataType::uint8;
+  static cudnnDataType_t graph_type(DataType type) noexcept {
+    return type == boolean ? CUDNN_DATA_BOOLEAN : to_cudnn(type);
+  }
+
   struct Operation {
     cudnnBackendDescriptorType_t type;
     std::vector<std::pair<Attribute, Value>> tensors;
@@ -68,10 +98,11 @@ class GraphRecorder {
   };
 
   [[nodiscard]] const Layout& layout(Value value) const { return tensors_[index(value)].layout; }
+  [[nodiscard]] const Shape& shape(Value value) const { return layout(value).shape(); }
   [[nodiscard]] DataType type(Value value) const { return tensors_[index(value)].type; }
 
   /// Adds `operation`, with a new tensor as its attribute `result`.
-  Value record(Operation operation, Attribute result, DataType type, const Layout& layout) {
+  Value record(Operation operation, Attribute result, DataType type, Layout layout) {
     tensors_.push_back({type, layout, std::nullopt});
     const Value value{tensors_.size() - 1};
     operation.tensors.emplace_back(result, value);
@@ -84,6 +115,9 @@ class GraphRecorder {
     DataType type;
     Layout layout;
     std::optional<TensorRef> memory;
+    std::optional<std::uint32_t> constant{};
+
+    [[nodiscard]] bool is_virtual() const noexcept { return !memory && !constant; }
   };
 
   static std::size_t index(Value value) noexcept { return static_cast<std::size_t>(value); }
@@ -96,11 +130,12 @@ class GraphRecorder {
     const std::size_t alignment = tensor.memory ? tensor.memory->alignment : 16;
     return Node(CUDNN_BACKEND_TENSOR_DESCRIPTOR)
         .set(CUDNN_ATTR_TENSOR_UNIQUE_ID, id(i))
-        .set(CUDNN_ATTR_TENSOR_DATA_TYPE, tensor.type)
+        .set(CUDNN_ATTR_TENSOR_DATA_TYPE, graph_type(tensor.type))
         .set(CUDNN_ATTR_TENSOR_DIMENSIONS, tensor.layout.shape().extents())
         .set(CUDNN_ATTR_TENSOR_STRIDES, tensor.layout.strides())
         .set(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, static_cast<std::int64_t>(alignment))
-        .set(CUDNN_ATTR_TENSOR_IS_VIRTUAL, !tensor.memory)
+        .set(CUDNN_ATTR_TENSOR_IS_VIRTUAL, tensor.is_virtual())
+        .set(CUDNN_ATTR_TENSOR_IS_BY_VALUE, tensor.constant.has_value())
         .finalize("describing a tensor");
   }
 

@@ -4,12 +4,10 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <gsl/assert>
 #include <optional>
-#include <utility>
 #include <vector>
 
-#include "safednn/backend/graph_recorder.hpp"
+#include "safednn/backend/expression_graph.hpp"
 #include "safednn/specs/convolution.hpp"
 #include "safednn/specs/pooling.hpp"
 
@@ -21,8 +19,8 @@ inline std::int64_t padding_after(const WindowAxis& axis) {
   return std::clamp(axis.before, axis.overhang(), axis.overhang() + axis.stride - 1);
 }
 
-/// The words that routes write cuDNN graphs in.
-class OperationGraph : public GraphRecorder {
+/// The words that routes write cuDNN graphs in: arithmetic, and the operations over windows.
+class OperationGraph : public ExpressionGraph {
  public:
   /// What policies and errata need to know of a graph's convolution.
   struct Product {
@@ -64,56 +62,7 @@ class OperationGraph : public GraphRecorder {
                   CUDNN_ATTR_OPERATION_RESAMPLE_FWD_YDESC, sum, result);
   }
 
-  /// `b` is broadcast along its axes of extent 1.
-  [[nodiscard]] Value add(Value a, Value b) { return pointwise(CUDNN_POINTWISE_ADD, a, b); }
-
-  [[nodiscard]] static bool has(const Activation& activation) noexcept {
-    return activation.kind() != Activation::Kind::mish;
-  }
-
-  [[nodiscard]] Value activate(const Activation& activation, Value x) {
-    using Kind = Activation::Kind;
-    Expects(has(activation));
-    const auto with = [&](cudnnPointwiseMode_t mode, Attribute parameter) {
-      return pointwise(mode, x, std::nullopt, std::pair{parameter, activation.parameter()});
-    };
-    switch (activation.kind()) {
-      case Kind::relu: return pointwise(CUDNN_POINTWISE_RELU_FWD, x);
-      case Kind::leaky_relu:
-        return with(CUDNN_POINTWISE_RELU_FWD, CUDNN_ATTR_POINTWISE_RELU_LOWER_CLIP_SLOPE);
-      case Kind::clipped_relu:
-        return with(CUDNN_POINTWISE_RELU_FWD, CUDNN_ATTR_POINTWISE_RELU_UPPER_CLIP);
-      case Kind::sigmoid: return pointwise(CUDNN_POINTWISE_SIGMOID_FWD, x);
-      case Kind::tanh: return pointwise(CUDNN_POINTWISE_TANH_FWD, x);
-      case Kind::elu: return with(CUDNN_POINTWISE_ELU_FWD, CUDNN_ATTR_POINTWISE_ELU_ALPHA);
-      case Kind::softplus: return pointwise(CUDNN_POINTWISE_SOFTPLUS_FWD, x);
-      case Kind::gelu: return pointwise(CUDNN_POINTWISE_GELU_FWD, x);
-      case Kind::gelu_tanh: return pointwise(CUDNN_POINTWISE_GELU_APPROX_TANH_FWD, x);
-      case Kind::swish: return pointwise(CUDNN_POINTWISE_SWISH_FWD, x);
-      default: return x;
-    }
-  }
-
  private:
-  Value pointwise(cudnnPointwiseMode_t mode, Value a, std::optional<Value> b = {},
-                  std::optional<std::pair<Attribute, double>> parameter = {}) {
-    const DataType math = accumulator_of(type(a));
-    const auto configure = [=](Node& node) {
-      Node function(CUDNN_BACKEND_POINTWISE_DESCRIPTOR);
-      function.set(CUDNN_ATTR_POINTWISE_MODE, mode).set(CUDNN_ATTR_POINTWISE_MATH_PREC, math);
-      if (mode == CUDNN_POINTWISE_RELU_FWD) function.set(pointwise_nan_attribute, propagate_nan);
-      if (parameter) function.set(parameter->first, parameter->second);
-      node.set(CUDNN_ATTR_OPERATION_POINTWISE_PW_DESCRIPTOR,
-               function.finalize("describing a pointwise function"));
-    };
-    Operation operation{CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR,
-                        {{CUDNN_ATTR_OPERATION_POINTWISE_XDESC, a}},
-                        configure};
-    if (b) operation.tensors.emplace_back(CUDNN_ATTR_OPERATION_POINTWISE_BDESC, *b);
-    return record(std::move(operation), CUDNN_ATTR_OPERATION_POINTWISE_YDESC, math,
-                  Layout(layout(a)));
-  }
-
   struct ConvolutionNames {
     cudnnBackendDescriptorType_t type;
     Attribute first, second, result, descriptor, alpha, beta;

@@ -3,6 +3,7 @@
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <ostream>
@@ -97,6 +98,19 @@ inline std::ostream& operator<<(std::ostream& out, DataType type) { return out <
 [[nodiscard]] constexpr DataType accumulator_of(DataType type) noexcept {
   return type == DataType::float16 || type == DataType::bfloat16 ? DataType::float32 : type;
 }
+
+namespace detail {
+
+/// The address of an `alpha` or a `beta`, which cuDNN and cuBLAS read as double only for double
+/// tensors.
+inline const void* scaling(bool one, DataType type) noexcept {
+  static constexpr std::array<float, 2> floats{0, 1};
+  static constexpr std::array<double, 2> doubles{0, 1};
+  if (type == DataType::float64) return &doubles[one ? 1 : 0];
+  return &floats[one ? 1 : 0];
+}
+
+}  // namespace detail
 
 /// `static_cast` between element types on the host, the 16-bit ones included. Rounds to nearest
 /// even; a 16-bit result is rounded from double.

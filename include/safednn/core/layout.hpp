@@ -81,6 +81,15 @@ class Layout {
   /// The same order of axes, with no gaps and no broadcasts.
   [[nodiscard]] Layout dense() const { return ordered(shape_, axis_order()); }
 
+  /// The same for another `shape` of this rank.
+  [[nodiscard]] Layout dense(const Shape& shape) const {
+    detail::require(shape.rank() == rank(), [&] {
+      return detail::message("shape ", shape, " cannot take the order of axes of ", *this,
+                             ". Give one of rank ", rank(), '.');
+    });
+    return ordered(shape, axis_order());
+  }
+
   /// Axis `i` of the result is axis `axes[i]` of this layout.
   [[nodiscard]] Layout permuted(const Integers& axes) const {
     const Integers identity = row_major(rank());
@@ -98,17 +107,32 @@ class Layout {
     return {Shape(extents), strides};
   }
 
-  /// The same memory repeated to fill `shape`, by NumPy's rule.
-  [[nodiscard]] Layout broadcast_to(const Shape& shape) const {
-    Integers strides = Integers::filled(shape.rank(), 0);
+  /// The last two axes exchanged.
+  [[nodiscard]] Layout transposed() const {
+    Integers axes = row_major(rank());
+    if (rank() >= 2) std::swap(axes[rank() - 2], axes[rank() - 1]);
+    return permuted(axes);
+  }
+
+  /// By NumPy's rule.
+  [[nodiscard]] bool broadcasts_to(const Shape& shape) const {
     for (std::size_t back = 1; back <= rank(); ++back) {
       const std::int64_t extent = shape_[rank() - back];
-      detail::require(
-          back <= shape.rank() && (extent == 1 || extent == shape[shape.rank() - back]), [&] {
-            return detail::message("shape ", shape_, " does not broadcast to ", shape,
-                                   ". Counted from the last, each extent must match or be 1.");
-          });
-      if (extent > 1) strides[shape.rank() - back] = strides_[rank() - back];
+      if (back > shape.rank() || (extent != 1 && extent != shape[shape.rank() - back]))
+        return false;
+    }
+    return true;
+  }
+
+  /// The same memory repeated to fill `shape`.
+  [[nodiscard]] Layout broadcast_to(const Shape& shape) const {
+    detail::require(broadcasts_to(shape), [&] {
+      return detail::message("shape ", shape_, " does not broadcast to ", shape,
+                             ". Counted from the last, each extent must match or be 1.");
+    });
+    Integers strides = Integers::filled(shape.rank(), 0);
+    for (std::size_t axis = 0; axis < rank(); ++axis) {
+      if (shape_[axis] > 1) strides[shape.rank() - rank() + axis] = strides_[axis];
     }
     return {shape, strides};
   }

@@ -79,6 +79,15 @@ template <class Tensor>
   return {"residual", tensor};
 }
 
+/// For an attention that was built with `.mask()`, `.query_lengths()` or `.key_lengths()`.
+[[nodiscard]] inline Extra<void> mask(AnyView tensor) { return {"mask", std::move(tensor)}; }
+[[nodiscard]] inline Extra<void> query_lengths(AnyView tensor) {
+  return {"query_lengths", std::move(tensor)};
+}
+[[nodiscard]] inline Extra<void> key_lengths(AnyView tensor) {
+  return {"key_lengths", std::move(tensor)};
+}
+
 /// The caller's scratch memory for one call, used instead of the context's. It needs
 /// `workspace_bytes()` bytes, aligned to 256.
 [[nodiscard]] inline Extra<void> workspace(AnyView memory) {

@@ -96,7 +96,8 @@ inline void check_operands(gsl::span<const Parameter> parameters,
       const AnyView& a = *views[out];
       const AnyView& b = *views[other];
       if (other == out || !overlap(a, b)) continue;
-      const bool may_be_same = parameters[other].may_be_output;
+      const bool may_be_same =
+          parameters[other].may_be_output && parameters[other].type == parameters[out].type;
       const bool same = a.data() == b.data() && a.type() == b.type() && a.layout() == b.layout();
       require(may_be_same && same, [&] {
         return message(parameters[out].name, " overlaps ", parameters[other].name,

@@ -7,6 +7,7 @@
 
 #include "safednn/core/data_type.hpp"
 #include "safednn/core/layout.hpp"
+#include "safednn/cuda/any_view.hpp"
 
 namespace safednn::detail {
 
@@ -55,6 +56,30 @@ struct TensorRef {
     if (bytes != 0) alignment = std::min(alignment, static_cast<std::size_t>(bytes & -bytes));
     return bytes;
   }
+};
+
+inline TensorRef transposed(const TensorRef& matrix) {
+  return matrix.as(matrix.layout.transposed());
+}
+
+/// Lays tensors out one after another in a buffer.
+class Arena {
+ public:
+  Arena(std::size_t buffer, std::size_t alignment) noexcept
+      : buffer_(buffer), alignment_(alignment) {}
+
+  [[nodiscard]] TensorRef take(DataType type, const Layout& layout) {
+    const std::size_t offset = round_up(used_, allocation_alignment);
+    used_ = offset + span_bytes(type, layout);
+    return {buffer_, type, layout, alignment_, Integer(offset)};
+  }
+
+  [[nodiscard]] std::size_t used() const noexcept { return used_; }
+
+ private:
+  std::size_t buffer_;
+  std::size_t alignment_;
+  std::size_t used_ = 0;
 };
 
 /// Where the buffers of one call are.

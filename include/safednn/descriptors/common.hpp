@@ -69,14 +69,6 @@ inline std::array<int, max_rank> to_ints(const Integers& values) {
   return ints;
 }
 
-/// The address of an `alpha` or a `beta`, which cuDNN reads as double only for double tensors.
-inline const void* scaling(bool one, DataType type) noexcept {
-  static constexpr std::array<float, 2> floats{0, 1};
-  static constexpr std::array<double, 2> doubles{0, 1};
-  if (type == DataType::float64) return &doubles[one ? 1 : 0];
-  return &floats[one ? 1 : 0];
-}
-
 /// `layout`, with the strides that cuDNN looks for on axes of extent 1. They address nothing, but
 /// it recognises NCHW and NHWC by them.
 inline Layout with_tidy_strides(const Layout& layout, bool channels_last) {

@@ -12,6 +12,7 @@
 #include "safednn/core/owned.hpp"
 #include "safednn/cuda/device.hpp"
 #include "safednn/cuda/error.hpp"
+#include "safednn/kernels/blas.hpp"
 #include "safednn/kernels/compiler.hpp"
 #include "safednn/kernels/kernel_call.hpp"
 #include "safednn/kernels/shared_library.hpp"
@@ -67,10 +68,16 @@ class Kernel {
   CUfunction function_ = nullptr;
 };
 
-/// The kernels of one device, each compiled once. NVRTC is loaded for the first of them.
+/// The kernels of one device, each compiled once. NVRTC and cuBLASLt are loaded when first needed.
 class KernelCache {
  public:
   explicit KernelCache(int device) noexcept : device_(device) {}
+
+  [[nodiscard]] const std::shared_ptr<const Blas>& blas() {
+    const DeviceScope scope(device_);
+    if (!blas_) blas_ = std::make_shared<const Blas>();
+    return blas_;
+  }
 
   [[nodiscard]] bool empty() const noexcept { return kernels_.empty(); }
 
@@ -92,6 +99,7 @@ class KernelCache {
  private:
   int device_;
   std::optional<Compiler> compiler_;
+  std::shared_ptr<const Blas> blas_;
   std::map<std::string, std::shared_ptr<const Kernel>> kernels_;
 };
 

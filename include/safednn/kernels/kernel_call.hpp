@@ -53,8 +53,30 @@ class KernelCall {
   }
 
   void number(const std::string& name, std::int64_t value) {
+    cover(value);
+    word(name, value);
+  }
+
+  /// A number that is no index, and so does not widen them.
+  void word(const std::string& name, std::int64_t value) {
     fields_ += message("  int64_t ", name, ";\n");
-    push(value);
+    words_.push_back(value);
+  }
+
+  /// A number that grows by `per_trip` with each trip of a loop.
+  void stepping(const std::string& name, std::int64_t first, std::int64_t per_trip) {
+    steps_.emplace_back(words_.size(), per_trip);
+    number(name, first);
+  }
+
+  /// A tensor with its strides, of which those that never matter are 0.
+  void strided(const std::string& name, const TensorRef& ref) {
+    Integers steps = ref.layout.strides();
+    for (std::size_t axis = 0; axis < steps.size(); ++axis) {
+      if (ref.shape()[axis] == 1) steps[axis] = 0;
+    }
+    tensor(name, ref);
+    strides(name, steps);
   }
 
   void numbers(const std::string& name, const Integers& values) {
@@ -116,8 +138,9 @@ class KernelCall {
   void pack(const Addresses& addresses, Words& words) const {
     Expects(words_.size() <= words.size());
     std::copy(words_.begin(), words_.end(), words.begin());
-    for (const auto& [word, tensor] : tensors_) {
-      words[word] = reinterpret_cast<std::intptr_t>(addresses.of(tensor));
+    for (const auto& [i, per_trip] : steps_) words[i] += addresses.trip * per_trip;
+    for (const auto& [i, ref] : tensors_) {
+      words[i] = reinterpret_cast<std::intptr_t>(addresses.of(ref));
     }
   }
 
@@ -135,6 +158,7 @@ class KernelCall {
   std::string fields_;
   std::vector<std::int64_t> words_;
   std::vector<std::pair<std::size_t, TensorRef>> tensors_;
+  std::vector<std::pair<std::size_t, std::int64_t>> steps_;
   std::array<std::int64_t, 2> blocks_{};
   bool wide_ = false;
 };

@@ -87,6 +87,10 @@ template <int RANK> struct Position {
   index at[RANK];
 
   Position() = default;
+  Position(const index (&values)[RANK]) {
+#pragma unroll
+    for (int axis = 0; axis < RANK; ++axis) at[axis] = values[axis];
+  }
   Position(index i, const Divisor (&extent)[RANK]) {
 #pragma unroll
     for (int axis = RANK - 1; axis > 0; --axis) {

@@ -79,13 +79,7 @@ inline TensorRef lifted(const TensorRef& tensor, std::size_t spatial_rank) {
 
 /// Adds `a.<name>` and `a.<name>_stride`.
 inline void add_image(KernelCall& call, const std::string& name, const TensorRef& tensor) {
-  const TensorRef image = lifted(tensor, max_spatial_rank);
-  Integers strides = image.layout.strides();
-  for (std::size_t axis = 0; axis < strides.size(); ++axis) {
-    if (image.shape()[axis] == 1) strides[axis] = 0;
-  }
-  call.tensor(name, image);
-  call.strides(name, strides);
+  call.strided(name, lifted(tensor, max_spatial_rank));
 }
 
 /// A kernel over the places of `written`, one thread to each `lanes` channels.

@@ -41,7 +41,14 @@ class Builder {
   /// Validates and plans. Throws `InvalidArgument`, `Unsupported` or `OutOfMemory`.
   [[nodiscard]] Built build(const Context& gpu,
                             SourceLocation where = SourceLocation::current()) const {
-    return finish(where, [&](const Spec& spec) { return Built(gpu, spec, request(spec)); });
+    return finish(where, [&](const Spec& spec) {
+      // An operation that owns more than its plans takes that from the arguments.
+      if constexpr (std::is_constructible_v<Built, const Context&, Spec, Request, Arguments>) {
+        return Built(gpu, spec, request(spec), arguments_);
+      } else {
+        return Built(gpu, spec, request(spec));
+      }
+    });
   }
 
   /// Plans as `build()` would, and reports any error instead of throwing it.
@@ -61,6 +68,9 @@ class Builder {
   [[nodiscard]] Derived with(Member Owner::*member, const Value& value) const {
     return changed(self(), &Builder::arguments_, changed(arguments_, member, value));
   }
+
+  [[nodiscard]] const Arguments& arguments() const noexcept { return arguments_; }
+  [[nodiscard]] const Policy& chosen_policy() const noexcept { return policy_; }
 
   /// Hands the spec to `action`. Errors of both name the operation and the caller's line.
   template <class Action>

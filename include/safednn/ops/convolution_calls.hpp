@@ -86,7 +86,7 @@ class ConvolutionCalls {
       add_empty_route(call, db);
       return call;
     }
-    add_reduction_routes(call, {/*maximum=*/false, 1, accumulates}, dy, db);
+    add_reduction_route(call, {/*maximum=*/false, 1, accumulates}, dy, db);
     // Slow, and it has no bfloat16, but it works without NVRTC.
     if (dy.type != DataType::bfloat16 && ImageFormat::nearest({dy}).holds_all({dy, db})) {
       call.last_resort("cuDNN's descriptor API",

@@ -135,22 +135,21 @@ inline void convolve_in_batches(ImageFormat format, Route& route, const Convolut
   const std::int64_t image =
       std::max(problem.x.layout.element_count(), problem.y.layout.element_count()) / batch;
   const auto scratch_for = [&](std::int64_t images) {
-    Route trial(route.workspace_limit());
+    Route trial(route.policy());
     convolve_unfused(format, trial, on_images(problem, 0, images));
     return trial.scratch_bytes();
   };
   std::int64_t part = std::min(batch, int_limit / image);
   const std::size_t room =
-      std::min<std::size_t>(route.workspace_limit() / 2, 1 << 30);  // The rest is the engine's.
+      std::min<std::size_t>(route.room() / 2, 1 << 30);  // The rest is the engine's.
   while (part > 1 && scratch_for(part) > room) part = divide_up<std::int64_t>(part, 2);
   require<Unsupported>(part > 0 && part < batch,
                        [] { return "no part of the batch would fit better"; });
-  if (part > 8) part -= part % 8;  // Keeps every part aligned.
 
   const auto for_each_part = [&](const std::function<void(const ConvolutionPass&)>& write) {
-    route.repeat(batch / part, [&] { write(on_images(problem, 0, part)); });
-    const std::int64_t rest = batch % part;
-    route.repeat(rest > 0 ? 1 : 0, [&] { write(on_images(problem, batch - rest, rest)); });
+    route.in_parts(batch, part, [&](std::int64_t first, std::int64_t count) {
+      write(on_images(problem, first, count));
+    });
   };
   if (problem.pass != Pass::backward_filter) {
     return for_each_part(

@@ -60,7 +60,7 @@ inline void add_pooling_routes(Problem& problem, const PoolingSpec& spec, const 
 
   if (spec.is_global()) {
     const std::int64_t pixels = x.layout.element_count() / y.layout.element_count();
-    add_reduction_routes(problem, {is_max, is_max ? 1 : static_cast<double>(pixels)}, x, y);
+    add_reduction_route(problem, {is_max, is_max ? 1 : static_cast<double>(pixels)}, x, y);
   }
   const bool cudnn_first = channels_first && !is_max;
   if (cudnn_first) add_cudnn_route();

@@ -11,12 +11,33 @@
 
 namespace safednn::detail {
 
-inline constexpr std::size_t most_operands = 24;
+inline constexpr std::size_t most_operands = 32;
+
+/// The operands that a call passes by position.
+class Positional {
+ public:
+  Positional(std::initializer_list<const AnyView*> views = {}) {
+    for (const AnyView* view : views) add(*view);
+  }
+
+  Positional& add(const AnyView& view) {
+    views_.at(size_++) = &view;
+    return *this;
+  }
+
+  [[nodiscard]] gsl::span<const AnyView* const> views() const noexcept {
+    return {views_.data(), size_};
+  }
+
+ private:
+  std::array<const AnyView*, most_operands> views_{};
+  std::size_t size_ = 0;
+};
 
 /// Matches what one call was given with its parameters: first by position, then by name.
 class Arguments {
  public:
-  Arguments(gsl::span<const Parameter> parameters, std::initializer_list<const AnyView*> positional)
+  Arguments(gsl::span<const Parameter> parameters, gsl::span<const AnyView* const> positional)
       : parameters_(parameters), positional_(positional.size()) {
     std::copy(positional.begin(), positional.end(), views_.begin());
   }

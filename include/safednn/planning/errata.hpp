@@ -31,4 +31,11 @@ inline bool is_known_wrong(Pass pass, std::size_t spatial_rank, std::int64_t eng
   });
 }
 
+/// The same for fused attention. `plain` is without lengths, a bias or a bottom-right diagonal,
+/// whose rows may see nothing, which cuDNN handles from 9.10 on.
+inline bool is_attention_known_wrong(std::size_t cudnn_version, bool sliding_window, bool plain) {
+  if (cudnn_version < 91000) return !plain || sliding_window;
+  return cudnn_version <= 91001 || (cudnn_version == 91400 && sliding_window);
+}
+
 }  // namespace safednn::detail

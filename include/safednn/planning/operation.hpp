@@ -5,7 +5,6 @@
 #include <cstddef>
 #include <gsl/assert>
 #include <gsl/span>
-#include <initializer_list>
 #include <memory>
 #include <string>
 #include <utility>
@@ -15,6 +14,11 @@
 #include "safednn/planning/arguments.hpp"
 #include "safednn/planning/context.hpp"
 #include "safednn/planning/request.hpp"
+
+namespace safednn {
+template <class Op>
+class Saved;
+}  // namespace safednn
 
 namespace safednn::detail {
 
@@ -57,17 +61,21 @@ class Operation {
   /// Checks the operands of the request's call number `index`, and enqueues it. Parameters past
   /// `positional` are looked up in `extras` by name.
   template <class T>
-  void run(std::size_t index, std::initializer_list<const AnyView*> positional,
-           const Extras<T>& extras) const {
+  void run(std::size_t index, const Positional& positional, const Extras<T>& extras) const {
     const Call& call = state().calls[index];
     in_call(call.name.c_str(), [&] {
-      Arguments arguments(call.parameters, positional);
+      Arguments arguments(call.parameters, positional.views());
       extras.for_each([&](const Extra<T>& extra) { arguments.add(extra.name(), extra.view()); });
       execute(call, arguments);
     });
   }
 
  private:
+  template <class>
+  friend class safednn::Saved;
+
+  [[nodiscard]] std::shared_ptr<const void> identity() const { return alive(state_, "operation"); }
+
   struct Call {
     std::string name;
     std::vector<Parameter> parameters;

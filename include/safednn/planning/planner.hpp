@@ -14,12 +14,14 @@
 
 namespace safednn::detail {
 
-/// The GPU time of a plan in microseconds. Throws `Error` if it does not run.
-using Timer = std::function<double(const Plan&)>;
+/// The GPU time of a plan in microseconds, once another has prepared the temporaries that it reads.
+/// Throws `Error` if it does not run.
+using Timer = std::function<double(const Plan& timed, const Plan& before)>;
 
 struct PlannedCall {
   Plan plan;
   PlanReport report;
+  const char* family = nullptr;
 };
 
 /// Turns a problem into a plan: route by route, and for each step cuDNN's heuristics before its
@@ -35,6 +37,10 @@ class Planner {
     std::optional<PlannedCall> best;
     for (const Problem::Option& option : problem.routes()) {
       if (best && (!timer_ || option.last_resort)) break;
+      if (option.name.find(policy_.required_route()) == std::string::npos) {
+        rejected_.push_back({route_name(option.name), "is not the policy's only_route()"});
+        continue;
+      }
       std::optional<PlannedCall> next;
       attempt([&] { return route_name(option.name); }, [&] { next = plan_route(option); });
       if (!next) continue;
@@ -99,7 +105,7 @@ class Planner {
   }
 
   PlannedCall plan_route(const Problem::Option& option) {
-    Route route(policy_.max_workspace());
+    Route route(policy_);
     option.write(route);
     require_fit(route.scratch_bytes());
     PlannedCall result;
@@ -107,19 +113,21 @@ class Planner {
     for (const Loop<Step>& loop : route.loops()) {
       result.plan.loops.push_back({loop.trips, {}});
       for (const Step& step : loop.body) {
-        Choice choice = choose(step, route.scratch_bytes());
+        Choice choice = choose(step, result.plan);
         if (loop.trips > 1) choice.report.name += message(", ", loop.trips, " times");
         result.plan.loops.back().body.push_back(std::move(choice.executable));
         result.report.steps.push_back(std::move(choice.report));
       }
     }
+    result.family = option.family;
     result.report.route = option.name;
     result.report.workspace_bytes = result.plan.workspace_bytes();
-    if (timer_) result.report.microseconds = timer_(result.plan);
+    if (timer_) result.report.microseconds = timer_(result.plan, {});
     return result;
   }
 
-  Choice choose(const Step& step, std::size_t scratch_bytes) {
+  Choice choose(const Step& step, const Plan& so_far) {
+    const std::size_t scratch_bytes = so_far.scratch_bytes;
     const bool timed = timer_ && step.ranked;
     std::optional<Choice> best;
     for (const Source source : {Source::heuristics, Source::fallback}) {
@@ -131,7 +139,7 @@ class Planner {
           Choice next = prepare(candidate, scratch_bytes);
           next.report.name = step.name;
           if (step.ranked) next.report.chosen_by = timed ? "timing" : source_name(source);
-          if (timed) next.microseconds = timer_({{{1, {next.executable}}}, scratch_bytes});
+          if (timed) next.microseconds = timer_({{{1, {next.executable}}}, scratch_bytes}, so_far);
           keep_faster(best, std::move(next));
           --left;
         });

@@ -22,6 +22,9 @@ class Problem {
 
     /// Taken only if no earlier route works, and never timed against one.
     bool last_resort = false;
+
+    /// If set, all the calls of the operation must take routes of one family.
+    const char* family = nullptr;
   };
 
   /// `type` and `alignment` are those of the operands; `result` is how the call treats its result.

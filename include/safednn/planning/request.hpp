@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <functional>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -33,9 +35,9 @@ struct Plans {
 
   /// A profile cannot be timed, so it shows the untuned choice.
   Plans(const Request& request, const GpuProfile& profile) : Plans(request, profile.name()) {
-    for (const Problem& call : request.calls) {
-      add(Planner({nullptr, nullptr, &profile}, request.policy).plan(call));
-    }
+    plan_all(request.calls, [&](const Problem& call) {
+      return Planner({nullptr, nullptr, &profile}, request.policy).plan(call);
+    });
   }
 
   Plans(const Request& request, ContextState& context) : Plans(request, context.gpu_name) {
@@ -44,15 +46,14 @@ struct Plans {
     context.require_own_stream();
     const RelaxedCaptureScope relaxed;
     const Target target{context.handle.get(), &context.kernels};
-    for (const Problem& call : request.calls) {
-      if (!request.policy.is_tuned()) {
-        add(Planner(target, request.policy).plan(call));
-        continue;
-      }
+    plan_all(request.calls, [&](const Problem& call) {
+      if (!request.policy.is_tuned()) return Planner(target, request.policy).plan(call);
       Stopwatch stopwatch(context.allocator, context.handle, call.parameters());
-      const Timer timer = [&](const Plan& plan) { return stopwatch.microseconds(plan); };
-      add(Planner(target, request.policy, timer).plan(call));
-    }
+      const Timer timer = [&](const Plan& plan, const Plan& before) {
+        return stopwatch.microseconds(plan, before);
+      };
+      return Planner(target, request.policy, timer).plan(call);
+    });
     if (request.policy.is_tuned()) context.allocator.release_unused();
   }
 
@@ -63,6 +64,45 @@ struct Plans {
                request.policy,
                {},
                {}} {}
+
+  /// The first call chooses the family of routes. If a later one has none in it, all start again
+  /// without it.
+  void plan_all(std::vector<Problem> calls,
+                const std::function<PlannedCall(const Problem&)>& plan) {
+    std::vector<Rejection> abandoned;
+    const auto keep = [](Problem& call, const char* family, bool wanted) {
+      auto& routes = call.routes();
+      routes.erase(std::remove_if(routes.begin(), routes.end(),
+                                  [&](const Problem::Option& route) {
+                                    return (route.family != nullptr &&
+                                            std::string_view(route.family) == family) != wanted;
+                                  }),
+                   routes.end());
+    };
+    const char* family = nullptr;
+    while (plans.size() < calls.size()) {
+      Problem call = calls[plans.size()];
+      if (family != nullptr) keep(call, family, true);
+      try {
+        PlannedCall planned = plan(call);
+        family = planned.family;
+        if (plans.empty())
+          planned.report.rejected.insert(planned.report.rejected.begin(), abandoned.begin(),
+                                         abandoned.end());
+        add(std::move(planned));
+      } catch (const Unsupported& error) {
+        if (family == nullptr) throw;
+        abandoned.push_back({message("routes with ", family), error.what()});
+        for (Problem& each : calls) keep(each, family, false);
+        if (std::none_of(calls[0].routes().begin(), calls[0].routes().end(),
+                         [](const auto& route) { return route.family != nullptr; }))
+          throw;
+        plans.clear();
+        report.plans.clear();
+        family = nullptr;
+      }
+    }
+  }
 
   void add(PlannedCall call) {
     require_compatible_cudnn();

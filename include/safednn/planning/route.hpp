@@ -26,17 +26,20 @@ struct Loop {
 /// One way to compute a call: its steps, and the temporary tensors between them.
 class Route {
  public:
-  explicit Route(std::size_t workspace_limit) noexcept : workspace_limit_(workspace_limit) {}
+  explicit Route(Policy policy) noexcept : policy_(std::move(policy)) {}
 
-  /// For a route that can work in smaller pieces. The planner enforces it in any case.
-  [[nodiscard]] std::size_t workspace_limit() const noexcept { return workspace_limit_; }
+  /// The planner enforces it in any case, but a route may suit itself to it.
+  [[nodiscard]] const Policy& policy() const noexcept { return policy_; }
 
-  /// A temporary tensor in the workspace.
+  /// What the workspace limit leaves for further temporaries.
+  [[nodiscard]] std::size_t room() const noexcept {
+    return policy_.max_workspace() - std::min(policy_.max_workspace(), arena_.used());
+  }
+
+  /// Where temporaries are taken from.
+  [[nodiscard]] Arena& arena() noexcept { return arena_; }
   [[nodiscard]] TensorRef scratch(DataType type, const Layout& layout) {
-    const auto offset = static_cast<std::int64_t>(in_use_);
-    in_use_ += round_up(span_bytes(type, layout), allocation_alignment);
-    scratch_bytes_ = std::max(scratch_bytes_, in_use_);
-    return {workspace_buffer, type, layout, allocation_alignment, offset};
+    return arena_.take(type, layout);
   }
 
   void add(Step step) { loops_.back().body.push_back(std::move(step)); }
@@ -45,24 +48,51 @@ class Route {
     add(kernel_step(what, copy_kernel(from, to)));
   }
 
-  /// Runs the steps that `body` adds `trips` times, on one plan each. Its temporaries end with it.
-  void repeat(std::int64_t trips, const std::function<void()>& body) {
-    if (trips == 0) return;
-    const std::size_t outer = in_use_;
-    loops_.push_back({trips, {}});
-    body();
-    loops_.push_back({1, {}});
-    in_use_ = outer;
+  /// `tensor` if it is packed, or else a packed copy.
+  [[nodiscard]] TensorRef packed(const TensorRef& tensor) {
+    if (tensor.layout.is_packed()) return tensor;
+    const TensorRef result = scratch(tensor.type, tensor.shape());
+    copy("repack", tensor, result);
+    return result;
+  }
+
+  /// Has `write` fill `tensor` if it is packed, or else a packed temporary, which is copied to it.
+  void write_packed(const TensorRef& tensor, const std::function<void(const TensorRef&)>& write) {
+    if (tensor.layout.is_packed()) return write(tensor);
+    const TensorRef temporary = scratch(tensor.type, tensor.shape());
+    write(temporary);
+    copy("unpack", temporary, tensor);
+  }
+
+  /// Covers `total` items in parts of at most `most`. `write(first, count)` adds the steps for one
+  /// part, which a loop repeats on tensors that are `stepping`; it is called again for a remainder.
+  /// Its temporaries end with it.
+  void in_parts(std::int64_t total, std::int64_t most,
+                const std::function<void(std::int64_t, std::int64_t)>& write) {
+    const std::int64_t part = most >= total ? total
+                              : most > 8    ? most - most % 8
+                                            : most;  // Keeps parts aligned.
+    const auto loop = [&](std::int64_t trips, std::int64_t first, std::int64_t count) {
+      const Arena outer = arena_;
+      loops_.push_back({trips, {}});
+      write(first, count);
+      loops_.push_back({1, {}});
+      most_used_ = std::max(most_used_, std::exchange(arena_, outer).used());
+    };
+    loop(total / part, 0, part);
+    if (const std::int64_t rest = total % part; rest > 0) loop(1, total - rest, rest);
   }
 
   [[nodiscard]] const std::vector<Loop<Step>>& loops() const noexcept { return loops_; }
-  [[nodiscard]] std::size_t scratch_bytes() const noexcept { return scratch_bytes_; }
+  [[nodiscard]] std::size_t scratch_bytes() const noexcept {
+    return round_up(std::max(most_used_, arena_.used()), allocation_alignment);
+  }
 
  private:
   std::vector<Loop<Step>> loops_{{1, {}}};
-  std::size_t workspace_limit_;
-  std::size_t in_use_ = 0;
-  std::size_t scratch_bytes_ = 0;
+  Policy policy_;
+  Arena arena_{workspace_buffer, allocation_alignment};
+  std::size_t most_used_ = 0;
 };
 
 }  // namespace safednn::detail

@@ -42,9 +42,10 @@ class Stopwatch {
     }
   }
 
-  [[nodiscard]] double microseconds(const Plan& plan) {
+  [[nodiscard]] double microseconds(const Plan& plan, const Plan& before) {
     const Stream& stream = allocator_.stream();
-    reserve(plan.workspace_bytes());
+    reserve(std::max(plan.workspace_bytes(), before.workspace_bytes()));
+    before.enqueue(handle_.get(), stream.get(), buffers_);
     const auto run = [&] { plan.enqueue(handle_.get(), stream.get(), buffers_); };
     run();  // Loads the kernels.
     const double once = time_on(stream, run);
@@ -67,7 +68,8 @@ class Stopwatch {
   /// Microseconds beside which the cost of a launch does not matter.
   static constexpr double long_enough = 1000;
 
-  /// Values from -1 to 1, since a GPU runs faster on zeros than on real data. Integers are 0.
+  /// Values from -1 to 1, since a GPU runs faster on zeros than on real data. Bytes of 0x3c make
+  /// a mask that hides nothing, lengths that fill the tensor, and floats of an ordinary size.
   [[nodiscard]] AnyView noise(DataType type, std::int64_t count) const {
     AnyView memory = ViewAccess::allocate(allocator_, type, {count});
     switch (type) {
@@ -75,7 +77,10 @@ class Stopwatch {
       case DataType::bfloat16: scatter<bfloat16>(memory); break;
       case DataType::float32: scatter<float>(memory); break;
       case DataType::float64: scatter<double>(memory); break;
-      default: fill_with_zeros(allocator_.stream(), memory);
+      default:
+        check(cudaMemsetAsync(memory.mutable_data(), 0x3c, span_bytes(memory),
+                              allocator_.stream().get()),
+              "cudaMemsetAsync");
     }
     return memory;
   }
@@ -100,7 +105,6 @@ class Stopwatch {
     }
   }
 
-  /// A step that is timed alone reads temporaries that no earlier step filled.
   void reserve(std::size_t bytes) {
     if (bytes == 0 || (workspace_ && bytes <= span_bytes(*workspace_))) return;
     workspace_.reset();

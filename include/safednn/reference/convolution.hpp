@@ -47,20 +47,6 @@ inline std::size_t channel_at(std::size_t offset, const Shape& image) {
   return offset / pixels % static_cast<std::size_t>(image[1]);
 }
 
-/// The values of an operand that must be given exactly if the spec has a `layout` for it.
-template <class T>
-std::vector<double> optional_values(const char* name, const std::optional<HostTensor<T>>& operand,
-                                    const std::optional<Layout>& layout) {
-  require(operand.has_value() == layout.has_value(), [&] {
-    return layout ? message(
-                        "reference: the spec has a ", name,
-                        ", but none was given. Pass the bias, then the residual, after the filter.")
-                  : message("reference: a ", name,
-                            " was given, but the spec has none. Pass std::nullopt.");
-  });
-  return layout ? exact_values(name, *operand, *layout) : std::vector<double>();
-}
-
 }  // namespace detail
 
 /// Every spec computed on the host, in double, by plain loops, and rounded to `T` once. `T` need

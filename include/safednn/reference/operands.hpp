@@ -3,6 +3,7 @@
 // How every reference takes its operands in, and hands its result back.
 
 #include <cstddef>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -25,6 +26,19 @@ std::vector<double> exact_values(const char* name, const HostTensor<T>& operand,
                                  const Layout& expected) {
   require_shape(name, operand.shape(), expected);
   return operand.template as<double>().values();
+}
+
+/// The values of an operand that must be given exactly if the spec has a `layout` for it.
+template <class T>
+std::vector<double> optional_values(const char* name, const std::optional<HostTensor<T>>& operand,
+                                    const std::optional<Layout>& layout) {
+  require(operand.has_value() == layout.has_value(), [&] {
+    return layout
+               ? message("reference: the spec has a ", name, ", but none was given. Pass it too.")
+               : message("reference: a ", name,
+                         " was given, but the spec has none. Pass std::nullopt.");
+  });
+  return layout ? exact_values(name, *operand, *layout) : std::vector<double>();
 }
 
 inline std::vector<double> zeros_for(const Layout& layout) {

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <limits>
 #include <ostream>
+#include <string>
 #include <type_traits>
 
 #include "safednn/core/error.hpp"
@@ -62,6 +63,12 @@ class Policy {
     return detail::changed(*this, &Policy::tuned_, on);
   }
 
+  /// Only routes with `name` in theirs are tried. `explain()` shows the names.
+  [[nodiscard]] Policy only_route(const std::string& name) const {
+    return detail::changed(*this, &Policy::route_, name);
+  }
+
+  [[nodiscard]] const std::string& required_route() const noexcept { return route_; }
   [[nodiscard]] std::size_t max_workspace() const noexcept { return max_workspace_; }
   [[nodiscard]] bool uses_caller_workspace() const noexcept { return caller_workspace_; }
   [[nodiscard]] bool is_deterministic() const noexcept { return deterministic_; }
@@ -82,6 +89,7 @@ class Policy {
     if (policy.tf32_) out << ".allow_tf32()";
     if (policy.reduced_precision_sums_) out << ".allow_reduced_precision_sums()";
     if (policy.tuned_) out << ".tuned()";
+    if (!policy.route_.empty()) out << ".only_route(\"" << policy.route_ << "\")";
     return out;
   }
 
@@ -94,6 +102,7 @@ class Policy {
   bool tf32_ = false;
   bool reduced_precision_sums_ = false;
   bool tuned_ = false;
+  std::string route_;
 };
 
 }  // namespace safednn

@@ -42,6 +42,15 @@ inline std::size_t valid_alignment(std::int64_t bytes, DataType type) {
   return static_cast<std::size_t>(std::min(bytes, default_alignment));  // No kernel needs more.
 }
 
+inline void require_filled(const char* name, const Shape& shape, std::size_t first_axis) {
+  for (std::size_t axis = first_axis; axis < shape.rank(); ++axis) {
+    require(shape[axis] > 0, [&] {
+      return message(name, ' ', shape, " has extent 0 on axis ", axis,
+                     ". Only the batch may be empty.");
+    });
+  }
+}
+
 /// `chosen` if the caller called the setter `name`, which must not change the shape; otherwise
 /// `usual`.
 inline Layout layout_or(const char* name, const std::optional<Layout>& chosen,

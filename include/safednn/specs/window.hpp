@@ -149,16 +149,6 @@ inline Shape image_shape(std::int64_t batch, std::int64_t channels, Integers spa
   return Shape(spatial);
 }
 
-/// Only the batch of an image may be empty.
-inline void require_filled(const char* name, const Shape& shape, std::size_t first_axis) {
-  for (std::size_t axis = first_axis; axis < shape.rank(); ++axis) {
-    require(shape[axis] > 0, [&] {
-      return message(name, ' ', shape, " has extent 0 on axis ", axis,
-                     ". Only the batch may be empty.");
-    });
-  }
-}
-
 /// A window with its size, stride, dilation and explicit padding, not yet laid on an input.
 inline Window unplaced_window(const WindowArguments& arguments, const Integers& size,
                               const PerAxis& default_stride) {

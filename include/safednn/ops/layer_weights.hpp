@@ -1,0 +1,154 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+#include "safednn/planning/context.hpp"
+#include "safednn/specs/attention_weights.hpp"
+
+namespace safednn {
+
+/// Views of an attention layer's weights, or of their gradients. Each weight is a packed (outputs,
+/// inputs), as in PyTorch. The layer reads them on every call, so an update to them takes effect.
+template <class T>
+class AttentionWeights {
+ public:
+  template <class Q, class K, class V, class O>
+  [[nodiscard]] static AttentionWeights separate(Q&& query, K&& key, V&& value, O&& output) {
+    return AttentionWeights(views(query, key, value, output), {});
+  }
+
+  /// PyTorch's `in_proj_weight`, which stacks the query's, the key's and the value's, and
+  /// `out_proj.weight`. Self attention then projects with one matrix product.
+  template <class In, class Out>
+  [[nodiscard]] static AttentionWeights packed(In&& in_projection, Out&& out_projection) {
+    return AttentionWeights(views(in_projection, out_projection), {});
+  }
+
+  /// One bias for each weight tensor, in the same order.
+  template <class... Biases>
+  [[nodiscard]] AttentionWeights with_biases(Biases&&... biases) const {
+    detail::require(sizeof...(biases) == weights_.size(), [&] {
+      return detail::message("AttentionWeights: there are ", weights_.size(),
+                             " weight tensors, but ", sizeof...(biases),
+                             " biases. Give one for each.");
+    });
+    return AttentionWeights(weights_, views(biases...));
+  }
+
+  /// New, unwritten tensors for `spec`.
+  [[nodiscard]] static AttentionWeights allocate(const Allocator& allocator,
+                                                 const MultiHeadAttentionSpec& spec) {
+    AttentionWeights result({}, {});
+    for (const Shape& shape : spec.stored_weights()) {
+      result.weights_.push_back(Tensor<T>(allocator, shape).view());
+      if (spec.has_projection_bias())
+        result.biases_.push_back(Tensor<T>(allocator, {shape[0]}).view());
+    }
+    return result;
+  }
+
+  /// Throws `InvalidArgument`, naming the projection, for a wrong shape.
+  [[nodiscard]] static AttentionWeights upload(const Context& gpu,
+                                               const MultiHeadAttentionSpec& spec,
+                                               const HostAttentionWeights<T>& host) {
+    AttentionWeights result = allocate(gpu, spec);
+    for (const Projection projection : projections) {
+      detail::check_projection(spec, projection, host[projection]);
+      gpu.upload_into(host[projection].weight, result.weight(spec, projection));
+      if (const auto bias = result.bias(spec, projection))
+        gpu.upload_into(*host[projection].bias, *bias);
+    }
+    return result;
+  }
+
+  [[nodiscard]] HostAttentionWeights<T> download(const Context& gpu,
+                                                 const MultiHeadAttentionSpec& spec) const {
+    HostAttentionWeights<T> host;
+    for (const Projection projection : projections) {
+      host[projection].weight = gpu.download<T>(weight(spec, projection));
+      if (const auto part = bias(spec, projection)) host[projection].bias = gpu.download<T>(*part);
+    }
+    return host;
+  }
+
+  [[nodiscard]] bool is_packed() const noexcept { return weights_.size() == 2; }
+
+  /// The tensors as they were given, for an optimiser to loop over.
+  [[nodiscard]] const std::vector<AnyView>& weights() const noexcept { return weights_; }
+  [[nodiscard]] const std::vector<AnyView>& biases() const noexcept { return biases_; }
+
+  /// One projection's part.
+  [[nodiscard]] AnyView weight(const MultiHeadAttentionSpec& spec, Projection projection) const {
+    return part_of(weights_, spec, projection);
+  }
+  [[nodiscard]] std::optional<AnyView> bias(const MultiHeadAttentionSpec& spec,
+                                            Projection projection) const {
+    return biases_.empty() ? std::nullopt : std::optional(part_of(biases_, spec, projection));
+  }
+
+  /// Throws `InvalidArgument`, naming the projection, unless a layer of `spec` can read these.
+  void check(const MultiHeadAttentionSpec& spec, int device) const {
+    using detail::message;
+    detail::require(is_packed() == spec.packs_weights(), [] {
+      return "the inputs differ in width, so their weights cannot be packed. Use "
+             "AttentionWeights::separate().";
+    });
+    if (is_packed()) {
+      const Shape expected = spec.stored_weights()[0];
+      detail::require(weights_[0].shape() == expected &&
+                          (biases_.empty() || biases_[0].shape() == Shape{expected[0]}),
+                      [&] {
+                        return message(
+                            "the packed query, key and value projections are ", weights_[0].shape(),
+                            biases_.empty() ? "" : message(" with a bias of ", biases_[0].shape()),
+                            ", but must be ", expected,
+                            ", with one bias per row. Check heads() and head_size().");
+                      });
+    }
+    for (const Projection projection : projections) {
+      const AnyView its_weight = weight(spec, projection);
+      const std::optional<AnyView> its_bias = bias(spec, projection);
+      detail::check_projection(spec, projection, its_weight.shape(),
+                               its_bias ? std::optional(its_bias->shape()) : std::nullopt);
+      const auto check_part = [&](const char* kind, const AnyView& view) {
+        const std::string name = message("the ", projection, " projection's ", kind);
+        detail::check_operand(
+            {name.c_str(), detail::Access::read, data_type_of<T>, view.shape(), sizeof(T)}, view,
+            device);
+      };
+      check_part("weight", its_weight);
+      if (its_bias) check_part("bias", *its_bias);
+    }
+  }
+
+ private:
+  AttentionWeights(std::vector<AnyView> weights, std::vector<AnyView> biases) noexcept
+      : weights_(std::move(weights)), biases_(std::move(biases)) {}
+
+  template <class... Tensors>
+  static std::vector<AnyView> views(Tensors&... tensors) {
+    static_assert(((std::is_same_v<detail::ElementOf<Tensors>, T> ||
+                    std::is_void_v<detail::ElementOf<Tensors>>)&&...),
+                  "safednn: these weights have another element type than the layer.");
+    return {AnyView(tensors)...};
+  }
+
+  [[nodiscard]] AnyView part_of(const std::vector<AnyView>& tensors,
+                                const MultiHeadAttentionSpec& spec, Projection projection) const {
+    detail::alive(!tensors.empty(), "AttentionWeights");
+    if (!is_packed()) return tensors[detail::index_of(projection)];
+    if (projection == Projection::output) return tensors[1];
+    const std::int64_t row = spec.packed_row(projection);
+    return tensors[0].slice(0, row, row + spec.weight(projection)[0]);
+  }
+
+  std::vector<AnyView> weights_;
+  std::vector<AnyView> biases_;
+};
+
+}  // namespace safednn
