@@ -1,12 +1,15 @@
 #pragma once
 
 #include <algorithm>
+#include <chrono>
 #include <functional>
 #include <iomanip>
 #include <iostream>
 #include <limits>
 #include <random>
 #include <string>
+#include <thread>
+#include <utility>
 #include <vector>
 
 #include "safednn/safednn.hpp"
@@ -17,8 +20,9 @@ namespace bench {
 
 /// A named benchmark. Defining one at namespace scope adds it to the program.
 struct Benchmark {
-  Benchmark(const char* its_name, void (*its_body)(const sd::Context&))
-      : name(its_name), run(its_body) {
+  Benchmark(const char* its_name, void (*its_body)(const sd::Context&),
+            std::vector<std::string> its_ratios = {})
+      : name(its_name), run(its_body), ratios(std::move(its_ratios)) {
     all().push_back(this);
   }
 
@@ -27,15 +31,24 @@ struct Benchmark {
     return benchmarks;
   }
 
+  [[nodiscard]] bool matches(const std::string& filter) const {
+    const auto has = [&](const std::string& text) {
+      return text.find(filter) != std::string::npos;
+    };
+    return has(name) || std::any_of(ratios.begin(), ratios.end(), has);
+  }
+
   std::string name;
   void (*run)(const sd::Context&);
+  std::vector<std::string> ratios;  ///< Those that it reports.
 };
 
 /// Normally distributed values: a GPU runs faster on zeros.
 template <class T>
-sd::Tensor<T> random_tensor(const sd::Context& gpu, const sd::Layout& layout) {
-  std::mt19937 engine(1);
-  std::normal_distribution<float> normal;
+sd::Tensor<T> random_tensor(const sd::Context& gpu, const sd::Layout& layout, unsigned seed = 1,
+                            float deviation = 1) {
+  std::mt19937 engine(seed);
+  std::normal_distribution<float> normal(0, deviation);
   std::vector<T> values(static_cast<std::size_t>(layout.span()));
   const std::size_t period = std::min<std::size_t>(values.size(), 1'000'003);
   for (std::size_t i = 0; i < values.size(); ++i) {
@@ -47,20 +60,47 @@ sd::Tensor<T> random_tensor(const sd::Context& gpu, const sd::Layout& layout) {
   return tensor;
 }
 
-/// The GPU time of `enqueue` in microseconds: the best of five replays of a graph of 20 calls.
-inline double microseconds(const sd::Context& gpu, const std::function<void()>& enqueue) {
-  constexpr int calls = 20;
+/// The GPU time of one call, and how many calls were timed together.
+struct Timing {
+  double microseconds;
+  int calls;
+};
+
+/// Times `enqueue`, which launches `calls` calls: a rest, because a GPU throttles under sustained
+/// load, a warm-up, and the best of five. compare.py does the same.
+inline Timing best_of_five(const sd::Context& gpu, int calls,
+                           const std::function<void()>& enqueue) {
+  gpu.stream().synchronize();
+  std::this_thread::sleep_for(std::chrono::milliseconds(100));
+  enqueue();
+  double best = std::numeric_limits<double>::infinity();
+  for (int repeat = 0; repeat < 5; ++repeat) {
+    const sd::Event start(gpu.stream());
+    enqueue();
+    best = std::min(best, sd::Event(gpu.stream()).since(start).count() / calls);
+  }
+  return {best, calls};
+}
+
+/// Times replays of a graph of `calls` calls.
+inline Timing time_graph(const sd::Context& gpu, int calls, const std::function<void()>& enqueue) {
   const sd::CudaGraph graph(gpu, [&] {
     for (int i = 0; i < calls; ++i) enqueue();
   });
-  graph.replay();
-  double best = std::numeric_limits<double>::infinity();
-  for (int replay = 0; replay < 5; ++replay) {
-    const sd::Event start(gpu.stream());
-    graph.replay();
-    best = std::min(best, sd::Event(gpu.stream()).since(start).count() / calls);
-  }
-  return best;
+  return best_of_five(gpu, calls, [&] { graph.replay(); });
+}
+
+/// The same with 20 calls, or with 5 if one takes over a millisecond.
+inline Timing time_graph(const sd::Context& gpu, const std::function<void()>& enqueue) {
+  enqueue();
+  const sd::Event start(gpu.stream());
+  enqueue();
+  const bool slow = sd::Event(gpu.stream()).since(start) > std::chrono::milliseconds(1);
+  return time_graph(gpu, slow ? 5 : 20, enqueue);
+}
+
+inline double microseconds(const sd::Context& gpu, const std::function<void()>& enqueue) {
+  return time_graph(gpu, enqueue).microseconds;
 }
 
 inline void print_row(const std::string& name, double time, const std::string& remark) {

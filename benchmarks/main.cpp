@@ -1,29 +1,53 @@
-// Runs the benchmarks that have the argument in their name, or all of them.
+// Usage: safednn_bench [FILTER [FILE]] | --probe
+// Runs the benchmarks that have FILTER in their name or in a ratio's, or all of them, and writes
+// FILE for compare.py. --probe only tells, by its status, whether the loaded cuDNN is usable.
 
 #include <iostream>
 #include <string>
+#include <vector>
 
+#include "figures.hpp"
 #include "harness.hpp"
 
 int main(int argc, char** argv) try {
   const std::string filter = argc > 1 ? argv[1] : "";
+  if (filter == "--probe") {
+    const sd::Context gpu;
+    return 0;
+  }
   std::vector<const bench::Benchmark*> chosen;
   for (const bench::Benchmark* benchmark : bench::Benchmark::all()) {
-    if (benchmark->name.find(filter) != std::string::npos) chosen.push_back(benchmark);
+    if (benchmark->matches(filter)) chosen.push_back(benchmark);
   }
   if (chosen.empty()) {
-    std::cerr << "no benchmark has \"" << filter << "\" in its name. There are:\n";
-    for (const bench::Benchmark* benchmark : bench::Benchmark::all())
+    std::cerr << "no benchmark or ratio has \"" << filter << "\" in its name. There are:\n";
+    for (const bench::Benchmark* benchmark : bench::Benchmark::all()) {
       std::cerr << "  " << benchmark->name << '\n';
+      for (const std::string& ratio : benchmark->ratios) std::cerr << "    " << ratio << '\n';
+    }
     return 2;
   }
+  if (argc > 2) {
+    bench::figure_file().open(argv[2]);
+    if (!bench::figure_file()) {
+      std::cerr << "cannot write " << argv[2] << '\n';
+      return 2;
+    }
+  }
   const sd::Context gpu;
-  std::cout << sd::GpuProfile::of_device(gpu.device()).name() << ", cuDNN " << cudnnGetVersion()
-            << '\n';
+  std::cout << std::unitbuf << sd::GpuProfile::of_device(gpu.device()).name() << ", cuDNN "
+            << cudnnGetVersion() << '\n';
+  int status = 0;
   for (const bench::Benchmark* benchmark : chosen) {
     std::cout << benchmark->name << '\n';
-    benchmark->run(gpu);
+    try {
+      benchmark->run(gpu);
+    } catch (const sd::Error& error) {
+      std::cerr << error.what() << '\n';
+      status = 1;
+    }
   }
+  return status;
 } catch (const sd::Error& error) {
   std::cerr << error.what() << '\n';
   return 1;

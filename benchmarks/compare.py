@@ -1,0 +1,170 @@
+"""Times PyTorch on the cases that safednn_bench wrote, and prints the tables and the ratios.
+
+Usage: compare.py FILE. scripts/bench runs it, and figures.hpp describes the file.
+"""
+
+import json
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from functools import partial
+from pathlib import Path
+from statistics import geometric_mean
+from typing import Any
+
+try:
+    import torch
+    from torch.nn.attention import SDPBackend, sdpa_kernel
+
+    HAS_CUDA_TORCH = torch.cuda.is_available()
+except (ImportError, OSError):
+    HAS_CUDA_TORCH = False
+
+Call = Callable[[], object]
+# The ways in which PyTorch can solve a problem. Each sets itself up, and gives the call to time.
+Variants = dict[str, Callable[[], AbstractContextManager[Call]]]
+
+FUSED_BACKENDS = {
+    "cuDNN": "CUDNN_ATTENTION",
+    "flash": "FLASH_ATTENTION",
+    "memory-efficient": "EFFICIENT_ATTENTION",
+}
+DEVICE = "cuda"
+
+
+def microseconds(call: Call, calls: int) -> float:
+    """The method of harness.hpp: a rest, a warm-up, and the best of five replays of a graph."""
+    for _ in range(3):
+        call()
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph, stream=torch.cuda.current_stream()):
+        for _ in range(calls):
+            call()
+    torch.cuda.synchronize()
+    time.sleep(0.1)
+    graph.replay()
+    times: list[float] = []
+    for _ in range(5):
+        start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+        start.record()
+        graph.replay()
+        end.record()
+        end.synchronize()
+        times.append(start.elapsed_time(end) * 1000 / calls)
+    return min(times)
+
+
+def normal(shape: tuple[int, ...], dtype: "torch.dtype", seed: int) -> "torch.Tensor":
+    # A failed capture leaves the default generator unusable.
+    generator = torch.Generator(DEVICE).manual_seed(seed)
+    return torch.randn(shape, dtype=dtype, device=DEVICE, generator=generator)
+
+
+def attention(
+    batch: int, heads: int, tokens: int, head_size: int, causal: bool, backward: bool
+) -> Variants:
+    shape = (batch, heads, tokens, head_size)
+    *qkv, d_o = (normal(shape, torch.bfloat16, seed) for seed in range(4))
+
+    @contextmanager
+    def variant(backend: str) -> Iterator[Call]:
+        inputs = [tensor.detach().requires_grad_(backward) for tensor in qkv]
+        forward = partial(
+            torch.nn.functional.scaled_dot_product_attention, *inputs, is_causal=causal
+        )
+        with sdpa_kernel(getattr(SDPBackend, backend)):
+            if backward:
+                yield partial(torch.autograd.grad, forward(), inputs, d_o, retain_graph=True)
+            else:
+                yield forward
+
+    return {name: partial(variant, backend) for name, backend in FUSED_BACKENDS.items()}
+
+
+def multi_head_attention(batch: int, tokens: int, width: int, heads: int) -> Variants:
+    x = normal((batch, tokens, width), torch.half, 0)
+    layer = torch.nn.MultiheadAttention(width, heads, batch_first=True)
+    layer.to(DEVICE, torch.half).eval().requires_grad_(False)
+    for seed, parameter in enumerate(layer.parameters(), 1):
+        parameter.copy_(normal(parameter.shape, torch.half, seed) * width**-0.5)
+
+    @contextmanager
+    def variant(fast_path: bool, backend: str) -> Iterator[Call]:
+        torch.backends.mha.set_fastpath_enabled(fast_path)
+        with torch.no_grad(), sdpa_kernel(getattr(SDPBackend, backend)):
+            yield partial(layer, x, x, x, need_weights=False)
+
+    return {
+        f"{path} path with {name}": partial(variant, path == "fast", backend)
+        for path in ("fast", "ordinary")
+        for name, backend in {**FUSED_BACKENDS, "math": "MATH"}.items()
+    }
+
+
+PROBLEMS: dict[str, Callable[..., Variants]] = {
+    "attention": attention,
+    "multi_head_attention": multi_head_attention,
+}
+
+
+def peer_times(case: dict[str, Any]) -> dict[str, float]:
+    if "peer" in case:
+        return {case["peer"]: case["peer_microseconds"]}
+    times = {}
+    # Backward runs on its forward's stream, so both must be on the one that is captured.
+    with torch.cuda.stream(torch.cuda.Stream()):
+        for name, variant in PROBLEMS[case["torch"]](**case["arguments"]).items():
+            try:
+                with variant() as call:
+                    times[name] = microseconds(call, case["calls"])
+            except RuntimeError as error:
+                reason = str(error).partition("\n")[0]
+                print(f"  {case['name']}: skipped {name}: {reason}")
+    return times
+
+
+def cell(case: dict[str, Any], elapsed: float) -> str:
+    rate = f"{case['flop'] / elapsed / 1e6:.0f}" if "flop" in case else ""
+    return f"{elapsed:11.1f} {rate:>7}"
+
+
+def compare(name: str, cases: list[dict[str, Any]]) -> float | None:
+    """Prints a figure's table, and returns its ratio if every case has a peer."""
+    print(f"\n{name:<46}{'safednn us':>11} TFLOP/s{'peer us':>11} TFLOP/s  ratio  fastest peer")
+    ratios = []
+    for case in cases:
+        ranking = sorted(peer_times(case).items(), key=lambda item: item[1])
+        row = f"  {case['name']:<44}{cell(case, case['microseconds'])}"
+        if not ranking:
+            print(f"{row}  no peer ran")
+            continue
+        (winner, best), *others = ranking
+        ratios.append(best / case["microseconds"])
+        print(f"{row}{cell(case, best)}{ratios[-1]:7.3f}  {winner}")
+        if others:
+            print("      slower:", ", ".join(f"{peer} {us:.1f}" for peer, us in others))
+    return geometric_mean(ratios) if len(ratios) == len(cases) else None
+
+
+def main(path: Path) -> int:
+    figures = [json.loads(line) for line in path.read_text().splitlines()]
+    if HAS_CUDA_TORCH:
+        ours, theirs = figures[0]["cudnn"], torch.backends.cudnn.version()
+        print(f"\nsafednn on cuDNN {ours}, PyTorch {torch.__version__} on cuDNN {theirs}")
+        if ours != theirs:
+            print("warning: the cuDNN versions differ, so the ratios compare those too")
+    else:
+        print("\npython3 has no PyTorch with CUDA, so the ratios against it are left out")
+        figures = [f for f in figures if all("peer" in case for case in f["cases"])]
+    ratios = {figure["ratio"]: compare(figure["ratio"], figure["cases"]) for figure in figures}
+    print()
+    for name, ratio in ratios.items():
+        print(f"no {name}: a case has no peer" if ratio is None else f"ratio {name} {ratio:.3f}")
+    return int(None in ratios.values())
+
+
+if __name__ == "__main__":
+    if len(sys.argv) != 2:
+        sys.exit(__doc__)
+    sys.exit(main(Path(sys.argv[1])))
