@@ -77,6 +77,27 @@ TEST_CASE("a permutation moves extents with their strides, and names each axis o
   CHECK_REFUSED(layout.permuted({1, 0}), InvalidArgument, "no permutation");
 }
 
+TEST_CASE("another shape of the same rank can take a layout's order of axes", "[core]") {
+  const Layout gaps = Layout::strided({2, 3, 4}, {100, 2, 10});
+  CHECK(gaps.dense({5, 6, 7}) == Layout::strided({5, 6, 7}, {42, 1, 6}));
+  CHECK_REFUSED(gaps.dense({5, 6}), InvalidArgument, "[5,6]", "rank 3");
+}
+
+TEST_CASE("transposing exchanges the last two axes, if there are two", "[core]") {
+  CHECK(Layout{2, 3, 4}.transposed() == Layout::strided({2, 4, 3}, {12, 1, 4}));
+  CHECK(Layout{3, 4}.transposed() == Layout::strided({4, 3}, {1, 4}));
+  CHECK(Layout{5}.transposed() == Layout{5});
+}
+
+TEST_CASE("a layout broadcasts only by growing extents of 1 and adding leading axes", "[core]") {
+  CHECK(Layout{3, 1}.broadcasts_to({2, 3, 4}));
+  CHECK(Layout{1}.broadcasts_to({0}));
+  CHECK(Layout(Shape{}).broadcasts_to({2, 3}));
+  CHECK_FALSE(Layout{2}.broadcasts_to({2, 4}));
+  CHECK_FALSE(Layout{3}.broadcasts_to({1}));
+  CHECK_FALSE(Layout{1, 3}.broadcasts_to({3}));
+}
+
 TEST_CASE("broadcasting follows NumPy's rule", "[core]") {
   const Layout column{3, 1};
   CHECK(column.broadcast_to({2, 3, 4}).strides() == Integers{0, 1, 0});

@@ -54,4 +54,12 @@ TEST_CASE("a policy prints as the expression that makes it", "[specs]") {
         "Policy().caller_workspace().deterministic().allow_reduced_precision_sums()");
 }
 
+TEST_CASE("a policy requires no route unless told, and prints the one it does", "[specs]") {
+  CHECK(Policy().required_route().empty());
+  const Policy policy = Policy().only_route("fused").tuned();
+  CHECK(policy.required_route() == "fused");
+  CHECK(message(policy) == "Policy().tuned().only_route(\"fused\")");
+  CHECK(message(policy.only_route("")) == "Policy().tuned()");
+}
+
 }  // namespace policy_test

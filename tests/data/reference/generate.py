@@ -10,7 +10,7 @@ Where PyTorch lacks an option, the input is padded explicitly, and ONNX must agr
 import math
 import zlib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +31,7 @@ class Case:
     inputs: dict[str, Ints]
     forward: Callable[..., Tensor]  # Takes the inputs by name.
     scale: int = 1  # Of the inputs; a power of two keeps them exact.
+    constants: Tensors = field(default_factory=dict)  # Operands that have no gradient.
 
 
 class Window:
@@ -182,7 +183,87 @@ def pooling(mode: str, x: Ints, size: Ints, **settings: Any) -> Case:
     return Case({"mode": mode, "window": size, **settings}, {"x": x}, forward)
 
 
+def visible(batch: int, queries: int, keys: int, settings: dict[str, Any]) -> Tensor:
+    """Which keys each query sees, as (B, 1, queries, keys)."""
+    result = torch.zeros(batch, 1, queries, keys, dtype=torch.bool)
+    for i in range(batch):
+        rows = settings.get("query_lengths", [queries] * batch)[i]
+        columns = settings.get("key_lengths", [keys] * batch)[i]
+        diagonal = columns - rows if settings.get("causal") == "bottom_right" else 0
+        seen = torch.ones(rows, columns, dtype=torch.bool)
+        if "causal" in settings:
+            seen = seen.tril(diagonal)
+        if "window" in settings:
+            before, after = settings["window"]
+            seen = seen.triu(diagonal - before).tril(diagonal + after)
+        result[i, 0, :rows, :columns] = seen
+    return result
+
+
+def attention(
+    q: Ints, k: Ints, value_size: int = 0, constants: Tensors | None = None, **settings: Any
+) -> Case:
+    """`constants` may have a `bias`, and a `boolean_mask` or an `additive_mask`."""
+    constants = constants or {}
+    offsets = torch.where(visible(q[0], q[2], k[2], settings), 0.0, -math.inf).double()
+    for key, tensor in constants.items():
+        offsets = offsets + (tensor.log() if key == "boolean_mask" else tensor)
+    masking: dict[str, Any] = {"attn_mask": offsets}
+    if settings == {"causal": "top_left"} and not constants:
+        masking = {"is_causal": True}
+
+    def forward(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+        return functional.scaled_dot_product_attention(
+            q, k, v, scale=settings.get("scale"), enable_gqa=True, **masking
+        )
+
+    inputs = {"q": q, "k": k, "v": [*k[:3], value_size or k[3]]}
+    return Case(settings, inputs, forward, scale=4, constants=constants)
+
+
+def layer(*sequences: Ints, **settings: Any) -> Case:
+    """On a query x0, and perhaps a key x1 and a value x2. Projection i has wi, and perhaps bi."""
+    sources = [min(i, len(sequences) - 1) for i in range(3)]
+    (batch, queries, width), (_, keys, key_width), (*_, value_width) = (
+        sequences[i] for i in sources
+    )
+    heads, biased = settings["heads"], settings.get("projection_bias", False)
+    module = torch.nn.MultiheadAttention(
+        width, heads, bias=biased, kdim=key_width, vdim=value_width, batch_first=True
+    )
+    hidden = ~visible(batch, queries, keys, settings)[:, 0].repeat_interleave(heads, 0)
+
+    def forward(**given: Tensor) -> Tensor:
+        parameters = {"out_proj.weight": given["w3"]}
+        if width == key_width == value_width:
+            parameters["in_proj_weight"] = torch.cat([given[f"w{i}"] for i in range(3)])
+        else:
+            parameters |= {f"{name}_proj_weight": given[f"w{i}"] for i, name in enumerate("qkv")}
+        if biased:
+            parameters["in_proj_bias"] = torch.cat([given[f"b{i}"] for i in range(3)])
+            parameters["out_proj.bias"] = given["b3"]
+        arguments = tuple(given[f"x{i}"] for i in sources)
+        y: Tensor = torch.func.functional_call(
+            module, parameters, arguments, {"attn_mask": hidden}
+        )[0]
+        return y + given["x0"] if settings.get("residual") else y
+
+    inputs: dict[str, Ints] = {f"x{i}": shape for i, shape in enumerate(sequences)}
+    for i, columns in enumerate([width, key_width, value_width, width]):
+        inputs[f"w{i}"] = [width, columns]
+        if biased:
+            inputs[f"b{i}"] = [width]
+    return Case(settings, inputs, forward, scale=4)
+
+
+def ramp(*shape: int) -> Tensor:
+    """Uneven values from -1 to 1.5."""
+    return (torch.arange(math.prod(shape)).double() * 7 % 11 / 4 - 1).reshape(shape)
+
+
 LINE = convolution([2, 2, 5], [3, 2, 2])
+SHORT, LONG = [1, 1, 3, 2], [1, 1, 5, 2]
+EMPTY_ROW = torch.tensor([[1.0, 0, 1], [0, 0, 0], [0, 1, 1]]).double()
 
 # fmt: off
 SUITES = {
@@ -273,6 +354,48 @@ SUITES = {
         "average global 2-D": global_pooling("average", [2, 2, 3, 4]),
         "average global 3-D": global_pooling("average", [1, 2, 2, 3, 4]),
     },
+    "attention": {
+        "plain": attention([2, 2, 2, 3], [2, 2, 3, 3]),
+        "scale": attention(SHORT, LONG, scale=-1.5),
+        "one key": attention(SHORT, [1, 1, 1, 2]),
+        "causal, more keys": attention(SHORT, LONG, causal="top_left"),
+        "causal, more queries": attention(LONG, SHORT, causal="top_left"),
+        "bottom right, more keys": attention(SHORT, LONG, causal="bottom_right"),
+        "bottom right, more queries": attention(LONG, SHORT, causal="bottom_right"),
+        "decoding": attention(
+            [2, 1, 1, 2], [2, 1, 4, 2], causal="bottom_right", key_lengths=[2, 3]),
+        "window behind": attention(LONG, LONG, window=[1, 0]),
+        "window on both sides": attention(LONG, LONG, window=[1, 2]),
+        "window past the last key": attention(LONG, SHORT, window=[1, 1]),
+        "window from the bottom right": attention(
+            SHORT, LONG, window=[1, 0], causal="bottom_right"),
+        "lengths": attention(
+            [3, 1, 3, 2], [3, 1, 3, 2], query_lengths=[2, 3, 0], key_lengths=[2, 0, 3]),
+        "lengths from the bottom right": attention(
+            [2, 1, 3, 2], [2, 1, 4, 2], query_lengths=[2, 3], key_lengths=[4, 2],
+            causal="bottom_right"),
+        "bias per key": attention([2, 2, 2, 2], [2, 2, 3, 2], constants={"bias": ramp(2, 1, 1, 3)}),
+        "bias per head": attention([2, 2, 2, 2], [2, 1, 3, 2], constants={"bias": ramp(2, 2, 3)}),
+        "boolean mask": attention(
+            SHORT, LONG, constants={"boolean_mask": (ramp(3, 5) > 0).double()}),
+        "additive mask and bias": attention(
+            SHORT, LONG, constants={"additive_mask": ramp(3, 5), "bias": ramp(5)}),
+        "row hidden by a boolean mask": attention(
+            SHORT, SHORT, constants={"boolean_mask": EMPTY_ROW}),
+        "row hidden by an additive mask": attention(
+            SHORT, SHORT, constants={"additive_mask": EMPTY_ROW.log()}),
+        "grouped heads": attention([2, 4, 2, 2], [2, 2, 3, 2]),
+        "one key head": attention([1, 3, 2, 2], SHORT),
+        "another value head size": attention([1, 2, 2, 2], [1, 2, 3, 2], value_size=3),
+    },
+    "multi_head_attention": {
+        "self": layer([2, 3, 4], heads=2),
+        "self with everything": layer(
+            [1, 3, 6], heads=2, projection_bias=True, residual=True, causal="top_left"),
+        "cross": layer([2, 2, 4], [2, 3, 4], heads=2, residual=True, key_lengths=[3, 2]),
+        "cross with three widths": layer(
+            [2, 2, 4], [2, 3, 3], [2, 3, 5], heads=2, projection_bias=True),
+    },
 }
 # fmt: on
 
@@ -294,7 +417,7 @@ def compute(name: str, case: Case) -> Tensors:
     dy = random(y.shape)
     gradients = torch.autograd.grad(y, list(inputs.values()), dy)
     names = [f"d{key}" for key in inputs]
-    return inputs | {"y": y, "dy": dy} | dict(zip(names, gradients, strict=True))
+    return inputs | case.constants | {"y": y, "dy": dy} | dict(zip(names, gradients, strict=True))
 
 
 def line(*words: Any) -> str:
