@@ -2,7 +2,7 @@
 
 namespace sd = safednn;
 
-// expect: Wrong element type
+// expect: deleted.*Extras
 #ifdef MISTAKE
 using Element = float;
 #else

@@ -35,8 +35,8 @@ sd::Layout time_major(const sd::Shape& shape) {
 
 /// Small enough to keep the softmax from saturating, with biases that are not zero.
 template <class T>
-sd::HostAttentionWeights<T> random_weights(const sd::MultiHeadAttentionSpec& spec,
-                                           test::Random& random) {
+sd::HostAttentionWeights<T> drawn_weights(const sd::MultiHeadAttentionSpec& spec,
+                                          test::Random& random) {
   sd::HostAttentionWeights<T> weights = sd::init::xavier(1).weights<T>(spec);
   for (const sd::Projection projection : sd::projections) {
     if (spec.has_projection_bias())
@@ -53,7 +53,7 @@ struct Layer {
       : gpu(context),
         attention(builder.descriptor(gpu)),
         spec(attention.spec()),
-        host_weights(random_weights<T>(spec, random)),
+        host_weights(drawn_weights<T>(spec, random)),
         weights(gpu.handle(), gpu, attention),
         scratch(gpu, attention.workspace_bytes()) {
     weights.set(host_weights);

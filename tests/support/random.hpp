@@ -22,7 +22,8 @@ namespace test {
 template <class Visit>
 auto with_float_type(sd::DataType type, const Visit& visit) {
   switch (type) {
-    case sd::DataType::float16: return visit(sd::half());
+    case sd::DataType::float16:
+      return visit(sd::half());  // NOLINT(bugprone-branch-clone): the types differ.
     case sd::DataType::bfloat16: return visit(sd::bfloat16());
     case sd::DataType::float32: return visit(float());
     default: return visit(double());
@@ -32,7 +33,10 @@ auto with_float_type(sd::DataType type, const Visit& visit) {
 /// Draws the same numbers with every standard library.
 class Random {
  public:
-  explicit Random(std::uint64_t seed = 1) : engine_(seed) {}
+  explicit Random(std::uint64_t seed = 1) : engine_(seed), seed_(seed) {}
+
+  /// In a sweep, the number of the problem that this generator is for.
+  [[nodiscard]] std::size_t problem() const { return static_cast<std::uint32_t>(seed_); }
 
   std::int64_t between(std::int64_t least, std::int64_t most) {
     return least +
@@ -85,6 +89,7 @@ class Random {
 
  private:
   std::mt19937_64 engine_;
+  std::uint64_t seed_;
 };
 
 inline std::uint64_t from_environment(const char* name, std::uint64_t usual) {
@@ -105,7 +110,7 @@ inline void sweep(std::uint64_t usual_size, const std::function<void(Random&)>& 
   for (std::uint64_t number = std::stoull(shard); number < size; number += shards) {
     INFO("seed " << seed << ", problem " << number);
     Random random(seed << 32 | number);
-    CHECK_NOTHROW(check(random));
+    REQUIRE_NOTHROW(check(random));  // After a CUDA error, every later problem would fail too.
   }
 }
 

@@ -85,6 +85,9 @@ class Integers {
   [[nodiscard]] const std::int64_t* begin() const noexcept { return data(); }
   [[nodiscard]] const std::int64_t* end() const noexcept { return data() + size_; }
 
+  [[nodiscard]] std::int64_t* begin() noexcept { return values_.data(); }
+  [[nodiscard]] std::int64_t* end() noexcept { return values_.data() + size_; }
+
   /// Throws `InvalidArgument` past the end.
   std::int64_t operator[](std::size_t axis) const { return values_[checked(axis)]; }
   std::int64_t& operator[](std::size_t axis) { return values_[checked(axis)]; }

@@ -16,6 +16,7 @@
 
 namespace safednn::detail {
 
+SAFEDNN_BEGIN_DEPRECATED_CALLS
 /// The only owner of one cuDNN descriptor.
 template <class Raw, cudnnStatus_t (*create)(Raw*), cudnnStatus_t (*destroy)(Raw)>
 class Descriptor {
@@ -30,10 +31,11 @@ class Descriptor {
   [[nodiscard]] Raw get() const { return alive(raw_, "descriptor").get(); }
 
  private:
-  Owned<Raw, destroy> raw_;
+  static void release(Raw raw) noexcept { destroy(raw); }  // Here, where no warning is given.
+
+  Owned<Raw, release> raw_;
 };
 
-SAFEDNN_BEGIN_DEPRECATED_CALLS
 // The graph API still takes these, too.
 inline constexpr cudnnNanPropagation_t propagate_nan = CUDNN_PROPAGATE_NAN;
 inline constexpr cudnnBackendAttributeType_t nan_propagation_type = CUDNN_TYPE_NAN_PROPOGATION;

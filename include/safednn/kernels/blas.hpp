@@ -98,7 +98,8 @@ class BlasMatmul {
   }
 
   /// Best first.
-  [[nodiscard]] std::vector<Algorithm> algorithms(std::uint64_t workspace_limit) const {
+  [[nodiscard]] std::vector<Algorithm> algorithms(std::uint64_t workspace_limit,
+                                                  std::size_t most) const {
     cublasLtMatmulPreference_t raw = nullptr;
     blas_->check(blas_->find<decltype(cublasLtMatmulPreferenceCreate)>(
                      "cublasLtMatmulPreferenceCreate")(&raw),
@@ -121,7 +122,7 @@ class BlasMatmul {
       prefer(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
              std::uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
 
-    std::vector<Algorithm> found(8);
+    std::vector<Algorithm> found(most);
     int count = 0;
     blas_->check(
         blas_->find<decltype(cublasLtMatmulAlgoGetHeuristic)>("cublasLtMatmulAlgoGetHeuristic")(

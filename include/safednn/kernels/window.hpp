@@ -103,7 +103,7 @@ inline KernelCall window_kernel(const char* name, const std::string& body, const
   Integers order = written.axis_order();
   const Shape places =
       Layout(written.shape().with(1, written.shape()[1] / lanes)).permuted(order).shape();
-  for (std::size_t i = 0; i < order.size(); ++i) order[i] += order[i] < 2 ? 0 : trivial_axes;
+  for (std::int64_t& axis : order) axis += axis < 2 ? 0 : trivial_axes;
   call.constants("ORDER", order);
   call.divisors("extent", places.extents());
   call.number("count", places.element_count());

@@ -36,6 +36,10 @@ class FusedAttention {
     staged_.k = gathered(pass.k);
     staged_.v = gathered(pass.v);
     staged_.bias = one_bias();
+    // The backward kernel gives wrong values for one row that serves all queries, but takes stride
+    // 0.
+    if (staged_.bias && pass.gradients)
+      staged_.bias = staged_.bias->broadcast_to(staged_.bias->shape().with(2, rows()[2]));
     staged_.mask.reset();
     if (!needs_lengths(pass)) return;
     // cuDNN wants both, and would go out of bounds for a length that is.

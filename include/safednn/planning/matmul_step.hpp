@@ -22,7 +22,7 @@ inline Step matmul_step(std::string name, const Matmul& problem) {
     constexpr std::uint64_t ample = 32 << 20;  // What NVIDIA recommends for Hopper.
     const auto matmul = std::make_shared<const BlasMatmul>(target.kernels->blas(), problem, policy);
     for (const BlasMatmul::Algorithm& algorithm :
-         matmul->algorithms(source == Source::heuristics ? ample : 0)) {
+         matmul->algorithms(source == Source::heuristics ? ample : 0, 8)) {
       const auto enqueue = [matmul, algorithm](const Launch& on) {
         matmul->enqueue(algorithm, on.addresses, on.workspace, on.stream);
       };

@@ -63,7 +63,6 @@ class Planner {
   struct Choice {
     Executable executable;
     StepReport report;
-    double microseconds = 0;
   };
 
   /// Untuned, a precompiled engine this near the top of cuDNN's ranking goes before one that
@@ -139,7 +138,8 @@ class Planner {
           Choice next = prepare(candidate, scratch_bytes);
           next.report.name = step.name;
           if (step.ranked) next.report.chosen_by = timed ? "timing" : source_name(source);
-          if (timed) next.microseconds = timer_({{{1, {next.executable}}}, scratch_bytes}, so_far);
+          if (timed)
+            next.report.microseconds = timer_({{{1, {next.executable}}}, scratch_bytes}, so_far);
           keep_faster(best, std::move(next));
           --left;
         });
@@ -155,8 +155,8 @@ class Planner {
       best = std::move(next);
       return;
     }
-    if (beats(next.microseconds, best->microseconds)) std::swap(*best, next);
-    rejected_.push_back({next.report.engine, slower(next.microseconds)});
+    if (beats(*next.report.microseconds, *best->report.microseconds)) std::swap(*best, next);
+    rejected_.push_back({next.report.engine, slower(*next.report.microseconds)});
   }
 
   static std::string route_name(const std::string& name) { return message("route \"", name, '"'); }

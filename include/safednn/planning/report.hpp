@@ -29,6 +29,7 @@ struct StepReport {
   std::string engine;  ///< What computes it.
   StepStatus status = StepStatus::planned;
   std::string chosen_by;  ///< "heuristics", "fallback" or "timing"; empty if there was no choice.
+  std::optional<double> microseconds{};  ///< If it was chosen by timing.
 };
 
 /// A route or an engine that was passed over.
@@ -76,6 +77,7 @@ struct Report {
       for (const StepReport& step : plan.steps) {
         out << "    " << step.name << ": " << step.engine << ", " << step.status;
         if (!step.chosen_by.empty()) out << ", chosen by " << step.chosen_by;
+        if (step.microseconds) out << ", " << *step.microseconds << " us";
         out << '\n';
       }
       for (const Rejection& rejected : plan.rejected) out << "    rejected " << rejected << '\n';

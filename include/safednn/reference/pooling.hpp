@@ -18,8 +18,7 @@ namespace detail {
 inline std::vector<double> pooling_divisors(const PoolingSpec& spec) {
   Window counted = spec.window();
   if (spec.mode() == PoolingMode::average_counting_padding) {
-    for (std::size_t i = 0; i < counted.size(); ++i) {
-      WindowAxis& axis = counted[i];
+    for (WindowAxis& axis : counted) {
       axis.input += std::exchange(axis.before, 0) + std::exchange(axis.after, 0);
     }
   }

@@ -88,6 +88,8 @@ class Window {
   [[nodiscard]] std::size_t size() const noexcept { return size_; }
   [[nodiscard]] const WindowAxis* begin() const noexcept { return axes_.data(); }
   [[nodiscard]] const WindowAxis* end() const noexcept { return axes_.data() + size_; }
+  [[nodiscard]] WindowAxis* begin() noexcept { return axes_.data(); }
+  [[nodiscard]] WindowAxis* end() noexcept { return axes_.data() + size_; }
   const WindowAxis& operator[](std::size_t axis) const { return axes_.at(axis); }
   WindowAxis& operator[](std::size_t axis) { return axes_.at(axis); }
   void push_back(const WindowAxis& axis) { axes_.at(size_++) = axis; }

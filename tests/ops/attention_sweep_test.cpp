@@ -1,0 +1,149 @@
+#include "ops/attention_checks.hpp"
+
+namespace attention_sweep_test {
+
+using test::Random;
+
+/// What a random attention and a random layer both draw.
+struct Drawn {
+  explicit Drawn(Random& random)
+      : type(random.one_in(3) ? random.pick({sd::DataType::float16, sd::DataType::bfloat16})
+                              : random.float_type()),
+        batch(random.one_in(40) ? 0 : random.between(1, 3)),
+        key_heads(random.between(1, 2)),
+        heads(key_heads * random.pick({1, 1, 1, 2, 3})),
+        queries(random.pick({1, 2, 10, 33, 64, 128, 150})),
+        keys(random.one_in(2) ? queries : random.pick({1, 7, 64, 128, 129, 200, 256})),
+        head_size(random.pick({8, 15, 16, 32, 40, 64, 64, 128, 3})),
+        value_size(random.one_in(4) ? random.pick({5, 16, 64, 144, 300}) : head_size),
+        dropout(random.one_in(5) ? 0.25 : 0),
+        strided(random.one_in(4)),
+        alignment(random.one_in(10) ? sd::size_of(type) : 16),
+        policy(sd::Policy().deterministic(random.one_in(3))) {}
+
+  [[nodiscard]] sd::Layout layout(Random& random, const sd::Shape& shape) const {
+    if (strided && random.one_in(2)) return random.any_strides(shape, dropout == 0);
+    if (random.one_in(2)) return shape;
+    if (shape.rank() == 3) return sd::Layout{shape[1], shape[0], shape[2]}.permuted({1, 0, 2});
+    return sd::Layout{shape[0], shape[2], shape[1], shape[3]}.permuted({0, 2, 1, 3});
+  }
+
+  template <class T, class Builder>
+  [[nodiscard]] Builder with_scores(Random& random, Builder builder) const {
+    const auto broadcast = [&] {
+      const auto maybe = [&](std::int64_t extent) { return random.one_in(2) ? extent : 1; };
+      return random.one_in(3) ? sd::Shape{queries, keys}
+                              : sd::Shape{maybe(batch), maybe(heads), maybe(queries), keys};
+    };
+    builder = builder.alignment(alignment).dropout(dropout).seed(7).training(!random.one_in(4));
+    if (random.one_in(4)) builder = builder.scale(0.2);
+    if (random.one_in(2))
+      builder = builder.causal(random.pick({sd::Diagonal::top_left, sd::Diagonal::bottom_right}));
+    if (random.one_in(5)) {
+      const std::int64_t before = random.between(0, 40);
+      builder = builder.sliding_window(before, random.pick({0, 0, 5}));
+    }
+    builder = builder.key_lengths(random.one_in(4));
+    builder = builder.query_lengths(random.one_in(5));
+    if (random.one_in(5))
+      builder = builder.bias(strided ? random.any_strides(broadcast(), true) : broadcast());
+    switch (random.between(0, 11)) {
+      case 0: return builder.mask(broadcast());
+      case 1:
+        return builder.template mask<std::conditional_t<sizeof(T) == 2, float, T>>(broadcast());
+      case 2: return builder.template mask<T>(broadcast());
+      default: return builder;
+    }
+  }
+
+  sd::DataType type;
+  std::int64_t batch, key_heads, heads, queries, keys, head_size, value_size;
+  double dropout;
+  bool strided;
+  std::size_t alignment;
+  sd::Policy policy;
+};
+
+/// Calls `visit(builder, policy)` with a valid attention.
+template <class Visit>
+void with_random_attention(Random& random, const Visit& visit) {
+  const Drawn d(random);
+  const sd::Layout q = d.layout(random, {d.batch, d.heads, d.queries, d.head_size});
+  const sd::Layout k = d.layout(random, {d.batch, d.key_heads, d.keys, d.head_size});
+  const sd::Layout v = d.layout(random, {d.batch, d.key_heads, d.keys, d.value_size});
+  test::with_float_type(d.type, [&](auto zero) {
+    using T = decltype(zero);
+    auto builder = d.with_scores<T>(random, sd::attention<T>().query(q).key(k).value(v));
+    const sd::Shape o = builder.spec().output().shape();
+    if (d.strided) builder = builder.output(random.any_strides(o, false));
+    if (builder.spec().trains() && random.one_in(3))
+      builder = builder.output_gradient(d.layout(random, o));
+    visit(builder, d.policy);
+  });
+}
+
+constexpr int attentions = 320;
+
+TEST_CASE("random attentions match the reference, also on the later routes", "[gpu][sweep]") {
+  REQUIRE_GPU();
+  const sd::Context gpu;
+  test::sweep(attentions, [&](Random& random) {
+    with_random_attention(random, [&](const auto& builder, const sd::Policy& policy) {
+      test::check_against_reference(gpu, builder.policy(policy).build(gpu), random);
+      const auto limit = random.pick<std::size_t>({0, 1 << 17, 1 << 19, 1 << 21});
+      const bool unfused = limit == 1 << 21 && builder.spec().scores().shape()[0] > 0;
+      const auto limited =
+          builder.policy(unfused ? policy.only_route("products") : policy.workspace_limit(limit))
+              .build(gpu);
+      CHECK((unfused || limited.workspace_bytes() <= limit));
+      test::check_against_reference(gpu, limited, random);
+    });
+  });
+}
+
+TEST_CASE("random attentions have a route on an H100", "[sweep]") {
+  test::sweep(attentions, [](Random& random) {
+    with_random_attention(random, [](const auto& builder, const sd::Policy& policy) {
+      const sd::Report report = builder.policy(policy).check(sd::GpuProfile::h100());
+      INFO(report);
+      REQUIRE(report.ok());
+      for (const sd::PlanReport& plan : report.plans) CHECK(plan.route != "direct");
+    });
+  });
+}
+
+TEST_CASE("random attention layers match the reference", "[gpu][sweep]") {
+  REQUIRE_GPU();
+  const sd::Context gpu;
+  test::sweep(80, [&](Random& random) {
+    Drawn d(random);
+    const std::int64_t inputs = random.between(1, 3);
+    if (inputs == 1) d.keys = d.queries;
+    d.value_size = std::min<std::int64_t>(d.value_size, 64);
+    const std::int64_t width = random.pick({15, 32, 64});
+    const auto input = [&](std::int64_t length, bool any_width) {
+      return d.layout(random, {d.batch, length, any_width && random.one_in(3) ? 24 : width});
+    };
+    test::with_float_type(d.type, [&](auto zero) {
+      using T = decltype(zero);
+      auto builder = sd::multi_head_attention<T>()
+                         .heads(d.heads)
+                         .key_heads(d.key_heads)
+                         .head_size(d.head_size)
+                         .value_head_size(d.value_size);
+      builder = d.with_scores<T>(random, builder.query(input(d.queries, false)));
+      if (inputs > 1) builder = builder.key(input(d.keys, true));
+      if (inputs > 2) builder = builder.value(input(d.keys, true));
+      builder = builder.projection_bias(!random.one_in(3));
+      builder = builder.output_dropout(random.one_in(4) ? 0.25 : 0);
+      builder = random.one_in(2) ? builder.residual() : builder.output_size(random.pick({9, 48}));
+      // The reference cannot draw cuDNN's random numbers; the attention sweep covers that route.
+      builder =
+          builder.policy(d.dropout > 0 && d.batch > 0 ? d.policy.only_route("products") : d.policy);
+      test::check_against_reference(
+          gpu, builder.weights(test::random_weights<T>(builder.spec(), random)).build(gpu), random);
+    });
+  });
+}
+
+}  // namespace attention_sweep_test
