@@ -42,6 +42,7 @@ struct Drawn {
     if (random.one_in(5)) {
       const std::int64_t before = random.between(0, 40);
       builder = builder.sliding_window(before, random.pick({0, 0, 5}));
+      builder = builder.diagonal(random.pick({sd::Diagonal::top_left, sd::Diagonal::bottom_right}));
     }
     builder = builder.key_lengths(random.one_in(4));
     builder = builder.query_lengths(random.one_in(5));

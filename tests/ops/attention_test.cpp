@@ -39,6 +39,26 @@ TEST_CASE("cuDNN offers its flash kernel on an H100, for every option and both p
   CHECK(self<float>({2, 8, 128, 64}).check(h100).plans.at(0).route == "matrix products");
 }
 
+TEST_CASE("decoding under a mask must name its diagonal") {
+  const auto step = self<Half>({1, 2, 300, 64}).query({1, 2, 1, 64}).key_lengths();
+  CHECK_REFUSED(step.causal().spec(), sd::InvalidArgument, "bottom_right");
+  CHECK_REFUSED(step.sliding_window(8).spec(), sd::InvalidArgument, "bottom_right");
+  CHECK(step.sliding_window(8)
+            .diagonal(sd::Diagonal::bottom_right)
+            .spec()
+            .scores()
+            .visible(0, 1, 100)
+            .first == 92);
+}
+
+TEST_CASE("a bias and a mask are not merged into a tensor far larger than both") {
+  const sd::Report report = self<Half>({32, 16, 4096, 64})
+                                .bias({1, 16, 4096, 4096})
+                                .mask({32, 1, 1, 4096})
+                                .check(sd::GpuProfile::h100());
+  CHECK(report.plans.at(0).workspace_bytes < std::size_t{1} << 30);
+}
+
 TEST_CASE("the flash kernel's workspace grows in step with the tokens") {
   const auto workspace = [](std::int64_t tokens) {
     const sd::Report report =

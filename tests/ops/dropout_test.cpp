@@ -46,6 +46,8 @@ TEST_CASE("two sizes share one generator, and each backward has its own forward'
   CHECK_REFUSED(small.backward(half, saved, dx), sd::InvalidArgument, "dropout.backward",
                 "no forward pass");
 
+  CHECK_REFUSED(builder.input({8}).build(sd::Context()), sd::InvalidArgument, "another stream");
+
   small.forward(half, y, saved);
   const sd::Tensor<float> later = large(ones);
   small.backward(half, saved, dx);

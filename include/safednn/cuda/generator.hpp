@@ -35,6 +35,8 @@ class Generator {
     detail::copy_from_host(stream_, words.data(), state_);
   }
 
+  [[nodiscard]] const Stream& stream() const noexcept { return stream_; }
+
   /// The seed and the offset, on the device.
   [[nodiscard]] const AnyView& view() const noexcept { return state_; }
 

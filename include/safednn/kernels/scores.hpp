@@ -185,8 +185,12 @@ inline KernelCall scores_kernel(const char* name, const char* body, const Attent
 
 inline constexpr const char* clear_rows_source = R"cuda(
 void compute(const Arguments& a, index, index batch, index head, index position) {
-#ifdef PADDING
+#if defined(PADDING)
   const bool unused = position + index(a.first_position) >= a.lengths[batch];
+#elif defined(UNSEEN)
+  const index queries = queries_of(a, batch);
+  const bool unused = queries == 0 || position < visible(a, batch, 0).first ||
+                      position >= visible(a, batch, queries - 1).end;
 #else
   const Range range = visible(a, batch, position);
   Real* const statistic = ROW(statistics, batch, head, position);
@@ -211,6 +215,13 @@ inline KernelCall clear_rows_kernel(const AttentionPass& pass, const TensorRef& 
 inline KernelCall clear_blind_kernel(const AttentionPass& pass, const TensorRef& tensor) {
   KernelCall call = clear_rows_kernel(pass, tensor);
   call.constant("MENDS", pass.gradients ? 0 : 1);
+  return call;
+}
+
+/// Writes zeros over the rows of the keys that no query sees, which cuDNN may leave unwritten.
+inline KernelCall clear_unseen_kernel(const AttentionPass& pass, const TensorRef& tensor) {
+  KernelCall call = clear_rows_kernel(pass, tensor);
+  call.define("#define UNSEEN");
   return call;
 }
 

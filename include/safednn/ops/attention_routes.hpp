@@ -28,7 +28,7 @@ class UnfusedAttention {
       : route_(route),
         pass_(pass),
         wide_(accumulator_of(pass.q.type)),
-        k_(of_keys(pass.k)),
+        k_(pass.gradients ? of_keys(pass.k) : route.packed(pass.k)),
         v_(of_keys(pass.v)) {}
 
   void forward() const {

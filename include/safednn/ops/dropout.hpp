@@ -60,9 +60,7 @@ class Dropout : public detail::RandomOperation<T, DropoutSpec> {
   Dropout(const Context& gpu, const DropoutSpec& spec, const detail::Request& request,
           const Arguments& arguments)
       : detail::RandomOperation<T, DropoutSpec>(gpu, spec, request,
-                                                arguments.generator
-                                                    ? *arguments.generator
-                                                    : Generator(gpu, arguments.seed.value_or(0))) {}
+                                                arguments.generator_on(gpu, true)) {}
 
   [[nodiscard]] std::size_t saved_bytes() const noexcept { return detail::dropout_saved_bytes; }
 

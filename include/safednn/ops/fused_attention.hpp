@@ -59,6 +59,9 @@ class FusedAttention {
     if (scores.shape()[3] == 1) return "it needs more than one key";
     if (std::max(scores.shape()[2], scores.shape()[3]) > 1 << 24)
       return "it takes up to 2^24 positions";
+    if (std::max({pass.q.layout.span(), pass.k.layout.span(), pass.v.layout.span(),
+                  pass.o.layout.span()}) > int_limit)
+      return "it is given no tensor of over 2^31 elements";
     if (!(scores.scale() > 0)) return "it needs a positive scale";
     if (banded && scores.diagonal() == Diagonal::bottom_right &&
         (pass.bias || pass.mask || scores.dropout() > 0)) {
@@ -85,8 +88,15 @@ class FusedAttention {
     return scores.has_lengths() || is_blind(0) || is_blind(all[2] - 1);
   }
 
+  static bool has_unseen_keys(const Scores& scores) {
+    const Shape& all = scores.shape();
+    return scores.has_lengths() || scores.visible(0, all[2], all[3]).first > 0 ||
+           scores.visible(all[2] - 1, all[2], all[3]).end < all[3];
+  }
+
   /// Without lengths, cuDNN wants no more queries than keys under a band. Its backward pass also
-  /// lets the keys that fill its last tile overflow, when a row's statistic is very negative.
+  /// lets the keys that fill its last tile overflow, when a row's statistic is very negative; and
+  /// before 9.15.1 it is wrong under graph replay, with such a last tile. Lengths cure both.
   static bool needs_lengths(const AttentionPass& pass) {
     const Scores& scores = pass.scores;
     const Shape& all = scores.shape();
@@ -125,11 +135,9 @@ class FusedAttention {
     if (has_blind_queries(pass.scores)) {
       route_.add(kernel_step("clear unused queries", clear_blind_kernel(pass, given.dq)));
     }
-    if (!given_.scores.has_lengths()) return;
-    route_.add(kernel_step("clear unused keys",
-                           clear_padding_kernel(pass, *pass.key_lengths, 0, given.dk)));
-    route_.add(kernel_step("clear unused values",
-                           clear_padding_kernel(pass, *pass.key_lengths, 0, given.dv)));
+    if (!has_unseen_keys(pass.scores)) return;
+    route_.add(kernel_step("clear unused keys", clear_unseen_kernel(pass, given.dk)));
+    route_.add(kernel_step("clear unused values", clear_unseen_kernel(pass, given.dv)));
   }
 
   [[nodiscard]] Shape rows() const { return given_.scores.shape().with(3, 1); }
@@ -172,6 +180,10 @@ class FusedAttention {
       }
     }
     if (parts.empty()) return std::nullopt;
+    const std::int64_t given = parts.front().layout.span() + parts.back().layout.span();
+    require<Unsupported>(
+        shape.element_count() <= std::min(int_limit, std::max<std::int64_t>(1 << 28, given)),
+        [&] { return message("it would need the bias and the mask as one tensor of ", shape); });
     for (TensorRef& part : parts)
       part = part.as(
           Layout::strided(shape, part.layout.broadcast_to(given_.scores.shape()).strides()));

@@ -17,7 +17,12 @@ struct WithGenerator : SpecArguments {
   /// The one that was given, or a new one from the seed; none if nothing `draws`.
   [[nodiscard]] std::optional<Generator> generator_on(const Context& gpu, bool draws) const {
     if (!draws) return std::nullopt;
-    return generator ? generator : Generator(gpu, *this->seed);
+    if (!generator) return Generator(gpu, this->seed.value_or(0));
+    require(generator->stream().get() == gpu.stream().get(), [] {
+      return "the generator belongs to another stream, whose calls would race with these. Make a "
+             "Generator for each context.";
+    });
+    return generator;
   }
 };
 

@@ -60,11 +60,12 @@ class ScoreBuilder : public RandomBuilder<Derived, Built> {
   [[nodiscard]] Derived scale(double factor) const { return this->with(&Arguments::scale, factor); }
 
   /// A query sees no key after its own position.
-  [[nodiscard]] Derived causal(Diagonal diagonal = Diagonal::top_left) const {
-    return this->with(&Arguments::causal, diagonal);
-  }
-  [[nodiscard]] Derived causal(bool on) const {
-    return on ? causal() : this->with(&Arguments::causal, std::nullopt);
+  [[nodiscard]] Derived causal(bool on = true) const { return this->with(&Arguments::causal, on); }
+  [[nodiscard]] Derived causal(Diagonal own) const { return causal().diagonal(own); }
+
+  /// Where a query's own position is, for `causal()` and `sliding_window()`: top left unless told.
+  [[nodiscard]] Derived diagonal(Diagonal own) const {
+    return this->with(&Arguments::diagonal, own);
   }
 
   /// A query sees `size` keys, the last of them at its own position.

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
+#include <limits>
 #include <optional>
 #include <ostream>
 
@@ -25,7 +26,8 @@ namespace detail {
 /// What the builders of attention and of the whole layer have both been told.
 struct ScoreArguments : RandomArguments {
   std::optional<double> scale;
-  std::optional<Diagonal> causal;
+  bool causal = false;
+  std::optional<Diagonal> diagonal;
   std::optional<std::int64_t> keys_before;
   std::optional<std::int64_t> keys_after;
   std::optional<Layout> bias;
@@ -58,7 +60,7 @@ class Scores {
          std::int64_t head_size)
       : shape_(shape),
         scale_(arguments.scale.value_or(1 / std::sqrt(static_cast<double>(head_size)))),
-        diagonal_(arguments.causal.value_or(Diagonal::top_left)),
+        diagonal_(arguments.diagonal.value_or(Diagonal::top_left)),
         keys_before_(arguments.keys_before),
         keys_after_(arguments.causal ? 0 : arguments.keys_after),
         bias_(arguments.bias),
@@ -69,13 +71,14 @@ class Scores {
         dropout_(detail::valid_probability("dropout", arguments.dropout, arguments)),
         seed_(arguments.seed) {
     using detail::message;
-    detail::require(detail::is_finite(scale_), [&] {
+    const double largest_scale = type == DataType::float64 ? std::numeric_limits<double>::max()
+                                                           : std::numeric_limits<float>::max();
+    detail::require(detail::is_finite(scale_) && std::abs(scale_) <= largest_scale, [&] {
       return message("scale(", scale_, ") is not finite. Leave it out for 1 / sqrt(head size).");
     });
     detail::require(keys_before_.value_or(0) >= 0 && arguments.keys_after.value_or(0) >= 0, [] {
       return "the sliding window leaves out the query's own position. Give a size of at least 1, "
-             "or "
-             "0 or more keys before and after.";
+             "or 0 or more keys before and after.";
     });
     detail::require(
         mask_type_ == DataType::uint8 || mask_type_ == type || mask_type_ == accumulator_of(type),
@@ -83,8 +86,14 @@ class Scores {
           return message("the mask holds ", mask_type_, ". Use uint8_t for a boolean mask, or ",
                          accumulator_of(type), " for an additive one.");
         });
+    const bool decodes = shape[2] == 1 && shape[3] > 1 && key_lengths_;
+    detail::require(!decodes || !keys_after_ || arguments.diagonal, [] {
+      return "one query against a cache would count as the first position, and see only the first "
+             "keys. For decoding, call .diagonal(sd::Diagonal::bottom_right).";
+    });
     check_broadcast("bias", bias_);
     check_broadcast("mask", mask_);
+    if (shape[2] == shape[3] && !has_lengths()) diagonal_ = Diagonal::top_left;  // They coincide.
     // A bound that hides nothing would only cost time.
     if (keys_before_ >= std::max(shape[2], shape[3])) keys_before_.reset();
     if (keys_after_ >= std::max(shape[2], shape[3])) keys_after_.reset();
