@@ -41,13 +41,13 @@ Operands<T> load_operands(const Options& options) {
 /// Throws `sd::InvalidArgument` unless the shapes and the options make a convolution.
 template <class T>
 sd::ConvolutionBuilder<T> describe(const Operands<T>& operands, const Options& options) {
-  const auto packed = sd::convolution<T>()
-                          .input(operands.x.shape())
-                          .filter(operands.w.shape())
-                          .padding(options.padding)
-                          .stride(options.stride)
-                          .flip_filter(options.flip)
-                          .policy(sd::Policy().tuned(options.tune));
+  auto packed = sd::convolution<T>()
+                    .input(operands.x.shape())
+                    .filter(operands.w.shape())
+                    .padding(options.padding)
+                    .stride(options.stride)
+                    .flip_filter(options.flip)
+                    .policy(sd::Policy().tuned(options.tune));
   const sd::ConvolutionSpec spec = packed.spec();
   if (!options.half) return packed;
 

@@ -40,4 +40,17 @@ TEST_CASE("a map over random shapes, strides and types equals the host's", "[gpu
   });
 }
 
+TEST_CASE("transposing images with a short, odd side is exact", "[gpu][memcheck]") {
+  REQUIRE_GPU();
+  const sd::Context gpu;
+  for (const sd::Shape& shape : {sd::Shape{2, 3, 50, 46}, sd::Shape{3, 132, 7, 7},
+                                 sd::Shape{2, 2, 9, 6}, sd::Shape{2, 6, 5, 1}}) {
+    const sd::HostTensor<sd::half> values = test::Random().tensor<sd::half>(shape);
+    const sd::Tensor<sd::half> last =
+        sd::convert<sd::half>(gpu, gpu.upload(values), test::nhwc(shape));
+    CHECK(sd::compare(gpu.download(last), values, 0).ok());
+    CHECK(sd::compare(gpu.download(sd::convert<sd::half>(gpu, last, shape)), values, 0).ok());
+  }
+}
+
 }  // namespace map_test

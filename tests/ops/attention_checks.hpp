@@ -102,7 +102,7 @@ void check_against_reference(const sd::Context& gpu, const sd::Attention<T>& att
     if (spec.scores().dropout() > 0) named.host.random = attention.generator().state();
     if (spec.scores().dropout() > 0 && is_fused(attention.explain().plans[0]))
       named.host.kept = kept_scores(gpu, attention, named.extras);
-    const Guarded o = make.output(spec.output());
+    Guarded o = make.output(spec.output());
     attention.forward(q.view(), k.view(), v.view(), o.view(), *saved..., named.extras);
     INFO("O");
     make.check(o, sd::reference::forward(spec, q.initial(), k.initial(), v.initial(), named.host));

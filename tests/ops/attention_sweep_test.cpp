@@ -48,13 +48,11 @@ struct Drawn {
     builder = builder.query_lengths(random.one_in(5));
     if (random.one_in(5))
       builder = builder.bias(strided ? random.any_strides(broadcast(), true) : broadcast());
-    switch (random.between(0, 11)) {
-      case 0: return builder.mask(broadcast());
-      case 1:
-        return builder.template mask<std::conditional_t<sizeof(T) == 2, float, T>>(broadcast());
-      case 2: return builder.template mask<T>(broadcast());
-      default: return builder;
-    }
+    const std::int64_t mask = random.between(0, 11);
+    if (mask == 0) return builder.mask(broadcast());
+    if (mask == 1)
+      return builder.template mask<std::conditional_t<sizeof(T) == 2, float, T>>(broadcast());
+    return mask == 2 ? builder.template mask<T>(broadcast()) : builder;
   }
 
   sd::DataType type;

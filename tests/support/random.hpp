@@ -21,13 +21,10 @@ namespace test {
 /// Calls `visit(T())` for the `T` that `type` names.
 template <class Visit>
 auto with_float_type(sd::DataType type, const Visit& visit) {
-  switch (type) {
-    case sd::DataType::float16:
-      return visit(sd::half());  // NOLINT(bugprone-branch-clone): the types differ.
-    case sd::DataType::bfloat16: return visit(sd::bfloat16());
-    case sd::DataType::float32: return visit(float());
-    default: return visit(double());
-  }
+  if (type == sd::DataType::float16) return visit(sd::half());
+  if (type == sd::DataType::bfloat16) return visit(sd::bfloat16());
+  if (type == sd::DataType::float32) return visit(float());
+  return visit(double());
 }
 
 /// Draws the same numbers with every standard library.

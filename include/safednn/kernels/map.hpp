@@ -83,7 +83,8 @@ void kernel(const Arguments& a) {
     const int column = nth_pack(item, ROW_LANES) / unsigned(ROWS);
 #pragma unroll
     for (int lane = 0; lane < ROW_LANES; ++lane) {
-      if (column < COLUMNS) tile[column][row + lane] = loaded[item][lane];
+      const int carry = ROWS % ROW_LANES == 0 ? 0 : (row + lane) / unsigned(ROWS);
+      if (column < COLUMNS) tile[column + carry][row + lane - carry * ROWS] = loaded[item][lane];
     }
   }
   __syncthreads();
@@ -148,6 +149,19 @@ class Map {
 
   [[nodiscard]] std::int64_t widest_pack_of(std::size_t tensor, std::size_t axis) const {
     return widest_pack(tensors_[tensor], loops_.extents, loops_.strides[tensor], axis);
+  }
+
+  /// The widest pack to load a tile of `staged` in. Where the tile takes the row axis whole, and
+  /// its columns follow each other in memory, a pack may run on from one into the next.
+  [[nodiscard]] std::int64_t staged_lanes(std::size_t staged, std::size_t row_axis,
+                                          std::int64_t rows, std::int64_t columns) const {
+    const std::size_t last = loops_.last();
+    const bool continuous = rows == loops_.extents[row_axis] &&
+                            loops_.strides[staged][last] == rows && columns % 4 == 0;
+    if (!continuous) return widest_pack_of(staged, row_axis);
+    Integers extents = loops_.extents;
+    extents[row_axis] *= std::exchange(extents[last], 1);
+    return widest_pack(tensors_[staged], extents, loops_.strides[staged], row_axis);
   }
 
   /// The widest pack along the last axis that suits every tensor but `staged`.
@@ -225,7 +239,7 @@ class Map {
       call.constant(name(i) + "_IS_STAGED", i == staged ? 1 : 0);
     }
     call.constant("ROW_AXIS", Integer(row_axis));
-    call.constant("ROW_LANES", std::min(most_lanes, widest_pack_of(staged, row_axis)));
+    call.constant("ROW_LANES", std::min(most_lanes, staged_lanes(staged, row_axis, rows, columns)));
     call.constant("ROWS", rows);
     call.constant("COLUMNS", columns);
     call.number("rows", loops_.extents[row_axis]);

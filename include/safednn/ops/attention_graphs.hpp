@@ -107,7 +107,7 @@ class AttentionGraph {
 
   Value mask_by_distance(Value scores) {
     const Scores& spec = pass_.scores;
-    const bool bottom_right = spec.diagonal() == Diagonal::bottom_right;
+    const bool bottom_right = spec.shifts_diagonal();
     const std::int64_t queries = spec.shape()[2];
     const std::int64_t keys = spec.shape()[3];
     if (const auto& after = spec.keys_after()) {

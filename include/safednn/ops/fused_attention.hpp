@@ -24,7 +24,7 @@ class FusedAttention {
   /// crashes or gives wrong values.
   static void write(Route& route, const AttentionPass& pass) {
     const std::string objection = objection_to(pass);
-    require<Unsupported>(objection.empty(), [&] { return objection; });
+    if (!objection.empty()) throw Unsupported(objection);
     const FusedAttention fused(route, pass);
     pass.gradients ? fused.backward() : fused.forward();
   }
@@ -63,8 +63,7 @@ class FusedAttention {
                   pass.o.layout.span()}) > int_limit)
       return "it is given no tensor of over 2^31 elements";
     if (!(scores.scale() > 0)) return "it needs a positive scale";
-    if (banded && scores.diagonal() == Diagonal::bottom_right &&
-        (pass.bias || pass.mask || scores.dropout() > 0)) {
+    if (banded && scores.shifts_diagonal() && (pass.bias || pass.mask || scores.dropout() > 0)) {
       return "it does not combine a bottom-right diagonal with a bias, a mask or dropout";
     }
     if (pass.gradients && scores.shape()[2] == 1)
@@ -73,7 +72,7 @@ class FusedAttention {
       return "its backward pass needs equal heads above 128";
     }
     const bool plain =
-        !needs_lengths(pass) && !pass.bias && !pass.mask && scores.diagonal() == Diagonal::top_left;
+        !needs_lengths(pass) && !pass.bias && !pass.mask && !scores.shifts_diagonal();
     return is_attention_known_wrong(cudnnGetVersion(), scores.keys_before().has_value(), plain)
                ? "known to give wrong results in this cuDNN"
                : "";
@@ -100,7 +99,7 @@ class FusedAttention {
   static bool needs_lengths(const AttentionPass& pass) {
     const Scores& scores = pass.scores;
     const Shape& all = scores.shape();
-    const bool shifted = scores.keys_before() || scores.diagonal() == Diagonal::bottom_right;
+    const bool shifted = scores.keys_before() || scores.shifts_diagonal();
     return scores.has_lengths() || (shifted && all[2] > all[3]) ||
            (pass.gradients && all[3] % 128 != 0);
   }

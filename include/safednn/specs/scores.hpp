@@ -93,7 +93,6 @@ class Scores {
     });
     check_broadcast("bias", bias_);
     check_broadcast("mask", mask_);
-    if (shape[2] == shape[3] && !has_lengths()) diagonal_ = Diagonal::top_left;  // They coincide.
     // A bound that hides nothing would only cost time.
     if (keys_before_ >= std::max(shape[2], shape[3])) keys_before_.reset();
     if (keys_after_ >= std::max(shape[2], shape[3])) keys_after_.reset();
@@ -103,6 +102,11 @@ class Scores {
   [[nodiscard]] const Shape& shape() const noexcept { return shape_; }
   [[nodiscard]] double scale() const noexcept { return scale_; }
   [[nodiscard]] Diagonal diagonal() const noexcept { return diagonal_; }
+
+  /// Whether the diagonal can differ from the top-left one.
+  [[nodiscard]] bool shifts_diagonal() const {
+    return diagonal_ == Diagonal::bottom_right && (has_lengths() || shape_[2] != shape_[3]);
+  }
 
   /// How far from its own position a query sees. A causal mask is 0 keys after.
   [[nodiscard]] const std::optional<std::int64_t>& keys_before() const noexcept {
