@@ -1,6 +1,6 @@
 """Times PyTorch on the cases that safednn_bench wrote, and prints the tables and the ratios.
 
-Usage: compare.py FILE. scripts/bench runs it, and figures.hpp describes the file.
+Usage: compare.py FILE [CHART.svg]. scripts/bench runs it, and figures.hpp describes the file.
 """
 
 import json
@@ -8,10 +8,12 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from statistics import geometric_mean
 from typing import Any
+
+import chart
 
 try:
     import torch
@@ -102,8 +104,74 @@ def multi_head_attention(batch: int, tokens: int, width: int, heads: int) -> Var
     }
 
 
+def convolution(
+    x: list[int],
+    w: list[int],
+    padding: list[int],
+    stride: list[int],
+    groups: int,
+    half: bool,
+    call: str,
+) -> Variants:
+    dtype, order = (
+        (torch.half, torch.channels_last) if half else (torch.float, torch.contiguous_format)
+    )
+
+    def operand(shape: list[int], seed: int) -> "torch.Tensor":
+        # Only a new tensor gets the format's strides where it has one channel or one pixel.
+        tensor = torch.empty(shape, dtype=dtype, device=DEVICE, memory_format=order)
+        return tensor.copy_(normal(tuple(shape), dtype, seed))
+
+    @contextmanager
+    def variant() -> Iterator[Call]:
+        image, weight = operand(x, 1), operand(w, 2)
+        geometry = (stride, padding, [1, 1], False, [0, 0], groups)
+        forward = partial(torch.convolution, image, weight, None, *geometry)
+        with torch.backends.cudnn.flags(
+            enabled=True, benchmark=True, benchmark_limit=10, allow_tf32=True
+        ):
+            y = forward()
+            dy = y.copy_(normal(y.shape, dtype, 3))  # In the layout that PyTorch likes.
+            wanted = [call == "backward_data", call == "backward_filter", False]
+            backward = partial(
+                torch.ops.aten.convolution_backward, dy, image, weight, None, *geometry, wanted
+            )
+            yield forward if call == "forward" else backward
+
+    return {"cudnn.benchmark": variant}
+
+
+@cache
+def ceilings() -> dict[str, float]:
+    """Bytes and FLOP per microsecond, of a large copy and of large matrix products."""
+    with torch.cuda.stream(torch.cuda.Stream()):
+        source = normal((1 << 28,), torch.float, 0)
+        rates = {
+            "bytes": 2 * source.nbytes / microseconds(partial(source.clone().copy_, source), 5)
+        }
+        before, torch.backends.cuda.matmul.allow_tf32 = torch.backends.cuda.matmul.allow_tf32, True
+        for unit, dtype in {"half": torch.half, "tf32": torch.float}.items():
+            a = normal((4096, 4096), dtype, 0)
+            rates[unit] = 2 * 4096**3 / microseconds(partial(torch.mm, a, a.T), 5)
+        torch.backends.cuda.matmul.allow_tf32 = before
+    return rates
+
+
+def over_floor(case: dict[str, Any]) -> str:
+    """safednn's time over the longer of those that its bytes and its arithmetic need."""
+    if "bytes" not in case:
+        return ""
+    memory, arithmetic = (
+        case["bytes"] / ceilings()["bytes"],
+        case["flop"] / ceilings()[case["unit"]],
+    )
+    kind = "memory" if memory > arithmetic else "arithmetic"
+    return f"{case['microseconds'] / max(memory, arithmetic):5.1f}x the {kind} floor"
+
+
 PROBLEMS: dict[str, Callable[..., Variants]] = {
     "attention": attention,
+    "convolution": convolution,
     "multi_head_attention": multi_head_attention,
 }
 
@@ -129,25 +197,25 @@ def cell(case: dict[str, Any], elapsed: float) -> str:
     return f"{elapsed:11.1f} {rate:>7}"
 
 
-def compare(name: str, cases: list[dict[str, Any]]) -> float | None:
-    """Prints a figure's table, and returns its ratio if every case has a peer."""
-    print(f"\n{name:<46}{'safednn us':>11} TFLOP/s{'peer us':>11} TFLOP/s  ratio  fastest peer")
+def compare(name: str, cases: list[dict[str, Any]]) -> list[float]:
+    """Prints a figure's table, and returns its cases' ratios if every case has a peer."""
+    print(f"\n{name:<54}{'safednn us':>11} TFLOP/s{'peer us':>11} TFLOP/s  ratio  fastest peer")
     ratios = []
     for case in cases:
         ranking = sorted(peer_times(case).items(), key=lambda item: item[1])
-        row = f"  {case['name']:<44}{cell(case, case['microseconds'])}"
+        row = f"  {case['name']:<52}{cell(case, case['microseconds'])}"
         if not ranking:
             print(f"{row}  no peer ran")
             continue
         (winner, best), *others = ranking
         ratios.append(best / case["microseconds"])
-        print(f"{row}{cell(case, best)}{ratios[-1]:7.3f}  {winner}")
+        print(f"{row}{cell(case, best)}{ratios[-1]:7.3f}  {winner} {over_floor(case)}")
         if others:
             print("      slower:", ", ".join(f"{peer} {us:.1f}" for peer, us in others))
-    return geometric_mean(ratios) if len(ratios) == len(cases) else None
+    return ratios if len(ratios) == len(cases) else []
 
 
-def main(path: Path) -> int:
+def main(path: Path, picture: Path | None = None) -> int:
     figures = [json.loads(line) for line in path.read_text().splitlines()]
     if HAS_CUDA_TORCH:
         ours, theirs = figures[0]["cudnn"], torch.backends.cudnn.version()
@@ -157,14 +225,28 @@ def main(path: Path) -> int:
     else:
         print("\npython3 has no PyTorch with CUDA, so the ratios against it are left out")
         figures = [f for f in figures if all("peer" in case for case in f["cases"])]
-    ratios = {figure["ratio"]: compare(figure["ratio"], figure["cases"]) for figure in figures}
+    results = [(figure, compare(figure["ratio"], figure["cases"])) for figure in figures]
     print()
-    for name, ratio in ratios.items():
-        print(f"no {name}: a case has no peer" if ratio is None else f"ratio {name} {ratio:.3f}")
-    return int(None in ratios.values())
+    for figure, ratios in results:
+        if not ratios:
+            print(f"no {figure['ratio']}: a case has no peer")
+            continue
+        print(f"ratio {figure['ratio']} {geometric_mean(ratios):.3f}")
+        if figure["worst"]:
+            print(f"ratio {figure['worst']} {min(ratios):.3f}")
+        if figure["ratio"] == "conv_vs_torch":
+            rates = ceilings()
+            print(
+                f"  floors: {rates['bytes'] / 1e3:.0f} GB/s, {rates['half'] / 1e6:.0f} TFLOP/s "
+                f"in half, {rates['tf32'] / 1e6:.0f} in TF32"
+            )
+            if picture:
+                names = [case["name"] for case in figure["cases"]]
+                picture.write_text(chart.svg(list(zip(names, ratios, strict=True))))
+    return int(not all(ratios for _, ratios in results))
 
 
 if __name__ == "__main__":
-    if len(sys.argv) != 2:
+    if len(sys.argv) not in (2, 3):
         sys.exit(__doc__)
-    sys.exit(main(Path(sys.argv[1])))
+    sys.exit(main(*map(Path, sys.argv[1:])))

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cstdlib>
 #include <functional>
 #include <iomanip>
 #include <iostream>
@@ -21,8 +22,8 @@ namespace bench {
 /// A named benchmark. Defining one at namespace scope adds it to the program.
 struct Benchmark {
   Benchmark(const char* its_name, void (*its_body)(const sd::Context&),
-            std::vector<std::string> its_ratios = {})
-      : name(its_name), run(its_body), ratios(std::move(its_ratios)) {
+            std::vector<std::string> its_ratios = {}, bool is_hidden = false)
+      : name(its_name), run(its_body), ratios(std::move(its_ratios)), hidden(is_hidden) {
     all().push_back(this);
   }
 
@@ -35,13 +36,25 @@ struct Benchmark {
     const auto has = [&](const std::string& text) {
       return text.find(filter) != std::string::npos;
     };
+    if (hidden) return filter == name;
     return has(name) || std::any_of(ratios.begin(), ratios.end(), has);
   }
 
   std::string name;
   void (*run)(const sd::Context&);
   std::vector<std::string> ratios;  ///< Those that it reports.
+  bool hidden;                      ///< A part of another, which only its whole name runs.
 };
+
+inline std::string environment(const char* name) {
+  const char* const value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
+
+inline double microseconds_since(std::chrono::steady_clock::time_point start) {
+  return std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start)
+      .count();
+}
 
 /// Normally distributed values: a GPU runs faster on zeros.
 template <class T>
@@ -66,12 +79,14 @@ struct Timing {
   int calls;
 };
 
+inline constexpr std::chrono::milliseconds usual_rest{100};
+
 /// Times `enqueue`, which launches `calls` calls: a rest, because a GPU throttles under sustained
 /// load, a warm-up, and the best of five. compare.py does the same.
-inline Timing best_of_five(const sd::Context& gpu, int calls,
-                           const std::function<void()>& enqueue) {
+inline Timing best_of_five(const sd::Context& gpu, int calls, const std::function<void()>& enqueue,
+                           std::chrono::milliseconds rest = usual_rest) {
   gpu.stream().synchronize();
-  std::this_thread::sleep_for(std::chrono::milliseconds(100));
+  std::this_thread::sleep_for(rest);
   enqueue();
   double best = std::numeric_limits<double>::infinity();
   for (int repeat = 0; repeat < 5; ++repeat) {
@@ -83,11 +98,13 @@ inline Timing best_of_five(const sd::Context& gpu, int calls,
 }
 
 /// Times replays of a graph of `calls` calls.
-inline Timing time_graph(const sd::Context& gpu, int calls, const std::function<void()>& enqueue) {
+inline Timing time_graph(const sd::Context& gpu, int calls, const std::function<void()>& enqueue,
+                         std::chrono::milliseconds rest = usual_rest) {
   const sd::CudaGraph graph(gpu, [&] {
     for (int i = 0; i < calls; ++i) enqueue();
   });
-  return best_of_five(gpu, calls, [&] { graph.replay(); });
+  return best_of_five(
+      gpu, calls, [&] { graph.replay(); }, rest);
 }
 
 /// The same with 20 calls, or with 5 if one takes over a millisecond.
@@ -105,7 +122,8 @@ inline double microseconds(const sd::Context& gpu, const std::function<void()>& 
 
 inline void print_row(const std::string& name, double time, const std::string& remark) {
   std::cout << "  " << std::left << std::setw(52) << name << std::right << std::fixed
-            << std::setprecision(1) << std::setw(9) << time << " us  " << remark << '\n';
+            << std::setprecision(time < 20 ? 2 : 1) << std::setw(9) << time << " us  " << remark
+            << '\n';
 }
 
 }  // namespace bench

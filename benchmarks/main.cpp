@@ -22,9 +22,11 @@ int main(int argc, char** argv) try {
   if (chosen.empty()) {
     std::cerr << "no benchmark or ratio has \"" << filter << "\" in its name. There are:\n";
     for (const bench::Benchmark* benchmark : bench::Benchmark::all()) {
+      if (benchmark->hidden) continue;
       std::cerr << "  " << benchmark->name << '\n';
       for (const std::string& ratio : benchmark->ratios) std::cerr << "    " << ratio << '\n';
     }
+    std::cerr << "  compile_vs_frontend\n";
     return 2;
   }
   if (argc > 2) {

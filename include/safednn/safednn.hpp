@@ -15,6 +15,7 @@
 #include "safednn/ops/conversion.hpp"
 #include "safednn/ops/convolution.hpp"
 #include "safednn/ops/dropout.hpp"
+#include "safednn/ops/dynamic.hpp"
 #include "safednn/ops/multi_head_attention.hpp"
 #include "safednn/ops/pooling.hpp"
 #include "safednn/planning/cuda_graph.hpp"

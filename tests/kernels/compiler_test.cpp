@@ -23,6 +23,13 @@ std::vector<KernelCall> every_kernel(sd::DataType type, std::int64_t batch) {
     calls.push_back(direct_convolution_kernel(
         {pass, {window, 1, true}, x, ref(type, {16, 16, 3, 3}), x, then}));
   }
+  const Patches patches{window, x, ref(type, test::nhwc({batch, 144, 12, 12})), true};
+  const Patches planes{window, ref(type, image), ref(type, {batch, 144, 12, 12}), false};
+  calls.push_back(
+      side_by_side(std::vector{gather_kernel(patches), gather_kernel(planes), calls[1]}));
+  calls.push_back(scatter_kernel(patches, then));
+  calls.push_back(
+      difference_kernel(ref(type, {9}), ref(type, {9}), ref(sd::DataType::float32, {2})));
   PoolingArguments arguments;
   arguments.input = image;
   arguments.window = sd::Integers{3, 3};

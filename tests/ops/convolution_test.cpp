@@ -105,7 +105,7 @@ TEST_CASE("a tuned convolution is timed, stays under its limit, and is right", "
   CHECK(plan.microseconds.value_or(0) > 0);
   CHECK(plan.workspace_bytes <= 1 << 16);
   CHECK_THAT(report.to_string(),
-             ContainsSubstring("chosen by timing") && ContainsSubstring("takes"));
+             ContainsSubstring("chosen by timing") && ContainsSubstring("timed"));
 }
 
 TEST_CASE("bias, residual and ReLU are one cuDNN kernel, with an unfused route behind",

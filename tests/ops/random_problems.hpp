@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "support/operands.hpp"
@@ -163,18 +164,18 @@ void with_random_pooling(Random& random, const Visit& visit) {
   });
 }
 
-/// The operation as the planner would build it if each call's routes began at number `route`.
+/// The operation as the planner would build it if each call's routes began at `first(routes)`.
 /// Later routes are rarely chosen, but must be as right as the first.
-template <class Built>
+template <class Built, class First>
 Built on_route(const sd::Context& gpu, const typename Built::Spec& spec, const sd::Policy& policy,
-               std::size_t route) {
+               const First& first) {
   std::vector<sd::detail::Problem> calls = Built::calls_of(spec);
   for (sd::detail::Problem& call : calls) {
     auto& routes = call.routes();
-    const auto first = static_cast<std::ptrdiff_t>(route % routes.size());
-    std::rotate(routes.begin(), routes.begin() + first, routes.end());
+    const auto skipped = first(std::as_const(routes)) - routes.cbegin();
+    std::rotate(routes.begin(), routes.begin() + skipped, routes.end());
   }
-  return Built(gpu, spec, {"forced", sd::detail::message(spec), calls, policy});
+  return Built(gpu, spec, {"forced", spec, calls, policy});
 }
 
 }  // namespace test

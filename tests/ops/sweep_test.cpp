@@ -9,7 +9,11 @@ void run(const sd::Context& gpu, const Builder& builder, const sd::Policy& polic
          test::Random& random) {
   INFO(builder.spec());
   using Built = decltype(builder.build(gpu));
-  const auto route = static_cast<std::size_t>(random.between(1, 5));
+  // From the end too, since the last resorts come after the routes that reshape.
+  const auto route = [place = random.pick({1, 2, 3, -1, -2})](const auto& routes) {
+    const auto size = routes.end() - routes.begin();
+    return routes.begin() + (place + 2 * size) % size;
+  };
   for (const Built& built :
        {builder.build(gpu), test::on_route<Built>(gpu, builder.spec(), policy, route)}) {
     CHECK(built.workspace_bytes() <= policy.max_workspace());

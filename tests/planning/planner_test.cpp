@@ -1,74 +1,19 @@
-// The planner's decisions, on steps whose candidates and timings the test chooses.
+// The untuned planner's decisions, on steps whose candidates the test chooses.
 
-#include <array>
-#include <string>
-#include <vector>
-
-#include "support/operands.hpp"
+#include "planning/scenario.hpp"
 
 namespace planner_test {
 
-using namespace sd::detail;  // NOLINT(google-build-using-namespace)
-
-struct Offer {
-  std::string name;
-  std::size_t workspace = 0;
-  double microseconds = 1;
-  bool compiles = false;
-  bool fails = false;
-};
-
-class Scenario {
- public:
-  Scenario& route(const std::string& name, const std::vector<Offer>& heuristics,
-                  const std::vector<Offer>& fallback = {}, std::int64_t scratch = 0) {
-    const auto candidates = [=](const Target&, const sd::Policy&, Source source) {
-      std::vector<Candidate> list;
-      for (const Offer& offer : source == Source::heuristics ? heuristics : fallback)
-        list.push_back(candidate(offer));
-      return list;
-    };
-    problem_.route(name, [=](Route& route) {
-      static_cast<void>(route.scratch(sd::DataType::uint8, {scratch}));
-      route.add({"step", candidates, true});
-    });
-    return *this;
-  }
-
-  [[nodiscard]] sd::PlanReport plan(const sd::Policy& policy = {}) const {
-    const Timer timer = [](const Plan& plan, const Plan&) {
-      const std::array<void*, 1> buffers{};
-      clock = 0;
-      plan.enqueue(nullptr, nullptr, buffers);
-      return clock;
-    };
-    return Planner({}, policy, policy.is_tuned() ? timer : nullptr).plan(problem_).report;
-  }
-
-  [[nodiscard]] std::string engine(const sd::Policy& policy = {}) const {
-    return plan(policy).steps.at(0).engine;
-  }
-
- private:
-  static Candidate candidate(const Offer& offer) {
-    const auto prepare = [=] {
-      if (offer.fails) throw sd::CudnnError(CUDNN_STATUS_NOT_SUPPORTED, "does not finalise");
-      return Executable{[=](const Launch&) { clock += offer.microseconds; }, offer.workspace};
-    };
-    return {[=] { return offer.name; }, prepare,
-            offer.compiles ? sd::StepStatus::offered : sd::StepStatus::planned};
-  }
-
-  static inline double clock = 0;
-  Problem problem_{"forward", sd::DataType::float32, 16};
-};
+using namespace scenario;  // NOLINT(google-build-using-namespace)
 
 sd::Policy limit(int bytes) { return sd::Policy().workspace_limit(bytes); }
 
 TEST_CASE("the planner tries heuristics, then fallback engines, then further routes") {
   Scenario s;
-  s.route("first", {{"broken", 0, 1, false, true}, {"hungry", 300}}, {{"modest", 200}});
-  s.route("second", {{"frugal", 100}});
+  const Lists first{{{"broken", 1, 0, Quirk::does_not_finalise}, {"hungry", 1, 300}},
+                    {{"only for the tuner"}},
+                    {{"modest", 1, 200}}};
+  s.route("first", {first}).route("second", {Lists{{{"frugal", 1, 100}}}});
   CHECK(s.engine() == "hungry");
   CHECK(s.plan().rejected.at(0).reason == "does not finalise");
   CHECK(s.engine(limit(299)) == "modest");
@@ -79,26 +24,52 @@ TEST_CASE("the planner tries heuristics, then fallback engines, then further rou
 }
 
 TEST_CASE("a route's temporaries count towards the limit") {
+  const Lists step{{{"engine", 1, 100}}};
   Scenario s;
-  s.route("copying", {{"engine", 100}}, {}, 256).route("plain", {{"engine", 100}});
+  s.route("copying", {step}, 256).route("plain", {step});
   CHECK(s.plan(limit(356)).workspace_bytes == 356);
   CHECK(s.plan(limit(355)).route == "plain");
 }
 
 TEST_CASE("untuned, a precompiled engine near the top goes before one that compiles") {
-  const Offer compiled{"compiled", 0, 1, true};
-  CHECK(Scenario().route("r", {compiled, compiled, {"ready"}}).engine() == "ready");
-  CHECK(Scenario().route("r", {compiled, compiled, compiled, {"ready"}}).engine() == "compiled");
+  const Offer compiled{"compiled", 1, 0, Quirk::compiles};
+  CHECK(Scenario().heuristics({compiled, compiled, {"ready"}}).engine() == "ready");
+  CHECK(Scenario().heuristics({compiled, compiled, compiled, {"ready"}}).engine() == "compiled");
 }
 
-TEST_CASE("tuned, the fastest wins, unless only by noise or by breaking the limit") {
+TEST_CASE("a rule for an engine holds for all its knobs, unless it names some") {
   Scenario s;
-  s.route("first", {{"usual", 0, 100}, {"alike", 0, 99}}, {{"hungry", 500, 50}});
-  s.route("second", {{"huge", 900, 20}});
-  CHECK(s.plan(sd::Policy().tuned()).route == "second");
-  CHECK(s.plan(sd::Policy().tuned()).microseconds == 20);
-  CHECK(s.engine(limit(500).tuned()) == "hungry");
-  CHECK(s.engine(limit(0).tuned()) == "usual");
+  s.heuristics({{"eng1_k2=0", 50}, {"eng1_k2=1", 60}, {"eng12", 70}});
+  for (const sd::Policy& policy : {sd::Policy(), sd::Policy().tuned()}) {
+    CHECK(s.engine(policy.exclude_engine("eng1_k2=0")) == "eng1_k2=1");
+    CHECK(s.engine(policy.exclude_engine("eng1")) == "eng12");
+    CHECK(s.engine(policy.exclude_engine("eng1", "backward_data")) == "eng1_k2=0");
+    CHECK(s.engine(policy.pin_engine("eng12")) == "eng12");
+    CHECK(s.engine(policy.pin_engine("eng1").exclude_engine("eng1_k2=0")) == "eng1_k2=1");
+    CHECK_REFUSED(s.plan(policy.pin_engine("eng3")), sd::Unsupported, "pin_engine(\"eng3\"");
+  }
+}
+
+TEST_CASE("cuDNN builds a pinned engine from its name, and passes over an excluded one") {
+  const auto builder = sd::convolution<sd::half>()
+                           .input(test::nhwc({8, 64, 28, 28}))
+                           .filter(test::nhwc({64, 64, 3, 3}));
+  const auto check = [&](const sd::Policy& policy) {
+    return builder.policy(policy).check(sd::GpuProfile::h100());
+  };
+  const auto engine = [&](const sd::Policy& policy) {
+    const sd::Report report = check(policy);
+    INFO(report);
+    REQUIRE(report.ok());
+    return report.plans[0].steps.at(0).id;
+  };
+  const std::string usual = engine({});
+  const std::string other = engine(sd::Policy().exclude_engine(usual.substr(0, usual.find('_'))));
+  CHECK(EngineId::parse(other).value().index != EngineId::parse(usual).value().index);
+  CHECK(engine(sd::Policy().pin_engine(other)) == other);
+  CHECK_THAT(check(sd::Policy().pin_engine("eng9999")).error, ContainsSubstring("eng9999"));
+  CHECK_THAT(check(sd::Policy().pin_engine(usual, "backward_data")).error,
+             ContainsSubstring("gradients need .training()"));
 }
 
 TEST_CASE("errata hold for their pass, rank and versions only") {
@@ -106,6 +77,8 @@ TEST_CASE("errata hold for their pass, rank and versions only") {
   CHECK_FALSE(is_known_wrong(Pass::forward, 3, 23, 91900));
   CHECK_FALSE(is_known_wrong(Pass::forward, 2, 23, 91400));
   CHECK(is_known_wrong(Pass::backward_data, 3, 23, 91900));
+  CHECK(is_known_wrong(Pass::forward, 2, 5, 92301));
+  CHECK_FALSE(is_known_wrong(Pass::forward, 2, 5, 92300));
 }
 
 }  // namespace planner_test

@@ -1,6 +1,7 @@
 #include "safednn/specs/policy.hpp"
 
 #include <array>
+#include <chrono>
 #include <cstddef>
 #include <limits>
 
@@ -60,6 +61,23 @@ TEST_CASE("a policy requires no route unless told, and prints the one it does", 
   CHECK(policy.required_route() == "fused");
   CHECK(message(policy) == "Policy().tuned().only_route(\"fused\")");
   CHECK(message(policy.only_route("")) == "Policy().tuned()");
+}
+
+TEST_CASE("a tuning budget turns tuning on, and must be a time", "[specs]") {
+  const Policy policy = Policy().tuning_budget(std::chrono::milliseconds(250));
+  CHECK(policy.is_tuned());
+  CHECK(message(policy) == "Policy().tuning_budget(0.25s)");
+  for (const double seconds : {-1.0, std::numeric_limits<double>::quiet_NaN()}) {
+    CHECK_REFUSED(Policy().tuning_budget(std::chrono::duration<double>(seconds)),
+                  sd::InvalidArgument, "out of range");
+  }
+}
+
+TEST_CASE("an engine is spelt as explain() spells it", "[specs]") {
+  CHECK(message(Policy().pin_engine("eng7_k24=2_k3=-1").exclude_engine("eng0")) ==
+        R"(Policy().pin_engine("eng7_k3=-1_k24=2", "forward").exclude_engine("eng0", ""))");
+  for (const char* text : {"", "7", "eng", "eng-1", "eng7_k2", "eng7_x", "eng99999999999"})
+    CHECK_REFUSED(Policy().pin_engine(text), sd::InvalidArgument, "names no engine", "\"eng7\"");
 }
 
 }  // namespace policy_test

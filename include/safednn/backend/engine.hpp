@@ -9,19 +9,32 @@
 
 #include "safednn/backend/gpu_profile.hpp"
 #include "safednn/backend/node.hpp"
+#include "safednn/specs/engine_id.hpp"
 
 namespace safednn::detail {
 
 /// One of cuDNN's engines for a graph, with its knobs set.
 class Engine {
  public:
-  explicit Engine(Node configuration) : configuration_(std::move(configuration)) {
-    const Node engine =
-        configuration_.nodes(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR, 1).at(0);
-    index_ = engine.value<std::int64_t>(CUDNN_ATTR_ENGINE_GLOBAL_INDEX);
-    numerics_ = engine.values<cudnnBackendNumericalNote_t>(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, most);
-    behaviours_ = engine.values<cudnnBackendBehaviorNote_t>(CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE, most);
+  /// One that the heuristics suggested.
+  explicit Engine(const Node& configuration)
+      : Engine(configuration.nodes(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR, 1)
+                   .at(0),
+               configuration) {}
+
+  /// Asks no heuristics. Throws `CudnnError` if the engine does not take `graph` or those knobs.
+  /// `profile` as for `suggested_engines`.
+  [[nodiscard]] static Engine named(const EngineId& id, const Node& graph,
+                                    const GpuProfile* profile) {
+    Node engine(CUDNN_BACKEND_ENGINE_DESCRIPTOR);
+    engine.set(CUDNN_ATTR_ENGINE_OPERATION_GRAPH, graph)
+        .set(CUDNN_ATTR_ENGINE_GLOBAL_INDEX, id.index);
+    if (profile != nullptr) engine.set(CUDNN_ATTR_ENGINE_DEVICEPROP, profile->node());
+    return configured(engine.finalize("choosing the engine"), id);
   }
+
+  /// The same engine with the knobs of `id`. Throws likewise.
+  [[nodiscard]] Engine with_knobs(const EngineId& id) const { return configured(engine_, id); }
 
   [[nodiscard]] const Node& configuration() const noexcept { return configuration_; }
   [[nodiscard]] std::int64_t index() const noexcept { return index_; }
@@ -43,31 +56,84 @@ class Engine {
         configuration_.value<std::int64_t>(CUDNN_ATTR_ENGINECFG_WORKSPACE_SIZE));
   }
 
-  /// The index and the knobs as cuDNN's logs spell them, then the notes:
-  /// "eng7_k24=2 (tensor cores)".
-  [[nodiscard]] std::string name() const {
-    std::string text = message("eng", index_);
-    constexpr auto knobs = CUDNN_ATTR_ENGINECFG_KNOB_CHOICES;
-    for (const Node& knob :
-         configuration_.nodes(knobs, CUDNN_BACKEND_KNOB_CHOICE_DESCRIPTOR, most)) {
-      text += message(
-          "_k",
-          static_cast<int>(knob.value<cudnnBackendKnobType_t>(CUDNN_ATTR_KNOB_CHOICE_KNOB_TYPE)),
-          '=', knob.value<std::int64_t>(CUDNN_ATTR_KNOB_CHOICE_KNOB_VALUE));
+  [[nodiscard]] EngineId id() const {
+    EngineId result{index_, {}};
+    for (const Node& knob : configuration_.nodes(
+             CUDNN_ATTR_ENGINECFG_KNOB_CHOICES, CUDNN_BACKEND_KNOB_CHOICE_DESCRIPTOR, most_knobs)) {
+      result.knobs[knob.value<cudnnBackendKnobType_t>(CUDNN_ATTR_KNOB_CHOICE_KNOB_TYPE)] =
+          knob.value<std::int64_t>(CUDNN_ATTR_KNOB_CHOICE_KNOB_VALUE);
     }
-    std::vector<const char*> notes;
-    if (has(CUDNN_NUMERICAL_NOTE_TENSOR_CORE)) notes.push_back("tensor cores");
-    if (has(CUDNN_NUMERICAL_NOTE_WINOGRAD)) notes.push_back("Winograd");
-    if (has(CUDNN_NUMERICAL_NOTE_FFT)) notes.push_back("FFT");
-    if (has(CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC)) notes.push_back("nondeterministic");
-    return notes.empty() ? text : message(text, " (", join(notes, ", "), ')');
+    return result;
+  }
+
+  /// What one turn of one knob leads to. Of a long range: the near values, and then ever fewer.
+  [[nodiscard]] std::vector<EngineId> neighbours() const {
+    const EngineId own = id();
+    std::vector<EngineId> list;
+    for (const Node& knob : engine_.nodes(CUDNN_ATTR_ENGINE_KNOB_INFO,
+                                          CUDNN_BACKEND_KNOB_INFO_DESCRIPTOR, most_knobs)) {
+      const std::int64_t type = knob.value<cudnnBackendKnobType_t>(CUDNN_ATTR_KNOB_INFO_TYPE);
+      const auto least = knob.value<std::int64_t>(CUDNN_ATTR_KNOB_INFO_MINIMUM_VALUE);
+      const auto stride =
+          std::max<std::int64_t>(1, knob.value<std::int64_t>(CUDNN_ATTR_KNOB_INFO_STRIDE));
+      const auto steps =
+          (knob.value<std::int64_t>(CUDNN_ATTR_KNOB_INFO_MAXIMUM_VALUE) - least) / stride;
+      constexpr std::int64_t short_range = 100;
+      for (std::int64_t step = 0; step <= steps; step += steps <= short_range ? 1 : 1 + step / 8) {
+        EngineId turned = own;
+        turned.knobs[type] = least + step * stride;
+        if (turned.knobs != own.knobs) list.push_back(std::move(turned));
+      }
+    }
+    return list;
+  }
+
+  /// What sets it apart, such as " (tensor cores)", or nothing.
+  [[nodiscard]] std::string notes() const {
+    std::vector<const char*> list;
+    if (has(CUDNN_NUMERICAL_NOTE_TENSOR_CORE)) list.push_back("tensor cores");
+    if (has(CUDNN_NUMERICAL_NOTE_WINOGRAD)) list.push_back("Winograd");
+    if (has(CUDNN_NUMERICAL_NOTE_FFT)) list.push_back("FFT");
+    if (has(CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC)) list.push_back("nondeterministic");
+    return list.empty() ? "" : message(" (", join(list, ", "), ')');
   }
 
  private:
-  static constexpr std::size_t most = 64;  // Notes or knobs, with room for those of later cuDNNs.
+  // With room for those of later cuDNNs.
+  static constexpr std::size_t most_notes = 64;
+  static constexpr std::size_t most_knobs = 64;
 
+  Engine(Node engine, Node configuration)
+      : engine_(std::move(engine)),
+        configuration_(std::move(configuration)),
+        index_(engine_.value<std::int64_t>(CUDNN_ATTR_ENGINE_GLOBAL_INDEX)),
+        numerics_(engine_.values<cudnnBackendNumericalNote_t>(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE,
+                                                              most_notes)),
+        behaviours_(engine_.values<cudnnBackendBehaviorNote_t>(CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE,
+                                                               most_notes)) {}
+
+  static Engine configured(const Node& engine, const EngineId& id) {
+    std::vector<Node> knobs;
+    for (const auto& [type, value] : id.knobs) {
+      // Only a number that fits may become an enumerator; cuDNN refuses those that it does not
+      // know.
+      require<Unsupported>(type < 64,
+                           [&] { return message(id, " has a knob that no engine has"); });
+      knobs.push_back(
+          Node(CUDNN_BACKEND_KNOB_CHOICE_DESCRIPTOR)
+              .set(CUDNN_ATTR_KNOB_CHOICE_KNOB_TYPE, static_cast<cudnnBackendKnobType_t>(type))
+              .set(CUDNN_ATTR_KNOB_CHOICE_KNOB_VALUE, value)
+              .finalize("setting a knob"));
+    }
+    Node configuration(CUDNN_BACKEND_ENGINECFG_DESCRIPTOR);
+    configuration.set(CUDNN_ATTR_ENGINECFG_ENGINE, engine);
+    if (!knobs.empty()) configuration.set(CUDNN_ATTR_ENGINECFG_KNOB_CHOICES, knobs);
+    return {engine, configuration.finalize("setting the knobs")};
+  }
+
+  Node engine_;
   Node configuration_;
-  std::int64_t index_ = 0;
+  std::int64_t index_;
   std::vector<cudnnBackendNumericalNote_t> numerics_;
   std::vector<cudnnBackendBehaviorNote_t> behaviours_;
 };

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <gsl/assert>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -19,16 +20,20 @@ class ExecutionPlan {
   ExecutionPlan(const Engine& engine, std::vector<GraphRecorder::Binding> bindings,
                 cudnnHandle_t handle, const GpuProfile* profile)
       : bindings_(std::move(bindings)) {
-    Expects(bindings_.size() <= most_tensors);
-    Expects(handle != nullptr || profile != nullptr);  // cuDNN crashes with neither.
     plan_.set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, engine.configuration());
-    if (profile != nullptr) {
-      plan_.set(CUDNN_ATTR_EXECUTION_PLAN_DEVICEPROP, profile->node());
-    } else {
-      plan_.set(plan_handle_attribute, handle);
-    }
-    plan_.finalize("planning");
+    finalize(handle, profile);
   }
+
+  /// From the `json()` of a plan for the same graph, GPU and cuDNN. Compiles nothing.
+  ExecutionPlan(const std::string& json, std::vector<GraphRecorder::Binding> bindings,
+                cudnnHandle_t handle)
+      : bindings_(std::move(bindings)) {
+    plan_.set(json_attribute, json);
+    finalize(handle, nullptr);
+  }
+
+  /// Holds the code that was compiled for it.
+  [[nodiscard]] std::string json() const { return plan_.text(json_attribute); }
 
   [[nodiscard]] std::size_t workspace_bytes() const {
     return static_cast<std::size_t>(
@@ -55,6 +60,18 @@ class ExecutionPlan {
 
  private:
   static constexpr std::size_t most_tensors = 32;
+  static constexpr auto json_attribute = CUDNN_ATTR_EXECUTION_PLAN_JSON_REPRESENTATION;
+
+  void finalize(cudnnHandle_t handle, const GpuProfile* profile) {
+    Expects(bindings_.size() <= most_tensors);
+    Expects(handle != nullptr || profile != nullptr);  // cuDNN crashes with neither.
+    if (profile != nullptr) {
+      plan_.set(CUDNN_ATTR_EXECUTION_PLAN_DEVICEPROP, profile->node());
+    } else {
+      plan_.set(plan_handle_attribute, handle);
+    }
+    plan_.finalize("planning");
+  }
 
   Node plan_{CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR};
   std::vector<GraphRecorder::Binding> bindings_;

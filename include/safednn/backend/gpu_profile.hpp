@@ -4,7 +4,6 @@
 #include <filesystem>
 #include <string>
 #include <utility>
-#include <vector>
 
 #include "safednn/backend/node.hpp"
 #include "safednn/cuda/device.hpp"
@@ -36,10 +35,7 @@ class GpuProfile {
     detail::Node node(CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR);
     node.set(CUDNN_ATTR_DEVICEPROP_DEVICE_ID, detail::existing_device(device))
         .finalize("describing the GPU");
-    std::vector<char> text =
-        node.values<char>(json_attribute, node.count(json_attribute, CUDNN_TYPE_CHAR));
-    text.push_back('\0');
-    return GpuProfile(text.data());
+    return GpuProfile(node.text(json_attribute));
   }
 
   /// An H100 SXM with 80 GB.
@@ -82,9 +78,7 @@ class GpuProfile {
   static constexpr auto json_attribute = CUDNN_ATTR_DEVICEPROP_JSON_REPRESENTATION;
 
   explicit GpuProfile(const std::string& json) : json_(json) {
-    const std::string complete = with_later_fields(json);
-    node_.set(json_attribute, std::vector<char>(complete.begin(), complete.end()))
-        .finalize("reading the profile");
+    node_.set(json_attribute, with_later_fields(json)).finalize("reading the profile");
   }
 
   void require_alive() const { detail::alive(!json_.empty(), "GpuProfile"); }

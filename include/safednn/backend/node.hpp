@@ -4,9 +4,11 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <string>
 #include <type_traits>
 #include <vector>
 
+#include "safednn/core/hash.hpp"
 #include "safednn/core/integers.hpp"
 #include "safednn/core/owned.hpp"
 #include "safednn/descriptors/common.hpp"
@@ -64,9 +66,14 @@ void set_attribute(cudnnBackendDescriptor_t node, Attribute name, const T* value
 class Node {
  public:
   explicit Node(cudnnBackendDescriptorType_t type)
-      : state_(std::make_shared<State>(State{{}, create_node(type)})) {}
+      : state_(
+            std::make_shared<State>(State{{}, create_node(type), Hash().add(&type, sizeof type)})) {
+  }
 
   [[nodiscard]] cudnnBackendDescriptor_t get() const noexcept { return state_->raw.get(); }
+
+  /// Of all that it and the nodes beneath it were set to, handles aside.
+  [[nodiscard]] const Hash& fingerprint() const noexcept { return state_->fingerprint; }
 
   template <class T>
   Node& set(Attribute name, const T& value) {
@@ -78,6 +85,9 @@ class Node {
   }
   Node& set(Attribute name, const Integers& values) {
     return set_all(name, values.data(), values.size());
+  }
+  Node& set(Attribute name, const std::string& text) {
+    return set_all(name, text.c_str(), text.size());
   }
   Node& set(Attribute name, DataType type) { return set(name, to_cudnn(type)); }
 
@@ -100,6 +110,12 @@ class Node {
     std::vector<T> result(most);
     result.resize(std::min(most, read(name, attribute_type<T>(), most, result.data())));
     return result;
+  }
+
+  [[nodiscard]] std::string text(Attribute name) const {
+    std::string result(count(name, CUDNN_TYPE_CHAR), '\0');
+    read(name, CUDNN_TYPE_CHAR, result.size(), result.data());
+    return result.erase(result.find_last_not_of('\0') + 1);
   }
 
   [[nodiscard]] std::size_t count(Attribute name, cudnnBackendAttributeType_t type) const {
@@ -125,11 +141,14 @@ class Node {
   struct State {
     std::vector<std::shared_ptr<const void>> needs;  // Outlives `raw`.
     OwnedNode raw;
+    Hash fingerprint;
   };
 
   template <class T>
   Node& set_all(Attribute name, const T* values, std::size_t count) {
     set_attribute(get(), name, values, count);
+    if constexpr (!std::is_pointer_v<T>)
+      state_->fingerprint.add(&name, sizeof name).add(values, count * sizeof(T));
     return *this;
   }
 
@@ -138,6 +157,7 @@ class Node {
     for (std::size_t i = 0; i < count; ++i) {
       raw.push_back(nodes[i].get());
       state_->needs.push_back(nodes[i].state_);
+      state_->fingerprint.add(&name, sizeof name).add(&nodes[i].fingerprint(), sizeof(Hash));
     }
     set_attribute(get(), name, raw.data(), count, CUDNN_TYPE_BACKEND_DESCRIPTOR);
     return *this;

@@ -2,8 +2,7 @@
 
 #include <cuda_runtime_api.h>
 
-#include <functional>
-
+#include "safednn/core/function_ref.hpp"
 #include "safednn/core/owned.hpp"
 #include "safednn/cuda/stream.hpp"
 
@@ -13,7 +12,7 @@ namespace safednn::detail {
 class Recording {
  public:
   /// Captures what `enqueue` puts on `stream`. If it throws, the stream is left as it was.
-  Recording(const Stream& stream, const std::function<void()>& enqueue) {
+  Recording(const Stream& stream, FunctionRef<void()> enqueue) {
     const DeviceScope scope(stream.device());
     // Thread-local mode leaves other threads free to allocate meanwhile.
     check(cudaStreamBeginCapture(stream.get(), cudaStreamCaptureModeThreadLocal),

@@ -41,6 +41,18 @@ inline std::vector<std::string> loaded_cudnn_files() {
   return files;
 }
 
+/// Grows whenever the process loads a library.
+inline unsigned long long libraries_loaded() noexcept {
+  unsigned long long count = 0;
+  dl_iterate_phdr(
+      [](dl_phdr_info* library, std::size_t, void* found) {
+        *static_cast<unsigned long long*>(found) = library->dlpi_adds;
+        return 1;
+      },
+      &count);
+  return count;
+}
+
 /// Sub-libraries export no version. A package puts it in their names (`.so.9.14.0`); a wheel does
 /// not, and is known by its folder.
 inline bool is_one_installation(const std::vector<std::string>& files) {

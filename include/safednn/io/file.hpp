@@ -20,8 +20,12 @@
 #include <vector>
 
 #include "safednn/core/error.hpp"
+#include "safednn/core/text.hpp"
 
 namespace safednn::detail {
+
+/// Windows editors put it before a text.
+inline constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
 
 /// Runs `action`. A `FileError` leaves as `cannot verb "path": text`, so the code beneath gives
 /// only the cause and the fix.
@@ -68,8 +72,9 @@ auto system_call(const Call& call) {
 class OpenFile {
  public:
   explicit OpenFile(int number) noexcept : number_(number) {}
-  OpenFile(const std::filesystem::path& path, int flags)
-      : number_(system_call([&] { return ::open(path.c_str(), flags | O_CLOEXEC | O_NOCTTY); })) {}
+  OpenFile(const std::filesystem::path& path, int flags, mode_t permissions = 0)
+      : number_(system_call(
+            [&] { return ::open(path.c_str(), flags | O_CLOEXEC | O_NOCTTY, permissions); })) {}
   OpenFile(const OpenFile&) = delete;
   OpenFile(OpenFile&&) = delete;
   OpenFile& operator=(const OpenFile&) = delete;
@@ -77,6 +82,13 @@ class OpenFile {
   ~OpenFile() { ::close(number_); }
 
   [[nodiscard]] int get() const noexcept { return number_; }
+
+  void write(std::string_view bytes) const {
+    while (!bytes.empty()) {
+      const auto count = system_call([&] { return ::write(number_, bytes.data(), bytes.size()); });
+      bytes.remove_prefix(static_cast<std::size_t>(count));
+    }
+  }
 
  private:
   int number_;
@@ -168,15 +180,9 @@ class OutputFile {
   }
 
   void write(gsl::span<const std::byte> bytes) {
-    while (!bytes.empty()) {
-      const auto count =
-          system_call([&] { return ::write(file_.get(), bytes.data(), bytes.size()); });
-      bytes = bytes.subspan(static_cast<std::size_t>(count));
-    }
+    file_.write({reinterpret_cast<const char*>(bytes.data()), bytes.size()});
   }
-  void write_text(std::string_view text) {
-    write(gsl::as_bytes(gsl::span(text.data(), text.size())));
-  }
+  void write_text(std::string_view text) { file_.write(text); }
 
   void commit() {
     if (!target_) return;
@@ -251,8 +257,7 @@ class OutputFile {
       return message("it is longer than the limit of ", size_limit,
                      " bytes. Check that it is the right file.");
     });
-    constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";  // Windows editors add one.
-    return text.rfind(byte_order_mark, 0) == 0 ? text.substr(byte_order_mark.size()) : text;
+    return starts_with(text, byte_order_mark) ? text.substr(byte_order_mark.size()) : text;
   });
 }
 

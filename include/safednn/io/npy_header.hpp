@@ -11,6 +11,7 @@
 
 #include "safednn/core/error.hpp"
 #include "safednn/core/shape.hpp"
+#include "safednn/core/text.hpp"
 #include "safednn/io/file.hpp"
 #include "safednn/io/npy_type.hpp"
 
@@ -49,10 +50,6 @@ inline std::string excerpt(std::string_view bytes) {
     }
   }
   return text + (bytes.size() > limit ? "\"..." : "\"");
-}
-
-inline bool starts_with(std::string_view text, std::string_view prefix) {
-  return text.substr(0, prefix.size()) == prefix;
 }
 
 /// What a file that starts with `bytes` is, given that it is no .npy file, and the fix.

@@ -5,15 +5,20 @@
 #include <cublasLt.h>
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <limits>
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
+#include "safednn/core/hash.hpp"
+#include "safednn/core/text.hpp"
 #include "safednn/cuda/device.hpp"
 #include "safednn/cuda/tensor_ref.hpp"
 #include "safednn/kernels/shared_library.hpp"
@@ -133,6 +138,32 @@ class BlasMatmul {
     return found;
   }
 
+  /// An algorithm keeps its meaning only within one version of cuBLASLt, so the text has that too.
+  [[nodiscard]] std::string text_of(const Algorithm& algorithm) const {
+    return message(version(), '_', hexadecimal(&algorithm.algo, sizeof algorithm.algo));
+  }
+
+  /// Throws `Unsupported` unless `text` is of an algorithm that can do this product.
+  [[nodiscard]] Algorithm algorithm_from(std::string_view text) const {
+    const std::string_view written_by = take_field(text, '_');
+    std::array<unsigned char, sizeof(cublasLtMatmulAlgo_t)> bytes{};
+    require<Unsupported>(written_by == version() && text.size() == 2 * bytes.size(), [&] {
+      return message("the algorithm is one of cuBLASLt ", written_by, ", but this is ", version());
+    });
+    for (std::size_t i = 0; i < bytes.size(); ++i) {
+      bytes[i] = static_cast<unsigned char>(parse_integer(text.substr(2 * i, 2), 16).value_or(0));
+    }
+    cublasLtMatmulAlgo_t stored{};
+    std::memcpy(&stored, bytes.data(), bytes.size());
+    Algorithm algorithm{};
+    blas_->check(blas_->find<decltype(cublasLtMatmulAlgoCheck)>("cublasLtMatmulAlgoCheck")(
+                     blas_->handle(), operation_.get(), first_.get(), second_.get(), addend_.get(),
+                     result_.get(), &stored, &algorithm),
+                 "cublasLtMatmulAlgoCheck");
+    algorithm.algo = stored;
+    return algorithm;
+  }
+
   void enqueue(const Algorithm& algorithm, const Addresses& at, void* workspace,
                cudaStream_t stream) const {
     if (problem_.bias) set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, at.of(*problem_.bias));
@@ -147,6 +178,10 @@ class BlasMatmul {
   }
 
  private:
+  [[nodiscard]] std::string version() const {
+    return message(blas_->find<decltype(cublasLtGetVersion)>("cublasLtGetVersion")());
+  }
+
   static Layout batched(const TensorRef& matrix) {
     return matrix.layout.rank() == 2 ? matrix.layout.unsqueezed(0) : matrix.layout;
   }

@@ -4,7 +4,6 @@
 // and is deterministic.
 
 #include <array>
-#include <string>
 
 #include "safednn/kernels/epilogue.hpp"
 #include "safednn/kernels/window.hpp"
@@ -129,16 +128,7 @@ inline KernelCall direct_convolution_kernel(const ConvolutionPass& problem) {
   call.define(message("#define PASS ", pass_name(problem.pass)));
   call.constant("BLOCK_PER_PLACE", block_per_place ? 1 : 0);
   call.constant("FLIPPED", problem.geometry.flips_filter ? 1 : 0);
-  std::string total = "sum";
-  int count = 0;
-  for (const TensorRef& addend : problem.epilogue.addends(result)) {
-    const std::string name = message("addend", count++);
-    add_image(call, name, addend);
-    total += message(" + widen(a.", name, "[place.offset(a.", name, "_stride)])");
-  }
-  call.define(
-      message("T finish(const Arguments& a, Position<5> place, Real sum) { return narrow<T>(",
-              activated(problem.epilogue.activation, total), "); }"));
+  define_finish(call, problem.epilogue, result);
   call.number("group_channels", problem.w.shape()[1]);
   call.number("group_filters", problem.w.shape()[0] / problem.geometry.groups);
   const Shape terms = lifted(problem.y.layout, max_spatial_rank).shape().with(1, 1);

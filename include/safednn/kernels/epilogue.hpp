@@ -6,6 +6,7 @@
 
 #include "safednn/kernels/activation.hpp"
 #include "safednn/kernels/map.hpp"
+#include "safednn/kernels/window.hpp"
 
 namespace safednn::detail {
 
@@ -40,6 +41,20 @@ inline KernelCall epilogue_kernel(const Epilogue& epilogue, const TensorRef& sum
     inputs.push_back(addend);
   }
   return map_kernel(result, activated(epilogue.activation, total), inputs);
+}
+
+/// For a `window_kernel`: `finish(a, place, sum)` gives what to store at that place of `result`.
+inline void define_finish(KernelCall& call, const Epilogue& epilogue, const TensorRef& result) {
+  std::string total = "sum";
+  int count = 0;
+  for (const TensorRef& addend : epilogue.addends(result)) {
+    const std::string name = message("addend", count++);
+    add_image(call, name, addend);
+    total += message(" + widen(a.", name, "[place.offset(a.", name, "_stride)])");
+  }
+  call.define(
+      message("T finish(const Arguments& a, Position<5> place, Real sum) { return narrow<T>(",
+              activated(epilogue.activation, total), "); }"));
 }
 
 }  // namespace safednn::detail

@@ -2,6 +2,8 @@
 
 #include <cuda.h>
 
+#include <cstddef>
+#include <iterator>
 #include <limits>
 #include <map>
 #include <memory>
@@ -9,6 +11,7 @@
 #include <string>
 #include <utility>
 
+#include "safednn/core/hash.hpp"
 #include "safednn/core/owned.hpp"
 #include "safednn/cuda/device.hpp"
 #include "safednn/cuda/error.hpp"
@@ -23,12 +26,13 @@ namespace safednn::detail {
 class Kernel {
  public:
   /// Goes through the driver, because the runtime loads code only from CUDA 12.8 on.
-  Kernel(const std::string& image, const std::string& entry_point) {
+  Kernel(std::string key, std::string image, const std::string& entry_point)
+      : key_(std::move(key)), image_(std::move(image)) {
     check(cudaSetDevice(current_device()), "cudaSetDevice");  // Binds its context to this thread.
     const auto unload = driver_.find<decltype(cuModuleUnload)>("cuModuleUnload");
     CUmodule module = nullptr;
     check_driver(
-        driver_.find<decltype(cuModuleLoadData)>("cuModuleLoadData")(&module, image.data()),
+        driver_.find<decltype(cuModuleLoadData)>("cuModuleLoadData")(&module, image_.data()),
         "cuModuleLoadData");
     module_.reset(module, [unload, device = current_device()](CUmodule finished) {
       const DeviceScope scope(device);
@@ -39,6 +43,10 @@ class Kernel {
                      &function_, module, entry_point.c_str()),
                  "cuModuleGetFunction");
   }
+
+  /// For a `CodeStore`.
+  [[nodiscard]] const std::string& key() const noexcept { return key_; }
+  [[nodiscard]] const std::string& image() const noexcept { return image_; }
 
   void launch(const KernelCall& call, const Addresses& addresses, cudaStream_t stream) const {
     KernelCall::Words words;
@@ -62,10 +70,21 @@ class Kernel {
   static constexpr const char* launch_symbol = "cuLaunchKernel";
 #endif
 
+  std::string key_;
+  std::string image_;
   SharedLibrary driver_{"libcuda.so.1"};
   decltype(cuLaunchKernel)* launch_ = driver_.find<decltype(cuLaunchKernel)>(launch_symbol);
   Shared<CUmodule> module_;
   CUfunction function_ = nullptr;
+};
+
+/// Code that earlier builds compiled for this GPU.
+class CodeStore {
+ public:
+  [[nodiscard]] virtual std::optional<std::string> find(const std::string& key) const = 0;
+
+ protected:
+  ~CodeStore() = default;
 };
 
 /// The kernels of one device, each compiled once. NVRTC and cuBLASLt are loaded when first needed.
@@ -79,25 +98,47 @@ class KernelCache {
     return blas_;
   }
 
-  [[nodiscard]] bool empty() const noexcept { return kernels_.empty(); }
+  [[nodiscard]] std::size_t size() const noexcept { return kernels_.size(); }
+  [[nodiscard]] std::size_t compilations() const noexcept { return compilations_; }
 
-  /// Throws `Unsupported` if NVRTC is missing, or the grid is too large.
-  [[nodiscard]] std::shared_ptr<const Kernel> get(const KernelCall& call) {
+  /// Throws `Unsupported` if NVRTC is needed and missing, or the grid is too large.
+  [[nodiscard]] std::shared_ptr<const Kernel> get(const KernelCall& call,
+                                                  const CodeStore* stored = nullptr) {
     require<Unsupported>(call.blocks()[0] <= std::numeric_limits<int>::max(), [&] {
       return message("the ", call.name(), " kernel would need ", call.blocks()[0], " blocks");
     });
-    std::string source = call.source();
-    const auto found = kernels_.find(source);
-    if (found != kernels_.end()) return found->second;
-    if (!compiler_) compiler_.emplace();
-    const DeviceScope scope(device_);
-    auto kernel = std::make_shared<const Kernel>(
-        compiler_->compile(source, architecture_of(device_)), call.entry_point());
-    return kernels_.emplace(std::move(source), std::move(kernel)).first->second;
+    const std::string source = call.source();
+    if (const auto found = kernels_.find(source); found != kernels_.end()) return found->second;
+    return kernels_[source] = load(call, source, stored);
+  }
+
+  /// Unloads the kernels that no plan holds. None may still be running.
+  void unload_spare() noexcept {
+    for (auto next = kernels_.begin(); next != kernels_.end();) {
+      next = next->second.use_count() == 1 ? kernels_.erase(next) : std::next(next);
+    }
   }
 
  private:
+  std::shared_ptr<const Kernel> load(const KernelCall& call, const std::string& source,
+                                     const CodeStore* stored) {
+    const DeviceScope scope(device_);
+    const std::string key =
+        message("code of ", call.entry_point(), " with source ", Hash().add(source).text());
+    if (const auto image = stored != nullptr ? stored->find(key) : std::nullopt) {
+      try {
+        return std::make_shared<const Kernel>(key, *image, call.entry_point());
+      } catch (const CudaError&) {  // It is compiled again, and replaced.
+      }
+    }
+    if (!compiler_) compiler_.emplace();
+    ++compilations_;
+    return std::make_shared<const Kernel>(key, compiler_->compile(source, architecture_of(device_)),
+                                          call.entry_point());
+  }
+
   int device_;
+  std::size_t compilations_ = 0;
   std::optional<Compiler> compiler_;
   std::shared_ptr<const Blas> blas_;
   std::map<std::string, std::shared_ptr<const Kernel>> kernels_;

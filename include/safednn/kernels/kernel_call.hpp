@@ -26,7 +26,7 @@ inline constexpr std::int64_t block_threads = 256;
 /// calls that store the values, and so cannot disagree with them.
 class KernelCall {
  public:
-  using Words = std::array<std::int64_t, 128>;
+  using Words = std::array<std::int64_t, 256>;
 
   /// `body` defines `void kernel(const Arguments& a)`.
   KernelCall(std::string name, std::string body) : name_(std::move(name)), body_(std::move(body)) {}
@@ -124,11 +124,35 @@ class KernelCall {
   [[nodiscard]] const std::array<std::int64_t, 2>& blocks() const noexcept { return blocks_; }
 
   [[nodiscard]] std::string source() const {
-    return message("using index = ", wide_ ? "long long" : "int", ";\n",
-                   "constexpr int THREADS = ", block_threads, ";\n", kernel_prelude,
-                   "struct Arguments {\n", fields_, "};\n", definitions_, body_,
-                   "extern \"C\" __global__ __launch_bounds__(THREADS) void ", entry_point(),
-                   "(const __grid_constant__ Arguments a) { kernel(a); }\n");
+    return message(device_code(), "extern \"C\" __global__ __launch_bounds__(THREADS) void ",
+                   entry_point(), "(const __grid_constant__ Arguments a) { kernel(a); }\n");
+  }
+
+  /// One launch for independent map and window kernels, which are often shorter than the gap
+  /// between two launches. Each gets a range of the blocks.
+  friend KernelCall side_by_side(const std::vector<KernelCall>& calls) {
+    if (calls.size() == 1) return calls[0];
+    KernelCall all(message(calls[0].name_, "_x", calls.size()), "");
+    std::string branches;
+    std::int64_t blocks = 0;
+    for (std::size_t i = 0; i < calls.size(); ++i) {
+      KernelCall part = calls[i];
+      Expects(part.blocks_[1] == 1 && part.steps_.empty());
+      part.number("first_block", blocks);
+      part.define("#define blockIdx uint3{::blockIdx.x - unsigned(a.first_block), 0, 0}");
+      all.parts_ +=
+          message("namespace part", i, " {\n", part.device_code(), "#undef blockIdx\n}\n");
+      all.fields_ += message("  part", i, "::Arguments of", i, ";\n");
+      for (const auto& [word, tensor] : part.tensors_)
+        all.tensors_.emplace_back(all.words_.size() + word, tensor);
+      for (const std::int64_t word : part.words_) all.words_.push_back(word);
+      branches = message("  if (blockIdx.x >= a.of", i, ".first_block) return part", i,
+                         "::kernel(a.of", i, ");\n", branches);
+      blocks += part.blocks_[0];
+    }
+    all.body_ = "void kernel(const Arguments& a) {\n" + branches + "}\n";
+    all.set_blocks(blocks);
+    return all;
   }
 
   /// What a profiler shows.
@@ -147,6 +171,13 @@ class KernelCall {
  private:
   static constexpr std::int64_t narrow_limit = std::int64_t{1} << 30;
 
+  [[nodiscard]] std::string device_code() const {
+    return message(parts_, "using index = ", wide_ ? "long long" : "int", ";\n",
+                   "constexpr int THREADS = ", block_threads, ";\n",
+                   parts_.empty() ? kernel_prelude : "", "struct Arguments {\n", fields_, "};\n",
+                   definitions_, body_);
+  }
+
   void push(std::int64_t value) {
     cover(value);
     words_.push_back(value);
@@ -154,6 +185,7 @@ class KernelCall {
 
   std::string name_;
   std::string body_;
+  std::string parts_;  // The code of kernels that run side by side.
   std::string definitions_;
   std::string fields_;
   std::vector<std::int64_t> words_;

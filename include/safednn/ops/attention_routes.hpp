@@ -63,7 +63,7 @@ class UnfusedAttention {
 
   /// Each part has `blocks` `ScoreBlock`s, and three tensors with a row for each of its queries.
   void for_each_part(std::size_t blocks,
-                     const std::function<void(std::int64_t, std::int64_t)>& write_part) const {
+                     FunctionRef<void(std::int64_t, std::int64_t)> write_part) const {
     const Shape& all = pass_.scores.shape();
     const DataType type = pass_.q.type;
     const std::size_t score_bytes = size_of(wide_) + (type == wide_ ? 0 : size_of(type));

@@ -9,7 +9,6 @@
 
 #include "safednn/descriptors/tensor_descriptor.hpp"
 #include "safednn/planning/operation.hpp"
-#include "safednn/planning/request.hpp"
 #include "safednn/specs/window.hpp"
 
 namespace safednn::detail {
@@ -54,13 +53,13 @@ class Builder {
   /// Plans as `build()` would, and reports any error instead of throwing it.
   [[nodiscard]] Report check(const Context& gpu,
                              SourceLocation where = SourceLocation::current()) const {
-    return report(where, [&](const Spec& spec) { return Plans(request(spec), *gpu.state()); });
+    return report(where, [&](const Spec& spec) { return plan_on(*gpu.state(), request(spec)); });
   }
 
   /// The same with no GPU. Compiles nothing and times nothing.
   [[nodiscard]] Report check(const GpuProfile& profile,
                              SourceLocation where = SourceLocation::current()) const {
-    return report(where, [&](const Spec& spec) { return Plans(request(spec), profile); });
+    return report(where, [&](const Spec& spec) { return plan_on(profile, request(spec)); });
   }
 
  protected:
@@ -94,10 +93,20 @@ class Builder {
   }
 
  private:
+  template <class>
+  friend class safednn::Dynamic;
+
+  /// For another shape of the `Dynamic` that built `first`, if it has built any.
+  [[nodiscard]] Derived lent(const Loan& loan, const Built* first) const {
+    Derived result = changed(self(), &Builder::loan_, &loan);
+    if (first != nullptr) first->bequeath(static_cast<Builder&>(result).arguments_);
+    return result;
+  }
+
   [[nodiscard]] const Derived& self() const noexcept { return static_cast<const Derived&>(*this); }
 
   [[nodiscard]] Request request(const Spec& spec) const {
-    return {arguments_.name(), message(spec), Built::calls_of(spec), policy_};
+    return {arguments_.name(), spec, Built::calls_of(spec), policy_, loan_};
   }
 
   template <class Planning>
@@ -113,6 +122,7 @@ class Builder {
 
   Arguments arguments_;
   Policy policy_;
+  const Loan* loan_ = nullptr;
 };
 
 /// The setters of operations that slide a window over an input (N, C, spatial...).
@@ -192,6 +202,10 @@ class OperationOn : public Operation {
     require_alive();
     return spec_;
   }
+
+  /// Hands on what the operations of one `Dynamic` share. Most have nothing.
+  template <class Arguments>
+  void bequeath(Arguments& /*arguments*/) const noexcept {}
 
  private:
   Spec spec_;

@@ -128,7 +128,7 @@ class ConvolutionCalls {
     add_convolution_routes(call, {pass, geometry, output, w, input, epilogue});
   }
 
-  static Step bias_gradient_step(const TensorRef& dy, const TensorRef& db, bool accumulates) {
+  static SharedStep bias_gradient_step(const TensorRef& dy, const TensorRef& db, bool accumulates) {
     const auto from = std::make_shared<const AnyTensorDescriptor>(dy.type, dy.layout);
     const auto to = std::make_shared<const AnyTensorDescriptor>(db.type, db.layout);
     return descriptor_step("backward_bias", "cudnnConvolutionBackwardBias", [=](const Launch& on) {

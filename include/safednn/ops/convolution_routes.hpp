@@ -1,169 +1,77 @@
 #pragma once
 
-// The ways to compute one pass of a convolution, with what follows it.
+// The ways to compute one pass of a convolution, best first.
 
 #include <algorithm>
 #include <cstdint>
-#include <functional>
 #include <initializer_list>
-#include <optional>
 #include <string>
 
-#include "safednn/kernels/convolution.hpp"
-#include "safednn/ops/image_format.hpp"
-#include "safednn/planning/graph_step.hpp"
+#include "safednn/ops/convolution_as_matmul.hpp"
+#include "safednn/ops/cudnn_convolution.hpp"
+#include "safednn/ops/reshaped_convolution.hpp"
 #include "safednn/planning/problem.hpp"
 
 namespace safednn::detail {
 
-/// Several engines accept asymmetric padding for a filter gradient, and get it wrong (engines 0
-/// and 9 of cuDNN 9.19), so cuDNN is never given one.
-inline bool needs_explicit_padding(const ConvolutionPass& problem) {
-  const Window& window = problem.geometry.window;
-  return problem.pass == Pass::backward_filter &&
-         !std::all_of(window.begin(), window.end(), pads_symmetrically);
-}
-
-/// `problem` with no padding, on a copy of `x` that holds it.
-inline ConvolutionPass padded_explicitly(ImageFormat format, Route& route,
-                                         ConvolutionPass problem) {
-  Window& window = problem.geometry.window;
-  Shape shape = problem.x.shape();
-  for (std::size_t i = 0; i < window.size(); ++i) {
-    const WindowAxis& axis = window[i];
-    shape = shape.with(i + 2, axis.before + axis.input + axis.overhang());
-  }
-  require<Unsupported>(shape.element_count() / 8 <= problem.x.layout.element_count() + (1 << 20),
-                       [] { return "a padded copy would be mostly padding"; });
-  const TensorRef padded = route.scratch(problem.x.type, format.layout(shape));
-  TensorRef inside = padded;
-  for (std::size_t i = 0; i < window.size(); ++i) {
-    WindowAxis& axis = window[i];
-    const std::int64_t used = std::clamp<std::int64_t>(shape[i + 2] - axis.before, 0, axis.input);
-    inside = inside.slice(i + 2, axis.before, used);
-    problem.x = problem.x.slice(i + 2, 0, used);
-    axis.input = shape[i + 2];
-    axis.before = axis.after = 0;
-  }
-  route.add(kernel_step("clear the padding", zero_kernel(padded)));
-  if (!inside.shape().empty()) route.copy("pad", problem.x, inside);
-  problem.x = padded;
-  return problem;
-}
-
-/// `problem` reading tensors in `format`, copied if need be, and writing to `result`.
-inline ConvolutionPass staged_in(ImageFormat format, Route& route, ConvolutionPass problem,
-                                 const TensorRef& result) {
-  if (needs_explicit_padding(problem)) problem = padded_explicitly(format, route, problem);
-  const TensorRef first = format.gathered(route, *problem.sources()[0]);
-  const TensorRef second = format.gathered(route, *problem.sources()[1]);
-  return problem.on(first, second, result);
-}
-
-/// cuDNN's graph for `problem`, with its tensors as they lie.
-inline OperationGraph convolution_graph(const ConvolutionPass& problem, ImageFormat format) {
-  ConvolutionGeometry geometry = problem.geometry;
-  geometry.window = lifted(geometry.window, 2);
-  const Epilogue& then = problem.epilogue;
-  const TensorRef result = format.for_cudnn(problem.result());
-  OperationGraph g;
-  const auto input = [&](const TensorRef& tensor) { return g.input(format.for_cudnn(tensor)); };
-
-  const auto first = input(*problem.sources()[0]);
-  const auto second = input(*problem.sources()[1]);
-  auto value =
-      g.convolution(problem.pass, geometry, first, second, result.layout, then.accumulates);
-  // In this order, cuDNN has precompiled kernels for the chain.
-  if (then.residual) value = g.add(value, input(*then.residual));
-  if (then.bias) value = g.add(value, input(*then.bias));
-  g.output(g.activate(then.activation, value), result);
-  return g;
-}
-
-/// One cuDNN graph for the pass and its epilogue, with copies of the tensors not in `format`.
-inline void convolve_fused(ImageFormat format, Route& route, const ConvolutionPass& problem,
-                           Engines engines) {
-  ConvolutionPass staged =
-      staged_in(format, route, problem, format.stand_in(route, problem.result()));
-  // The bias too: the fused engines ignore the alignment that they are told of it.
-  for (std::optional<TensorRef>* addend : {&staged.epilogue.residual, &staged.epilogue.bias}) {
-    if (*addend) *addend = format.gathered(route, **addend);
-  }
-  route.add(graph_step(message(pass_name(problem.pass), ", fused"),
-                       convolution_graph(staged, format), engines));
-  if (!format.holds(problem.result())) route.copy("unpack", staged.result(), problem.result());
-}
-
-/// cuDNN for the pass alone; then one kernel for the epilogue and the way out of `format`.
-inline void convolve_unfused(ImageFormat format, Route& route, const ConvolutionPass& problem) {
-  const Epilogue& then = problem.epilogue;
-  const TensorRef& result = problem.result();
-  // The residual may be the result, which must then last until the epilogue has read it.
-  const bool in_place = format.holds(result) && !then.residual && !then.accumulates;
-  const TensorRef sum =
-      in_place ? result : route.scratch(result.type, format.layout(result.shape()));
-  route.add(graph_step(pass_name(problem.pass),
-                       convolution_graph(staged_in(format, route, problem.alone(), sum), format)));
-  if (!in_place || !then.empty()) {
-    route.add(
-        kernel_step(then.empty() ? "unpack" : "epilogue", epilogue_kernel(then, sum, result)));
-  }
-}
-
-/// Whether it is worth asking cuDNN for the pass and its epilogue in one graph.
-inline bool may_fuse(const ConvolutionPass& problem, ImageFormat format) {
-  const Epilogue& then = problem.epilogue;
-  if (then.accumulates) return format.holds(problem.result());
-  return !then.empty() && OperationGraph::has(then.activation);
-}
-
-/// The pass on `count` images from `first`, moving on by as many with each trip of a loop.
-inline ConvolutionPass on_images(ConvolutionPass problem, std::int64_t first, std::int64_t count) {
-  const auto narrow = [&](TensorRef& tensor) {
-    tensor = tensor.slice(0, first, count).stepping(0);
-  };
-  narrow(problem.x);
-  narrow(problem.y);
-  if (problem.epilogue.residual) narrow(*problem.epilogue.residual);
-  return problem;
-}
-
-/// cuDNN on a part of the batch at a time. Its fast engines count elements in 32 bits, and the
-/// copies of a whole batch may not fit the workspace.
-inline void convolve_in_batches(ImageFormat format, Route& route, const ConvolutionPass& problem) {
-  const std::int64_t batch = problem.x.shape()[0];
-  const std::int64_t image =
-      std::max(problem.x.layout.element_count(), problem.y.layout.element_count()) / batch;
-  const auto scratch_for = [&](std::int64_t images) {
-    Route trial(route.policy());
-    convolve_unfused(format, trial, on_images(problem, 0, images));
-    return trial.scratch_bytes();
-  };
-  std::int64_t part = std::min(batch, int_limit / image);
-  const std::size_t room =
-      std::min<std::size_t>(route.room() / 2, 1 << 30);  // The rest is the engine's.
-  while (part > 1 && scratch_for(part) > room) part = divide_up<std::int64_t>(part, 2);
-  require<Unsupported>(part > 0 && part < batch,
-                       [] { return "no part of the batch would fit better"; });
-
-  const auto for_each_part = [&](const std::function<void(const ConvolutionPass&)>& write) {
-    route.in_parts(batch, part, [&](std::int64_t first, std::int64_t count) {
-      write(on_images(problem, first, count));
+/// Whether these win depends on the copies that they make, so it takes the tuner to tell.
+inline void add_reshaped_routes(Problem& problem, const ConvolutionPass& pass) {
+  const ImageFormat last(/*channels_last=*/true);
+  const auto add_cudnn_route = [&](const char* what, Gathered gathered) {
+    const std::string name = message("cuDNN, ", what);
+    const bool keeps_y = pass.pass == Pass::forward && pass.y.shape()[1] % 8 == 0;
+    if (keeps_y && may_fuse(pass, last)) {
+      problem.route(name + ", fused", [=](Route& route) {
+        Reshaping(pass, gathered, last).write(route, true, [&](const ConvolutionPass& inner) {
+          convolve_fused(last, route, inner, Engines::fast_to_build);
+        });
+      });
+    }
+    problem.route(name, [=](Route& route) {
+      Reshaping(pass, gathered, last).write(route, true, [&](const ConvolutionPass& inner) {
+        convolve_unfused(last, route, inner);
+      });
     });
   };
-  if (problem.pass != Pass::backward_filter) {
-    return for_each_part(
-        [&](const ConvolutionPass& images) { convolve_unfused(format, route, images); });
+  if (Reshaping(pass, Gathered::none, last).pads())
+    add_cudnn_route("channels padded", Gathered::none);
+
+  const std::int64_t taps = pass.w.layout.element_count() / (pass.w.shape()[0] * pass.w.shape()[1]);
+  if (pass.geometry.flips_filter && taps > 1) return;
+
+  // With this few channels, most of each tensor-core instruction multiplies zeros.
+  constexpr std::int64_t few_channels = 16;
+  constexpr std::int64_t most_gathered = 2048;
+  const auto input = static_cast<double>(pass.x.layout.element_count());
+  const auto output = static_cast<double>(pass.y.layout.element_count());
+  const auto is_affordable = [&](const Reshaping& reshaping) {
+    constexpr double fits_the_cache = 1 << 23;
+    return reshaping.gathered_elements() <=
+           std::min<double>(int_limit, std::max(fits_the_cache, 4 * (input + output)));
+  };
+  std::int64_t channels = pass.x.shape()[1];
+  for (const Gathered gathered : {Gathered::strides, Gathered::rows}) {
+    const Reshaping reshaping(pass, gathered, last);
+    const std::int64_t wider = reshaping.gathered_channels();
+    if (pass.x.shape()[1] > few_channels || wider <= channels || wider > most_gathered ||
+        !is_affordable(reshaping))
+      continue;
+    add_cudnn_route(gathered == Gathered::strides ? "strides gathered" : "rows gathered", gathered);
+    channels = wider;
   }
-  const Layout layout = format.layout(problem.w.shape());
-  const TensorRef total = route.scratch(accumulator_of(problem.w.type), layout);
-  route.add(kernel_step("clear", zero_kernel(total)));
-  for_each_part([&](const ConvolutionPass& images) {
-    const TensorRef partial = route.scratch(problem.w.type, layout);
-    convolve_unfused(format, route, images.on(images.x, images.y, partial).alone());
-    route.add(kernel_step("add up", map_kernel(total, "x0 + x1", {total, partial})));
-  });
-  route.add(kernel_step("store", epilogue_kernel(problem.epilogue, total, problem.w)));
+
+  const ImageFormat format = ImageFormat::nearest({pass.y});
+  const Reshaping patches(pass, Gathered::all, format);
+  if (is_pointwise(pass.geometry)) {
+    problem.route("matrix product",
+                  [=](Route& route) { convolve_unfused(format, route, pass, multiply_pointwise); });
+  } else if (is_affordable(patches)) {
+    problem.route("matrix product of patches", [=](Route& route) {
+      patches.write(route, false, [&](const ConvolutionPass& inner) {
+        convolve_unfused(format, route, inner, multiply_pointwise);
+      });
+    });
+  }
 }
 
 inline void add_cudnn_convolution_routes(Problem& problem, const ConvolutionPass& pass) {
@@ -192,11 +100,11 @@ inline void add_cudnn_convolution_routes(Problem& problem, const ConvolutionPass
   const ImageFormat of_filter = nearest.matches(pass.w) ? nearest : nearest.other();
   if (!nearest.holds_all(tensors) && of_filter.matches(pass.w) && pass.epilogue.empty() &&
       !needs_explicit_padding(pass) && suits_cudnn(pass.x.layout) && suits_cudnn(pass.y.layout)) {
-    problem.route("cuDNN on the given strides", [=](Route& route) {
-      route.add(graph_step(pass_name(pass.pass), convolution_graph(pass, of_filter)));
-    });
+    problem.route("cuDNN on the given strides",
+                  [=](Route& route) { convolve_on_cudnn(of_filter, route, pass); });
   }
   add_format(nearest.other());
+  if (!huge && pass.geometry.groups == 1) add_reshaped_routes(problem, pass);
   if (!huge) problem.last_resort(batches, in_batches);
   if (may_fuse(pass, nearest)) {
     problem.last_resort(nearest.route_name(tensors) + ", fused by any engine",

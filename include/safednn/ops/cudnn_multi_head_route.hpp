@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "safednn/descriptors/attention_setup.hpp"
@@ -15,8 +16,8 @@
 
 namespace safednn::detail {
 
-/// The step that packs the weights and calls cuDNN. Its workspace is those weights, then cuDNN's.
-class CudnnMultiHead {
+/// Packs the weights and calls cuDNN. Its workspace is those weights, then cuDNN's.
+class CudnnMultiHead final : public Executable {
  public:
   /// All packed.
   struct Tensors {
@@ -39,13 +40,10 @@ class CudnnMultiHead {
       add_copy(*target.kernels, tensors.weights[i], place.weight);
       if (bias && place.bias) add_copy(*target.kernels, *bias, *place.bias);
     }
+    workspace_bytes = weight_room() + attention_.workspace_bytes();
   }
 
-  [[nodiscard]] std::size_t workspace_bytes() const noexcept {
-    return weight_room() + attention_.workspace_bytes();
-  }
-
-  void enqueue(const Launch& on) const {
+  void enqueue(const Launch& on) const override {
     for (const Copy& copy : copies_) {
       const std::array<void*, 2> ends{on.addresses.of(copy.source), on.workspace};
       copy.kernel->launch(copy.call, {ends}, on.stream);
@@ -88,6 +86,25 @@ class CudnnMultiHead {
   SeqData value_;
   SeqData output_;
   std::vector<Copy> copies_;
+};
+
+class CudnnMultiHeadStep final : public SingleStep {
+ public:
+  CudnnMultiHeadStep(const MultiHeadAttentionSpec& spec, Policy policy,
+                     const CudnnMultiHead::Tensors& tensors)
+      : SingleStep("multi-head attention", "cudnnMultiHeadAttnForward", StepStatus::needs_device),
+        spec_(spec),
+        policy_(std::move(policy)),
+        tensors_(tensors) {}
+
+ private:
+  [[nodiscard]] SharedExecutable prepare(const Target& target) const override {
+    return Executable::make<CudnnMultiHead>(target, spec_, policy_, tensors_);
+  }
+
+  MultiHeadAttentionSpec spec_;
+  Policy policy_;
+  CudnnMultiHead::Tensors tensors_;
 };
 
 /// Adds the steps of `y = layer(qkv)`. The weights are packed (outputs, inputs). Throws
@@ -134,12 +151,7 @@ inline void write_cudnn_multi_head(Route& route, const MultiHeadAttentionSpec& s
       weights,
       biases};
 
-  route.add(single_step(
-      "multi-head attention", "cudnnMultiHeadAttnForward", StepStatus::needs_device,
-      [spec, tensors, policy = route.policy()](const Target& target) {
-        const auto step = std::make_shared<const CudnnMultiHead>(target, spec, policy, tensors);
-        return Executable{[step](const Launch& on) { step->enqueue(on); }, step->workspace_bytes()};
-      }));
+  route.add(Step::make<CudnnMultiHeadStep>(spec, route.policy(), tensors));
   if (!suits(y)) route.copy("unpack the output", tensors.output, y);
 }
 

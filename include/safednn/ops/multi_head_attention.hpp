@@ -141,6 +141,13 @@ class MultiHeadAttention : public detail::RandomOperation<T, MultiHeadAttentionS
     this->run(2, operands, extras);
   }
 
+  /// The shapes of a `Dynamic` are one layer, with one set of weights.
+  void bequeath(Arguments& arguments) const {
+    detail::RandomOperation<T, MultiHeadAttentionSpec>::bequeath(arguments);
+    if (!std::holds_alternative<AttentionWeights<T>>(arguments.weights))
+      arguments.weights = weights_;
+  }
+
  private:
   /// The weights are checked first, so that a mistake in them does not wait for planning.
   MultiHeadAttention(const Context& gpu, const MultiHeadAttentionSpec& spec,

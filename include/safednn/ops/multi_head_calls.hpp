@@ -95,7 +95,7 @@ inline Problem layer_call(const MultiHeadAttentionSpec& spec, bool saving, bool 
   declare_named_operands(call, spec.scores(), pass.named);
 
   if (spec.output().shape().empty()) {
-    call.route("empty batch", [=](Route& route) {
+    call.route(empty_route, [=](Route& route) {
       if (!backward) return;
       for (const auto* tensors :
            {&pass.gradients->weights.weights, &pass.gradients->weights.biases}) {

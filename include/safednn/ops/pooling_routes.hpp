@@ -25,8 +25,8 @@ inline OperationGraph pooling_graph(const PoolingSpec& spec, const TensorRef& x,
   return g;
 }
 
-inline Step pooling_descriptor_step(const PoolingSpec& spec, const TensorRef& x,
-                                    const TensorRef& y) {
+inline SharedStep pooling_descriptor_step(const PoolingSpec& spec, const TensorRef& x,
+                                          const TensorRef& y) {
   const auto pooling = std::make_shared<const PoolingDescriptor>(spec);
   return descriptor_step("forward", "cudnnPoolingForward", [=](const Launch& on) {
     enqueue_pooling(on.handle, *pooling, on.addresses.of(x), on.addresses.of(y));

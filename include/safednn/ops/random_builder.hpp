@@ -62,6 +62,12 @@ class RandomOperation : public TypedOperation<T, Spec> {
     return *generator_;
   }
 
+  /// With a generator each, the shapes of a `Dynamic` would repeat each other's numbers.
+  template <class Arguments>
+  void bequeath(Arguments& arguments) const {
+    if (!arguments.generator) arguments.generator = generator_;
+  }
+
  protected:
   RandomOperation(const Context& gpu, const Spec& spec, const Request& request,
                   std::optional<Generator> generator)

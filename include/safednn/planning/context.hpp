@@ -2,7 +2,9 @@
 
 #include <array>
 #include <cstddef>
+#include <functional>
 #include <memory>
+#include <optional>
 #include <set>
 #include <string>
 #include <type_traits>
@@ -15,6 +17,8 @@
 #include "safednn/descriptors/handle.hpp"
 #include "safednn/kernels/kernel_cache.hpp"
 #include "safednn/kernels/map.hpp"
+#include "safednn/planning/plan_cache.hpp"
+#include "safednn/planning/report.hpp"
 
 namespace safednn {
 namespace detail {
@@ -35,7 +39,8 @@ struct ContextState {
       : handle(std::move(its_handle)),
         allocator(handle.stream(), std::move(resource)),
         kernels(handle.device()),
-        gpu_name(device_name(handle.device())) {}
+        gpu_name(device_name(handle.device())),
+        machine(describe_machine()) {}
 
   ContextState(const ContextState&) = delete;
   ContextState& operator=(const ContextState&) = delete;
@@ -44,7 +49,7 @@ struct ContextState {
   ~ContextState() {
     const DeviceScope scope(handle.device());
     const RelaxedCaptureScope relaxed;
-    if (!kernels.empty() && !handle.stream().is_capturing())
+    if (kernels.size() > 0 && !handle.stream().is_capturing())
       succeeded(cudaStreamSynchronize(handle.stream().get()));
   }
 
@@ -63,10 +68,43 @@ struct ContextState {
     });
   }
 
+  /// Planning loads more of cuDNN, which may come from another installation.
+  void require_compatible_libraries() {
+    const unsigned long long loaded = libraries_loaded();
+    if (loaded != libraries_checked) require_compatible_cudnn();
+    libraries_checked = loaded;
+  }
+
+  /// Bounds the kernels that are kept for the sake of later builds.
+  void unload_spare_kernels() {
+    constexpr std::size_t most_spare = 256;
+    if (kernels.size() < kernels_in_use + most_spare) return;
+    handle.stream().synchronize();
+    kernels.unload_spare();
+    kernels_in_use = kernels.size();
+  }
+
+  /// All of the hardware and the software that a cached choice depends on.
+  [[nodiscard]] std::string describe_machine() const {
+    int runtime = 0;
+    int driver = 0;
+    check(cudaRuntimeGetVersion(&runtime), "cudaRuntimeGetVersion");
+    check(cudaDriverGetVersion(&driver), "cudaDriverGetVersion");
+    return message(gpu_name, " (sm_", architecture_of(handle.device()), ", ",
+                   device_attribute(cudaDevAttrMultiProcessorCount, handle.device()),
+                   " SMs), cuDNN ", version_text(cudnnGetVersion()), ", CUDA ", runtime,
+                   ", driver ", driver);
+  }
+
   Handle handle;
   Allocator allocator;
   KernelCache kernels;
   std::string gpu_name;
+  std::string machine;
+  std::optional<PlanCache> cache;
+  std::function<void(const TuningProgress&)> on_tuning;
+  unsigned long long libraries_checked = 0;
+  std::size_t kernels_in_use = 0;  ///< When the spare ones were last unloaded.
   std::shared_ptr<Storage> workspace;
   Captured* capture = nullptr;  ///< While a `CudaGraph` is recording.
 };
@@ -111,6 +149,9 @@ class Context {
   Context(Context&&) noexcept = default;
   Context& operator=(Context&&) noexcept = default;
 
+  /// A second owner of the same context, which lives as long as either.
+  [[nodiscard]] Context share() const { return Context(state()); }
+
   [[nodiscard]] int device() const { return stream().device(); }
   [[nodiscard]] const Stream& stream() const { return allocator().stream(); }
   [[nodiscard]] const Handle& handle() const { return state()->handle; }
@@ -121,6 +162,17 @@ class Context {
   [[nodiscard]] std::size_t workspace_bytes() const { return state()->workspace_bytes(); }
 
   void synchronize() const { stream().synchronize(); }
+
+  /// From now on, building looks in `cache` first, and adds what it chooses.
+  void use_cache(const PlanCache& cache) {
+    static_cast<void>(cache.is_read_only());  // Throws if it was moved from.
+    state()->cache = cache;
+  }
+
+  /// From now on, tuning tells `observer` how it goes. What that throws ends the build.
+  void on_tuning(std::function<void(const TuningProgress&)> observer) {
+    state()->on_tuning = std::move(observer);
+  }
 
   /// Refused as an input until something has written it.
   template <class T>

@@ -1,6 +1,9 @@
 #pragma once
 
+#include <array>
+#include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -21,8 +24,8 @@ enum class Engines : std::uint8_t {
   fast_to_build
 };
 
-/// Why `engine` must not run `graph` under `policy`; empty if it may.
-inline std::string objection_to(const Engine& engine, const OperationGraph& graph,
+/// Why `engine` must not run `graph` under `policy`; null if it may.
+inline const char* objection_to(const Engine& engine, const OperationGraph& graph,
                                 const Policy& policy) {
   const auto& product = graph.product();
   if (product &&
@@ -42,45 +45,134 @@ inline std::string objection_to(const Engine& engine, const OperationGraph& grap
   if (engine.has(CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC) && policy.is_deterministic()) {
     return "is not deterministic";
   }
-  return {};
-}
-
-inline std::vector<Candidate> engine_candidates(const OperationGraph& graph, const Target& target,
-                                                const Policy& policy, Source source,
-                                                Engines engines) {
-  const bool choosy = engines == Engines::fast_to_build && !policy.is_tuned();
-  if (choosy && source == Source::fallback) return {};
-  const auto mode = source == Source::heuristics ? CUDNN_HEUR_MODE_A : CUDNN_HEUR_MODE_FALLBACK;
-  const std::vector<OperationGraph::Binding> bindings = graph.bindings();
-  std::vector<Candidate> candidates;
-  for (const Engine& engine :
-       suggested_engines(graph.finalize(target.handle), mode, target.profile)) {
-    const auto prepare = [=] {
-      const ExecutionPlan plan(engine, bindings, target.handle, target.profile);
-      return Executable{
-          [plan](const Launch& on) { plan.enqueue(on.handle, on.addresses, on.workspace); },
-          plan.workspace_bytes()};
-    };
-    const bool compiles = engine.has(CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION);
-    std::string objection = objection_to(engine, graph, policy);
-    if (choosy && objection.empty() && (compiles || engine.is_catch_all())) {
-      objection = "is slow to build or to run; only Policy().tuned() tries it for a fusion";
-    }
-    candidates.push_back({[engine] { return "cuDNN " + engine.name(); }, prepare,
-                          compiles ? StepStatus::offered : StepStatus::planned,
-                          compiles ? engine.workspace_bytes() : 0, std::move(objection)});
-  }
-  return candidates;
+  return nullptr;
 }
 
 /// A step that one cuDNN graph does.
-inline Step graph_step(std::string name, OperationGraph graph, Engines engines = Engines::any) {
-  return {std::move(name),
-          [graph = std::move(graph), engines](const Target& target, const Policy& policy,
-                                              Source source) {
-            return engine_candidates(graph, target, policy, source, engines);
-          },
-          /*ranked=*/true};
+class GraphStep final : public Step {
+ public:
+  GraphStep(std::string its_name, OperationGraph graph, Engines engines)
+      : Step(std::move(its_name), Provider::cudnn), graph_(std::move(graph)), engines_(engines) {}
+
+  [[nodiscard]] Candidates candidates(const Target& target, const Policy& policy,
+                                      Source source) const override {
+    const bool choosy = engines_ == Engines::fast_to_build && !policy.is_tuned();
+    if (choosy && source == Source::fallback) return {};
+    constexpr std::array modes{CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_B, CUDNN_HEUR_MODE_FALLBACK};
+    Candidates list;
+    for (const Engine& engine : suggested_engines(
+             described(target), modes.at(static_cast<std::size_t>(source)), target.profile)) {
+      const char* objection = objection_to(engine, graph_, policy);
+      if (choosy && objection == nullptr && (compiles(engine) || engine.is_catch_all())) {
+        objection = "is slow to build or to run; only Policy().tuned() tries it for a fusion";
+      }
+      list.push_back(Candidate::make<Offer>(*this, target, engine, objection));
+    }
+    return list;
+  }
+
+  [[nodiscard]] SharedCandidate recall(const Target& target, const Policy& policy,
+                                       const std::string& id) const override {
+    const std::optional<EngineId> parsed = EngineId::parse(id);
+    require<Unsupported>(parsed.has_value(),
+                         [&] { return message(id, " is no engine of cuDNN's"); });
+    const Engine engine = Engine::named(*parsed, described(target), target.profile);
+    return Candidate::make<Offer>(*this, target, engine, objection_to(engine, graph_, policy), id);
+  }
+
+ private:
+  static bool compiles(const Engine& engine) {
+    return engine.has(CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION);
+  }
+
+  class Ready final : public Executable {
+   public:
+    Ready(ExecutionPlan plan, std::string key, bool just_compiled)
+        : Executable(plan.workspace_bytes()), plan_(std::move(plan)) {
+      code_key = std::move(key);
+      compiled = just_compiled;
+    }
+    void enqueue(const Launch& on) const override {
+      plan_.enqueue(on.handle, on.addresses, on.workspace);
+    }
+    [[nodiscard]] std::string code() const override { return plan_.json(); }
+
+   private:
+    ExecutionPlan plan_;
+  };
+
+  class Offer final : public Candidate {
+   public:
+    Offer(const GraphStep& step, const Target& target, Engine engine, const char* its_objection,
+          std::string id = {})
+        : step_(step), target_(target), engine_(std::move(engine)), id_(std::move(id)) {
+      objection = its_objection;
+      if (!compiles(engine_)) return;
+      on_profile = StepStatus::offered;
+      workspace_bytes = engine_.workspace_bytes();
+    }
+
+    [[nodiscard]] std::string name() const override { return "cuDNN " + id() + engine_.notes(); }
+
+    /// Lazy, because asking cuDNN for an engine's knobs costs more than ranking it.
+    [[nodiscard]] std::string id() const override {
+      if (id_.empty()) id_ = message(engine_.id());
+      return id_;
+    }
+
+    [[nodiscard]] SharedExecutable prepare() const override {
+      const std::vector<OperationGraph::Binding> bindings = step_.graph_.bindings();
+      // Compiled code has the graph's constants in it, so all of the graph goes into its key.
+      const std::string key = compiles(engine_)
+                                  ? message("code of ", id(), " for graph ",
+                                            step_.described(target_).fingerprint().text())
+                                  : "";
+      if (!key.empty() && target_.stored_code != nullptr) {
+        if (const std::optional<std::string> json = target_.stored_code->find(key)) {
+          try {
+            return Executable::make<Ready>(ExecutionPlan(*json, bindings, target_.handle), key,
+                                           false);
+          } catch (const CudnnError&) {  // It is compiled again, and replaced.
+          }
+        }
+      }
+      return Executable::make<Ready>(
+          ExecutionPlan(engine_, bindings, target_.handle, target_.profile), key, !key.empty());
+    }
+
+    [[nodiscard]] Candidates neighbours() const override {
+      Candidates list;
+      for (const EngineId& turned : engine_.neighbours()) {
+        try {
+          list.push_back(Candidate::make<Offer>(step_, target_, engine_.with_knobs(turned),
+                                                objection, message(turned)));
+        } catch (const CudnnError&) {  // Not every combination exists.
+        }
+      }
+      return list;
+    }
+
+   private:
+    const GraphStep& step_;
+    Target target_;
+    Engine engine_;
+    mutable std::string id_;
+  };
+
+  /// A step is planned for one target only.
+  [[nodiscard]] const Node& described(const Target& target) const {
+    if (!described_) described_ = graph_.finalize(target.handle);
+    return *described_;
+  }
+
+  OperationGraph graph_;
+  Engines engines_;
+  mutable std::optional<Node> described_;
+};
+
+inline SharedStep graph_step(std::string name, OperationGraph graph,
+                             Engines engines = Engines::any) {
+  return Step::make<GraphStep>(std::move(name), std::move(graph), engines);
 }
 
 }  // namespace safednn::detail

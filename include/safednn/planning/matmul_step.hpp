@@ -1,39 +1,96 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <string>
+#include <string_view>
 #include <utility>
-#include <vector>
 
+#include "safednn/core/text.hpp"
 #include "safednn/kernels/blas.hpp"
 #include "safednn/planning/step.hpp"
 
 namespace safednn::detail {
 
 /// A step that cuBLASLt does. Its fallback is the algorithms that need no workspace.
-inline Step matmul_step(std::string name, const Matmul& problem) {
-  const auto candidates = [problem](const Target& target, const Policy& policy, Source source) {
-    std::vector<Candidate> list;
-    if (target.profile != nullptr) {
-      list.push_back({[] { return "cuBLASLt"; }, nullptr, StepStatus::needs_device});
-      return list;
-    }
+class MatmulStep final : public Step {
+ public:
+  MatmulStep(std::string its_name, const Matmul& problem)
+      : Step(std::move(its_name), Provider::blas), problem_(problem) {}
+
+  [[nodiscard]] Candidates candidates(const Target& target, const Policy& policy,
+                                      Source source) const override {
+    if (source == Source::slow_heuristics) return {};
+    if (target.profile != nullptr)
+      return {Candidate::make<Choice>(nullptr, BlasMatmul::Algorithm(), "")};
     constexpr std::uint64_t ample = 32 << 20;  // What NVIDIA recommends for Hopper.
-    const auto matmul = std::make_shared<const BlasMatmul>(target.kernels->blas(), problem, policy);
-    for (const BlasMatmul::Algorithm& algorithm :
-         matmul->algorithms(source == Source::heuristics ? ample : 0, 8)) {
-      const auto enqueue = [matmul, algorithm](const Launch& on) {
-        matmul->enqueue(algorithm, on.addresses, on.workspace, on.stream);
-      };
-      list.push_back({[rank = list.size() + 1] { return message("cuBLASLt's choice ", rank); },
-                      [enqueue, bytes = algorithm.workspaceSize] {
-                        return Executable{enqueue, bytes};
-                      }});
+    const bool frugal = source == Source::fallback;
+    const auto matmul = describe(target, policy);
+    Candidates list;
+    for (const BlasMatmul::Algorithm& algorithm : matmul->algorithms(frugal ? 0 : ample, 8)) {
+      list.push_back(Candidate::make<Choice>(
+          matmul, algorithm, message(frugal ? "fallback " : "choice ", list.size() + 1)));
     }
     return list;
+  }
+
+  [[nodiscard]] SharedCandidate recall(const Target& target, const Policy& policy,
+                                       const std::string& id) const override {
+    const auto matmul = describe(target, policy);
+    std::string_view rest = id;
+    const std::string rank(take_field(rest, '_'));
+    return Candidate::make<Choice>(matmul, matmul->algorithm_from(rest), rank);
+  }
+
+ private:
+  using SharedMatmul = std::shared_ptr<const BlasMatmul>;
+
+  class Ready final : public Executable {
+   public:
+    Ready(SharedMatmul matmul, const BlasMatmul::Algorithm& algorithm) noexcept
+        : Executable(algorithm.workspaceSize), matmul_(std::move(matmul)), algorithm_(algorithm) {}
+    void enqueue(const Launch& on) const override {
+      matmul_->enqueue(algorithm_, on.addresses, on.workspace, on.stream);
+    }
+
+   private:
+    SharedMatmul matmul_;
+    BlasMatmul::Algorithm algorithm_;
   };
-  return {std::move(name), candidates, /*ranked=*/true};
+
+  /// On a profile, there is no `matmul`.
+  class Choice final : public Candidate {
+   public:
+    Choice(SharedMatmul matmul, const BlasMatmul::Algorithm& algorithm, std::string rank) noexcept
+        : matmul_(std::move(matmul)), algorithm_(algorithm), rank_(std::move(rank)) {
+      on_profile = StepStatus::needs_device;
+    }
+    [[nodiscard]] std::string name() const override {
+      return matmul_ ? "cuBLASLt's " + rank_ : "cuBLASLt";
+    }
+    [[nodiscard]] std::string id() const override {
+      return matmul_ ? rank_ + '_' + matmul_->text_of(algorithm_) : "";
+    }
+    [[nodiscard]] SharedExecutable prepare() const override {
+      return Executable::make<Ready>(matmul_, algorithm_);
+    }
+
+   private:
+    SharedMatmul matmul_;
+    BlasMatmul::Algorithm algorithm_;
+    std::string rank_;
+  };
+
+  [[nodiscard]] SharedMatmul describe(const Target& target, const Policy& policy) const {
+    return std::make_shared<const BlasMatmul>(target.kernels->blas(), problem_, policy);
+  }
+
+  Matmul problem_;
+};
+
+inline SharedStep matmul_step(std::string name, const Matmul& problem) {
+  return Step::make<MatmulStep>(std::move(name), problem);
 }
 
 }  // namespace safednn::detail

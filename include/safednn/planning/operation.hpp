@@ -12,12 +12,14 @@
 
 #include "safednn/cuda/extras.hpp"
 #include "safednn/planning/arguments.hpp"
+#include "safednn/planning/build.hpp"
 #include "safednn/planning/context.hpp"
-#include "safednn/planning/request.hpp"
 
 namespace safednn {
 template <class Op>
 class Saved;
+template <class Op>
+class Dynamic;
 }  // namespace safednn
 
 namespace safednn::detail {
@@ -73,6 +75,8 @@ class Operation {
  private:
   template <class>
   friend class safednn::Saved;
+  template <class>
+  friend class safednn::Dynamic;
 
   [[nodiscard]] std::shared_ptr<const void> identity() const { return alive(state_, "operation"); }
 
@@ -89,6 +93,7 @@ class Operation {
     std::vector<Call> calls;
     Report report;
     Captured for_foreign_graphs;
+    bool in_foreign_graph = false;
   };
 
   [[nodiscard]] State& state() const { return *alive(state_, "operation"); }
@@ -130,7 +135,10 @@ class Operation {
     Captured& keeper = context.capture != nullptr ? *context.capture : state_->for_foreign_graphs;
     keeper.keep(arguments.workspace() != nullptr ? ViewAccess::storage(*arguments.workspace())
                                                  : context.workspace);
-    if (context.capture == nullptr) return;
+    if (context.capture == nullptr) {
+      state_->in_foreign_graph = true;
+      return;
+    }
     keeper.operations.insert(state_);
     for (const AnyView* view : arguments.operands()) keeper.keep(ViewAccess::storage(*view));
   }

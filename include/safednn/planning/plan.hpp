@@ -14,14 +14,13 @@ namespace safednn::detail {
 /// A route with an executable for each step. Its workspace is the route's temporaries, then room
 /// that the steps use in turn.
 struct Plan {
-  std::vector<Loop<Executable>> loops;
+  std::vector<SharedExecutable> steps;
+  std::vector<Loop> loops;
   std::size_t scratch_bytes = 0;
 
   [[nodiscard]] std::size_t workspace_bytes() const noexcept {
     std::size_t most = 0;
-    for (const auto& loop : loops) {
-      for (const Executable& step : loop.body) most = std::max(most, step.workspace_bytes);
-    }
+    for (const SharedExecutable& step : steps) most = std::max(most, step->workspace_bytes);
     return scratch_bytes + most;
   }
 
@@ -32,9 +31,9 @@ struct Plan {
                   {buffers},
                   static_cast<std::byte*>(buffers[workspace_buffer]) + scratch_bytes};
     std::int64_t& trip = launch.addresses.trip;
-    for (const auto& loop : loops) {
+    for (const Loop& loop : loops) {
       for (trip = 0; trip < loop.trips; ++trip) {
-        for (const Executable& step : loop.body) step.enqueue(launch);
+        for (std::size_t i = loop.begin; i < loop.end; ++i) steps[i]->enqueue(launch);
       }
     }
   }

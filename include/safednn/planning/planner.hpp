@@ -2,21 +2,39 @@
 
 #include <algorithm>
 #include <cstddef>
-#include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include "safednn/core/function_ref.hpp"
 #include "safednn/planning/plan.hpp"
 #include "safednn/planning/problem.hpp"
+#include "safednn/planning/recipe.hpp"
 #include "safednn/planning/report.hpp"
 
 namespace safednn::detail {
 
-/// The GPU time of a plan in microseconds, once another has prepared the temporaries that it reads.
-/// Throws `Error` if it does not run.
-using Timer = std::function<double(const Plan& timed, const Plan& before)>;
+/// What does one step.
+struct Choice {
+  SharedCandidate candidate;
+  SharedExecutable executable;
+  const char* chosen_by;
+};
+
+/// A route with a choice for each step: a plan that can still be changed.
+struct Draft {
+  const Problem::Option* option;
+  std::shared_ptr<const Route> route;
+  std::vector<Choice> choices;
+
+  [[nodiscard]] Plan plan() const {
+    Plan result{{}, route->loops(), route->scratch_bytes()};
+    for (const Choice& choice : choices) result.steps.push_back(choice.executable);
+    return result;
+  }
+};
 
 struct PlannedCall {
   Plan plan;
@@ -24,77 +42,179 @@ struct PlannedCall {
   const char* family = nullptr;
 };
 
-/// Turns a problem into a plan: route by route, and for each step cuDNN's heuristics before its
-/// fallback engines. With no timer it takes the first that works; with one, the fastest.
+/// Makes drafts for one problem that keep the policy, and notes what it rejects on the way.
 class Planner {
  public:
-  Planner(const Target& target, const Policy& policy, Timer timer = nullptr)
-      : target_(target), policy_(policy), timer_(std::move(timer)) {}
-
-  /// Throws `Unsupported`, with every reason, if no route works.
-  [[nodiscard]] PlannedCall plan(const Problem& problem) {
-    rejected_.clear();
-    std::optional<PlannedCall> best;
-    for (const Problem::Option& option : problem.routes()) {
-      if (best && (!timer_ || option.last_resort)) break;
-      if (option.name.find(policy_.required_route()) == std::string::npos) {
-        rejected_.push_back({route_name(option.name), "is not the policy's only_route()"});
-        continue;
-      }
-      std::optional<PlannedCall> next;
-      attempt([&] { return route_name(option.name); }, [&] { next = plan_route(option); });
-      if (!next) continue;
-      if (!best || beats(*next->report.microseconds, *best->report.microseconds))
-        std::swap(best, next);
-      if (next) {
-        rejected_.push_back({route_name(next->report.route), slower(*next->report.microseconds)});
-      }
+  Planner(const Target& target, Policy policy, const Problem& problem)
+      : target_(target), policy_(std::move(policy)), problem_(problem) {
+    for (const EngineRule& rule : policy_.engine_rules()) {
+      if (rule.pins && rule.holds_for(problem.name())) pinned_ = &rule.engine;
     }
-    require<Unsupported>(best.has_value(), [&] {
-      return message("no route can run ", problem.name(), " under ", policy_, ":\n  ",
-                     join(rejected_, "\n  "), '\n');
-    });
-    best->report.call = problem.name();
-    best->report.rejected = std::move(rejected_);
-    return std::move(*best);
+  }
+  Planner(const Planner&) = delete;
+  Planner& operator=(const Planner&) = delete;
+
+  [[nodiscard]] const Policy& policy() const noexcept { return policy_; }
+  [[nodiscard]] const Problem& problem() const noexcept { return problem_; }
+
+  /// The first route that works, on the first engines that do: cuDNN's heuristics before its
+  /// fallback engines. Throws `Unsupported`, with every reason, if there is none.
+  [[nodiscard]] Draft first() {
+    for (const Problem::Option& option : problem_.routes()) {
+      if (std::optional<Draft> draft = try_route(option)) return std::move(*draft);
+    }
+    throw Unsupported(message("no route can run ", problem_.name(), " under ", policy_, ":\n  ",
+                              join(rejected_, "\n  "), '\n'));
   }
 
- private:
-  struct Choice {
-    Executable executable;
-    StepReport report;
-  };
+  [[nodiscard]] std::optional<Draft> try_route(const Problem::Option& option) {
+    std::optional<Draft> draft;
+    if (option.name.find(policy_.required_route()) == std::string::npos) {
+      rejected_.push_back({route_name(option), "is not the policy's only_route()"});
+      return draft;
+    }
+    attempt([&] { return route_name(option); },
+            [&] {
+              Draft result = start(option);
+              for (const SharedStep& step : result.route->steps())
+                result.choices.push_back(choose(*step, *result.route));
+              draft = std::move(result);
+            });
+    return draft;
+  }
 
-  /// Untuned, a precompiled engine this near the top of cuDNN's ranking goes before one that
-  /// takes a second to compile.
-  static constexpr std::ptrdiff_t about_as_good = 3;
+  /// Follows `recipe` on the route `name`. One that was made for another problem is not `exact`.
+  /// Throws `Error` if it does not fit.
+  [[nodiscard]] Draft recall(const std::string& name, const Recipe& recipe, bool exact,
+                             const char* chosen_by) {
+    const Problem::Option* option = problem_.routes().data();
+    const Problem::Option* const end = option + problem_.routes().size();
+    while (option != end && option->name != name) ++option;
+    require<Unsupported>(option != end && name.find(policy_.required_route()) != name.npos,
+                         [&] { return message("there is no route \"", name, '"'); });
+    Draft draft = start(*option);
+    std::size_t used = 0;
+    for (const SharedStep& step : draft.route->steps()) {
+      const bool has_id = step->provider != Provider::own;
+      require<Unsupported>(!has_id || used < recipe.engines.size(),
+                           [] { return "the route has more steps"; });
+      const std::string id = has_id ? recipe.engines[used++] : "";
+      // cuBLASLt cannot tell whether an algorithm suits another alignment, and ranks them quickly.
+      draft.choices.push_back(
+          step->provider == Provider::blas && !exact
+              ? choose(*step, *draft.route)
+              : prepare(step->recall(target_, policy_, id), *step, *draft.route, chosen_by));
+    }
+    require<Unsupported>(used == recipe.engines.size(), [] { return "the route has fewer steps"; });
+    return draft;
+  }
 
-  /// How many engines of each source are timed.
-  static constexpr std::size_t most_timed = 12;
+  /// The list, as far as a pinned engine leaves it.
+  [[nodiscard]] Candidates candidates(const Step& step, Source source) {
+    Candidates list;
+    attempt([&] { return message(source_name(source), " for \"", step.name, '"'); },
+            [&] {
+              if (pinned_ == nullptr || step.provider != Provider::cudnn) {
+                list = step.candidates(target_, policy_, source);
+                return;
+              }
+              // Knobs that are left open are best set by the heuristics.
+              for (SharedCandidate& candidate : step.candidates(target_, policy_, source)) {
+                if (candidate->objection == nullptr && covers(*pinned_, *candidate))
+                  list.push_back(std::move(candidate));
+              }
+              if (source == Source::fallback)
+                list.push_back(step.recall(target_, policy_, message(*pinned_)));
+            });
+    return list;
+  }
 
-  /// Timings differ by about 1% between runs, which must not unseat an earlier choice.
-  static bool beats(double challenger, double holder) noexcept {
-    return challenger < 0.98 * holder;
+  /// Throws `Error` if `candidate` breaks the policy, or does not work.
+  [[nodiscard]] Choice prepare(const SharedCandidate& candidate, const Step& step,
+                               const Route& route, const char* chosen_by) const {
+    if (candidate->objection != nullptr) throw Unsupported(candidate->objection);
+    if (step.provider == Provider::cudnn) require_allowed(*candidate);
+    require_fit(route.scratch_bytes() + candidate->workspace_bytes);
+    const SharedExecutable executable =
+        status_of(*candidate) == StepStatus::planned
+            ? candidate->prepare()
+            : Executable::make<Executable>(candidate->workspace_bytes);
+    require_fit(route.scratch_bytes() + executable->workspace_bytes);
+    return {candidate, executable, chosen_by};
   }
 
   /// Runs `action`, and files an error under `name()`, unless no other attempt could do better.
-  void attempt(const std::function<std::string()>& name, const std::function<void()>& action) {
+  bool attempt(FunctionRef<std::string()> name, FunctionRef<void()> action) {
+    const std::string failure = failure_of(action);
+    if (!failure.empty()) reject(name, failure);
+    return failure.empty();
+  }
+
+  /// The text of the error that `action` throws, unless no other attempt could do better.
+  [[nodiscard]] static std::string failure_of(FunctionRef<void()> action) {
     try {
       action();
     } catch (const CudaError&) {
       throw;
+    } catch (const CudnnError& error) {
+      if (is_installation_fault(error.status())) throw;
+      return error.what();
     } catch (const Error& error) {
-      const auto* const cudnn = dynamic_cast<const CudnnError*>(&error);
-      if (cudnn != nullptr && is_installation_fault(cudnn->status())) throw;
-      const auto same =
-          std::find_if(rejected_.begin(), rejected_.end(),
-                       [&](const Rejection& earlier) { return earlier.reason == error.what(); });
-      if (same != rejected_.end()) {
-        ++same->others;
-      } else {
-        rejected_.push_back({name(), error.what()});
+      return error.what();
+    }
+    return {};
+  }
+
+  void reject(FunctionRef<std::string()> name, const std::string& reason) {
+    for (Rejection& earlier : rejected_) {
+      if (earlier.reason != reason) continue;
+      ++earlier.others;
+      return;
+    }
+    rejected_.push_back({name(), reason});
+  }
+
+  [[nodiscard]] PlannedCall finish(const Draft& draft) {
+    PlannedCall result{draft.plan(), {}, draft.option->family};
+    result.report.call = problem_.name();
+    result.report.route = draft.option->name;
+    result.report.workspace_bytes = result.plan.workspace_bytes();
+    result.report.rejected = std::exchange(rejected_, {});
+    for (const Loop& loop : result.plan.loops) {
+      for (std::size_t i = loop.begin; i < loop.end; ++i) {
+        const Step& step = *draft.route->steps()[i];
+        const Choice& choice = draft.choices[i];
+        StepReport& report = result.report.steps.emplace_back();
+        report.name = loop.trips > 1 ? message(step.name, ", ", loop.trips, " times") : step.name;
+        report.engine = choice.candidate->name();
+        report.id = choice.candidate->id();
+        report.status = status_of(*choice.candidate);
+        report.compiled = choice.executable->compiled;
+        if (step.provider != Provider::own) report.chosen_by = choice.chosen_by;
       }
     }
+    return result;
+  }
+
+ private:
+  /// A precompiled engine this near the top of cuDNN's ranking goes before one that takes a second
+  /// to compile.
+  static constexpr int about_as_good = 3;
+
+  static std::string route_name(const Problem::Option& option) {
+    return message("route \"", option.name, '"');
+  }
+  static const char* source_name(Source source) noexcept {
+    return source == Source::fallback ? "fallback" : "heuristics";
+  }
+
+  static bool covers(const EngineId& rule, const Candidate& candidate) {
+    const std::optional<EngineId> id = EngineId::parse(candidate.id());
+    return id && rule.covers(*id);
+  }
+
+  [[nodiscard]] StepStatus status_of(const Candidate& candidate) const noexcept {
+    return target_.profile != nullptr ? candidate.on_profile : StepStatus::planned;
   }
 
   void require_fit(std::size_t bytes) const {
@@ -103,99 +223,56 @@ class Planner {
     });
   }
 
-  PlannedCall plan_route(const Problem::Option& option) {
-    Route route(policy_);
-    option.write(route);
-    require_fit(route.scratch_bytes());
-    PlannedCall result;
-    result.plan.scratch_bytes = route.scratch_bytes();
-    for (const Loop<Step>& loop : route.loops()) {
-      result.plan.loops.push_back({loop.trips, {}});
-      for (const Step& step : loop.body) {
-        Choice choice = choose(step, result.plan);
-        if (loop.trips > 1) choice.report.name += message(", ", loop.trips, " times");
-        result.plan.loops.back().body.push_back(std::move(choice.executable));
-        result.report.steps.push_back(std::move(choice.report));
-      }
+  void require_allowed(const Candidate& candidate) const {
+    if (pinned_ != nullptr && !covers(*pinned_, candidate))
+      throw Unsupported("is not the pinned engine");
+    for (const EngineRule& rule : policy_.engine_rules()) {
+      if (!rule.pins && rule.holds_for(problem_.name()) && covers(rule.engine, candidate))
+        throw Unsupported("is excluded by the policy");
     }
-    result.family = option.family;
-    result.report.route = option.name;
-    result.report.workspace_bytes = result.plan.workspace_bytes();
-    if (timer_) result.report.microseconds = timer_(result.plan, {});
-    return result;
   }
 
-  Choice choose(const Step& step, const Plan& so_far) {
-    const std::size_t scratch_bytes = so_far.scratch_bytes;
-    const bool timed = timer_ && step.ranked;
-    std::optional<Choice> best;
+  /// With no choices yet.
+  [[nodiscard]] Draft start(const Problem::Option& option) const {
+    const auto route = std::make_shared<Route>(policy_);
+    option.write(*route);
+    require_fit(route->scratch_bytes());
+    bool may_pin = pinned_ == nullptr || option.name == empty_route;
+    for (const SharedStep& step : route->steps())
+      may_pin = may_pin || step->provider == Provider::cudnn;
+    require<Unsupported>(may_pin, [] { return "runs none of cuDNN's engines, but one is pinned"; });
+    return {&option, route, {}};
+  }
+
+  Choice choose(const Step& step, const Route& route) {
     for (const Source source : {Source::heuristics, Source::fallback}) {
-      if (best && !timed) break;
-      std::size_t left = timed ? most_timed : 1;
-      for (const Candidate& candidate : candidates(step, source)) {
-        if (left == 0) break;
-        attempt(candidate.name, [&] {
-          Choice next = prepare(candidate, scratch_bytes);
-          next.report.name = step.name;
-          if (step.ranked) next.report.chosen_by = timed ? "timing" : source_name(source);
-          if (timed)
-            next.report.microseconds = timer_({{{1, {next.executable}}}, scratch_bytes}, so_far);
-          keep_faster(best, std::move(next));
-          --left;
-        });
+      Candidates list = candidates(step, source);
+      put_precompiled_first(list);
+      for (const SharedCandidate& candidate : list) {
+        Choice choice{};
+        if (attempt([&] { return candidate->name(); },
+                    [&] { choice = prepare(candidate, step, route, source_name(source)); }))
+          return choice;
       }
     }
-    require<Unsupported>(best.has_value(),
-                         [&] { return message("nothing can do its step \"", step.name, '"'); });
-    return std::move(*best);
+    throw Unsupported(message("nothing can do its step \"", step.name, '"'));
   }
 
-  void keep_faster(std::optional<Choice>& best, Choice next) {
-    if (!best) {
-      best = std::move(next);
-      return;
+  static void put_precompiled_first(Candidates& list) noexcept {
+    std::size_t front = 0;
+    int admitted = 0;
+    for (std::size_t i = 0; i < list.size() && admitted < about_as_good; ++i) {
+      if (list[i]->objection == nullptr) ++admitted;
+      if (list[i]->on_profile == StepStatus::offered) continue;
+      for (std::size_t j = i; j > front; --j) list[j].swap(list[j - 1]);
+      ++front;
     }
-    if (beats(*next.report.microseconds, *best->report.microseconds)) std::swap(*best, next);
-    rejected_.push_back({next.report.engine, slower(*next.report.microseconds)});
-  }
-
-  static std::string route_name(const std::string& name) { return message("route \"", name, '"'); }
-  static std::string slower(double microseconds) { return message("takes ", microseconds, " us"); }
-  static const char* source_name(Source source) noexcept {
-    return source == Source::heuristics ? "heuristics" : "fallback";
-  }
-
-  std::vector<Candidate> candidates(const Step& step, Source source) {
-    std::vector<Candidate> list;
-    attempt([&] { return message(source_name(source), " for \"", step.name, '"'); },
-            [&] { list = step.candidates(target_, policy_, source); });
-    if (timer_) return list;
-    auto top = list.begin();
-    for (std::ptrdiff_t admitted = 0; top != list.end() && admitted < about_as_good; ++top) {
-      if (top->objection.empty()) ++admitted;
-    }
-    std::stable_partition(list.begin(), top, [](const Candidate& candidate) {
-      return candidate.on_profile != StepStatus::offered;
-    });
-    return list;
-  }
-
-  [[nodiscard]] Choice prepare(const Candidate& candidate, std::size_t scratch_bytes) const {
-    require<Unsupported>(candidate.objection.empty(), [&] { return candidate.objection; });
-    require_fit(scratch_bytes + candidate.workspace_bytes);
-    Choice choice;
-    if (target_.profile != nullptr) choice.report.status = candidate.on_profile;
-    choice.executable = choice.report.status == StepStatus::planned
-                            ? candidate.prepare()
-                            : Executable{nullptr, candidate.workspace_bytes};
-    require_fit(scratch_bytes + choice.executable.workspace_bytes);
-    choice.report.engine = candidate.name();
-    return choice;
   }
 
   Target target_;
   Policy policy_;
-  Timer timer_;
+  const Problem& problem_;
+  const EngineId* pinned_ = nullptr;
   std::vector<Rejection> rejected_;
 };
 

@@ -80,10 +80,12 @@ class Problem {
   std::vector<Option> routes_;
 };
 
+inline constexpr const char* empty_route = "empty batch";
+
 /// The route for an empty batch, whose `result` is empty too, or else a sum of nothing.
 inline void add_empty_route(Problem& problem, const TensorRef& result) {
   const bool clears = !result.shape().empty() && !problem.accumulates();
-  problem.route("empty batch", [=](Route& route) {
+  problem.route(empty_route, [=](Route& route) {
     if (clears) route.add(kernel_step("clear", zero_kernel(result)));
   });
 }

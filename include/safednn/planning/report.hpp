@@ -1,10 +1,12 @@
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <ostream>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "safednn/core/message.hpp"
@@ -27,9 +29,14 @@ inline std::ostream& operator<<(std::ostream& out, StepStatus status) {
 struct StepReport {
   std::string name;    ///< What it computes.
   std::string engine;  ///< What computes it.
+  std::string id;      ///< Of one of cuDNN's engines, what `Policy::pin_engine` takes.
   StepStatus status = StepStatus::planned;
-  std::string chosen_by;  ///< "heuristics", "fallback" or "timing"; empty if there was no choice.
-  std::optional<double> microseconds{};  ///< If it was chosen by timing.
+  bool compiled = false;  ///< For this build.
+
+  /// "heuristics", "fallback", "timing", "the cache" or "the nearest shape"; empty if there was no
+  /// choice.
+  std::string chosen_by;
+  std::optional<double> microseconds{};  ///< Of the step alone, if it was just tuned.
 };
 
 /// A route or an engine that was passed over.
@@ -45,14 +52,51 @@ struct Rejection {
   }
 };
 
+/// GPU time. A single sample is of a clear loser or a long kernel, and includes the launches.
+struct Timing {
+  double microseconds = 0;  ///< The median.
+  double spread = 0;        ///< Half the distance between the quartiles.
+  std::size_t samples = 0;
+};
+
+/// One candidate of the tuner's: a whole route, with an engine for each step.
+struct Trial {
+  std::string route;
+  std::string engines;
+  Timing timing;
+  bool chosen = false;
+  bool untuned = false;  ///< What would be chosen without tuning.
+
+  friend std::ostream& operator<<(std::ostream& out, const Trial& trial) {
+    const auto rounded = [](double value) {
+      return static_cast<double>(static_cast<std::int64_t>(value * 100 + 0.5)) / 100;
+    };
+    out << rounded(trial.timing.microseconds);
+    if (trial.timing.samples > 1) out << " +- " << rounded(trial.timing.spread);
+    out << " us in " << trial.timing.samples << " sample(s): " << trial.engines << " on route \""
+        << trial.route << '"';
+    return out << (trial.chosen ? ", chosen" : "") << (trial.untuned ? ", the untuned choice" : "");
+  }
+};
+
 /// The plan for one call of an operation, such as `forward`.
 struct PlanReport {
   std::string call;
   std::string route;
   std::size_t workspace_bytes = 0;
-  std::optional<double> microseconds;  ///< If it was tuned.
+  std::optional<double> microseconds;  ///< If it was tuned, now or for the cache.
   std::vector<StepReport> steps;
   std::vector<Rejection> rejected;
+  std::vector<Trial> trials;  ///< If it was just tuned: the finalists, then the rest, each by time.
+  std::string check;          ///< Likewise: how the winner's values were checked.
+};
+
+/// Where the choices of a build came from.
+enum class Origin : std::uint8_t {
+  heuristics,
+  tuning,
+  cache,
+  borrowed  ///< From the nearest shape of a `Dynamic`.
 };
 
 /// What `explain()` and `check()` return: what was planned, or why nothing could be.
@@ -60,7 +104,10 @@ struct Report {
   std::string problem;
   std::string gpu;
   Policy policy;
+  Origin origin = Origin::heuristics;
   std::vector<PlanReport> plans;
+  std::vector<std::string>
+      notes;          ///< What went less well than asked, such as trouble with a cache.
   std::string error;  ///< What `build()` would throw while it validates and plans.
 
   [[nodiscard]] bool ok() const noexcept { return error.empty(); }
@@ -69,6 +116,7 @@ struct Report {
   friend std::ostream& operator<<(std::ostream& out, const Report& report) {
     if (!report.ok()) return out << report.error << '\n';
     out << report.problem << "\n  on " << report.gpu << ", under " << report.policy << '\n';
+    for (const std::string& note : report.notes) out << "  note: " << note << '\n';
     for (const PlanReport& plan : report.plans) {
       out << "  " << plan.call << ": route \"" << plan.route << "\", workspace "
           << plan.workspace_bytes << " bytes";
@@ -80,10 +128,25 @@ struct Report {
         if (step.microseconds) out << ", " << *step.microseconds << " us";
         out << '\n';
       }
+      if (!plan.check.empty()) out << "    check: " << plan.check << '\n';
+      for (const Trial& trial : plan.trials) out << "    timed " << trial << '\n';
       for (const Rejection& rejected : plan.rejected) out << "    rejected " << rejected << '\n';
     }
     return out;
   }
+};
+
+/// What `Context::on_tuning` is told after each candidate, and once more when a call is settled.
+/// The texts last only until the callback returns.
+struct TuningProgress {
+  std::string_view problem;
+  std::string_view call;
+  std::size_t candidates;  ///< Timed so far.
+  double untuned_microseconds;
+  double best_microseconds;
+  std::chrono::duration<double> elapsed;
+  std::chrono::duration<double> budget;
+  bool finished;
 };
 
 }  // namespace safednn

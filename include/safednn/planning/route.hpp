@@ -3,24 +3,24 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <functional>
 #include <utility>
 #include <vector>
 
+#include "safednn/core/function_ref.hpp"
 #include "safednn/cuda/any_view.hpp"
 #include "safednn/kernels/map.hpp"
-#include "safednn/planning/step.hpp"
+#include "safednn/planning/single_step.hpp"
 
 namespace safednn::detail {
 
 /// A call's buffers are its workspace, then its operands.
 inline constexpr std::size_t workspace_buffer = 0;
 
-/// Steps that run in order, `trips` times over.
-template <class Item>
+/// The steps from `begin` up to `end` run in order, `trips` times over.
 struct Loop {
   std::int64_t trips;
-  std::vector<Item> body;
+  std::size_t begin;
+  std::size_t end;
 };
 
 /// One way to compute a call: its steps, and the temporary tensors between them.
@@ -42,7 +42,10 @@ class Route {
     return arena_.take(type, layout);
   }
 
-  void add(Step step) { loops_.back().body.push_back(std::move(step)); }
+  void add(SharedStep step) {
+    steps_.push_back(std::move(step));
+    loops_.back().end = steps_.size();
+  }
 
   void copy(const char* what, const TensorRef& from, const TensorRef& to) {
     add(kernel_step(what, copy_kernel(from, to)));
@@ -57,7 +60,7 @@ class Route {
   }
 
   /// Has `write` fill `tensor` if it is packed, or else a packed temporary, which is copied to it.
-  void write_packed(const TensorRef& tensor, const std::function<void(const TensorRef&)>& write) {
+  void write_packed(const TensorRef& tensor, FunctionRef<void(const TensorRef&)> write) {
     if (tensor.layout.is_packed()) return write(tensor);
     const TensorRef temporary = scratch(tensor.type, tensor.shape());
     write(temporary);
@@ -68,28 +71,30 @@ class Route {
   /// part, which a loop repeats on tensors that are `stepping`; it is called again for a remainder.
   /// Its temporaries end with it.
   void in_parts(std::int64_t total, std::int64_t most,
-                const std::function<void(std::int64_t, std::int64_t)>& write) {
+                FunctionRef<void(std::int64_t, std::int64_t)> write) {
     const std::int64_t part = most >= total ? total
                               : most > 8    ? most - most % 8
                                             : most;  // Keeps parts aligned.
     const auto loop = [&](std::int64_t trips, std::int64_t first, std::int64_t count) {
       const Arena outer = arena_;
-      loops_.push_back({trips, {}});
+      loops_.push_back({trips, steps_.size(), steps_.size()});
       write(first, count);
-      loops_.push_back({1, {}});
+      loops_.push_back({1, steps_.size(), steps_.size()});
       most_used_ = std::max(most_used_, std::exchange(arena_, outer).used());
     };
     loop(total / part, 0, part);
     if (const std::int64_t rest = total % part; rest > 0) loop(1, total - rest, rest);
   }
 
-  [[nodiscard]] const std::vector<Loop<Step>>& loops() const noexcept { return loops_; }
+  [[nodiscard]] const std::vector<SharedStep>& steps() const noexcept { return steps_; }
+  [[nodiscard]] const std::vector<Loop>& loops() const noexcept { return loops_; }
   [[nodiscard]] std::size_t scratch_bytes() const noexcept {
     return round_up(std::max(most_used_, arena_.used()), allocation_alignment);
   }
 
  private:
-  std::vector<Loop<Step>> loops_{{1, {}}};
+  std::vector<SharedStep> steps_;
+  std::vector<Loop> loops_{{1, 0, 0}};
   Policy policy_;
   Arena arena_{workspace_buffer, allocation_alignment};
   std::size_t most_used_ = 0;

@@ -4,7 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <functional>
+#include <memory>
 #include <string>
 #include <utility>
 #include <vector>
@@ -22,6 +22,7 @@ struct Target {
   cudnnHandle_t handle = nullptr;
   KernelCache* kernels = nullptr;
   const GpuProfile* profile = nullptr;
+  const CodeStore* stored_code = nullptr;
 };
 
 /// All that a step needs to run.
@@ -32,18 +33,58 @@ struct Launch {
   void* workspace;  ///< The step's own.
 };
 
-struct Executable {
-  std::function<void(const Launch&)> enqueue;
-  std::size_t workspace_bytes = 0;
+/// The base of a family of immutable objects, which are shared through pointers to `Base`.
+template <class Base>
+class Polymorphic {
+ public:
+  Polymorphic() = default;
+  Polymorphic(const Polymorphic&) = delete;
+  Polymorphic& operator=(const Polymorphic&) = delete;
+  virtual ~Polymorphic() = default;
+
+  /// Unlike `std::make_shared`, this instantiates nothing for each derived class.
+  template <class Derived, class... Arguments>
+  [[nodiscard]] static std::shared_ptr<const Base> make(Arguments&&... arguments) {
+    const Base* const object = new Derived(std::forward<Arguments>(arguments)...);
+    return std::shared_ptr<const Base>(object);
+  }
 };
 
-/// One way to do a step, not yet paid for.
-struct Candidate {
-  /// Lazy, because asking cuDNN for an engine's knobs costs more than ranking it.
-  std::function<std::string()> name;
+/// A step that is ready to run. The base does nothing, and stands in on a profile.
+class Executable : public Polymorphic<Executable> {
+ public:
+  explicit Executable(std::size_t workspace = 0) noexcept : workspace_bytes(workspace) {}
+
+  virtual void enqueue(const Launch& /*on*/) const {}
+
+  /// What a `CodeStore` should keep of it.
+  [[nodiscard]] virtual std::string code() const { return {}; }
+
+  std::size_t workspace_bytes;
+  std::string code_key;   ///< Empty if it needs no compiler.
+  bool compiled = false;  ///< Just now, and not found in a cache.
+};
+
+using SharedExecutable = std::shared_ptr<const Executable>;
+
+class Candidate;
+using SharedCandidate = std::shared_ptr<const Candidate>;
+using Candidates = std::vector<SharedCandidate>;
+
+/// One way to do a step, not yet paid for. It must not outlive the step.
+class Candidate : public Polymorphic<Candidate> {
+ public:
+  /// For people.
+  [[nodiscard]] virtual std::string name() const = 0;
+
+  /// What `Step::recall` takes. Those of one engine are alike up to their first '_'.
+  [[nodiscard]] virtual std::string id() const { return {}; }
 
   /// Finalises or compiles. Throws `Error` if that shows that it will not do.
-  std::function<Executable()> prepare;
+  [[nodiscard]] virtual SharedExecutable prepare() const = 0;
+
+  /// The same engine with one knob turned, in each way that it accepts.
+  [[nodiscard]] virtual Candidates neighbours() const { return {}; }
 
   /// How far it can get on a profile. `offered` also means that `prepare` compiles.
   StepStatus on_profile = StepStatus::planned;
@@ -52,48 +93,43 @@ struct Candidate {
   std::size_t workspace_bytes = 0;
 
   /// Why the policy or an erratum forbids it, if one does.
-  std::string objection{};
+  const char* objection = nullptr;
 };
 
 /// The lists that candidates come from, in the order that they are consulted.
-enum class Source : std::uint8_t { heuristics, fallback };
-
-struct Step {
-  std::string name;
-
-  /// Best first. Throws `Error` if cuDNN cannot even describe the step.
-  std::function<std::vector<Candidate>(const Target&, const Policy&, Source)> candidates;
-
-  /// Whether cuDNN ranked the candidates; if not, there is only one.
-  bool ranked = false;
+enum class Source : std::uint8_t {
+  heuristics,
+  slow_heuristics,  ///< Only for the tuner.
+  fallback
 };
 
-/// A step that can be done in one way only.
-inline Step single_step(std::string name, std::string engine, StepStatus on_profile,
-                        std::function<Executable(const Target&)> prepare) {
-  return {std::move(name), [engine = std::move(engine), on_profile, prepare = std::move(prepare)](
-                               const Target& target, const Policy&, Source source) {
-            if (source != Source::heuristics) return std::vector<Candidate>{};
-            return std::vector<Candidate>{
-                {[engine] { return engine; }, [=] { return prepare(target); }, on_profile}};
-          }};
-}
+/// Whose candidates a step has.
+enum class Provider : std::uint8_t {
+  own,  ///< There is only one, and so no choice to make or to remember.
+  cudnn,
+  blas
+};
 
-/// A call of cuDNN's descriptor API that needs no workspace.
-inline Step descriptor_step(std::string name, const char* call,
-                            std::function<void(const Launch&)> enqueue) {
-  return single_step(std::move(name), call, StepStatus::needs_device,
-                     [enqueue = std::move(enqueue)](const Target&) { return Executable{enqueue}; });
-}
+class Step : public Polymorphic<Step> {
+ public:
+  Step(std::string its_name, Provider its_provider) noexcept
+      : name(std::move(its_name)), provider(its_provider) {}
 
-inline Step kernel_step(std::string name, const KernelCall& call) {
-  return single_step(
-      std::move(name), message("generic ", call.name(), " kernel"), StepStatus::offered,
-      [call](const Target& target) {
-        return Executable{[call, kernel = target.kernels->get(call)](const Launch& on) {
-          kernel->launch(call, on.addresses, on.stream);
-        }};
-      });
-}
+  /// Best first. Throws `Error` if the step cannot even be described.
+  [[nodiscard]] virtual Candidates candidates(const Target& target, const Policy& policy,
+                                              Source source) const = 0;
+
+  /// The candidate with this `id()`, without asking any heuristics. Throws `Error` if there is
+  /// none.
+  [[nodiscard]] virtual SharedCandidate recall(const Target& target, const Policy& policy,
+                                               const std::string& /*id*/) const {
+    return candidates(target, policy, Source::heuristics).at(0);
+  }
+
+  const std::string name;
+  const Provider provider;
+};
+
+using SharedStep = std::shared_ptr<const Step>;
 
 }  // namespace safednn::detail

@@ -1,14 +1,18 @@
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <limits>
 #include <ostream>
 #include <string>
 #include <type_traits>
+#include <vector>
 
 #include "safednn/core/error.hpp"
+#include "safednn/core/floating_point.hpp"
 #include "safednn/core/integers.hpp"
+#include "safednn/specs/engine_id.hpp"
 
 namespace safednn {
 
@@ -20,6 +24,18 @@ template <class Object, class Owner, class Member, class Value>
   object.*member = value;
   return object;
 }
+
+/// What `Policy::pin_engine` or `exclude_engine` was told.
+struct EngineRule {
+  bool pins;
+  EngineId engine;
+  std::string call;  ///< Empty for all.
+
+  /// "forward" holds for "forward (saving)" too.
+  [[nodiscard]] bool holds_for(const std::string& name) const {
+    return call.empty() || call == name || starts_with(name, call + " (");
+  }
+};
 
 }  // namespace detail
 
@@ -63,6 +79,29 @@ class Policy {
     return detail::changed(*this, &Policy::tuned_, on);
   }
 
+  /// Tunes, and stops looking for candidates after this long for each call of an operation. A
+  /// compilation that has begun, and the last comparison of the best, may run over. Default: 3 s.
+  [[nodiscard]] Policy tuning_budget(std::chrono::duration<double> time) const {
+    detail::require(detail::is_finite(time.count()) && time.count() >= 0, [&] {
+      return detail::message("the tuning budget of ", time.count(), " s is out of range. Give a ",
+                             "finite time, 0 or more.");
+    });
+    return detail::changed(tuned(), &Policy::budget_, time);
+  }
+
+  /// `call` runs on this engine of cuDNN's, or building fails. Spell it as `explain()` does:
+  /// "eng7_k24=2", or "eng7" to leave the knobs open. Engines are numbered anew for each pass.
+  [[nodiscard]] Policy pin_engine(const std::string& engine,
+                                  const std::string& call = "forward") const {
+    return with_rule(true, engine, call);
+  }
+
+  /// `call` does not run on this engine. Without a `call`, none does.
+  [[nodiscard]] Policy exclude_engine(const std::string& engine,
+                                      const std::string& call = "") const {
+    return with_rule(false, engine, call);
+  }
+
   /// Only routes with `name` in theirs are tried. `explain()` shows the names.
   [[nodiscard]] Policy only_route(const std::string& name) const {
     return detail::changed(*this, &Policy::route_, name);
@@ -77,6 +116,10 @@ class Policy {
     return reduced_precision_sums_;
   }
   [[nodiscard]] bool is_tuned() const noexcept { return tuned_; }
+  [[nodiscard]] std::chrono::duration<double> max_tuning_time() const noexcept { return budget_; }
+  [[nodiscard]] const std::vector<detail::EngineRule>& engine_rules() const noexcept {
+    return rules_;
+  }
 
   /// Prints the expression that makes this policy.
   friend std::ostream& operator<<(std::ostream& out, const Policy& policy) {
@@ -88,13 +131,35 @@ class Policy {
     if (policy.deterministic_) out << ".deterministic()";
     if (policy.tf32_) out << ".allow_tf32()";
     if (policy.reduced_precision_sums_) out << ".allow_reduced_precision_sums()";
-    if (policy.tuned_) out << ".tuned()";
+    if (policy.tuned_ && policy.budget_ == default_budget) {
+      out << ".tuned()";
+    } else if (policy.tuned_) {
+      out << ".tuning_budget(" << policy.budget_.count() << "s)";
+    }
+    for (const detail::EngineRule& rule : policy.rules_) {
+      out << (rule.pins ? ".pin" : ".exclude") << "_engine(\"" << rule.engine << "\", \""
+          << rule.call << "\")";
+    }
     if (!policy.route_.empty()) out << ".only_route(\"" << policy.route_ << "\")";
     return out;
   }
 
  private:
   static constexpr std::size_t unlimited = std::numeric_limits<std::size_t>::max();
+  static constexpr std::chrono::duration<double> default_budget{3};
+
+  [[nodiscard]] Policy with_rule(bool pins, const std::string& engine,
+                                 const std::string& call) const {
+    const auto id = detail::EngineId::parse(engine);
+    detail::require(id.has_value(), [&] {
+      return detail::message('"', engine,
+                             "\" names no engine. Spell it as explain() does: \"eng7\", ",
+                             "or with knobs, \"eng7_k24=2\".");
+    });
+    Policy policy = *this;
+    policy.rules_.push_back({pins, *id, call});
+    return policy;
+  }
 
   std::size_t max_workspace_ = unlimited;
   bool caller_workspace_ = false;
@@ -102,6 +167,8 @@ class Policy {
   bool tf32_ = false;
   bool reduced_precision_sums_ = false;
   bool tuned_ = false;
+  std::chrono::duration<double> budget_ = default_budget;
+  std::vector<detail::EngineRule> rules_;
   std::string route_;
 };
 

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace safednn::detail {
+
+/// Two lower-case digits for each byte.
+inline std::string hexadecimal(const void* bytes, std::size_t count) {
+  std::string text;
+  for (std::size_t i = 0; i < count; ++i) {
+    const unsigned byte = static_cast<const unsigned char*>(bytes)[i];
+    text += "0123456789abcdef"[byte / 16];
+    text += "0123456789abcdef"[byte % 16];
+  }
+  return text;
+}
+
+/// 64-bit FNV-1a. Unlike `std::hash`, it is the same in every process, so files may hold it.
+class Hash {
+ public:
+  Hash& add(const void* bytes, std::size_t count) noexcept {
+    const auto* const first = static_cast<const unsigned char*>(bytes);
+    std::uint64_t value = value_;
+    for (std::size_t i = 0; i < count; ++i) value = (value ^ first[i]) * 0x100000001b3;
+    value_ = value;
+    return *this;
+  }
+  Hash& add(std::string_view text) noexcept { return add(text.data(), text.size()); }
+
+  [[nodiscard]] std::uint64_t value() const noexcept { return value_; }
+
+  /// The value in 16 digits.
+  [[nodiscard]] std::string text() const {
+    const std::uint64_t most_significant_first = __builtin_bswap64(value_);
+    return hexadecimal(&most_significant_first, sizeof value_);
+  }
+
+ private:
+  std::uint64_t value_ = 0xcbf29ce484222325;
+};
+
+}  // namespace safednn::detail

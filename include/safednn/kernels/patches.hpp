@@ -1,0 +1,114 @@
+#pragma once
+
+// The kernels that move the taps of a window into the channels, and back.
+
+#include <algorithm>
+#include <cstdint>
+
+#include "safednn/kernels/epilogue.hpp"
+#include "safednn/kernels/window.hpp"
+
+namespace safednn::detail {
+
+/// `patches` has a pixel for each position of `window` on `image`, and a channel for each tap and
+/// channel of it, in the order that a filter in the same format has them. Any further channels and
+/// images are zeros.
+struct Patches {
+  Window window;
+  TensorRef image;
+  TensorRef patches;
+  bool channels_last;  ///< The format of `patches`, whose channels fill whole 16-byte words.
+};
+
+inline constexpr const char* gather_source = R"cuda(
+constexpr unsigned TAPS = SIZE[0] * SIZE[1] * SIZE[2];
+
+void kernel(const Arguments& a) {
+  const index i = index(blockIdx.x) * THREADS + threadIdx.x;
+  if (i >= index(a.count)) return;
+  const Place to = place_of(a, i);
+  Pack<T, LANES> values = {};
+#pragma unroll
+  for (int lane = 0; lane < LANES; lane += RUN) {
+    const unsigned channel = to.at[C] + lane;
+    unsigned tap = CHANNELS_LAST ? channel / unsigned(CHANNELS) : channel % TAPS;
+    Place from = to;
+    from.at[C] = CHANNELS_LAST ? channel % unsigned(CHANNELS) : channel / TAPS;
+    bool inside = channel < CHANNELS * TAPS && to.at[N] < index(a.images);
+#pragma unroll
+    for (int axis = 2; axis >= TRIVIAL_AXES; --axis) {
+      index& at = from.at[SPATIAL + axis];
+      at = at * STRIDE[axis] - index(a.before[axis]) + index(tap % unsigned(SIZE[axis])) * DILATION[axis];
+      tap /= unsigned(SIZE[axis]);
+      inside = inside && at >= 0 && at < index(a.inputs[axis]);
+    }
+    if (!inside) continue;
+    const auto run = load<RUN>(a.image + from.offset(a.image_stride));
+#pragma unroll
+    for (int next = 0; next < RUN; ++next) values.lane[lane + next] = run[next];
+  }
+  T* const first = a.patches + to.offset(a.patches_stride);
+  if (CHANNELS_LAST) return store(first, values);
+#pragma unroll
+  for (int lane = 0; lane < LANES; ++lane) first[lane * a.patches_stride[C]] = values[lane];
+}
+)cuda";
+
+inline constexpr const char* scatter_source = R"cuda(
+constexpr index TAPS = SIZE[0] * SIZE[1] * SIZE[2];
+
+void kernel(const Arguments& a) {
+  const index i = index(blockIdx.x) * THREADS + threadIdx.x;
+  if (i >= index(a.count)) return;
+  Place to = place_of(a, i);
+  Real sums[LANES] = {};
+  for_each_window(a, to, [&](index tap, Place from) {
+    from.at[C] = CHANNELS_LAST ? tap * CHANNELS + to.at[C] : to.at[C] * TAPS + tap;
+    const auto values = load<LANES>(a.patches + from.offset(a.patches_stride));
+#pragma unroll
+    for (int lane = 0; lane < LANES; ++lane) sums[lane] += widen(values[lane]);
+  });
+  T* const first = a.image + to.offset(a.image_stride);
+  Pack<T, LANES> results;
+#pragma unroll
+  for (int lane = 0; lane < LANES; ++lane, ++to.at[C]) results.lane[lane] = finish(a, to, sums[lane]);
+  store(first, results);
+}
+)cuda";
+
+/// How many channels of the image are neighbours in both tensors, and move in one access.
+inline std::int64_t patch_run(const Patches& problem) {
+  const TensorRef& image = problem.image;
+  return problem.channels_last
+             ? widest_pack(image, image.shape().extents(), image.layout.strides(), 1)
+             : 1;
+}
+
+inline KernelCall patch_kernel(const char* name, const char* source, const Patches& problem,
+                               const Layout& written, std::int64_t lanes) {
+  KernelCall call = window_kernel(name, source, problem.window, problem.image.type, written, lanes);
+  add_image(call, "image", problem.image);
+  add_image(call, "patches", problem.patches);
+  call.constant("CHANNELS", problem.image.shape()[1]);
+  call.constant("CHANNELS_LAST", problem.channels_last ? 1 : 0);
+  return call;
+}
+
+inline KernelCall gather_kernel(const Patches& problem) {
+  const std::int64_t lanes = 16 / Integer(size_of(problem.image.type));
+  KernelCall call = patch_kernel("gather", gather_source, problem, problem.patches.layout, lanes);
+  call.constant("RUN", patch_run(problem));
+  call.number("images", problem.image.shape()[0]);
+  return call;
+}
+
+/// The adjoint of `gather_kernel`: each element of the image is the sum of its places in the
+/// patches.
+inline KernelCall scatter_kernel(const Patches& problem, const Epilogue& epilogue) {
+  KernelCall call =
+      patch_kernel("scatter", scatter_source, problem, problem.image.layout, patch_run(problem));
+  define_finish(call, epilogue, problem.image);
+  return call;
+}
+
+}  // namespace safednn::detail

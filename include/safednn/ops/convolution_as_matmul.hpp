@@ -1,0 +1,54 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+#include "safednn/kernels/convolution.hpp"
+#include "safednn/ops/image_format.hpp"
+#include "safednn/ops/reduction_routes.hpp"
+#include "safednn/planning/matmul_step.hpp"
+
+namespace safednn::detail {
+
+/// Whether each output pixel is a product of the filter with the input pixel in the same place.
+inline bool is_pointwise(const ConvolutionGeometry& geometry) {
+  for (const WindowAxis& axis : geometry.window) {
+    if (axis.size != 1 || axis.before != 0 || axis.input != axis.output ||
+        (axis.stride != 1 && axis.output > 1))
+      return false;
+  }
+  return geometry.groups == 1;
+}
+
+/// A pointwise pass without its epilogue, on tensors that are in `format`. In channels first, this
+/// spares the transposes that cuDNN's tensor-core engines make.
+inline void multiply_pointwise(ImageFormat format, Route& route, const ConvolutionPass& problem) {
+  const std::int64_t images = problem.x.shape()[0];
+  const std::int64_t channels = problem.x.shape()[1];
+  const std::int64_t filters = problem.y.shape()[1];
+  const std::int64_t pixels = problem.x.layout.element_count() / (images * channels);
+  const char* const name = pass_name(problem.pass);
+  const TensorRef w = problem.w.as({filters, channels});
+
+  if (format.is_channels_last() || pixels == 1) {
+    const TensorRef x = problem.x.as({images * pixels, channels});
+    const TensorRef y = problem.y.as({images * pixels, filters});
+    if (problem.pass == Pass::forward) return route.add(matmul_step(name, {x, transposed(w), y}));
+    if (problem.pass == Pass::backward_data) return route.add(matmul_step(name, {y, w, x}));
+    return route.add(matmul_step(name, {transposed(y), x, w}));
+  }
+
+  const TensorRef x = problem.x.as({images, channels, pixels});
+  const TensorRef y = problem.y.as({images, filters, pixels});
+  const TensorRef each = w.broadcast_to({images, filters, channels});
+  if (problem.pass == Pass::forward) return route.add(matmul_step(name, {each, x, y}));
+  if (problem.pass == Pass::backward_data)
+    return route.add(matmul_step(name, {transposed(each), y, x}));
+  const TensorRef total = w.as({1, filters, channels});
+  if (images == 1) return route.add(matmul_step(name, {y, transposed(x), total}));
+  const TensorRef parts = route.scratch(accumulator_of(w.type), each.shape());
+  route.add(matmul_step(name, {y, transposed(x), parts}));
+  write_reduction(route, {}, parts, total);
+}
+
+}  // namespace safednn::detail

@@ -1,0 +1,181 @@
+#pragma once
+
+// One pass of a convolution on cuDNN, with what follows it.
+
+#include <algorithm>
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "safednn/kernels/convolution.hpp"
+#include "safednn/ops/image_format.hpp"
+#include "safednn/planning/graph_step.hpp"
+#include "safednn/planning/route.hpp"
+
+namespace safednn::detail {
+
+/// Several engines accept asymmetric padding for a filter gradient, and get it wrong (engines 0
+/// and 9 of cuDNN 9.19), so cuDNN is never given one.
+inline bool needs_explicit_padding(const ConvolutionPass& problem) {
+  const Window& window = problem.geometry.window;
+  return problem.pass == Pass::backward_filter &&
+         !std::all_of(window.begin(), window.end(), pads_symmetrically);
+}
+
+/// `problem` with no padding, on a copy of `x` that holds it.
+inline ConvolutionPass padded_explicitly(ImageFormat format, Route& route,
+                                         ConvolutionPass problem) {
+  Window& window = problem.geometry.window;
+  Shape shape = problem.x.shape();
+  for (std::size_t i = 0; i < window.size(); ++i) {
+    const WindowAxis& axis = window[i];
+    shape = shape.with(i + 2, axis.before + axis.input + axis.overhang());
+  }
+  require<Unsupported>(shape.element_count() / 8 <= problem.x.layout.element_count() + (1 << 20),
+                       [] { return "a padded copy would be mostly padding"; });
+  const TensorRef padded = route.scratch(problem.x.type, format.layout(shape));
+  TensorRef inside = padded;
+  for (std::size_t i = 0; i < window.size(); ++i) {
+    WindowAxis& axis = window[i];
+    const std::int64_t used = std::clamp<std::int64_t>(shape[i + 2] - axis.before, 0, axis.input);
+    inside = inside.slice(i + 2, axis.before, used);
+    problem.x = problem.x.slice(i + 2, 0, used);
+    axis.input = shape[i + 2];
+    axis.before = axis.after = 0;
+  }
+  route.add(kernel_step("clear the padding", zero_kernel(padded)));
+  if (!inside.shape().empty()) route.copy("pad", problem.x, inside);
+  problem.x = padded;
+  return problem;
+}
+
+/// `problem` reading tensors in `format`, copied if need be, and writing to `result`.
+inline ConvolutionPass staged_in(ImageFormat format, Route& route, ConvolutionPass problem,
+                                 const TensorRef& result) {
+  if (needs_explicit_padding(problem)) problem = padded_explicitly(format, route, problem);
+  std::vector<KernelCall> copies;
+  const auto staged = [&](const TensorRef& source) {
+    const TensorRef stand_in = format.stand_in(route, source);
+    if (!format.holds(source)) copies.push_back(copy_kernel(source, stand_in));
+    return stand_in;
+  };
+  const TensorRef first = staged(*problem.sources()[0]);
+  const TensorRef second = staged(*problem.sources()[1]);
+  if (!copies.empty()) route.add(kernel_step("repack", side_by_side(copies)));
+  return problem.on(first, second, result);
+}
+
+/// cuDNN's graph for `problem`, with its tensors as they lie.
+inline OperationGraph convolution_graph(const ConvolutionPass& problem, ImageFormat format) {
+  ConvolutionGeometry geometry = problem.geometry;
+  geometry.window = lifted(geometry.window, 2);
+  const Epilogue& then = problem.epilogue;
+  const TensorRef result = format.for_cudnn(problem.result());
+  OperationGraph g;
+  const auto input = [&](const TensorRef& tensor) { return g.input(format.for_cudnn(tensor)); };
+
+  const auto first = input(*problem.sources()[0]);
+  const auto second = input(*problem.sources()[1]);
+  auto value =
+      g.convolution(problem.pass, geometry, first, second, result.layout, then.accumulates);
+  // In this order, cuDNN has precompiled kernels for the chain.
+  if (then.residual) value = g.add(value, input(*then.residual));
+  if (then.bias) value = g.add(value, input(*then.bias));
+  g.output(g.activate(then.activation, value), result);
+  return g;
+}
+
+/// One cuDNN graph for the pass and its epilogue, with copies of the tensors not in `format`.
+inline void convolve_fused(ImageFormat format, Route& route, const ConvolutionPass& problem,
+                           Engines engines) {
+  ConvolutionPass staged =
+      staged_in(format, route, problem, format.stand_in(route, problem.result()));
+  // The bias too: the fused engines ignore the alignment that they are told of it.
+  for (std::optional<TensorRef>* addend : {&staged.epilogue.residual, &staged.epilogue.bias}) {
+    if (*addend) *addend = format.gathered(route, **addend);
+  }
+  route.add(graph_step(message(pass_name(problem.pass), ", fused"),
+                       convolution_graph(staged, format), engines));
+  if (!format.holds(problem.result())) route.copy("unpack", staged.result(), problem.result());
+}
+
+/// Adds the steps for a pass without an epilogue, on tensors that are in the format.
+using Convolver = void (*)(ImageFormat, Route&, const ConvolutionPass&);
+
+inline void convolve_on_cudnn(ImageFormat format, Route& route, const ConvolutionPass& problem) {
+  route.add(graph_step(pass_name(problem.pass), convolution_graph(problem, format)));
+}
+
+/// The pass alone; then one kernel for the epilogue and the way out of `format`.
+inline void convolve_unfused(ImageFormat format, Route& route, const ConvolutionPass& problem,
+                             Convolver convolve = convolve_on_cudnn) {
+  const Epilogue& then = problem.epilogue;
+  const TensorRef& result = problem.result();
+  // The residual may be the result, which must then last until the epilogue has read it.
+  const bool in_place = format.holds(result) && !then.residual && !then.accumulates;
+  const TensorRef sum =
+      in_place ? result : route.scratch(result.type, format.layout(result.shape()));
+  convolve(format, route, staged_in(format, route, problem.alone(), sum));
+  if (!in_place || !then.empty()) {
+    route.add(
+        kernel_step(then.empty() ? "unpack" : "epilogue", epilogue_kernel(then, sum, result)));
+  }
+}
+
+/// Whether it is worth asking cuDNN for the pass and its epilogue in one graph.
+inline bool may_fuse(const ConvolutionPass& problem, ImageFormat format) {
+  const Epilogue& then = problem.epilogue;
+  if (then.accumulates) return format.holds(problem.result());
+  return !then.empty() && OperationGraph::has(then.activation);
+}
+
+/// The pass on `count` images from `first`, moving on by as many with each trip of a loop.
+inline ConvolutionPass on_images(ConvolutionPass problem, std::int64_t first, std::int64_t count) {
+  const auto narrow = [&](TensorRef& tensor) {
+    tensor = tensor.slice(0, first, count).stepping(0);
+  };
+  narrow(problem.x);
+  narrow(problem.y);
+  if (problem.epilogue.residual) narrow(*problem.epilogue.residual);
+  return problem;
+}
+
+/// cuDNN on a part of the batch at a time. Its fast engines count elements in 32 bits, and the
+/// copies of a whole batch may not fit the workspace.
+inline void convolve_in_batches(ImageFormat format, Route& route, const ConvolutionPass& problem) {
+  const std::int64_t batch = problem.x.shape()[0];
+  const std::int64_t image =
+      std::max(problem.x.layout.element_count(), problem.y.layout.element_count()) / batch;
+  const auto scratch_for = [&](std::int64_t images) {
+    Route trial(route.policy());
+    convolve_unfused(format, trial, on_images(problem, 0, images));
+    return trial.scratch_bytes();
+  };
+  std::int64_t part = std::min(batch, int_limit / image);
+  const std::size_t room =
+      std::min<std::size_t>(route.room() / 2, 1 << 30);  // The rest is the engine's.
+  while (part > 1 && scratch_for(part) > room) part = divide_up<std::int64_t>(part, 2);
+  require<Unsupported>(part > 0 && part < batch,
+                       [] { return "no part of the batch would fit better"; });
+
+  const auto for_each_part = [&](FunctionRef<void(const ConvolutionPass&)> write) {
+    route.in_parts(batch, part, [&](std::int64_t first, std::int64_t count) {
+      write(on_images(problem, first, count));
+    });
+  };
+  if (problem.pass != Pass::backward_filter) {
+    return for_each_part(
+        [&](const ConvolutionPass& images) { convolve_unfused(format, route, images); });
+  }
+  const Layout layout = format.layout(problem.w.shape());
+  const TensorRef total = route.scratch(accumulator_of(problem.w.type), layout);
+  route.add(kernel_step("clear", zero_kernel(total)));
+  for_each_part([&](const ConvolutionPass& images) {
+    const TensorRef partial = route.scratch(problem.w.type, layout);
+    convolve_unfused(format, route, images.on(images.x, images.y, partial).alone());
+    route.add(kernel_step("add up", map_kernel(total, "x0 + x1", {total, partial})));
+  });
+  route.add(kernel_step("store", epilogue_kernel(problem.epilogue, total, problem.w)));
+}
+
+}  // namespace safednn::detail

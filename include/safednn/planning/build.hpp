@@ -1,0 +1,261 @@
+#pragma once
+
+// Where the plans for a GPU come from: the cache, the nearest shape, the tuner or the heuristics.
+
+#include <algorithm>
+#include <cstddef>
+#include <iomanip>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "safednn/planning/context.hpp"
+#include "safednn/planning/request.hpp"
+#include "safednn/planning/testbed.hpp"
+#include "safednn/planning/tuner.hpp"
+
+namespace safednn::detail {
+
+/// All that the choice depends on. `machine` is `ContextState::machine`.
+inline std::string plan_key(const Request& request, const std::string& machine) {
+  std::string key =
+      message(std::setprecision(17), "plan on ", machine, "; ", request.spec, "; ", request.policy);
+  for (const Problem& call : request.calls) {
+    key += "; " + call.name() + ':';
+    for (const Parameter& operand : call.parameters())
+      key += message(' ', operand.type, operand.layout, '@', operand.alignment);
+  }
+  return key;
+}
+
+/// Plans one request on a context.
+class Build final : private CodeStore {
+ public:
+  Build(ContextState& context, const Request& request)
+      : context_(context),
+        request_(request),
+        cache_(context.cache             ? &*context.cache
+               : request.loan != nullptr ? &request.loan->cache
+                                         : nullptr),
+        target_{context.handle.get(), &context.kernels, nullptr,
+                cache_ != nullptr ? static_cast<const CodeStore*>(this) : nullptr} {}
+
+  [[nodiscard]] Plans run() {
+    const DeviceScope scope(context_.handle.device());
+    context_.handle.stream().require_not_capturing("building an operation");
+    context_.require_own_stream();
+    const RelaxedCaptureScope relaxed;
+    context_.unload_spare_kernels();
+    Plans result = cache_ != nullptr ? through_cache() : decide();
+    context_.require_compatible_libraries();
+
+    const Policy& policy = request_.policy;
+    const bool arbitrary = policy.is_tuned() || result.report.origin == Origin::borrowed;
+    if (policy.is_deterministic() && arbitrary && !on_disk_) {
+      notes_.emplace_back(
+          "this choice repeats its bits only within this process, because no cache file holds it. "
+          "Give the context a PlanCache with a path.");
+    }
+    if (cache_ != nullptr) {
+      for (std::string& problem : cache_->problems()) notes_.push_back(std::move(problem));
+    }
+    result.report.notes = std::move(notes_);
+    return result;
+  }
+
+ private:
+  Plans through_cache() {
+    const std::string own_key = plan_key(request_, context_.machine);
+    const std::string borrowed_key = own_key + "; borrowed";
+    std::optional<Plans> result;
+    if (request_.loan != nullptr && request_.loan->may_borrow)
+      result = look_up(borrowed_key, Origin::borrowed);
+    if (!result) result = look_up(own_key, Origin::cache);
+    CacheAccess::count(*cache_, result.has_value());
+    require<Unsupported>(result || !cache_->is_read_only(), [&] { return describe_miss(); });
+    if (result) {
+      store_code(*result);
+      return std::move(*result);
+    }
+
+    result = decide();
+    if (!worth_storing_) return std::move(*result);
+    store_code(*result);
+    const bool borrowed = result->report.origin == Origin::borrowed;
+    const std::string& key = borrowed ? borrowed_key : own_key;
+    // If another process got there first, all take its choice, and so compute the same bits.
+    if (const auto earlier =
+            CacheAccess::put(*cache_, key, recipe_text(result->report), has_stale_entry_)) {
+      if (auto theirs = from_entry(*earlier, borrowed ? Origin::borrowed : Origin::cache))
+        result = std::move(theirs);
+    }
+    on_disk_ = CacheAccess::is_on_disk(*cache_, key);
+    return std::move(*result);
+  }
+
+  std::optional<Plans> look_up(const std::string& key, Origin origin) {
+    const std::optional<std::string> entry = CacheAccess::find(*cache_, key);
+    if (!entry) return std::nullopt;
+    on_disk_ = CacheAccess::is_on_disk(*cache_, key);
+    return from_entry(*entry, origin);
+  }
+
+  std::optional<Plans> from_entry(const std::string& entry, Origin origin) {
+    std::optional<Plans> result;
+    const std::string failure =
+        Planner::failure_of([&] { result = follow(entry, origin, /*exact=*/true); });
+    if (!result) {
+      notes_.push_back("the cache's entry could not be used: " + failure);
+      has_stale_entry_ = true;
+      on_disk_ = false;
+    }
+    return result;
+  }
+
+  /// Throws `Error` unless every call can follow its recipe.
+  [[nodiscard]] Plans follow(std::string_view recipes, Origin origin, bool exact) const {
+    Plans result(request_, context_.gpu_name);
+    result.report.origin = origin;
+    for (const Problem& call : request_.calls) {
+      const Recipe recipe = take_recipe(recipes);
+      Planner planner(target_, request_.policy, call);
+      PlannedCall planned = planner.finish(
+          planner.recall(recipe.route, recipe, exact, exact ? "the cache" : "the nearest shape"));
+      if (exact) planned.report.microseconds = recipe.microseconds;
+      result.add(std::move(planned));
+    }
+    return result;
+  }
+
+  [[nodiscard]] std::string describe_miss() const {
+    std::string text =
+        message("the read-only plan cache ", cache_->path(), " has no plan for ", request_.spec,
+                ", under ", request_.policy, ", on ", context_.machine,
+                ". Build it once with a writable cache, on such a machine.");
+    for (const std::string& note : notes_) text += "\n  " + note;
+    for (const std::string& problem : cache_->problems()) text += "\n  " + problem;
+    return text;
+  }
+
+  Plans decide() {
+    if (request_.loan != nullptr && !request_.loan->recipes.empty()) {
+      std::optional<Plans> borrowed;
+      const std::string failure = Planner::failure_of(
+          [&] { borrowed = follow(request_.loan->recipes, Origin::borrowed, /*exact=*/false); });
+      if (borrowed) return std::move(*borrowed);
+      notes_.push_back("the nearest shape's choice does not fit: " + failure);
+    }
+    Plans result(request_, context_.gpu_name);
+    if (!request_.policy.is_tuned()) {
+      result.plan_all(request_.calls, [&](const Problem& call) {
+        return plan_by_heuristics(target_, request_.policy, call);
+      });
+      return result;
+    }
+    result.report.origin = Origin::tuning;
+    const Handle recorder(Stream::create(context_.handle.device(), cudaStreamNonBlocking));
+    result.plan_all(request_.calls,
+                    [&](const Problem& call) { return tune(call, recorder, result.report); });
+    context_.allocator.release_unused();
+    return result;
+  }
+
+  PlannedCall tune(const Problem& call, const Handle& recorder, const Report& so_far) {
+    Planner untuned(target_, request_.policy.tuned(false), call);
+    const Draft usual = untuned.first();
+    std::optional<Testbed> testbed;
+    try {
+      testbed.emplace(context_, recorder, call.parameters());
+    } catch (const OutOfMemory&) {
+      notes_.push_back(
+          message(call.name(), " was not tuned, for want of memory for a set of operands."));
+      worth_storing_ = false;
+      return untuned.finish(usual);
+    }
+    const auto observer = [&](TuningProgress progress) {
+      progress.problem = so_far.problem;
+      if (context_.on_tuning) context_.on_tuning(progress);
+    };
+    std::optional<Recipe> twin;
+    if (call.accumulates() && !so_far.plans.empty()) {
+      const std::string text = recipe_text(so_far.plans.back());
+      std::string_view rest = text;
+      twin = take_recipe(rest);
+    }
+    Planner planner(target_, request_.policy, call);
+    return Tuner(planner, *testbed, observer).tune(usual, twin ? &*twin : nullptr);
+  }
+
+  [[nodiscard]] std::string code_key(const std::string& key) const {
+    return "code on " + context_.machine + "; " + key;
+  }
+
+  [[nodiscard]] std::optional<std::string> find(const std::string& key) const override {
+    std::optional<std::string> code = CacheAccess::find(*cache_, code_key(key));
+    require<Unsupported>(code || !cache_->is_read_only(),
+                         [&] { return message("it lacks the ", key); });
+    if (code) found_code_.push_back(key);
+    return code;
+  }
+
+  void store_code(const Plans& chosen) const {
+    if (cache_->is_read_only()) return;
+    for (const Plan& plan : chosen.plans) {
+      for (const SharedExecutable& step : plan.steps) {
+        const std::string& key = step->code_key;
+        const bool found =
+            std::find(found_code_.begin(), found_code_.end(), key) != found_code_.end();
+        if (key.empty() || (found && !step->compiled)) continue;
+        // cuDNN cannot write out every plan. Such a one is compiled again.
+        static_cast<void>(Planner::failure_of(
+            [&] { CacheAccess::put(*cache_, code_key(key), step->code(), /*replace=*/found); }));
+      }
+    }
+  }
+
+  ContextState& context_;
+  const Request& request_;
+  const PlanCache* cache_;
+  Target target_;
+  std::vector<std::string> notes_;
+  mutable std::vector<std::string> found_code_;
+  bool has_stale_entry_ = false;
+  bool worth_storing_ = true;
+  bool on_disk_ = false;
+};
+
+inline Plans plan_on(ContextState& context, const Request& request) {
+  return Build(context, request).run();
+}
+
+/// Plans for `context`, and grows its workspace to match. While that would pass the bound of a
+/// loan, or there is no memory for it, plans again under a lower limit: the last routes need none.
+inline Plans plan_and_reserve(const Request& original, ContextState& context) {
+  std::optional<Request> limited;
+  std::vector<Rejection> too_large;
+  for (;;) {
+    const Request& request = limited ? *limited : original;
+    Plans planned = plan_on(context, request);
+    const std::size_t bytes = planned.workspace_bytes();
+    std::size_t limit = request.loan != nullptr ? request.loan->workspace_bound : bytes;
+    const char* reason = "over the bound of the range that was warmed up";
+    try {
+      if (bytes <= limit) {
+        if (!request.policy.uses_caller_workspace()) context.reserve_workspace(bytes);
+        planned.reject_first(std::move(too_large));
+        return planned;
+      }
+    } catch (const OutOfMemory&) {
+      if (context.cache && context.cache->is_read_only()) throw;
+      limit = std::max(bytes / 4, context.workspace_bytes());
+      reason = "out of memory";
+    }
+    too_large.push_back({message("plans with ", bytes, " bytes of workspace"), reason});
+    limited = original;
+    limited->policy = original.policy.workspace_limit(limit);
+  }
+}
+
+}  // namespace safednn::detail

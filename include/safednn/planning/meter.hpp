@@ -1,0 +1,47 @@
+#pragma once
+
+#include <chrono>
+#include <memory>
+
+#include "safednn/planning/plan.hpp"
+
+namespace safednn::detail {
+
+/// Times one plan, as often as asked.
+class Stopwatch {
+ public:
+  Stopwatch() = default;
+  Stopwatch(const Stopwatch&) = delete;
+  Stopwatch& operator=(const Stopwatch&) = delete;
+  virtual ~Stopwatch() = default;
+
+  /// GPU time of one run, without its launches.
+  [[nodiscard]] virtual double microseconds() = 0;
+};
+
+/// What the tuner can find out about the plans of one problem. Each function throws `Error` if a
+/// plan does not run, or there is no memory for it.
+class Meter {
+ public:
+  Meter() = default;
+  Meter(const Meter&) = delete;
+  Meter& operator=(const Meter&) = delete;
+  virtual ~Meter() = default;
+
+  /// Microseconds, with the launches.
+  [[nodiscard]] virtual double run_once(const Plan& plan) = 0;
+
+  /// Each of its readings is the mean of `repeats` runs.
+  [[nodiscard]] virtual std::unique_ptr<Stopwatch> stopwatch(const Plan& plan, int repeats) = 0;
+
+  /// The largest difference between their results, over the largest value. Infinite if one leaves
+  /// an element unwritten.
+  [[nodiscard]] virtual double difference(const Plan& a, const Plan& b) = 0;
+
+  /// The clock that the budget runs on.
+  [[nodiscard]] virtual std::chrono::duration<double> now() const {
+    return std::chrono::steady_clock::now().time_since_epoch();
+  }
+};
+
+}  // namespace safednn::detail

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "safednn/core/text.hpp"
+#include "safednn/planning/report.hpp"
+
+namespace safednn::detail {
+
+/// What was chosen for one call: enough to plan it again with no heuristics and no timing.
+struct Recipe {
+  std::string route;
+  std::vector<std::string> engines;  ///< The `id` of each step that has one.
+  std::optional<double> microseconds;
+};
+
+/// "route|nanoseconds|id|id;", with 0 for a time that was not measured.
+inline std::string recipe_text(const PlanReport& plan) {
+  std::string text = message(plan.route, '|', std::llround(plan.microseconds.value_or(0) * 1000));
+  for (const StepReport& step : plan.steps) {
+    if (!step.id.empty()) text += '|' + step.id;
+  }
+  return text + ';';
+}
+
+inline std::string recipe_text(const Report& report) {
+  std::string text;
+  for (const PlanReport& plan : report.plans) text += recipe_text(plan);
+  return text;
+}
+
+/// Takes one call's recipe off `text`. Whatever it finds there, the planner checks.
+inline Recipe take_recipe(std::string_view& text) {
+  std::string_view fields = take_field(text, ';');
+  Recipe recipe{std::string(take_field(fields, '|')), {}, {}};
+  const std::int64_t nanoseconds = parse_integer(take_field(fields, '|')).value_or(0);
+  if (nanoseconds > 0) recipe.microseconds = static_cast<double>(nanoseconds) / 1000;
+  while (!fields.empty()) recipe.engines.emplace_back(take_field(fields, '|'));
+  return recipe;
+}
+
+}  // namespace safednn::detail

@@ -1,0 +1,117 @@
+#pragma once
+
+// Steps that can be done in one way only.
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <string>
+#include <utility>
+
+#include "safednn/planning/step.hpp"
+
+namespace safednn::detail {
+
+/// A derived class has only `prepare` to write.
+class SingleStep : public Step {
+ public:
+  SingleStep(std::string its_name, std::string engine, StepStatus on_profile) noexcept
+      : Step(std::move(its_name), Provider::own),
+        engine_(std::move(engine)),
+        on_profile_(on_profile) {}
+
+  [[nodiscard]] Candidates candidates(const Target& target, const Policy& /*policy*/,
+                                      Source source) const final {
+    if (source != Source::heuristics) return {};
+    return {Candidate::make<Only>(*this, target)};
+  }
+
+ private:
+  [[nodiscard]] virtual SharedExecutable prepare(const Target& target) const = 0;
+
+  class Only final : public Candidate {
+   public:
+    Only(const SingleStep& step, const Target& target) noexcept : step_(step), target_(target) {
+      on_profile = step.on_profile_;
+    }
+    [[nodiscard]] std::string name() const override { return step_.engine_; }
+    [[nodiscard]] SharedExecutable prepare() const override { return step_.prepare(target_); }
+
+   private:
+    const SingleStep& step_;
+    Target target_;
+  };
+
+  std::string engine_;
+  StepStatus on_profile_;
+};
+
+class KernelStep final : public SingleStep {
+ public:
+  KernelStep(std::string its_name, const KernelCall& call)
+      : SingleStep(std::move(its_name), message("generic ", call.name(), " kernel"),
+                   StepStatus::offered),
+        call_(call) {}
+
+ private:
+  class Loaded final : public Executable {
+   public:
+    Loaded(const KernelCall& call, const Target& target) : call_(call) {
+      const std::size_t before = target.kernels->compilations();
+      kernel_ = target.kernels->get(call, target.stored_code);
+      code_key = kernel_->key();
+      compiled = target.kernels->compilations() > before;
+    }
+    void enqueue(const Launch& on) const override {
+      kernel_->launch(call_, on.addresses, on.stream);
+    }
+    [[nodiscard]] std::string code() const override { return kernel_->image(); }
+
+   private:
+    KernelCall call_;
+    std::shared_ptr<const Kernel> kernel_;
+  };
+
+  [[nodiscard]] SharedExecutable prepare(const Target& target) const override {
+    return Executable::make<Loaded>(call_, target);
+  }
+
+  KernelCall call_;
+};
+
+/// A call of cuDNN's descriptor API that needs no workspace.
+class DescriptorStep final : public SingleStep {
+ public:
+  using Enqueue = std::function<void(const Launch&)>;
+
+  DescriptorStep(std::string its_name, const char* call, Enqueue enqueue)
+      : SingleStep(std::move(its_name), call, StepStatus::needs_device),
+        enqueue_(std::move(enqueue)) {}
+
+ private:
+  class Ready final : public Executable {
+   public:
+    explicit Ready(Enqueue enqueue) noexcept : enqueue_(std::move(enqueue)) {}
+    void enqueue(const Launch& on) const override { enqueue_(on); }
+
+   private:
+    Enqueue enqueue_;
+  };
+
+  [[nodiscard]] SharedExecutable prepare(const Target& /*target*/) const override {
+    return Executable::make<Ready>(enqueue_);
+  }
+
+  Enqueue enqueue_;
+};
+
+inline SharedStep kernel_step(std::string name, const KernelCall& call) {
+  return Step::make<KernelStep>(std::move(name), call);
+}
+
+inline SharedStep descriptor_step(std::string name, const char* call,
+                                  DescriptorStep::Enqueue enqueue) {
+  return Step::make<DescriptorStep>(std::move(name), call, std::move(enqueue));
+}
+
+}  // namespace safednn::detail

@@ -1,0 +1,197 @@
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "safednn/cuda/event.hpp"
+#include "safednn/cuda/recording.hpp"
+#include "safednn/cuda/transfer.hpp"
+#include "safednn/kernels/difference.hpp"
+#include "safednn/planning/context.hpp"
+#include "safednn/planning/meter.hpp"
+
+namespace safednn::detail {
+
+/// Runs plans for the tuner: on operands of its own, so that the caller's are never touched, and by
+/// graph replay, so that it times the GPU and not the launches.
+class Testbed final : public Meter {
+ public:
+  /// Throws `OutOfMemory` if there is no room for the operands. The context's stream may be a
+  /// default one, which cannot be captured, so `recorder` has another.
+  Testbed(ContextState& context, const Handle& recorder, const std::vector<Parameter>& parameters)
+      : context_(context),
+        stream_(context.handle.stream()),
+        recorder_(recorder),
+        parameters_(parameters),
+        buffers_{nullptr} {
+    for (const Parameter& parameter : parameters) {
+      operands_.push_back(allocate(parameter.type, parameter.layout.span()));
+      buffers_.push_back(ViewAccess::address(operands_.back()));
+      fill_with_noise(operands_.back());
+    }
+  }
+
+  [[nodiscard]] double run_once(const Plan& plan) override {
+    run(plan);  // Loads the kernels.
+    const Event start(stream_);
+    run(plan);
+    return Event(stream_).since(start).count();
+  }
+
+  [[nodiscard]] std::unique_ptr<Stopwatch> stopwatch(const Plan& plan, int repeats) override {
+    reserve(plan.workspace_bytes());
+    Recording recording(recorder_.stream(), [&] {
+      for (int i = 0; i < repeats; ++i)
+        plan.enqueue(recorder_.get(), recorder_.stream().get(), buffers_);
+    });
+    return std::make_unique<Replayer>(stream_, std::move(recording), repeats, workspace_);
+  }
+
+  [[nodiscard]] double difference(const Plan& a, const Plan& b) override {
+    run_afresh(a);
+    std::vector<AnyView> copies;
+    for (std::size_t i = 0; i < operands_.size(); ++i) {
+      const AnyView& result = operands_[i];
+      copies.push_back(allocate(result.type(), is_compared(i) ? result.shape()[0] : 0));
+      copy(ViewAccess::address(copies.back()), result.data(), span_bytes(copies.back()));
+    }
+    run_afresh(b);
+    double most = 0;
+    for (std::size_t i = 0; i < operands_.size(); ++i) {
+      if (is_compared(i)) most = std::max(most, compare(copies[i], operands_[i]));
+    }
+    return most;
+  }
+
+ private:
+  class Replayer final : public Stopwatch {
+   public:
+    Replayer(const Stream& stream, Recording recording, int repeats,
+             std::shared_ptr<Storage> workspace) noexcept
+        : stream_(stream),
+          recording_(std::move(recording)),
+          repeats_(repeats),
+          workspace_(std::move(workspace)) {}
+
+    [[nodiscard]] double microseconds() override {
+      recording_.launch(stream_);  // Keeps the GPU busy while the host enqueues what is timed.
+      const Event start(stream_);
+      recording_.launch(stream_);
+      return Event(stream_).since(start).count() / repeats_;
+    }
+
+   private:
+    const Stream& stream_;
+    Recording recording_;
+    int repeats_;
+    std::shared_ptr<Storage> workspace_;
+  };
+
+  [[nodiscard]] AnyView allocate(DataType type, std::int64_t count) const {
+    return ViewAccess::allocate(context_.allocator, type, {count});
+  }
+
+  void reserve(std::size_t bytes) {
+    if (bytes == 0 || (workspace_ && bytes <= workspace_->bytes())) return;
+    workspace_.reset();
+    workspace_ = std::make_shared<Storage>(context_.allocator, bytes);
+    buffers_[workspace_buffer] = workspace_->data();
+  }
+
+  void run(const Plan& plan) {
+    reserve(plan.workspace_bytes());
+    plan.enqueue(context_.handle.get(), stream_.get(), buffers_);
+  }
+
+  /// With what it adds to as it was at first, and NaN in what it must write.
+  void run_afresh(const Plan& plan) {
+    for (std::size_t i = 0; i < operands_.size(); ++i) {
+      if (parameters_[i].access == Access::accumulate) fill_with_noise(operands_[i]);
+      if (parameters_[i].access == Access::write) fill(operands_[i], 0xff);
+    }
+    run(plan);
+  }
+
+  [[nodiscard]] bool is_compared(std::size_t i) const {
+    return parameters_[i].access != Access::read && is_floating_point(parameters_[i].type) &&
+           !operands_[i].shape().empty();
+  }
+
+  [[nodiscard]] double compare(const AnyView& a, const AnyView& b) const {
+    const AnyView maxima = allocate(DataType::float32, 2);
+    fill(maxima, 0);
+    const auto ref = [](std::size_t buffer, const AnyView& view) {
+      return TensorRef{buffer, view.type(), view.layout(), allocation_alignment};
+    };
+    const KernelCall call = difference_kernel(ref(0, a), ref(1, b), ref(2, maxima));
+    const std::array buffers{ViewAccess::address(a), ViewAccess::address(b),
+                             ViewAccess::address(maxima)};
+    context_.kernels.get(call)->launch(call, {buffers}, stream_.get());
+    std::array<float, 2> found{};
+    copy_to_host(stream_, maxima, found.data());
+    return static_cast<double>(found[0]) / std::max(found[1], std::numeric_limits<float>::min());
+  }
+
+  /// Random values, since a GPU runs faster on zeros, and small ones, so that no sum overflows.
+  /// Other bytes make a mask that hides nothing, lengths that fill the tensor, and small floats.
+  void fill_with_noise(const AnyView& memory) const {
+    switch (memory.type()) {
+      case DataType::float16: return scatter<half>(memory);
+      case DataType::bfloat16: return scatter<bfloat16>(memory);
+      case DataType::float32: return scatter<float>(memory);
+      case DataType::float64: return scatter<double>(memory);
+      default: fill(memory, 0x2c);
+    }
+  }
+
+  template <class T>
+  void scatter(const AnyView& memory) const {
+    std::array<T, 4099> sample;  // A prime, so that no stride sees a pattern.
+    std::uint32_t state = 1;
+    for (T& value : sample) {
+      state = state * 1664525U + 1013904223U;
+      value = element_cast<T>(state * 0x1p-33 - 0.25);
+    }
+    repeat(sample.data(), Integer(sample.size()), memory);
+  }
+
+  /// Uploads the sample, and doubles it on the device until `memory` is full.
+  void repeat(const void* sample, std::int64_t count, const AnyView& memory) const {
+    const AnyView first = memory.slice(0, 0, std::min(count, memory.shape()[0]));
+    copy_from_host(stream_, sample, first);
+    auto* const data = static_cast<std::byte*>(ViewAccess::address(memory));
+    const std::size_t bytes = span_bytes(memory);
+    for (std::size_t done = span_bytes(first); done < bytes; done *= 2)
+      copy(data + done, data, std::min(done, bytes - done));
+  }
+
+  void fill(const AnyView& memory, int byte) const {
+    if (memory.shape().empty()) return;
+    check(cudaMemsetAsync(memory.mutable_data(), byte, span_bytes(memory), stream_.get()),
+          "cudaMemsetAsync");
+  }
+
+  void copy(void* to, const void* from, std::size_t bytes) const {
+    if (bytes == 0) return;
+    check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToDevice, stream_.get()),
+          "cudaMemcpyAsync");
+  }
+
+  ContextState& context_;
+  const Stream& stream_;
+  const Handle& recorder_;
+  const std::vector<Parameter>& parameters_;
+  std::vector<AnyView> operands_;
+  std::shared_ptr<Storage> workspace_;
+  std::vector<void*> buffers_;
+};
+
+}  // namespace safednn::detail

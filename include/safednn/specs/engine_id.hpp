@@ -1,0 +1,50 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <limits>
+#include <map>
+#include <optional>
+#include <ostream>
+#include <string_view>
+
+#include "safednn/core/text.hpp"
+
+namespace safednn::detail {
+
+/// One of cuDNN's engines and its knobs, spelt as in cuDNN's logs: "eng7_k2=0_k24=2".
+struct EngineId {
+  std::int64_t index = 0;
+  std::map<std::int64_t, std::int64_t> knobs;
+
+  [[nodiscard]] static std::optional<EngineId> parse(std::string_view text) {
+    const auto natural = [](std::string_view digits) {
+      const std::int64_t value = parse_integer(digits).value_or(-1);
+      return value <= std::numeric_limits<int>::max() ? value : -1;
+    };
+    if (!take_prefix(text, "eng")) return std::nullopt;
+    EngineId id{natural(take_field(text, '_')), {}};
+    while (take_prefix(text, "k")) {
+      const std::int64_t knob = natural(take_field(text, '='));
+      const auto value = parse_integer(take_field(text, '_'));
+      if (knob < 0 || !value) return std::nullopt;
+      id.knobs[knob] = *value;
+    }
+    if (id.index < 0 || !text.empty()) return std::nullopt;
+    return id;
+  }
+
+  /// Whether `other` is this engine, with at least these knobs.
+  [[nodiscard]] bool covers(const EngineId& other) const {
+    return index == other.index &&
+           std::includes(other.knobs.begin(), other.knobs.end(), knobs.begin(), knobs.end());
+  }
+
+  friend std::ostream& operator<<(std::ostream& out, const EngineId& id) {
+    out << "eng" << id.index;
+    for (const auto& [knob, value] : id.knobs) out << "_k" << knob << '=' << value;
+    return out;
+  }
+};
+
+}  // namespace safednn::detail

@@ -1,0 +1,75 @@
+// The routes that only the tuner takes, each forced in turn.
+
+#include "ops/against_reference.hpp"
+#include "ops/random_problems.hpp"
+
+namespace reshaped_convolution_test {
+
+bool reshapes(const std::string& route) {
+  return sd::detail::starts_with(route, "matrix") || route.find("padded") != std::string::npos ||
+         route.find("gathered") != std::string::npos;
+}
+
+/// The routes of a convolution's forward call that reshape it.
+std::vector<std::string> routes_of(const sd::ConvolutionSpec& spec) {
+  const std::vector<sd::detail::Problem> calls = sd::detail::ConvolutionCalls::all(spec);
+  std::vector<std::string> names;
+  for (const auto& route : calls[0].routes()) {
+    if (reshapes(route.name)) names.push_back(route.name);
+  }
+  return names;
+}
+
+TEST_CASE("each kind of problem is offered the reshaping that suits it") {
+  using Names = std::vector<std::string>;
+  const auto of = [](const sd::Shape& x, const sd::Shape& w, int stride, int groups = 1) {
+    return routes_of(
+        sd::convolution<sd::half>().input(x).filter(w).stride(stride).groups(groups).spec());
+  };
+  CHECK(of({32, 3, 224, 224}, {64, 3, 7, 7}, 2) ==
+        Names{"cuDNN, channels padded", "cuDNN, strides gathered", "cuDNN, rows gathered",
+              "matrix product of patches"});
+  CHECK(of({32, 250, 56, 56}, {250, 250, 5, 5}, 1) == Names{"cuDNN, channels padded"});
+  CHECK(of({32, 256, 14, 14}, {64, 256, 1, 1}, 1) == Names{"matrix product"});
+  CHECK(of({32, 256, 14, 14}, {64, 256, 1, 1}, 2) == Names{"matrix product of patches"});
+  CHECK(of({32, 3, 14, 14}, {3, 1, 3, 3}, 1, 3).empty());
+}
+
+TEST_CASE("random convolutions match the reference when they are reshaped", "[gpu][sweep]") {
+  REQUIRE_GPU();
+  const sd::Context gpu;
+  test::sweep(600, [&](test::Random& random) {
+    test::with_random_convolution(random, [&](const auto& builder, const sd::Policy& policy) {
+      const std::vector<std::string> names = routes_of(builder.spec());
+      if (names.empty()) return;
+      const std::string& name = names[random.problem() % names.size()];
+      const auto conv = test::on_route<decltype(builder.build(gpu))>(
+          gpu, builder.spec(), policy.allow_reduced_precision_sums(random.one_in(2)),
+          [&](const auto& routes) {
+            return std::find_if(routes.begin(), routes.end(), [&](const auto& route) {
+              return sd::detail::starts_with(name, route.name) && reshapes(route.name);
+            });
+          });
+      test::check_against_reference(gpu, conv, random);
+    });
+  });
+}
+
+TEST_CASE("random convolutions match the reference when they are tuned", "[gpu][sweep]") {
+  REQUIRE_GPU();
+  const sd::Context gpu;
+  test::sweep(
+      32,
+      [&](test::Random& random) {
+        test::with_random_convolution(random, [&](const auto& builder, const sd::Policy& policy) {
+          const std::chrono::milliseconds budget(400);
+          const sd::Report report =
+              test::check_built(gpu, builder.policy(policy.tuning_budget(budget)));
+          for (const sd::PlanReport& plan : report.plans)
+            CHECK(plan.workspace_bytes <= policy.max_workspace());
+        });
+      },
+      /*resizable=*/false);
+}
+
+}  // namespace reshaped_convolution_test

@@ -1,0 +1,173 @@
+#pragma once
+
+// Routes and candidates that a test makes up, and a meter that reads the times that it gave them.
+
+#include <chrono>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "support/operands.hpp"
+
+namespace scenario {
+
+using namespace sd::detail;  // NOLINT(google-build-using-namespace)
+
+enum class Quirk : std::uint8_t {
+  none,
+  compiles,
+  does_not_finalise,
+  out_of_memory,
+  wrong,
+  unsteady
+};
+
+struct Offer {
+  std::string id;
+  double microseconds = 100;
+  std::size_t workspace = 0;
+  Quirk quirk = Quirk::none;
+  std::vector<Offer> neighbours{};
+};
+
+struct Prepared final : Executable {
+  explicit Prepared(Offer its_offer)
+      : Executable(its_offer.workspace), offer(std::move(its_offer)) {}
+  Offer offer;
+};
+
+class Offered final : public Candidate {
+ public:
+  explicit Offered(Offer offer) : offer_(std::move(offer)) {
+    if (offer_.quirk == Quirk::compiles) on_profile = sd::StepStatus::offered;
+  }
+  static Candidates all(const std::vector<Offer>& offers) {
+    Candidates list;
+    for (const Offer& offer : offers) list.push_back(make<Offered>(offer));
+    return list;
+  }
+  [[nodiscard]] std::string name() const override { return offer_.id; }
+  [[nodiscard]] std::string id() const override { return offer_.id; }
+  [[nodiscard]] Candidates neighbours() const override { return all(offer_.neighbours); }
+  [[nodiscard]] SharedExecutable prepare() const override {
+    if (offer_.quirk == Quirk::does_not_finalise)
+      throw sd::CudnnError(CUDNN_STATUS_NOT_SUPPORTED, "does not finalise");
+    return Executable::make<Prepared>(offer_);
+  }
+
+ private:
+  Offer offer_;
+};
+
+/// A list for each `Source`.
+struct Lists {
+  std::vector<Offer> heuristics, slow_heuristics{}, fallback{};
+};
+
+class Listed final : public Step {
+ public:
+  explicit Listed(Lists lists) : Step("step", Provider::cudnn), lists_(std::move(lists)) {}
+
+  [[nodiscard]] Candidates candidates(const Target& /*target*/, const sd::Policy& /*policy*/,
+                                      Source source) const override {
+    if (source == Source::heuristics) return Offered::all(lists_.heuristics);
+    return Offered::all(source == Source::fallback ? lists_.fallback : lists_.slow_heuristics);
+  }
+  [[nodiscard]] SharedCandidate recall(const Target& /*target*/, const sd::Policy& /*policy*/,
+                                       const std::string& id) const override {
+    throw sd::Unsupported("there is no " + id);
+  }
+
+ private:
+  Lists lists_;
+};
+
+/// Each run moves its clock on by a millisecond.
+class Dial final : public Meter {
+ public:
+  /// What the reading with this number is multiplied by.
+  std::function<double(int)> disturbance = [](int) { return 1.0; };
+
+  [[nodiscard]] double run_once(const Plan& plan) override {
+    if (has(plan, Quirk::out_of_memory)) throw sd::OutOfMemory("no room for its workspace");
+    double sum = 0;
+    for (const Loop& loop : plan.loops) {
+      for (std::size_t i = loop.begin; i < loop.end; ++i) sum += offer(plan.steps[i]).microseconds;
+    }
+    return sum * disturbance(readings_++);
+  }
+  [[nodiscard]] std::unique_ptr<Stopwatch> stopwatch(const Plan& plan, int /*repeats*/) override {
+    return std::make_unique<Watch>(*this, plan);
+  }
+  [[nodiscard]] double difference(const Plan& a, const Plan& b) override {
+    if (has(a, Quirk::unsteady) || has(b, Quirk::unsteady)) return 1e-6;
+    return has(a, Quirk::wrong) != has(b, Quirk::wrong) ? 0.5 : 0;
+  }
+  [[nodiscard]] std::chrono::duration<double> now() const override {
+    return std::chrono::milliseconds(readings_);
+  }
+
+ private:
+  struct Watch final : Stopwatch {
+    Watch(Dial& its_dial, Plan its_plan) : dial(its_dial), plan(std::move(its_plan)) {}
+    [[nodiscard]] double microseconds() override { return dial.run_once(plan); }
+    Dial& dial;
+    Plan plan;
+  };
+
+  static const Offer& offer(const SharedExecutable& step) {
+    return dynamic_cast<const Prepared&>(*step).offer;
+  }
+  static bool has(const Plan& plan, Quirk quirk) {
+    return std::any_of(plan.steps.begin(), plan.steps.end(),
+                       [&](const SharedExecutable& step) { return offer(step).quirk == quirk; });
+  }
+
+  int readings_ = 0;
+};
+
+class Scenario {
+ public:
+  /// `scratch` is the size of the route's temporaries.
+  Scenario& route(const std::string& name, const std::vector<Lists>& steps,
+                  std::int64_t scratch = 0) {
+    problem_.route(name, [=](Route& route) {
+      static_cast<void>(route.scratch(sd::DataType::uint8, {scratch}));
+      for (const Lists& lists : steps) route.add(Step::make<Listed>(lists));
+    });
+    return *this;
+  }
+  Scenario& heuristics(const std::vector<Offer>& offers) { return route("only", {Lists{offers}}); }
+
+  [[nodiscard]] sd::PlanReport plan(const sd::Policy& policy = {}) {
+    Planner untuned({}, policy.tuned(false), problem_);
+    const Draft usual = untuned.first();
+    if (!policy.is_tuned()) return untuned.finish(usual).report;
+    Planner planner({}, policy, problem_);
+    const auto observer = [&](const sd::TuningProgress& one) { progress.push_back(one); };
+    return Tuner(planner, dial, observer).tune(usual).report;
+  }
+
+  [[nodiscard]] std::string engine(const sd::Policy& policy = {}) {
+    return plan(policy).steps.at(0).engine;
+  }
+
+  Dial dial;
+  std::vector<sd::TuningProgress> progress;
+
+ private:
+  static Problem one_operand() {
+    Problem problem("forward", sd::DataType::float32, 16);
+    static_cast<void>(problem.result("y", {1}));
+    return problem;
+  }
+
+  Problem problem_ = one_operand();
+};
+
+}  // namespace scenario

@@ -1,0 +1,131 @@
+// The tuner's decisions, given timings.
+
+#include "planning/scenario.hpp"
+
+namespace tuner_test {
+
+using namespace scenario;  // NOLINT(google-build-using-namespace)
+
+sd::Policy tuned() { return sd::Policy().tuned(); }
+
+const sd::Trial& trial_of(const sd::PlanReport& plan, const std::string& engines) {
+  const auto found = std::find_if(plan.trials.begin(), plan.trials.end(),
+                                  [&](const sd::Trial& one) { return one.engines == engines; });
+  REQUIRE(found != plan.trials.end());
+  return *found;
+}
+
+TEST_CASE("the fastest of all lists and routes wins, unless it breaks the limit") {
+  const Lists lists{{{"usual", 100}}, {{"second thought", 80, 100}}, {{"fallback", 70, 200}}};
+  Scenario s;
+  s.route("first", {lists}).route("second", {Lists{{{"huge", 60, 900}}}});
+  CHECK(s.plan(tuned()).route == "second");
+  CHECK(s.plan(tuned()).microseconds == 60);
+  CHECK(s.engine(tuned().workspace_limit(200)) == "fallback");
+  CHECK(s.engine(tuned().workspace_limit(100)) == "second thought");
+  CHECK(s.engine(tuned().workspace_limit(0)) == "usual");
+}
+
+TEST_CASE("a route's other steps count against it, and each step gets its best") {
+  const Lists copy{{{"copy", 45}}};
+  const Lists product{{{"slow", 50}, {"fast", 30}}};
+  Scenario s;
+  s.heuristics({{"usual", 70}}).route("copying", {copy, product});
+  CHECK(s.plan(tuned()).route == "only");
+  const sd::PlanReport plan = s.route("twice", {product, product}).plan(tuned());
+  CHECK(plan.microseconds == 60);
+  CHECK(plan.steps.at(1).microseconds == 30);
+}
+
+TEST_CASE("the search turns knobs for as long as that helps") {
+  const Offer twice{"eng2_k1=1_k2=1", 60};
+  const Offer once{"eng2_k1=1", 90, 0, Quirk::none, {twice, {"eng2_k1=2", 95}}};
+  const Offer start{"eng2", 110, 0, Quirk::none, {{"eng2_k2=1", 130}, once}};
+  CHECK(Scenario().heuristics({{"eng1", 100}, start}).engine(tuned()) == twice.id);
+}
+
+TEST_CASE("the untuned choice stays unless it is beaten by more than the noise") {
+  CHECK(Scenario().heuristics({{"usual", 100}, {"alike", 99.5}}).engine(tuned()) == "usual");
+  Scenario s;
+  s.heuristics({{"usual", 100}, {"better", 97}});
+  CHECK(s.engine(tuned()) == "better");
+  s.dial.disturbance = [](int reading) { return 1 + 0.1 * (reading % 3); };
+  const sd::PlanReport noisy = s.plan(tuned());
+  CHECK(noisy.steps[0].engine == "usual");
+  CHECK(trial_of(noisy, "usual").timing.spread > 3);
+}
+
+TEST_CASE("neither one lucky reading nor a drifting clock decides") {
+  for (int lucky = 0; lucky < 50; ++lucky) {
+    CAPTURE(lucky);
+    Scenario s;
+    s.heuristics({{"usual", 100}, {"slower", 104}, {"best", 90}, {"near", 94}});
+    s.dial.disturbance = [=](int reading) {
+      return (reading == lucky ? 0.7 : 1) * (1 - 0.001 * reading);
+    };
+    CHECK(s.engine(tuned()) == "best");
+  }
+}
+
+TEST_CASE("a clear loser is run once, and the report has every candidate") {
+  const sd::PlanReport plan =
+      Scenario().heuristics({{"usual", 100}, {"hopeless", 900}, {"best", 80}}).plan(tuned());
+  CHECK(trial_of(plan, "hopeless").timing.samples == 1);
+  CHECK(message(plan.trials.at(0)) == "80 +- 0 us in 9 sample(s): best on route \"only\", chosen");
+  CHECK(trial_of(plan, "usual").untuned);
+  CHECK(plan.check == "agrees with usual on route \"only\"");
+}
+
+TEST_CASE("a fast engine that is wrong is dropped and reported, whatever its knobs") {
+  const Offer usual{"eng1", 100};
+  const Offer honest{"eng3", 70};
+  const Offer wrong{"eng2_k1=0", 40, 0, Quirk::wrong};
+  const Offer its_twin{"eng2_k1=1", 41, 0, Quirk::wrong};
+  for (const auto& offers :
+       {std::vector{usual, wrong, its_twin, honest}, std::vector{wrong, its_twin, usual, honest}}) {
+    const sd::PlanReport plan = Scenario().heuristics(offers).plan(tuned());
+    CHECK(plan.steps[0].engine == honest.id);
+    CHECK_THAT(message(plan.rejected.at(0)),
+               StartsWith(wrong.id) && ContainsSubstring("gives wrong values"));
+  }
+  const sd::PlanReport unsettled = Scenario().heuristics({usual, wrong}).plan(tuned());
+  CHECK(unsettled.steps[0].engine == usual.id);
+  CHECK_THAT(unsettled.check, StartsWith("no two engines agree"));
+}
+
+TEST_CASE("a deterministic policy does not take an engine's word for it") {
+  Scenario s;
+  s.heuristics({{"usual", 100}, {"atomic", 50, 0, Quirk::unsteady}});
+  CHECK(s.engine(tuned()) == "atomic");
+  CHECK(s.engine(tuned().deterministic()) == "usual");
+}
+
+TEST_CASE("running out of memory drops a candidate, not the build") {
+  const Offer hungry{"hungry", 10, 0, Quirk::out_of_memory};
+  const sd::PlanReport plan =
+      Scenario().heuristics({{"usual", 100}, hungry, {"modest", 80}}).plan(tuned());
+  CHECK(plan.steps[0].engine == "modest");
+  CHECK(plan.rejected.at(0).reason == "no room for its workspace");
+  CHECK(Scenario().heuristics({hungry, {"modest", 80}}).engine(tuned()) == "modest");
+  CHECK_THAT(Scenario().heuristics({hungry}).plan(tuned()).check, StartsWith("not tuned"));
+}
+
+TEST_CASE("the search keeps to its budget, and tells how it goes") {
+  std::vector<Offer> offers;
+  while (offers.size() < 200)
+    offers.push_back({message("eng", offers.size()), 300 - static_cast<double>(offers.size())});
+  Scenario s;
+  s.heuristics(offers);
+  const sd::PlanReport plan = s.plan(sd::Policy().tuning_budget(std::chrono::milliseconds(100)));
+  CHECK(plan.trials.size() > 10);
+  CHECK(plan.trials.size() < 35);  // Each takes three of the dial's milliseconds.
+  REQUIRE(s.progress.size() == plan.trials.size() + 1);
+  CHECK_FALSE(s.progress.front().finished);
+  CHECK(s.progress.back().finished);
+  CHECK(s.progress.back().untuned_microseconds == 300);
+  CHECK(s.progress.back().best_microseconds == plan.microseconds);
+  CHECK(s.engine(sd::Policy().tuning_budget(std::chrono::seconds(0))) == "eng0");
+  CHECK(s.engine(tuned()) == "eng199");
+}
+
+}  // namespace tuner_test
