@@ -53,7 +53,7 @@ class ShapeFile {
     ShapeFile file;
     std::vector<ConvolutionShape> shapes;
     int number = 0;
-    for (std::string line; std::getline(in, line);) {
+    for (std::string line; read_line(in, line);) {
       if (++number == 1 && line.rfind("\xEF\xBB\xBF", 0) == 0) line.erase(0, 3);
       try {
         if (file.names_.empty()) {
@@ -96,6 +96,16 @@ class ShapeFile {
                                                    {"stride_h", &S::stride_h},
                                                    {"stride_w", &S::stride_w},
                                                    {"groups", &S::groups}}};
+
+  /// It may end in LF, CR or both.
+  static bool read_line(std::istream& in, std::string& line) {
+    line.clear();
+    char letter = 0;
+    while (in.get(letter) && letter != '\n' && letter != '\r') line += letter;
+    if (!in) return !line.empty();
+    if (letter == '\r' && in.peek() == '\n') in.ignore();
+    return true;
+  }
 
   /// Trimmed, unquoted, in lower case, and with '_' for a space.
   static Cells split(const std::string& line, char separator) {

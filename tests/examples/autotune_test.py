@@ -33,7 +33,7 @@ def run(bin_dir, tmp_path):
     "text",
     [
         "\ufeff" + SHAPES.replace("\n", "\r\n"),
-        SHAPES.replace(",", ";").upper(),
+        SHAPES.replace(",", ";").replace("\n", "\r").upper(),
         SHAPES.replace(",", "\t").rstrip(),
         SHAPES.replace(",", " , ") + "\n,,,\n# the end\n",
         f'name,{HEADER}\n"stem, small",2,3,32,32,16,5,5,2,2\n"1x1","4",64.0,8,8,32,1,1,1,1\n',

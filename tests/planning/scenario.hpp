@@ -145,12 +145,10 @@ class Scenario {
   Scenario& heuristics(const std::vector<Offer>& offers) { return route("only", {Lists{offers}}); }
 
   [[nodiscard]] sd::PlanReport plan(const sd::Policy& policy = {}) {
-    Planner untuned({}, policy.tuned(false), problem_);
-    const Draft usual = untuned.first();
-    if (!policy.is_tuned()) return untuned.finish(usual).report;
     Planner planner({}, policy, problem_);
+    if (!policy.is_tuned()) return planner.finish(planner.first()).report;
     const auto observer = [&](const sd::TuningProgress& one) { progress.push_back(one); };
-    return Tuner(planner, dial, observer).tune(usual).report;
+    return Tuner(planner, dial, observer).tune(planner.untuned_choice()).report;
   }
 
   [[nodiscard]] std::string engine(const sd::Policy& policy = {}) {

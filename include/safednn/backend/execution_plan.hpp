@@ -53,7 +53,8 @@ class ExecutionPlan {
     const OwnedNode pack = create_node(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR);
     set_attribute(pack.get(), CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, ids.data(), count);
     set_attribute(pack.get(), CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, pointers.data(), count);
-    set_attribute(pack.get(), CUDNN_ATTR_VARIANT_PACK_WORKSPACE, &workspace, 1);
+    if (workspace != nullptr)
+      set_attribute(pack.get(), CUDNN_ATTR_VARIANT_PACK_WORKSPACE, &workspace, 1);
     check(cudnnBackendFinalize(pack.get()), "binding the operands");
     check(cudnnBackendExecute(handle, plan_.get(), pack.get()), "cudnnBackendExecute");
   }

@@ -58,10 +58,15 @@ struct SourceLocation {
 
 namespace detail {
 
+template <class Exception, class Describe>
+[[noreturn, gnu::cold, gnu::noinline]] void fail(Describe describe) {
+  throw Exception(describe());
+}
+
 /// Throws `Exception(describe())` unless `condition` holds. The text is built only on failure.
 template <class Exception = InvalidArgument, class Describe>
 void require(bool condition, const Describe& describe) {
-  if (!condition) throw Exception(describe());
+  if (!condition) fail<Exception>(describe);
 }
 
 /// Returns `pointer`, which is null only inside an `owner` that was moved from.

@@ -36,9 +36,7 @@ class Layout {
 
   /// Any strides. Throws `InvalidArgument` unless there is one per axis and none is negative.
   [[nodiscard]] static Layout strided(const Shape& shape, const Integers& strides) {
-    Layout layout(shape, strides);
-    layout.validate();
-    return layout;
+    return {shape, validated(shape, strides)};
   }
 
   [[nodiscard]] const Shape& shape() const& noexcept { return shape_; }
@@ -48,12 +46,7 @@ class Layout {
   [[nodiscard]] std::int64_t element_count() const noexcept { return shape_.element_count(); }
 
   /// Elements from the first to the last, gaps included: what a buffer must hold.
-  [[nodiscard]] std::int64_t span() const {
-    if (shape_.empty()) return 0;
-    std::int64_t last = 0;
-    for (std::size_t axis = 0; axis < rank(); ++axis) last += (shape_[axis] - 1) * strides_[axis];
-    return last + 1;
-  }
+  [[nodiscard]] std::int64_t span() const noexcept { return span_; }
 
   [[nodiscard]] bool is_packed() const { return *this == Layout(shape_); }
   [[nodiscard]] bool is_channels_last() const {
@@ -151,12 +144,15 @@ class Layout {
   }
 
   /// Equal layouts put every element at the same offset.
-  friend bool operator==(const Layout& a, const Layout& b) {
-    if (a.shape_ != b.shape_) return false;
+  friend bool operator==(const Layout& a, const Layout& b) noexcept {
+    if (a.rank() != b.rank()) return false;
+    bool same = true;
     for (std::size_t axis = 0; axis < a.rank(); ++axis) {
-      if (a.shape_[axis] > 1 && a.strides_[axis] != b.strides_[axis]) return a.shape_.empty();
+      const std::int64_t extent = a.shape_.begin()[axis];
+      same &= extent == b.shape_.begin()[axis];
+      same &= extent == 1 || a.span_ == 0 || a.strides_.begin()[axis] == b.strides_.begin()[axis];
     }
-    return true;
+    return same;
   }
   friend bool operator!=(const Layout& a, const Layout& b) { return !(a == b); }
 
@@ -168,7 +164,11 @@ class Layout {
   }
 
  private:
-  Layout(const Shape& shape, const Integers& strides) : shape_(shape), strides_(strides) {}
+  Layout(const Shape& shape, const Integers& strides) : shape_(shape), strides_(strides) {
+    if (shape.empty()) return;
+    span_ = 1;
+    for (std::size_t axis = 0; axis < rank(); ++axis) span_ += (shape[axis] - 1) * strides[axis];
+  }
 
   static Integers row_major(std::size_t rank) {
     Integers order;
@@ -187,31 +187,33 @@ class Layout {
     return {shape, strides};
   }
 
-  void validate() {
-    detail::require(strides_.size() == rank(), [&] {
-      return detail::message("shape ", shape_, " has rank ", rank(), ", but there are ",
-                             strides_.size(), " strides ", strides_, ". Give one per axis.");
+  static Integers validated(const Shape& shape, Integers strides) {
+    detail::require(strides.size() == shape.rank(), [&] {
+      return detail::message("shape ", shape, " has rank ", shape.rank(), ", but there are ",
+                             strides.size(), " strides ", strides, ". Give one per axis.");
     });
     std::int64_t room = max_elements - 1;
-    for (std::size_t axis = 0; axis < rank(); ++axis) {
-      if (shape_[axis] <= 1) {
-        strides_[axis] = std::clamp<std::int64_t>(strides_[axis], 0, max_elements);
+    for (std::size_t axis = 0; axis < shape.rank(); ++axis) {
+      if (shape[axis] <= 1) {
+        strides[axis] = std::clamp<std::int64_t>(strides[axis], 0, max_elements);
         continue;
       }
-      detail::require(strides_[axis] >= 0, [&] {
-        return detail::message("strides ", strides_, " hold the negative stride ", strides_[axis],
+      detail::require(strides[axis] >= 0, [&] {
+        return detail::message("strides ", strides, " hold the negative stride ", strides[axis],
                                ". Copy a reversed view before passing it.");
       });
-      detail::require(strides_[axis] <= room / (shape_[axis] - 1), [&] {
-        return detail::message("shape ", shape_, " with strides ", strides_, " spans more bytes ",
+      detail::require(strides[axis] <= room / (shape[axis] - 1), [&] {
+        return detail::message("shape ", shape, " with strides ", strides, " spans more bytes ",
                                "than 64 bits can count. Strides count elements, not bytes.");
       });
-      room -= strides_[axis] * (shape_[axis] - 1);
+      room -= strides[axis] * (shape[axis] - 1);
     }
+    return strides;
   }
 
   Shape shape_;
   Integers strides_;
+  std::int64_t span_ = 0;
 };
 
 namespace detail {

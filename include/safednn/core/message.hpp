@@ -1,10 +1,12 @@
 #pragma once
 
+#include <cstdint>
 #include <initializer_list>
 #include <ostream>
 #include <sstream>
 #include <string>
 #include <type_traits>
+#include <utility>
 
 namespace safednn::detail {
 
@@ -33,7 +35,8 @@ class Printable {
 
 [[gnu::cold]] inline std::string concatenate(std::initializer_list<Printable> pieces) {
   std::ostringstream out;
-  out.imbue(std::locale::classic());  // Kernel sources are built here too: no "1.024" for 1024.
+  // Kernel sources are built here too: no "1.024" for 1024. Imbuing is slow, and rarely needed.
+  if (out.getloc() != std::locale::classic()) out.imbue(std::locale::classic());
   for (const Printable& piece : pieces) piece.print(out);
   return out.str();
 }
@@ -50,8 +53,12 @@ template <class Range>
   std::string text;
   const char* before = "";
   for (const auto& element : range) {
-    text += message(before, element);
-    before = separator;
+    text += std::exchange(before, separator);
+    if constexpr (std::is_same_v<decltype(element), const std::int64_t&>) {
+      text += std::to_string(element);  // Every build prints its shapes.
+    } else {
+      text += message(element);
+    }
   }
   return text;
 }

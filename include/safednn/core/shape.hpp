@@ -34,11 +34,7 @@ class Shape {
   [[nodiscard]] const std::int64_t* end() const noexcept { return extents_.end(); }
   std::int64_t operator[](std::size_t axis) const { return extents_[axis]; }
 
-  [[nodiscard]] std::int64_t element_count() const noexcept {
-    std::int64_t count = 1;
-    for (const std::int64_t extent : extents_) count *= extent;
-    return count;
-  }
+  [[nodiscard]] std::int64_t element_count() const noexcept { return count_; }
   [[nodiscard]] bool empty() const noexcept { return element_count() == 0; }
 
   /// This shape with `extent` along `axis`.
@@ -57,7 +53,7 @@ class Shape {
   }
 
  private:
-  void validate() const {
+  void validate() {
     std::int64_t product = 1;  // Leaves zeros out, so that an empty tensor's strides fit too.
     for (const std::int64_t extent : extents_) {
       detail::require(extent >= 0, [&] {
@@ -69,10 +65,12 @@ class Shape {
                                "overflows 64 bits. Check the extents.");
       });
       product *= std::max<std::int64_t>(extent, 1);
+      count_ *= extent;
     }
   }
 
   Integers extents_;
+  std::int64_t count_ = 1;
 };
 
 namespace detail {

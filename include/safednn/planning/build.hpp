@@ -163,8 +163,8 @@ class Build final : private CodeStore {
   }
 
   PlannedCall tune(const Problem& call, const Handle& recorder, const Report& so_far) {
-    Planner untuned(target_, request_.policy.tuned(false), call);
-    const Draft usual = untuned.first();
+    Planner planner(target_, request_.policy, call);
+    const Draft usual = planner.untuned_choice();
     std::optional<Testbed> testbed;
     try {
       testbed.emplace(context_, recorder, call.parameters());
@@ -172,7 +172,7 @@ class Build final : private CodeStore {
       notes_.push_back(
           message(call.name(), " was not tuned, for want of memory for a set of operands."));
       worth_storing_ = false;
-      return untuned.finish(usual);
+      return planner.finish(usual);
     }
     const auto observer = [&](TuningProgress progress) {
       progress.problem = so_far.problem;
@@ -184,7 +184,6 @@ class Build final : private CodeStore {
       std::string_view rest = text;
       twin = take_recipe(rest);
     }
-    Planner planner(target_, request_.policy, call);
     return Tuner(planner, *testbed, observer).tune(usual, twin ? &*twin : nullptr);
   }
 

@@ -20,8 +20,8 @@ inline constexpr double least_gain = 0.01;
 /// The indices of `values`, from that of the least. Equal ones keep their order.
 inline std::vector<std::size_t> ascending(const std::vector<double>& values) {
   std::vector<std::size_t> order(values.size());
-  for (std::size_t i = 0; i < values.size();
-       ++i) {  // There are few, and std::sort is slow to compile.
+  // There are few, and std::sort is slow to compile.
+  for (std::size_t i = 0; i < values.size(); ++i) {
     std::size_t place = i;
     for (; place > 0 && values[order[place - 1]] > values[i]; --place)
       order[place] = order[place - 1];
@@ -86,6 +86,13 @@ class Field {
   [[nodiscard]] std::size_t size() const noexcept { return entrants_.size(); }
   [[nodiscard]] Entrant& operator[](std::size_t i) { return entrants_[i]; }
   [[nodiscard]] const Entrant& operator[](std::size_t i) const { return entrants_[i]; }
+
+  [[nodiscard]] bool has(const Problem::Option* route) const noexcept {
+    for (const Entrant& entrant : entrants_) {
+      if (entrant.draft.option == route) return true;
+    }
+    return false;
+  }
 
   /// The least time that any was entered with.
   [[nodiscard]] double best() const noexcept { return best_; }

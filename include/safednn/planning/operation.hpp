@@ -6,6 +6,7 @@
 #include <gsl/assert>
 #include <gsl/span>
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -118,7 +119,11 @@ class Operation {
       });
       buffers[workspace_buffer] = context.workspace->data();
     }
-    if (stream.is_capturing()) keep_for_replay(arguments);
+    std::optional<RelaxedCaptureScope> for_textures;
+    if (stream.is_capturing()) {
+      keep_for_replay(arguments);
+      for_textures.emplace();
+    }
 
     call.plan.enqueue(context.handle.get(), stream.get(), buffers);
     for (std::size_t i = 0; i < views.size(); ++i) {

@@ -67,6 +67,15 @@ class Planner {
                               join(rejected_, "\n  "), '\n'));
   }
 
+  /// What the tuner has to beat. A policy may leave only engines that need it to be tuned.
+  [[nodiscard]] Draft untuned_choice() {
+    try {
+      return Planner(target_, policy_.tuned(false), problem_).first();
+    } catch (const Unsupported&) {
+      return first();
+    }
+  }
+
   [[nodiscard]] std::optional<Draft> try_route(const Problem::Option& option) {
     std::optional<Draft> draft;
     if (option.name.find(policy_.required_route()) == std::string::npos) {

@@ -35,6 +35,7 @@ class Tuner {
   /// `usual` is the untuned choice. With the `recipe` of a twin, only that is tried against it.
   [[nodiscard]] PlannedCall tune(const Draft& usual, const Recipe* twin = nullptr) {
     enter(usual);
+    has_usual_ = !field_.empty();
     twin != nullptr ? follow(*twin) : search();
     if (field_.empty()) {
       PlannedCall result = planner_.finish(usual);
@@ -66,7 +67,7 @@ class Tuner {
   void search() {
     for (const Problem::Option& option : planner_.problem().routes()) {
       if (option.last_resort || !(field_.empty() || has_time(end_of_lists))) continue;
-      if (const std::optional<Draft> draft = planner_.try_route(option)) enter(*draft);
+      if (const std::optional<Draft> draft = planner_.try_route(option)) enter_route(*draft);
     }
     std::vector<Deferred> to_compile;
     for (const std::size_t leader : field_.leaders(&Entrant::route, 1)) {
@@ -77,7 +78,22 @@ class Tuner {
       if (climbs++ < most_climbs && is_within(worth_turning_knobs, start)) climb(start);
     }
     for (const Deferred& late : to_compile) {
-      if (has_time(end_of_search)) vary(late.base, late.step, late.candidate, /*listed=*/true);
+      if (has_time(end_of_search))
+        vary(field_[late.base].draft, late.step, late.candidate, /*listed=*/true);
+    }
+  }
+
+  /// A route whose first engine does not run may have another that does.
+  void enter_route(const Draft& first) {
+    enter(first);
+    for (std::size_t step = 0; step < first.choices.size(); ++step) {
+      for (const Source source : {Source::heuristics, Source::fallback}) {
+        if (field_.has(first.option)) return;
+        for (const SharedCandidate& other :
+             planner_.candidates(*first.route->steps()[step], source)) {
+          if (vary(first, step, other, /*listed=*/true)) return;
+        }
+      }
     }
   }
 
@@ -109,7 +125,7 @@ class Tuner {
         const Candidates list = planner_.candidates(*route->steps()[step], source);
         for (std::size_t rank = 0; rank < list.size() && has_time(end_of_lists); ++rank) {
           if (list[rank]->on_profile != StepStatus::offered) {
-            best = faster_of(best, vary(best, step, list[rank], /*listed=*/true));
+            best = faster_of(best, vary(field_[best].draft, step, list[rank], /*listed=*/true));
           } else if (source != Source::fallback && rank < worth_compiling) {
             to_compile.push_back({best, step, list[rank]});
           }
@@ -127,17 +143,16 @@ class Tuner {
         if (candidate->on_profile == StepStatus::offered) break;  // Each turn would compile.
         for (const SharedCandidate& turned : candidate->neighbours()) {
           if (has_time(end_of_search))
-            best = faster_of(best, vary(*from, step, turned, /*listed=*/false));
+            best = faster_of(best, vary(field_[*from].draft, step, turned, /*listed=*/false));
         }
       }
     }
   }
 
-  /// Enters `base` with `candidate` for one step. Most turns of a knob are refused, which is no
+  /// Enters `draft` with `candidate` for one step. Most turns of a knob are refused, which is no
   /// news, so only the refusal of a `listed` candidate is reported.
-  std::optional<std::size_t> vary(std::size_t base, std::size_t step,
-                                  const SharedCandidate& candidate, bool listed) {
-    Draft draft = field_[base].draft;
+  std::optional<std::size_t> vary(Draft draft, std::size_t step, const SharedCandidate& candidate,
+                                  bool listed) {
     Choice& choice = draft.choices[step];
     choice.candidate = candidate;
     if (has_tried(draft)) return std::nullopt;
@@ -230,7 +245,7 @@ class Tuner {
     for (const std::size_t i : field_.ranking()) {
       const Entrant& entrant = field_[i];
       result.report.trials.push_back({entrant.route, engine_names(entrant.draft), entrant.timing,
-                                      i == verdict.winner, i == 0});
+                                      i == verdict.winner, i == 0 && has_usual_});
     }
     time_steps(result);
     return result;
@@ -287,6 +302,7 @@ class Tuner {
   Observer observer_;
   std::chrono::duration<double> start_ = meter_.now();
   Field field_;
+  bool has_usual_ = false;
   std::vector<std::uint64_t> tried_;
   int repeats_ = 1;  // The same for all, so that they share the cost of a replay alike.
 };
