@@ -56,9 +56,9 @@ class RawConvolution {
         .finalize("planning");
   }
 
-  [[nodiscard]] sd::detail::OwnedNode bind(Operands& operands) {
+  [[nodiscard]] sd::detail::OwnedNode bind(Operands& operands, sd::Tensor<sd::half>& w) {
     const std::array<std::int64_t, 3> ids{1, 2, 3};
-    const std::array<void*, 3> pointers{operands.x.mutable_data(), operands.w.mutable_data(),
+    const std::array<void*, 3> pointers{operands.x.mutable_data(), w.mutable_data(),
                                         operands.y.mutable_data()};
     void* const workspace = workspace_.mutable_data();
     auto pack = sd::detail::create_node(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR);
@@ -105,19 +105,24 @@ void host(const sd::Context& gpu) {
   while (sets.size() < calls) {
     sets.push_back(
         {gpu.zeros<sd::half>(image), gpu.zeros<sd::half>(filter), gpu.zeros<sd::half>(image)});
-    packs.push_back(raw.bind(sets.back()));
+    packs.push_back(raw.bind(sets.back(), sets.back().w));
   }
 
-  std::array<Contender, 4> all{
+  std::size_t round = 0;
+  const auto other_w = [&](std::size_t i) -> auto& { return sets[(i + round) % calls].w; };
+  const auto afresh = builder.build(gpu);
+  std::array<Contender, 5> all{
       {{"cudnnBackendExecute, operands bound beforehand",
         [&](std::size_t i) { raw.execute(packs[i]); }},
-       {"the same, binding them in the call",
-        [&](std::size_t i) { raw.execute(raw.bind(sets[i])); }},
        {"Convolution::forward",
         [&](std::size_t i) { conv.forward(sets[i].x, sets[i].w, sets[i].y); }},
        {"Dynamic::forward",
-        [&](std::size_t i) { changing.forward(sets[i].x, sets[i].w, sets[i].y); }}}};
-  for (int round = 0; round < 201; ++round) {
+        [&](std::size_t i) { changing.forward(sets[i].x, sets[i].w, sets[i].y); }},
+       {"on sets that do not recur: binding and executing",
+        [&](std::size_t i) { raw.execute(raw.bind(sets[i], other_w(i))); }},
+       {"on sets that do not recur: Convolution::forward",
+        [&](std::size_t i) { afresh.forward(sets[i].x, other_w(i), sets[i].y); }}}};
+  for (; round < 201; ++round) {
     for (Contender& contender : all) {
       gpu.synchronize();
       const std::size_t before = allocations;
@@ -133,12 +138,18 @@ void host(const sd::Context& gpu) {
         contender.name, contender.median(),
         std::to_string(contender.allocated / calls) + " calls of operator new, cuDNN's included");
   }
-  if (std::max(all[2].allocated, all[3].allocated) > all[1].allocated)
-    throw sd::Error("the library allocates in a call");
-  bench::report_ratio("host_vs_raw", {bench::peer_case("host time of a call", all[2].median(),
-                                                       "cudnnBackendExecute", all[0].median())});
+  const auto compare = [](const char* ratio, Contender& ours, Contender& theirs) {
+    if (ours.allocated > theirs.allocated) throw sd::Error("the library allocates in a call");
+    bench::report_ratio(ratio, {bench::peer_case("host time of a call", ours.median(),
+                                                 "cudnnBackendExecute", theirs.median())});
+  };
+  compare("host_vs_raw", all[1], all[0]);
+  compare("dynamic_host_vs_raw", all[2], all[0]);
+  compare("rebinding_host_vs_raw", all[4], all[3]);
 }
 
-const bench::Benchmark host_benchmark("host", host, {"host_vs_raw"});
+const bench::Benchmark host_benchmark("host", host,
+                                      {"host_vs_raw", "dynamic_host_vs_raw",
+                                       "rebinding_host_vs_raw"});
 
 }  // namespace

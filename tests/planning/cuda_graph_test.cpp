@@ -93,24 +93,4 @@ TEST_CASE("what cannot be captured is refused, and leaves the context usable", "
   CHECK(test::all_equal(gpu.download(gpu.zeros<float>(image)), 0));
 }
 
-TEST_CASE("an engine that makes a texture for each launch can be captured many times", "[gpu]") {
-  REQUIRE_GPU();
-  const sd::Context gpu;
-  const auto builder = sd::convolution<float>()
-                           .input({2, 1, 9, 9})
-                           .filter({4, 1, 3, 3})
-                           .training()
-                           .policy(sd::Policy().pin_engine("eng20", "backward_filter"));
-  if (!builder.check(gpu).ok()) return test::skip("this cuDNN has no such engine for this GPU");
-  const auto conv = builder.build(gpu);
-  const auto x = gpu.upload(test::filled<float>({2, 1, 9, 9}, 1));
-  const auto dy = gpu.upload(test::filled<float>({2, 4, 7, 7}, 1));
-  auto dw = gpu.zeros<float>({4, 1, 3, 3});
-  const sd::CudaGraph graph(gpu, [&] {
-    for (int i = 0; i < 3000; ++i) conv.backward_filter(x, dy, sd::accumulate(dw));
-  });
-  graph.replay();
-  CHECK(test::all_equal(gpu.download(dw), 3000 * 98));
-}
-
 }  // namespace cuda_graph_test

@@ -72,6 +72,18 @@ TEST_CASE("cuDNN builds a pinned engine from its name, and passes over an exclud
              ContainsSubstring("gradients need .training()"));
 }
 
+TEST_CASE("an engine that a CUDA graph cannot capture is never taken") {
+  const auto error = [](const char* engine) {
+    const auto builder =
+        sd::convolution<float>().input({4, 1, 16, 16}).filter({32, 1, 5, 5}).training();
+    return builder.policy(sd::Policy().pin_engine(engine, "backward_filter"))
+        .check(sd::GpuProfile::h100())
+        .error;
+  };
+  CHECK(error("eng20_k2=6_k3=0").empty());
+  CHECK_THAT(error("eng20_k2=6_k3=1"), ContainsSubstring("makes a texture"));
+}
+
 TEST_CASE("errata hold for their pass, rank and versions only") {
   CHECK(is_known_wrong(Pass::forward, 3, 23, 91400));
   CHECK_FALSE(is_known_wrong(Pass::forward, 3, 23, 91900));

@@ -10,6 +10,7 @@
 
 #include "safednn/backend/engine.hpp"
 #include "safednn/backend/graph_recorder.hpp"
+#include "safednn/backend/variant_packs.hpp"
 
 namespace safednn::detail {
 
@@ -19,7 +20,7 @@ class ExecutionPlan {
   /// `profile` as for `suggested_engines`.
   ExecutionPlan(const Engine& engine, std::vector<GraphRecorder::Binding> bindings,
                 cudnnHandle_t handle, const GpuProfile* profile)
-      : bindings_(std::move(bindings)) {
+      : bindings_(std::move(bindings)), packs_(ids()) {
     plan_.set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, engine.configuration());
     finalize(handle, profile);
   }
@@ -27,7 +28,7 @@ class ExecutionPlan {
   /// From the `json()` of a plan for the same graph, GPU and cuDNN. Compiles nothing.
   ExecutionPlan(const std::string& json, std::vector<GraphRecorder::Binding> bindings,
                 cudnnHandle_t handle)
-      : bindings_(std::move(bindings)) {
+      : bindings_(std::move(bindings)), packs_(ids()) {
     plan_.set(json_attribute, json);
     finalize(handle, nullptr);
   }
@@ -41,27 +42,24 @@ class ExecutionPlan {
   }
 
   void enqueue(cudnnHandle_t handle, const Addresses& addresses, void* workspace) const {
-    std::array<std::int64_t, most_tensors> ids;
-    std::array<void*, most_tensors> pointers;
-    std::array<std::uint32_t, most_tensors> constants;
-    const std::size_t count = bindings_.size();
-    for (std::size_t i = 0; i < count; ++i) {
-      ids[i] = bindings_[i].id;
-      constants[i] = bindings_[i].constant;
-      pointers[i] = bindings_[i].tensor ? addresses.of(*bindings_[i].tensor) : &constants[i];
-    }
-    const OwnedNode pack = create_node(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR);
-    set_attribute(pack.get(), CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, ids.data(), count);
-    set_attribute(pack.get(), CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, pointers.data(), count);
-    if (workspace != nullptr)
-      set_attribute(pack.get(), CUDNN_ATTR_VARIANT_PACK_WORKSPACE, &workspace, 1);
-    check(cudnnBackendFinalize(pack.get()), "binding the operands");
-    check(cudnnBackendExecute(handle, plan_.get(), pack.get()), "cudnnBackendExecute");
+    std::array<void*, most_tensors + 1> pointers;
+    void** next = pointers.data();
+    for (GraphRecorder::Binding& binding : bindings_)
+      *next++ = binding.tensor ? addresses.of(*binding.tensor) : &binding.constant;
+    *next = workspace;
+    check(cudnnBackendExecute(handle, plan_.get(), packs_.get(pointers.data())),
+          "cudnnBackendExecute");
   }
 
  private:
   static constexpr std::size_t most_tensors = 32;
   static constexpr auto json_attribute = CUDNN_ATTR_EXECUTION_PLAN_JSON_REPRESENTATION;
+
+  [[nodiscard]] std::vector<std::int64_t> ids() const {
+    std::vector<std::int64_t> list;
+    for (const GraphRecorder::Binding& binding : bindings_) list.push_back(binding.id);
+    return list;
+  }
 
   void finalize(cudnnHandle_t handle, const GpuProfile* profile) {
     Expects(bindings_.size() <= most_tensors);
@@ -75,7 +73,8 @@ class ExecutionPlan {
   }
 
   Node plan_{CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR};
-  std::vector<GraphRecorder::Binding> bindings_;
+  mutable std::vector<GraphRecorder::Binding> bindings_;  // cuDNN takes no pointer to const.
+  mutable VariantPacks packs_;
 };
 
 }  // namespace safednn::detail

@@ -69,12 +69,15 @@ void require(bool condition, const Describe& describe) {
   if (!condition) fail<Exception>(describe);
 }
 
+[[noreturn, gnu::cold]] inline void refuse_moved_from(const char* owner) {
+  throw InvalidArgument(
+      message("this ", owner, " was moved from. Use the object that it was moved to."));
+}
+
 /// Returns `pointer`, which is null only inside an `owner` that was moved from.
 template <class Pointer>
 const Pointer& alive(const Pointer& pointer, const char* owner) {
-  require(static_cast<bool>(pointer), [&] {
-    return message("this ", owner, " was moved from. Use the object that it was moved to.");
-  });
+  if (!pointer) refuse_moved_from(owner);
   return pointer;
 }
 

@@ -4,8 +4,10 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <initializer_list>
 #include <ostream>
+#include <type_traits>
 #include <utility>
 
 #include "safednn/core/error.hpp"
@@ -145,14 +147,9 @@ class Layout {
 
   /// Equal layouts put every element at the same offset.
   friend bool operator==(const Layout& a, const Layout& b) noexcept {
-    if (a.rank() != b.rank()) return false;
-    bool same = true;
-    for (std::size_t axis = 0; axis < a.rank(); ++axis) {
-      const std::int64_t extent = a.shape_.begin()[axis];
-      same &= extent == b.shape_.begin()[axis];
-      same &= extent == 1 || a.span_ == 0 || a.strides_.begin()[axis] == b.strides_.begin()[axis];
-    }
-    return same;
+    // An operand's layout is mostly a copy of the one that it is checked against.
+    static_assert(std::has_unique_object_representations_v<Layout>);
+    return std::memcmp(&a, &b, sizeof a) == 0 || a.places_as(b);
   }
   friend bool operator!=(const Layout& a, const Layout& b) { return !(a == b); }
 
@@ -168,6 +165,15 @@ class Layout {
     if (shape.empty()) return;
     span_ = 1;
     for (std::size_t axis = 0; axis < rank(); ++axis) span_ += (shape[axis] - 1) * strides[axis];
+  }
+
+  [[nodiscard]] bool places_as(const Layout& other) const noexcept {
+    if (shape_ != other.shape_) return false;
+    for (std::size_t axis = 0; axis < rank(); ++axis) {
+      if (shape_.begin()[axis] > 1 && strides_.begin()[axis] != other.strides_.begin()[axis])
+        return shape_.empty();
+    }
+    return true;
   }
 
   static Integers row_major(std::size_t rank) {

@@ -160,7 +160,17 @@ class Storage {
   /// Tells that work which uses this memory was just enqueued on `stream`. If that is not the
   /// stream that frees the memory, the free will wait for the work.
   void used_on(cudaStream_t stream) {
-    if (stream == allocator_.stream().get() || is_capturing(stream)) return;
+    if (stream != own_stream_ && !is_capturing(stream)) note_foreign_use(stream);
+  }
+
+  /// Makes later work on `stream` wait for the work that `used_on` was told of.
+  void await_other_streams(cudaStream_t stream) {
+    const std::lock_guard<std::mutex> lock(mutex_);
+    wait_for(foreign_uses_, stream);
+  }
+
+ private:
+  void note_foreign_use(cudaStream_t stream) {
     const std::lock_guard<std::mutex> lock(mutex_);
     Owned<cudaEvent_t, cudaEventDestroy>& last_use = foreign_uses_[stream];
     if (!last_use) {
@@ -171,16 +181,10 @@ class Storage {
     check(cudaEventRecord(last_use.get(), stream), "cudaEventRecord");
   }
 
-  /// Makes later work on `stream` wait for the work that `used_on` was told of.
-  void await_other_streams(cudaStream_t stream) {
-    const std::lock_guard<std::mutex> lock(mutex_);
-    wait_for(foreign_uses_, stream);
-  }
-
- private:
   Allocator allocator_;
   std::size_t bytes_;
   void* data_;
+  cudaStream_t own_stream_ = allocator_.stream().get();
   std::atomic<bool> written_{false};
   std::mutex mutex_;  // Threads with a context each may share a tensor.
   ForeignUses foreign_uses_;

@@ -70,8 +70,7 @@ class DeviceScope {
   bool switched_;
 };
 
-/// Lets this thread make calls that a stream capture would forbid: freeing, or making the texture
-/// objects that some of cuDNN's engines need for each launch.
+/// Lets this thread make calls, such as freeing, that a stream capture elsewhere would forbid.
 class RelaxedCaptureScope {
  public:
   RelaxedCaptureScope() noexcept { succeeded(cudaThreadExchangeStreamCaptureMode(&mode_)); }

@@ -54,16 +54,21 @@ class Extras {
       return detail::message("a call has more than ", extras_.size(),
                              " named operands. Give each once.");
     });
-    extras_[size_++] = std::move(extra);
+    extras_[size_++].extra = std::move(extra);
   }
 
   template <class Visit>
   void for_each(const Visit& visit) const {
-    for (std::size_t i = 0; i < size_; ++i) visit(*extras_[i]);
+    for (std::size_t i = 0; i < size_; ++i) visit(*extras_[i].extra);
   }
 
  private:
-  std::array<std::optional<Extra<T>>, 8> extras_;
+  struct Slot {
+    Slot() noexcept {}  // NOLINT(modernize-use-equals-default): as above, in every call.
+    std::optional<Extra<T>> extra;
+  };
+
+  std::array<Slot, 8> extras_;
   std::size_t size_ = 0;
 };
 

@@ -84,7 +84,6 @@ void checked_call(const Handle& handle, DataType type, std::index_sequence<i...>
     check_workspace(workspace->view(), workspace_bytes, parameters, pointers, handle.device());
   }
   const DeviceScope scope(handle.device());
-  const RelaxedCaptureScope for_textures;
   enqueue(std::array{ViewAccess::address(views[i])...},
           workspace ? ViewAccess::address(workspace->view()) : nullptr);
   (note_use(views[i], parameters[i].access, handle.current_stream()), ...);

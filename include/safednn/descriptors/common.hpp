@@ -42,6 +42,7 @@ inline constexpr cudnnBackendAttributeType_t nan_propagation_type = CUDNN_TYPE_N
 inline constexpr auto pointwise_nan_attribute = CUDNN_ATTR_POINTWISE_NAN_PROPAGATION;
 inline constexpr auto graph_handle_attribute = CUDNN_ATTR_OPERATIONGRAPH_HANDLE;
 inline constexpr auto plan_handle_attribute = CUDNN_ATTR_EXECUTION_PLAN_HANDLE;
+inline constexpr std::int64_t texture_knob = CUDNN_KNOB_TYPE_USE_TEX;
 SAFEDNN_END_DEPRECATED_CALLS
 
 inline cudnnDataType_t to_cudnn(DataType type) noexcept {

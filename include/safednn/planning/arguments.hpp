@@ -1,6 +1,5 @@
 #pragma once
 
-#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <gsl/span>
@@ -30,7 +29,7 @@ class Positional {
   }
 
  private:
-  std::array<const AnyView*, most_operands> views_{};
+  std::array<const AnyView*, most_operands> views_;  // Too long to clear in every call.
   std::size_t size_ = 0;
 };
 
@@ -39,7 +38,8 @@ class Arguments {
  public:
   Arguments(gsl::span<const Parameter> parameters, gsl::span<const AnyView* const> positional)
       : parameters_(parameters), positional_(positional.size()) {
-    std::copy(positional.begin(), positional.end(), views_.begin());
+    for (std::size_t i = 0; i < parameters.size(); ++i)
+      views_[i] = i < positional_ ? positional[i] : nullptr;
   }
 
   void add(std::string_view name, const AnyView& view) {
@@ -74,7 +74,7 @@ class Arguments {
 
   gsl::span<const Parameter> parameters_;
   std::size_t positional_;
-  std::array<const AnyView*, most_operands> views_{};
+  std::array<const AnyView*, most_operands> views_;
   const AnyView* workspace_ = nullptr;
 };
 

@@ -121,6 +121,10 @@ class GraphStep final : public Step {
     }
 
     [[nodiscard]] SharedExecutable prepare() const override {
+      // Not an `objection`, which would need the knobs of every engine on a list.
+      require<Unsupported>(EngineId::parse(id()).value().knobs[texture_knob] == 0, [] {
+        return "makes a texture for each launch, which a CUDA graph cannot capture";
+      });
       const std::vector<OperationGraph::Binding> bindings = step_.graph_.bindings();
       // Compiled code has the graph's constants in it, so all of the graph goes into its key.
       const std::string key = compiles(engine_)

@@ -6,7 +6,6 @@
 #include <gsl/assert>
 #include <gsl/span>
 #include <memory>
-#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -46,6 +45,7 @@ class Operation {
     Plans planned = plan_and_reserve(request, *gpu.state());
     state_->name = request.operation;
     state_->context = gpu.state();
+    state_->may_be_evicted = request.loan != nullptr;
     state_->report = std::move(planned.report);
     for (std::size_t i = 0; i < request.calls.size(); ++i) {
       const Problem& problem = request.calls[i];
@@ -94,6 +94,7 @@ class Operation {
     std::vector<Call> calls;
     Report report;
     Captured for_foreign_graphs;
+    bool may_be_evicted = false;  // By a `Dynamic`.
     bool in_foreign_graph = false;
   };
 
@@ -101,16 +102,18 @@ class Operation {
 
   void execute(const Call& call, const Arguments& arguments) const {
     ContextState& context = *state_->context;
-    const Stream& stream = context.handle.stream();
+    cudaStream_t stream = context.handle.stream().get();
+    const int device = context.handle.device();
     const gsl::span<const AnyView* const> views = arguments.operands();
-    check_operands(call.parameters, views, stream.device());
+    check_operands(call.parameters, views, device);
     context.require_own_stream();
 
-    const DeviceScope scope(stream.device());
-    std::array<void*, 1 + most_operands> buffers{};
+    const DeviceScope scope(device);
+    std::array<void*, 1 + most_operands> buffers;
+    buffers[workspace_buffer] = nullptr;
     for (std::size_t i = 0; i < views.size(); ++i) buffers[1 + i] = ViewAccess::address(*views[i]);
     if (const AnyView* const workspace = arguments.workspace()) {
-      check_workspace(*workspace, call.workspace_bytes, call.parameters, views, stream.device());
+      check_workspace(*workspace, call.workspace_bytes, call.parameters, views, device);
       buffers[workspace_buffer] = ViewAccess::address(*workspace);
     } else if (call.workspace_bytes > 0) {
       require(!state_->report.policy.uses_caller_workspace(), [&] {
@@ -119,18 +122,15 @@ class Operation {
       });
       buffers[workspace_buffer] = context.workspace->data();
     }
-    std::optional<RelaxedCaptureScope> for_textures;
-    if (stream.is_capturing()) {
-      keep_for_replay(arguments);
-      for_textures.emplace();
-    }
+    const bool has_something_to_keep =
+        context.capture != nullptr || call.workspace_bytes > 0 || state_->may_be_evicted;
+    if (has_something_to_keep && is_capturing(stream)) keep_for_replay(arguments);
 
-    call.plan.enqueue(context.handle.get(), stream.get(), buffers);
+    call.plan.enqueue(context.handle.get(), stream, buffers);
     for (std::size_t i = 0; i < views.size(); ++i) {
-      note_use(*views[i], call.parameters[i].access, stream.get());
+      note_use(*views[i], call.parameters[i].access, stream);
     }
-    if (arguments.workspace() != nullptr)
-      note_use(*arguments.workspace(), Access::read, stream.get());
+    if (arguments.workspace() != nullptr) note_use(*arguments.workspace(), Access::read, stream);
   }
 
   /// A `CudaGraph` takes hold of all that the call uses. The caller's own graph cannot, so this
