@@ -132,6 +132,18 @@ class ShapeFile {
                        [](const std::string& cell) { return cell.empty(); });
   }
 
+  /// Ignoring such a column would tune another problem than was meant.
+  static void require_not_misspelt(const std::string& name) {
+    const auto is_it = [&](const Column& column) { return name == column.name; };
+    if (std::any_of(columns.begin(), columns.end(), is_it)) return;
+    for (const char* stem : {"pad", "stride", "dil", "group"}) {
+      if (name.rfind(stem, 0) != 0) continue;
+      throw safednn::FileError(
+          "the column " + name +
+          " is not known. Use pad_h, pad_w, stride_h, stride_w and groups; there is no dilation.");
+    }
+  }
+
   void try_as_header(const std::string& line) {
     for (const char separator : {',', ';', '\t'}) {
       const Cells cells = split(line, separator);
@@ -144,6 +156,7 @@ class ShapeFile {
           throw safednn::FileError(std::string("there are two columns ") + column.name +
                                    ". Keep one.");
       }
+      for (const std::string& name : cells) require_not_misspelt(name);
       names_ = cells;
       separator_ = separator;
     }

@@ -1,34 +1,35 @@
 #include "safednn/backend/variant_packs.hpp"
 
 #include <array>
+#include <set>
 #include <vector>
 
 #include "support/catch.hpp"
 
 namespace variant_packs_test {
 
-using Addresses = std::array<void*, 3>;
+using safednn::detail::VariantPacks;
 
-Addresses held_by(cudnnBackendDescriptor_t pack) {
-  Addresses held{};
-  std::int64_t count = 0;
-  cudnnBackendGetAttribute(pack, CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR, 2,
-                           &count, held.data());
-  cudnnBackendGetAttribute(pack, CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, 1, &count,
-                           &held[2]);
-  return held;
+TEST_CASE("each set of addresses has a variant pack of its own, which is kept") {
+  VariantPacks packs({1, 2});
+  std::array<char, 3> memory{};
+  std::set<cudnnBackendDescriptor_t> seen;
+  for (std::size_t i = 0; i < 54; ++i) {
+    const std::array<void*, 3> addresses{&memory[i % 3], &memory[i / 3 % 3], &memory[i / 9 % 3]};
+    CHECK(seen.insert(packs.get(addresses.data())).second == (i < 27));
+  }
 }
 
-TEST_CASE("a variant pack has the addresses asked for, however many came before, and is kept") {
-  safednn::detail::VariantPacks packs({1, 2});
-  std::vector<char> memory(12 * 256);
-  for (std::size_t turn = 0; turn < 5000; ++turn) {
-    const std::size_t i = turn * 7 % 1728;
-    const Addresses wanted{&memory[i % 12 * 256], &memory[i / 12 % 12 * 256],
-                           &memory[i / 144 * 256]};
-    const auto pack = packs.get(wanted.data());
-    REQUIRE(held_by(pack) == wanted);
-    REQUIRE(packs.get(wanted.data()) == pack);
+TEST_CASE("a variant pack is the one asked for, however many came before") {
+  VariantPacks packs({1});
+  std::vector<char> memory(1000);
+  for (std::size_t turn = 0; turn < 20'000; ++turn) {
+    const std::array<void*, 2> addresses{memory.data(), &memory[turn * 7 % memory.size()]};
+    void* workspace = nullptr;  // The one address that cuDNN tells.
+    std::int64_t count = 0;
+    cudnnBackendGetAttribute(packs.get(addresses.data()), CUDNN_ATTR_VARIANT_PACK_WORKSPACE,
+                             CUDNN_TYPE_VOID_PTR, 1, &count, &workspace);
+    REQUIRE(workspace == addresses[1]);
   }
 }
 

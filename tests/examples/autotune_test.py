@@ -51,6 +51,7 @@ def test_a_shape_file_is_read_as_people_save_it(run, tmp_path, text):
     ("text", "cause"),
     [
         ("", "has no shapes"),
+        ("n,c,h,w,k,r,s,stride\n2,3,32,32,16,5,5,2\n", "the column stride is not known"),
         (f"{HEADER}\n2,3,32,32,16,5,5.5,1,1\n", 'line 2: s is "5.5"'),
         (f"{HEADER}\n\n2,3,32\n", 'line 3: w is ""'),
         (f"{HEADER}\n2,3,4,4,16,5,5,1,1\n", "line 2: convolution"),

@@ -72,7 +72,7 @@ TEST_CASE("the environment names the file, or else the cache is in memory") {
 }
 
 TEST_CASE("a cache in memory keeps to its size, and keeps what is in use") {
-  const sd::PlanCache cache = sd::PlanCache::in_memory(20'000);
+  const sd::PlanCache cache = sd::PlanCache::in_memory(80'000);
   add(cache, "in use");
   for (int i = 0; i < 5000; ++i) {
     add(cache, message(i));
@@ -80,6 +80,8 @@ TEST_CASE("a cache in memory keeps to its size, and keeps what is in use") {
   }
   CHECK(has(cache, "4999"));
   CHECK(cache.statistics().entries < 200);
+  for (int i = 0; i < 5000; ++i) add(cache, message(sd::detail::code_prefix, i));
+  CHECK(has(cache, "4999"));
   CHECK_REFUSED(sd::PlanCache::in_memory(-1), sd::InvalidArgument, "-1 is negative");
 }
 
@@ -223,7 +225,7 @@ TEST_CASE("a read-only cache refuses a miss, and a damaged entry is a miss", "[g
   CHECK(build_with(sd::PlanCache(path), stem()).origin == sd::Origin::cache);
 }
 
-TEST_CASE("a whole entry that cannot be followed is replaced", "[gpu]") {
+TEST_CASE("a whole entry that cannot be followed is kept, and gets another behind it", "[gpu]") {
   REQUIRE_GPU();
   const sd::PlanCache cache;
   const std::string key = key_of(stem(), {}, sd::Context().state()->machine);
@@ -232,6 +234,7 @@ TEST_CASE("a whole entry that cannot be followed is replaced", "[gpu]") {
     CHECK_THAT(build_with(cache, stem().policy({})).notes.at(0),
                ContainsSubstring("could not be used"));
     CHECK(build_with(cache, stem().policy({})).origin == sd::Origin::cache);
+    CHECK(CacheAccess::find(cache, key) == recipe);
   }
 }
 

@@ -92,6 +92,7 @@ class Dial final : public Meter {
  public:
   /// What the reading with this number is multiplied by.
   std::function<double(int)> disturbance = [](int) { return 1.0; };
+  int comparisons_left = 1000;
 
   [[nodiscard]] double run_once(const Plan& plan) override {
     if (has(plan, Quirk::out_of_memory)) throw sd::OutOfMemory("no room for its workspace");
@@ -105,6 +106,7 @@ class Dial final : public Meter {
     return std::make_unique<Watch>(*this, plan);
   }
   [[nodiscard]] double difference(const Plan& a, const Plan& b) override {
+    if (comparisons_left-- <= 0) throw sd::OutOfMemory("no room for a copy");
     if (has(a, Quirk::unsteady) || has(b, Quirk::unsteady)) return 1e-6;
     return has(a, Quirk::wrong) != has(b, Quirk::wrong) ? 0.5 : 0;
   }

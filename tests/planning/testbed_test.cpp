@@ -2,7 +2,7 @@
 
 #include <limits>
 
-#include "ops/against_reference.hpp"
+#include "ops/attention_checks.hpp"
 
 namespace testbed_test {
 
@@ -79,12 +79,30 @@ TEST_CASE("tuning makes do with the memory that there is, and gives it back", "[
   resource->budget = 1000;
   CHECK_THAT(builder.build(gpu).explain().to_string(), ContainsSubstring("for want of memory"));
 
+  resource->budget = 600'000;  // The operands, but no copy of the result to compare with.
+  CHECK_THAT(builder.build(gpu).explain().plans[0].check, StartsWith("could not be compared"));
+
   resource->budget = 900'000;  // The operands, a copy of the result, and a little.
   const sd::Report report = builder.build(gpu).explain();
-  CHECK(report.origin == sd::Origin::tuning);  // The untuned choice was not kept.
+  CHECK(report.origin == sd::Origin::tuning);  // Neither of those choices was kept.
   CHECK(report.plans[0].trials.size() > 1);
   CHECK_THAT(report.to_string(), ContainsSubstring("could not allocate"));
   CHECK(resource->live_bytes == gpu.workspace_bytes());
+}
+
+TEST_CASE("operations that draw random numbers, or have no choice, can be tuned too", "[gpu]") {
+  REQUIRE_GPU();
+  const sd::Context gpu;
+  const sd::Policy policy = sd::Policy().tuned().deterministic();
+  const sd::Shape heads{2, 2, 64, 32};
+  const auto attention = sd::attention<sd::half>().query(heads).key(heads).value(heads);
+  for (const sd::Report& report :
+       {test::check_attention(gpu, attention.dropout(0.25).seed(1).training().policy(policy)),
+        sd::dropout<float>().input(heads).probability(0.5).seed(1).policy(policy).check(gpu),
+        sd::conversion<float, sd::half>().input(heads).policy(policy).check(gpu)}) {
+    CHECK(report.plans.at(0).microseconds > 0);
+    CHECK_THAT(report.to_string(), !ContainsSubstring("gives"));
+  }
 }
 
 TEST_CASE("what the progress callback throws ends the build, and the context goes on", "[gpu]") {

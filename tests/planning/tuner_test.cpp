@@ -93,11 +93,31 @@ TEST_CASE("a fast engine that is wrong is dropped and reported, whatever its kno
   CHECK_THAT(unsettled.check, StartsWith("no two engines agree"));
 }
 
+TEST_CASE("engines on a route that is wrong cannot vouch for each other") {
+  const Lists wrong{{{"eng3", 40, 0, Quirk::wrong}, {"eng4", 41, 0, Quirk::wrong}}};
+  Scenario s;
+  s.heuristics({{"eng1", 100}}).route("faulty", {wrong}).route("sound", {Lists{{{"eng2", 90}}}});
+  CHECK(s.plan(tuned()).route == "sound");
+}
+
+TEST_CASE("an engine that was found wrong stays dropped if memory then runs out") {
+  Scenario s;
+  s.heuristics({{"wrong", 40, 0, Quirk::wrong}, {"first", 90}, {"second", 80}});
+  s.dial.comparisons_left = 2;
+  const sd::PlanReport plan = s.plan(tuned());
+  CHECK(plan.steps[0].engine == "first");
+  CHECK_THAT(plan.check, StartsWith("could not be compared"));
+  CHECK_THAT(plan.rejected.at(0).reason, StartsWith("gives wrong values"));
+}
+
 TEST_CASE("a deterministic policy does not take an engine's word for it") {
   Scenario s;
   s.heuristics({{"usual", 100}, {"atomic", 50, 0, Quirk::unsteady}});
   CHECK(s.engine(tuned()) == "atomic");
   CHECK(s.engine(tuned().deterministic()) == "usual");
+  CHECK_REFUSED(
+      Scenario().heuristics({{"atomic", 50, 0, Quirk::unsteady}}).plan(tuned().deterministic()),
+      sd::Unsupported, "repeats its own bits", "leave deterministic() out");
 }
 
 TEST_CASE("running out of memory drops a candidate, not the build") {

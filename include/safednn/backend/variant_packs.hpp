@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <utility>
@@ -17,19 +18,24 @@ class VariantPacks {
   explicit VariantPacks(std::vector<std::int64_t> ids)
       : ids_(std::move(ids)), packs_(slots), addresses_(slots * width()) {}
 
-  /// `addresses` has one for each id, and then the workspace's.
+  /// `addresses` has one for each id, and then the workspace's. Valid until the next call.
   [[nodiscard]] cudnnBackendDescriptor_t get(void* const* addresses) {
     std::uint64_t hash = 0;
     for (std::size_t i = 0; i < width(); ++i)
       hash = (hash ^ hash >> 32U ^ reinterpret_cast<std::uintptr_t>(addresses[i])) * golden_ratio;
     const std::size_t home = hash >> (64 - slot_bits);
+    const auto tag = static_cast<std::uint8_t>(hash >> 32U | 1U);
     for (std::size_t probe = 0; probe < most_probes; ++probe) {
       const std::size_t slot = (home + probe) % slots;
-      if (!packs_[slot]) return make(slot, addresses);
-      if (std::equal(addresses, addresses + width(), &addresses_[slot * width()]))
+      if (tags_[slot] == 0) return keep(slot, tag, addresses);
+      if (tags_[slot] == tag &&
+          std::equal(addresses, addresses + width(), &addresses_[slot * width()]))
         return packs_[slot].get();
     }
-    return make(home, addresses);
+    // Freeing an old pack is slow, and wasted on addresses that never recur.
+    if (++misses_ % 16 == 0) return keep(home, tag, addresses);
+    passing_ = make(addresses);
+    return passing_.get();
   }
 
  private:
@@ -40,20 +46,28 @@ class VariantPacks {
 
   [[nodiscard]] std::size_t width() const noexcept { return ids_.size() + 1; }
 
-  cudnnBackendDescriptor_t make(std::size_t slot, void* const* addresses) {
+  [[nodiscard]] OwnedNode make(void* const* addresses) const {
     OwnedNode pack = create_node(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR);
     set_attribute(pack.get(), CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, ids_.data(), ids_.size());
     set_attribute(pack.get(), CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, addresses, ids_.size());
     set_attribute(pack.get(), CUDNN_ATTR_VARIANT_PACK_WORKSPACE, addresses + ids_.size(), 1);
     check(cudnnBackendFinalize(pack.get()), "binding the operands");
+    return pack;
+  }
+
+  cudnnBackendDescriptor_t keep(std::size_t slot, std::uint8_t tag, void* const* addresses) {
+    packs_[slot] = make(addresses);
+    tags_[slot] = tag;
     std::copy_n(addresses, width(), &addresses_[slot * width()]);
-    packs_[slot] = std::move(pack);
     return packs_[slot].get();
   }
 
   std::vector<std::int64_t> ids_;
   std::vector<OwnedNode> packs_;
-  std::vector<void*> addresses_;  // Those of each slot's pack.
+  std::vector<void*> addresses_;            // Those of each slot's pack.
+  std::array<std::uint8_t, slots> tags_{};  // A part of their hash, or 0 for an empty slot.
+  OwnedNode passing_;
+  unsigned misses_ = 0;
 };
 
 }  // namespace safednn::detail

@@ -140,18 +140,19 @@ class BlasMatmul {
 
   /// An algorithm keeps its meaning only within one version of cuBLASLt, so the text has that too.
   [[nodiscard]] std::string text_of(const Algorithm& algorithm) const {
-    return message(version(), '_', hexadecimal(&algorithm.algo, sizeof algorithm.algo));
+    return message(hexadecimal(&algorithm.algo, sizeof algorithm.algo), '_', version());
   }
 
   /// Throws `Unsupported` unless `text` is of an algorithm that can do this product.
   [[nodiscard]] Algorithm algorithm_from(std::string_view text) const {
-    const std::string_view written_by = take_field(text, '_');
+    const std::string_view digits = take_field(text, '_');
+    const std::string_view written_by = text;
     std::array<unsigned char, sizeof(cublasLtMatmulAlgo_t)> bytes{};
-    require<Unsupported>(written_by == version() && text.size() == 2 * bytes.size(), [&] {
+    require<Unsupported>(written_by == version() && digits.size() == 2 * bytes.size(), [&] {
       return message("the algorithm is one of cuBLASLt ", written_by, ", but this is ", version());
     });
     for (std::size_t i = 0; i < bytes.size(); ++i) {
-      bytes[i] = static_cast<unsigned char>(parse_integer(text.substr(2 * i, 2), 16).value_or(0));
+      bytes[i] = static_cast<unsigned char>(parse_integer(digits.substr(2 * i, 2), 16).value_or(0));
     }
     cublasLtMatmulAlgo_t stored{};
     std::memcpy(&stored, bytes.data(), bytes.size());

@@ -146,7 +146,7 @@ class Dynamic {
         : gpu(its_gpu.share()),
           options(its_options),
           count(operands),
-          loan{PlanCache::in_memory(4 << 20), its_options.reach_ > 0, {}} {}
+          loan{PlanCache::in_memory(8 << 20), its_options.reach_ > 0, {}} {}
 
     Context gpu;
     DynamicOptions options;

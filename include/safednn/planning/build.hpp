@@ -67,8 +67,8 @@ class Build final : private CodeStore {
 
  private:
   Plans through_cache() {
-    const std::string own_key = plan_key(request_, context_.machine);
-    const std::string borrowed_key = own_key + "; borrowed";
+    std::string own_key = plan_key(request_, context_.machine);
+    std::string borrowed_key = own_key + "; borrowed";
     std::optional<Plans> result;
     if (request_.loan != nullptr && request_.loan->may_borrow)
       result = look_up(borrowed_key, Origin::borrowed);
@@ -81,36 +81,32 @@ class Build final : private CodeStore {
     }
 
     result = decide();
-    if (!worth_storing_) return std::move(*result);
+    if (provisional_) return std::move(*result);
     store_code(*result);
     const bool borrowed = result->report.origin == Origin::borrowed;
-    const std::string& key = borrowed ? borrowed_key : own_key;
-    // If another process got there first, all take its choice, and so compute the same bits.
-    if (const auto earlier =
-            CacheAccess::put(*cache_, key, recipe_text(result->report), has_stale_entry_)) {
-      if (auto theirs = from_entry(*earlier, borrowed ? Origin::borrowed : Origin::cache))
-        result = std::move(theirs);
+    std::string& key = borrowed ? borrowed_key : own_key;
+    if (!CacheAccess::put(*cache_, key, recipe_text(result->report), /*replace=*/false)) {
+      on_disk_ = CacheAccess::is_on_disk(*cache_, key);
+    } else if (auto theirs = look_up(key, borrowed ? Origin::borrowed : Origin::cache)) {
+      result = std::move(theirs);  // All take the first choice, and so compute the same bits.
     }
-    on_disk_ = CacheAccess::is_on_disk(*cache_, key);
     return std::move(*result);
   }
 
-  std::optional<Plans> look_up(const std::string& key, Origin origin) {
-    const std::optional<std::string> entry = CacheAccess::find(*cache_, key);
-    if (!entry) return std::nullopt;
-    on_disk_ = CacheAccess::is_on_disk(*cache_, key);
-    return from_entry(*entry, origin);
-  }
-
-  std::optional<Plans> from_entry(const std::string& entry, Origin origin) {
+  /// An entry that fails here may suit others, such as those with another cuBLASLt. So it stays,
+  /// and `key` moves on to the entry for those on whom it fails in the same way.
+  std::optional<Plans> look_up(std::string& key, Origin origin) {
     std::optional<Plans> result;
-    const std::string failure =
-        Planner::failure_of([&] { result = follow(entry, origin, /*exact=*/true); });
-    if (!result) {
-      notes_.push_back("the cache's entry could not be used: " + failure);
-      has_stale_entry_ = true;
-      on_disk_ = false;
+    std::string failure;
+    while (const std::optional<std::string> entry = CacheAccess::find(*cache_, key)) {
+      failure = Planner::failure_of([&] { result = follow(*entry, origin, /*exact=*/true); });
+      if (result) {
+        on_disk_ = CacheAccess::is_on_disk(*cache_, key);
+        return result;
+      }
+      key += "; after failure " + Hash().add(failure).text();
     }
+    if (!failure.empty()) notes_.push_back("the cache's entry could not be used: " + failure);
     return result;
   }
 
@@ -171,7 +167,7 @@ class Build final : private CodeStore {
     } catch (const OutOfMemory&) {
       notes_.push_back(
           message(call.name(), " was not tuned, for want of memory for a set of operands."));
-      worth_storing_ = false;
+      provisional_ = true;
       return planner.finish(usual);
     }
     const auto observer = [&](TuningProgress progress) {
@@ -184,32 +180,40 @@ class Build final : private CodeStore {
       std::string_view rest = text;
       twin = take_recipe(rest);
     }
-    return Tuner(planner, *testbed, observer).tune(usual, twin ? &*twin : nullptr);
+    PlannedCall planned = Tuner(planner, *testbed, observer).tune(usual, twin ? &*twin : nullptr);
+    provisional_ = provisional_ || planned.provisional;
+    return planned;
   }
 
   [[nodiscard]] std::string code_key(const std::string& key) const {
-    return "code on " + context_.machine + "; " + key;
+    return code_prefix + context_.machine + "; " + key;
   }
 
   [[nodiscard]] std::optional<std::string> find(const std::string& key) const override {
     std::optional<std::string> code = CacheAccess::find(*cache_, code_key(key));
     require<Unsupported>(code || !cache_->is_read_only(),
                          [&] { return message("it lacks the ", key); });
-    if (code) found_code_.push_back(key);
     return code;
   }
 
-  void store_code(const Plans& chosen) const {
+  void store_code(const Plans& chosen) {
     if (cache_->is_read_only()) return;
     for (const Plan& plan : chosen.plans) {
       for (const SharedExecutable& step : plan.steps) {
-        const std::string& key = step->code_key;
-        const bool found =
-            std::find(found_code_.begin(), found_code_.end(), key) != found_code_.end();
-        if (key.empty() || (found && !step->compiled)) continue;
-        // cuDNN cannot write out every plan. Such a one is compiled again.
-        static_cast<void>(Planner::failure_of(
-            [&] { CacheAccess::put(*cache_, code_key(key), step->code(), /*replace=*/found); }));
+        if (step->code_key.empty()) continue;
+        const std::string key = code_key(step->code_key);
+        const std::optional<std::string> stored = CacheAccess::find(*cache_, key);
+        if (stored && !step->compiled) continue;
+        const std::string failure = Planner::failure_of([&] {
+          if (const std::string code = step->code(); code != stored)
+            CacheAccess::put(*cache_, key, code, /*replace=*/stored.has_value());
+        });
+        if (!failure.empty()) {
+          notes_.push_back(message(
+              "the ", step->code_key,
+              " cannot be cached. Exclude that engine, or have it compiled in each process: ",
+              failure));
+        }
       }
     }
   }
@@ -219,9 +223,7 @@ class Build final : private CodeStore {
   const PlanCache* cache_;
   Target target_;
   std::vector<std::string> notes_;
-  mutable std::vector<std::string> found_code_;
-  bool has_stale_entry_ = false;
-  bool worth_storing_ = true;
+  bool provisional_ = false;
   bool on_disk_ = false;
 };
 

@@ -4,10 +4,9 @@
 #include <cstdint>
 #include <memory>
 #include <string>
-#include <string_view>
 #include <utility>
 
-#include "safednn/core/text.hpp"
+#include "safednn/core/hash.hpp"
 #include "safednn/kernels/blas.hpp"
 #include "safednn/planning/step.hpp"
 
@@ -23,24 +22,19 @@ class MatmulStep final : public Step {
                                       Source source) const override {
     if (source == Source::slow_heuristics) return {};
     if (target.profile != nullptr)
-      return {Candidate::make<Choice>(nullptr, BlasMatmul::Algorithm(), "")};
+      return {Candidate::make<Choice>(nullptr, BlasMatmul::Algorithm())};
     constexpr std::uint64_t ample = 32 << 20;  // What NVIDIA recommends for Hopper.
-    const bool frugal = source == Source::fallback;
     const auto matmul = describe(target, policy);
     Candidates list;
-    for (const BlasMatmul::Algorithm& algorithm : matmul->algorithms(frugal ? 0 : ample, 8)) {
-      list.push_back(Candidate::make<Choice>(
-          matmul, algorithm, message(frugal ? "fallback " : "choice ", list.size() + 1)));
-    }
+    for (const auto& algorithm : matmul->algorithms(source == Source::fallback ? 0 : ample, 8))
+      list.push_back(Candidate::make<Choice>(matmul, algorithm));
     return list;
   }
 
   [[nodiscard]] SharedCandidate recall(const Target& target, const Policy& policy,
                                        const std::string& id) const override {
     const auto matmul = describe(target, policy);
-    std::string_view rest = id;
-    const std::string rank(take_field(rest, '_'));
-    return Candidate::make<Choice>(matmul, matmul->algorithm_from(rest), rank);
+    return Candidate::make<Choice>(matmul, matmul->algorithm_from(id));
   }
 
  private:
@@ -62,15 +56,15 @@ class MatmulStep final : public Step {
   /// On a profile, there is no `matmul`.
   class Choice final : public Candidate {
    public:
-    Choice(SharedMatmul matmul, const BlasMatmul::Algorithm& algorithm, std::string rank) noexcept
-        : matmul_(std::move(matmul)), algorithm_(algorithm), rank_(std::move(rank)) {
+    Choice(SharedMatmul matmul, const BlasMatmul::Algorithm& algorithm) noexcept
+        : matmul_(std::move(matmul)), algorithm_(algorithm) {
       on_profile = StepStatus::needs_device;
     }
     [[nodiscard]] std::string name() const override {
-      return matmul_ ? "cuBLASLt's " + rank_ : "cuBLASLt";
+      return matmul_ ? "cuBLASLt's algorithm " + Hash().add(id()).text().substr(0, 6) : "cuBLASLt";
     }
     [[nodiscard]] std::string id() const override {
-      return matmul_ ? rank_ + '_' + matmul_->text_of(algorithm_) : "";
+      return matmul_ ? matmul_->text_of(algorithm_) : "";
     }
     [[nodiscard]] SharedExecutable prepare() const override {
       return Executable::make<Ready>(matmul_, algorithm_);
@@ -79,7 +73,6 @@ class MatmulStep final : public Step {
    private:
     SharedMatmul matmul_;
     BlasMatmul::Algorithm algorithm_;
-    std::string rank_;
   };
 
   [[nodiscard]] SharedMatmul describe(const Target& target, const Policy& policy) const {

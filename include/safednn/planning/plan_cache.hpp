@@ -18,6 +18,9 @@
 namespace safednn {
 namespace detail {
 
+/// What the keys of compiled code start with.
+inline constexpr const char* code_prefix = "code on ";
+
 /// Keys and values in memory. Past its limit, it drops the older half.
 class EntryMemory {
  public:
@@ -134,7 +137,8 @@ class PlanCache {
   [[nodiscard]] Statistics statistics() const {
     State& all = state();
     const std::lock_guard<std::mutex> lock(all.mutex);
-    return {all.hits, all.misses, all.memory.size() + (all.file ? all.file->size() : 0)};
+    return {all.hits, all.misses,
+            all.plans.size() + all.code.size() + (all.file ? all.file->size() : 0)};
   }
 
   /// Damaged entries, and the last failure to read or write. `explain()` shows them too.
@@ -143,8 +147,9 @@ class PlanCache {
     const std::lock_guard<std::mutex> lock(all.mutex);
     std::vector<std::string> list;
     if (all.file && all.file->damaged() > 0) {
-      list.push_back(detail::message("the plan cache ", all.file->path(), " has ",
-                                     all.file->damaged(), " damaged line(s), which are ignored."));
+      list.push_back(detail::message(
+          "the plan cache ", all.file->path(), " has ", all.file->damaged(),
+          " damaged line(s), which are ignored. Deleting the file clears them, and all else."));
     }
     if (!all.failure.empty()) list.push_back(all.failure);
     return list;
@@ -156,7 +161,14 @@ class PlanCache {
   static constexpr std::size_t default_memory = std::size_t{32} << 20U;
 
   struct State {
-    State(std::size_t bytes, Mode its_mode) noexcept : mode(its_mode), memory(bytes) {}
+    State(std::size_t bytes, Mode its_mode) noexcept
+        : mode(its_mode), plans(bytes / 4), code(bytes - bytes / 4) {}
+
+    /// Code is a hundred times as large, and must not push out the choices, which cost more to
+    /// lose.
+    detail::EntryMemory& memory_for(const std::string& key) {
+      return detail::starts_with(key, detail::code_prefix) ? code : plans;
+    }
 
     void note_failure(const char* verb, const FileError& error) {
       failure =
@@ -166,7 +178,7 @@ class PlanCache {
     Mode mode;
     std::mutex mutex;
     std::optional<detail::EntryFile> file;
-    detail::EntryMemory memory;  // What no file took.
+    detail::EntryMemory plans, code;  // What no file took.
     std::string failure;
     std::size_t hits = 0;
     std::size_t misses = 0;
@@ -186,7 +198,7 @@ struct CacheAccess {
   static std::optional<std::string> find(const PlanCache& cache, const std::string& key) {
     PlanCache::State& state = cache.state();
     const std::lock_guard<std::mutex> lock(state.mutex);
-    std::optional<std::string> value = state.memory.find(key);
+    std::optional<std::string> value = state.memory_for(key).find(key);
     try {
       if (!value && state.file) value = state.file->find(key);
     } catch (const FileError& error) {
@@ -201,14 +213,14 @@ struct CacheAccess {
     PlanCache::State& state = cache.state();
     if (state.mode == PlanCache::Mode::read_only) return std::nullopt;
     const std::lock_guard<std::mutex> lock(state.mutex);
-    std::optional<std::string> earlier = state.memory.find(key);
+    std::optional<std::string> earlier = state.memory_for(key).find(key);
     if (earlier && !replace) return earlier;
     try {
       if (!earlier && state.file) return state.file->put(key, value, replace);
     } catch (const FileError& error) {
       state.note_failure("write", error);
     }
-    state.memory.put(key, value);
+    state.memory_for(key).put(key, value);
     return std::nullopt;
   }
 
@@ -216,7 +228,7 @@ struct CacheAccess {
   static bool is_on_disk(const PlanCache& cache, const std::string& key) {
     PlanCache::State& state = cache.state();
     const std::lock_guard<std::mutex> lock(state.mutex);
-    return state.file && !state.memory.find(key);
+    return state.file && !state.memory_for(key).find(key);
   }
 
   static void count(const PlanCache& cache, bool hit) {

@@ -40,6 +40,7 @@ struct PlannedCall {
   Plan plan;
   PlanReport report;
   const char* family = nullptr;
+  bool provisional = false;  ///< Its tuning was cut short, so no cache should keep it.
 };
 
 /// Makes drafts for one problem that keep the policy, and notes what it rejects on the way.
@@ -63,8 +64,11 @@ class Planner {
     for (const Problem::Option& option : problem_.routes()) {
       if (std::optional<Draft> draft = try_route(option)) return std::move(*draft);
     }
-    throw Unsupported(message("no route can run ", problem_.name(), " under ", policy_, ":\n  ",
-                              join(rejected_, "\n  "), '\n'));
+    throw Unsupported(message(
+        "no route can run ", problem_.name(), " under ", policy_, ":\n  ", join(rejected_, "\n  "),
+        '\n',
+        pinned_ != nullptr ? "Pin an engine that explain() lists for this call on this cuDNN.\n"
+                           : ""));
   }
 
   /// What the tuner has to beat. A policy may leave only engines that need it to be tuned.

@@ -13,75 +13,110 @@
 namespace safednn::detail {
 
 struct Verdict {
-  std::size_t winner;
-  std::string check;  ///< For `PlanReport::check`.
+  std::optional<std::size_t> winner;  ///< None, if none keeps the policy.
+  std::string check;                  ///< For `PlanReport::check`.
+  bool provisional = false;           ///< Something, such as more memory, could change it.
 };
 
-/// Keeps a fast kernel that is wrong from winning. A winner needs one witness: another engine that
-/// gives the same values.
+/// Keeps a fast kernel that is wrong from winning. A winner needs one witness: another engine, on
+/// another route if there is one, that gives the same values.
 class Referee {
  public:
   Referee(Planner& planner, Meter& meter, const Field& field) noexcept
       : planner_(planner), meter_(meter), field_(field) {}
 
-  /// The first in `order` that has a witness. Where that cannot be settled, the usual choice stays.
+  /// The first in `order` that has a witness. Where that cannot be settled, the earliest entrant
+  /// that has the least against it.
   [[nodiscard]] Verdict judge(const std::vector<std::size_t>& order) {
-    std::vector<std::string> wrong;
-    std::vector<Rejection> dropped;
+    std::string failure;
     for (const std::size_t i : order) {
       const Entrant& contender = field_[i];
-      if (std::find(wrong.begin(), wrong.end(), contender.engines) != wrong.end()) continue;
-      if (wrong.size() == most_witnesses) break;
+      if (finding_on(contender) != Finding::none) continue;
+      if (dropped_.size() == most_hearings) break;
       Hearing hearing;
-      const std::string failure = Planner::failure_of([&] { hearing = hear(contender); });
-      if (!failure.empty())
-        return {0, "could not be compared, so the untuned choice stays: " + failure};
-      if (!hearing.upheld) {
-        wrong.push_back(contender.engines);
-        dropped.push_back({name_of(contender.draft), hearing.text});
-        continue;
-      }
-      for (const Rejection& one : dropped) planner_.reject([&] { return one.name; }, one.reason);
-      return {i, hearing.text};
+      failure = Planner::failure_of([&] { hearing = hear(contender); });
+      if (!failure.empty()) break;
+      if (hearing.finding == Finding::none) return {i, hearing.text};
+      planner_.reject([&] { return name_of(contender.draft); }, hearing.text);
+      dropped_.push_back({hearing.finding, contender.route_and_engines});
     }
-    return {0, message("no two engines agree, so the untuned choice stays (", join(dropped, "; "),
-                       ')')};
+    const std::string check = failure.empty()
+                                  ? "no two engines agree, so speed did not decide"
+                                  : "could not be compared, so speed did not decide: " + failure;
+    for (const Finding finding : {Finding::none, Finding::contradicted}) {
+      for (std::size_t i = 0; i < field_.size(); ++i) {
+        if (finding_on(field_[i]) == finding) return {i, check, !failure.empty()};
+      }
+    }
+    return {std::nullopt, "no candidate that was timed repeats its own bits"};
   }
 
  private:
-  static constexpr std::size_t most_witnesses = 4;
+  static constexpr std::size_t most_witnesses = 3;
+  static constexpr std::size_t most_hearings = 8;
+
+  enum class Finding : std::uint8_t { none, contradicted, unsteady };
 
   struct Hearing {
-    bool upheld = false;
+    Finding finding = Finding::none;
     std::string text;
   };
+
+  /// A finding holds for an engine on a route, whatever its knobs.
+  struct Dropped {
+    Finding finding;
+    std::string route_and_engines;
+  };
+
+  [[nodiscard]] Finding finding_on(const Entrant& entrant) const {
+    for (const Dropped& earlier : dropped_) {
+      if (earlier.route_and_engines == entrant.route_and_engines) return earlier.finding;
+    }
+    return Finding::none;
+  }
 
   [[nodiscard]] Hearing hear(const Entrant& contender) {
     const Plan plan = contender.draft.plan();
     if (planner_.policy().is_deterministic() && meter_.difference(plan, plan) > 0) {
-      return {false, "gives other values each time, though it is listed as deterministic"};
+      return {Finding::unsteady,
+              "gives other values each time, though it is listed as deterministic"};
     }
-    Hearing hearing{true, "there is no other engine to compare it with"};
+    Hearing hearing{Finding::none, "there is no other engine to compare it with"};
     const auto agrees = [&](const Draft& witness) {
       const double difference = meter_.difference(plan, witness.plan());
-      hearing.upheld = difference <= tolerance();
-      hearing.text = hearing.upheld ? "agrees with " + name_of(witness)
-                                    : message("gives wrong values, off by ", difference,
-                                              " of the largest from ", name_of(witness));
-      return hearing.upheld;
+      if (difference <= tolerance()) {
+        hearing = {Finding::none, "agrees with " + name_of(witness)};
+      } else {
+        hearing = {Finding::contradicted, message("gives wrong values, off by ", difference,
+                                                  " of the largest from ", name_of(witness))};
+      }
+      return hearing.finding == Finding::none;
     };
-    std::size_t heard = 0;
-    for (const std::size_t i : field_.leaders(&Entrant::engines, 1)) {
-      if (field_[i].engines == contender.engines) continue;
-      if (heard++ == most_witnesses) break;
+    std::vector<std::size_t> list = witnesses(contender, /*on_its_route=*/false);
+    if (list.empty()) list = witnesses(contender, /*on_its_route=*/true);
+    for (const std::size_t i : list) {
       if (agrees(field_[i].draft)) return hearing;
     }
     // The last route is a plain kernel of our own. It is slow, so it only settles a dispute.
     const Problem::Option& last = planner_.problem().routes().back();
-    if (heard > 0 && last.last_resort && &last != contender.draft.option) {
+    const Problem::Option& own = *contender.draft.option;
+    if (!list.empty() && last.last_resort && &last != &own && last.family == own.family) {
       if (const std::optional<Draft> draft = planner_.try_route(last)) agrees(*draft);
     }
     return hearing;
+  }
+
+  /// One on the same route would share a fault in the route's own steps.
+  [[nodiscard]] std::vector<std::size_t> witnesses(const Entrant& contender,
+                                                   bool on_its_route) const {
+    std::vector<std::size_t> list;
+    for (const std::size_t i : field_.leaders(&Entrant::route_and_engines, 1)) {
+      const Entrant& other = field_[i];
+      if (list.size() < most_witnesses && other.engines != contender.engines &&
+          (other.route == contender.route) == on_its_route)
+        list.push_back(i);
+    }
+    return list;
   }
 
   /// Far above what rounding does, and far below what a missing term or a wrong index does.
@@ -99,6 +134,7 @@ class Referee {
   Planner& planner_;
   Meter& meter_;
   const Field& field_;
+  std::vector<Dropped> dropped_;
 };
 
 }  // namespace safednn::detail

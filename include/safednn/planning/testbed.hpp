@@ -56,6 +56,7 @@ class Testbed final : public Meter {
   }
 
   [[nodiscard]] double difference(const Plan& a, const Plan& b) override {
+    workspace_.reset();  // The largest candidate's may leave no room for the copies.
     run_afresh(a);
     std::vector<AnyView> copies;
     for (std::size_t i = 0; i < operands_.size(); ++i) {

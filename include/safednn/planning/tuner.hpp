@@ -40,10 +40,13 @@ class Tuner {
     if (field_.empty()) {
       PlannedCall result = planner_.finish(usual);
       result.report.check = "not tuned, since nothing could be timed";
+      result.provisional = true;
       return result;
     }
     const Verdict verdict = Referee(planner_, meter_, field_).judge(hold_final());
-    PlannedCall result = report(verdict);
+    PlannedCall result = verdict.winner ? report(*verdict.winner) : last_resort(verdict);
+    result.report.check = verdict.check;
+    result.provisional = verdict.provisional;
     tell(result.report.microseconds.value_or(0), /*finished=*/true);
     return result;
   }
@@ -66,7 +69,8 @@ class Tuner {
 
   void search() {
     for (const Problem::Option& option : planner_.problem().routes()) {
-      if (option.last_resort || !(field_.empty() || has_time(end_of_lists))) continue;
+      if (option.last_resort || field_.has(&option) || !(field_.empty() || has_time(end_of_lists)))
+        continue;
       if (const std::optional<Draft> draft = planner_.try_route(option)) enter_route(*draft);
     }
     std::vector<Deferred> to_compile;
@@ -236,16 +240,25 @@ class Tuner {
     return order;
   }
 
-  PlannedCall report(const Verdict& verdict) {
-    Draft draft = field_[verdict.winner].draft;
+  PlannedCall last_resort(const Verdict& verdict) {
+    const Problem::Option& last = planner_.problem().routes().back();
+    const std::optional<Draft> draft = field_.has(&last) ? std::nullopt : planner_.try_route(last);
+    require<Unsupported>(draft.has_value(), [&] {
+      return message(planner_.problem().name(), ": ", verdict.check,
+                     ". Allow other routes and engines, or leave deterministic() out.");
+    });
+    return planner_.finish(*draft);
+  }
+
+  PlannedCall report(std::size_t winner) {
+    Draft draft = field_[winner].draft;
     for (Choice& choice : draft.choices) choice.chosen_by = "timing";
     PlannedCall result = planner_.finish(draft);
-    result.report.microseconds = field_[verdict.winner].timing.microseconds;
-    result.report.check = verdict.check;
+    result.report.microseconds = field_[winner].timing.microseconds;
     for (const std::size_t i : field_.ranking()) {
       const Entrant& entrant = field_[i];
       result.report.trials.push_back({entrant.route, engine_names(entrant.draft), entrant.timing,
-                                      i == verdict.winner, i == 0 && has_usual_});
+                                      i == winner, i == 0 && has_usual_});
     }
     time_steps(result);
     return result;
