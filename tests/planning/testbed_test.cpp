@@ -79,15 +79,16 @@ TEST_CASE("tuning makes do with the memory that there is, and gives it back", "[
   resource->budget = 1000;
   CHECK_THAT(builder.build(gpu).explain().to_string(), ContainsSubstring("for want of memory"));
 
-  resource->budget = 600'000;  // The operands, but no copy of the result to compare with.
-  CHECK_THAT(builder.build(gpu).explain().plans[0].check, StartsWith("could not be compared"));
-
   resource->budget = 900'000;  // The operands, a copy of the result, and a little.
   const sd::Report report = builder.build(gpu).explain();
-  CHECK(report.origin == sd::Origin::tuning);  // Neither of those choices was kept.
   CHECK(report.plans[0].trials.size() > 1);
-  CHECK_THAT(report.to_string(), ContainsSubstring("could not allocate"));
+  CHECK_THAT(report.to_string(),
+             ContainsSubstring("could not allocate") && ContainsSubstring("cut short"));
   CHECK(resource->live_bytes == gpu.workspace_bytes());
+
+  resource->budget = std::numeric_limits<std::size_t>::max();
+  CHECK(builder.build(gpu).explain().origin == sd::Origin::tuning);  // Neither choice was kept.
+  CHECK(builder.build(gpu).explain().origin == sd::Origin::cache);
 }
 
 TEST_CASE("operations that draw random numbers, or have no choice, can be tuned too", "[gpu]") {

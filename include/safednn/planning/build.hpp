@@ -181,7 +181,12 @@ class Build final : private CodeStore {
       twin = take_recipe(rest);
     }
     PlannedCall planned = Tuner(planner, *testbed, observer).tune(usual, twin ? &*twin : nullptr);
-    provisional_ = provisional_ || planned.provisional;
+    if (planned.provisional) {
+      notes_.push_back(message("the tuning of ", call.name(),
+                               " was cut short, so no cache will keep it. If memory ran out, free "
+                               "some, or set Policy().workspace_limit()."));
+      provisional_ = true;
+    }
     return planned;
   }
 

@@ -46,7 +46,7 @@ class Tuner {
     const Verdict verdict = Referee(planner_, meter_, field_).judge(hold_final());
     PlannedCall result = verdict.winner ? report(*verdict.winner) : last_resort(verdict);
     result.report.check = verdict.check;
-    result.provisional = verdict.provisional;
+    result.provisional = verdict.provisional || starved_;
     tell(result.report.microseconds.value_or(0), /*finished=*/true);
     return result;
   }
@@ -62,6 +62,9 @@ class Tuner {
 
   /// Further down a list than this, an engine is not worth a second of compiling.
   static constexpr std::size_t worth_compiling = 10;
+
+  /// Some engines ask for more than any GPU has. Lacking this much may be a passing state.
+  static constexpr std::size_t modest_workspace = std::size_t{1} << 30U;
 
   /// The share of the budget after which each stage gives way to the next.
   static constexpr double end_of_lists = 0.7;
@@ -189,7 +192,7 @@ class Tuner {
     const bool ran = planner_.attempt(
         [&] { return name_of(draft); },
         [&] {
-          samples = {meter_.run_once(plan)};
+          samples = {run_once(plan)};
           const double launches = launch * static_cast<double>(plan.steps.size());
           if (samples[0] > launches_do_not_matter) return;
           if (field_.empty())
@@ -202,6 +205,15 @@ class Tuner {
     field_.add(draft, timing_of(samples));
     tell(field_.best(), /*finished=*/false);
     return field_.size() - 1;
+  }
+
+  double run_once(const Plan& plan) {
+    try {
+      return meter_.run_once(plan);
+    } catch (const OutOfMemory&) {
+      starved_ = starved_ || plan.workspace_bytes() <= modest_workspace;
+      throw;
+    }
   }
 
   /// Times the best few and the usual choice again, in turns, so that a drifting clock treats them
@@ -316,6 +328,7 @@ class Tuner {
   std::chrono::duration<double> start_ = meter_.now();
   Field field_;
   bool has_usual_ = false;
+  bool starved_ = false;
   std::vector<std::uint64_t> tried_;
   int repeats_ = 1;  // The same for all, so that they share the cost of a replay alike.
 };
