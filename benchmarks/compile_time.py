@@ -9,6 +9,7 @@ import resource
 import shlex
 import subprocess
 import sys
+from itertools import pairwise
 from pathlib import Path
 
 ROUNDS = 2
@@ -18,7 +19,7 @@ def compiler(build: Path) -> list[str]:
     """The build's compiler and include folders."""
     commands = json.loads((build / "compile_commands.json").read_text())
     program, *flags = shlex.split(next(c for c in commands if "benchmarks" in c["file"])["command"])
-    system = [f"-isystem{path}" for flag, path in zip(flags, flags[1:]) if flag == "-isystem"]
+    system = [f"-isystem{path}" for flag, path in pairwise(flags) if flag == "-isystem"]
     return [program, *(flag for flag in flags if flag.startswith("-I")), *system]
 
 

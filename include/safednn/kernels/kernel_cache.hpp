@@ -3,6 +3,7 @@
 #include <cuda.h>
 
 #include <cstddef>
+#include <functional>
 #include <iterator>
 #include <limits>
 #include <map>
@@ -78,14 +79,8 @@ class Kernel {
   CUfunction function_ = nullptr;
 };
 
-/// Code that earlier builds compiled for this GPU.
-class CodeStore {
- public:
-  [[nodiscard]] virtual std::optional<std::string> find(const std::string& key) const = 0;
-
- protected:
-  ~CodeStore() = default;
-};
+/// Finds, by its key, code that earlier builds compiled for this GPU.
+using CodeStore = std::function<std::optional<std::string>(const std::string&)>;
 
 /// The kernels of one device, each compiled once. NVRTC and cuBLASLt are loaded when first needed.
 class KernelCache {
@@ -125,7 +120,7 @@ class KernelCache {
     const DeviceScope scope(device_);
     const std::string key =
         message("code of ", call.entry_point(), " with source ", Hash().add(source).text());
-    if (const auto image = stored != nullptr ? stored->find(key) : std::nullopt) {
+    if (const auto image = stored != nullptr ? (*stored)(key) : std::nullopt) {
       try {
         return std::make_shared<const Kernel>(key, *image, call.entry_point());
       } catch (const CudaError&) {  // It is compiled again, and replaced.

@@ -31,7 +31,7 @@ inline std::string plan_key(const Request& request, const std::string& machine) 
 }
 
 /// Plans one request on a context.
-class Build final : private CodeStore {
+class Build {
  public:
   Build(ContextState& context, const Request& request)
       : context_(context),
@@ -40,7 +40,9 @@ class Build final : private CodeStore {
                : request.loan != nullptr ? &request.loan->cache
                                          : nullptr),
         target_{context.handle.get(), &context.kernels, nullptr,
-                cache_ != nullptr ? static_cast<const CodeStore*>(this) : nullptr} {}
+                cache_ != nullptr ? &stored_code_ : nullptr} {}
+  Build(const Build&) = delete;
+  Build& operator=(const Build&) = delete;
 
   [[nodiscard]] Plans run() {
     const DeviceScope scope(context_.handle.device());
@@ -194,7 +196,7 @@ class Build final : private CodeStore {
     return code_prefix + context_.machine + "; " + key;
   }
 
-  [[nodiscard]] std::optional<std::string> find(const std::string& key) const override {
+  [[nodiscard]] std::optional<std::string> find_code(const std::string& key) const {
     std::optional<std::string> code = CacheAccess::find(*cache_, code_key(key));
     require<Unsupported>(code || !cache_->is_read_only(),
                          [&] { return message("it lacks the ", key); });
@@ -226,6 +228,7 @@ class Build final : private CodeStore {
   ContextState& context_;
   const Request& request_;
   const PlanCache* cache_;
+  CodeStore stored_code_ = [this](const std::string& key) { return find_code(key); };
   Target target_;
   std::vector<std::string> notes_;
   bool provisional_ = false;

@@ -132,7 +132,7 @@ class GraphStep final : public Step {
                                             step_.described(target_).fingerprint().text())
                                   : "";
       if (!key.empty() && target_.stored_code != nullptr) {
-        if (const std::optional<std::string> json = target_.stored_code->find(key)) {
+        if (const std::optional<std::string> json = (*target_.stored_code)(key)) {
           try {
             return Executable::make<Ready>(ExecutionPlan(*json, bindings, target_.handle), key,
                                            false);

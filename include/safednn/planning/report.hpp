@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -68,9 +69,7 @@ struct Trial {
   bool untuned = false;  ///< What would be chosen without tuning.
 
   friend std::ostream& operator<<(std::ostream& out, const Trial& trial) {
-    const auto rounded = [](double value) {
-      return static_cast<double>(static_cast<std::int64_t>(value * 100 + 0.5)) / 100;
-    };
+    const auto rounded = [](double value) { return std::round(value * 100) / 100; };
     out << rounded(trial.timing.microseconds);
     if (trial.timing.samples > 1) out << " +- " << rounded(trial.timing.spread);
     out << " us in " << trial.timing.samples << " sample(s): " << trial.engines << " on route \""
