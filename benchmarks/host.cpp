@@ -33,11 +33,11 @@ struct Operands {
   sd::Tensor<sd::half> x, w, y;
 };
 
-/// The engine of `conv`, driven by hand.
+/// The engine of `conv`, driven by hand, with a handle of its own on the same stream.
 class RawConvolution {
  public:
   RawConvolution(const sd::Context& gpu, const sd::Convolution<sd::half>& conv)
-      : handle_(gpu.handle().get()), workspace_(gpu, conv.workspace_bytes() + 1) {
+      : owner_(gpu.stream()), handle_(owner_.get()), workspace_(gpu, conv.workspace_bytes() + 1) {
     using namespace sd::detail;  // NOLINT(google-build-using-namespace)
     const sd::ConvolutionSpec& spec = conv.spec();
     const auto ref = [](const sd::Layout& layout) {
@@ -75,6 +75,7 @@ class RawConvolution {
   }
 
  private:
+  sd::Handle owner_;
   cudnnHandle_t handle_;
   sd::DeviceBuffer<std::byte> workspace_;
   Node plan_{CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR};

@@ -62,7 +62,7 @@ struct ContextState {
 
   /// Work on any other stream would race with the allocations and the workspace.
   void require_own_stream() const {
-    require(handle.current_stream() == handle.stream().get(), [] {
+    require(!handle_is_shared || handle.current_stream() == handle.stream().get(), [] {
       return "the cuDNN handle is no longer on the context's stream. Set it back with "
              "cudnnSetStream, or make a context for each stream.";
     });
@@ -96,6 +96,10 @@ struct ContextState {
                    ", driver ", driver);
   }
 
+  // Each of these two spares every call a query, which costs a hundredth of a launch.
+  bool handle_is_shared = true;  ///< With the caller, who could change its stream.
+  bool has_other_devices = device_count() > 1;
+
   Handle handle;
   Allocator allocator;
   KernelCache kernels;
@@ -126,7 +130,9 @@ class Context {
 
   [[nodiscard]] static Context on_stream(Stream stream,
                                          std::shared_ptr<MemoryResource> resource = nullptr) {
-    return on_handle(Handle(std::move(stream)), std::move(resource));
+    Context context = on_handle(Handle(std::move(stream)), std::move(resource));
+    context.state_->handle_is_shared = false;
+    return context;
   }
 
   /// On the caller's stream, which must outlive the context and all that it makes.
@@ -154,7 +160,10 @@ class Context {
 
   [[nodiscard]] int device() const { return stream().device(); }
   [[nodiscard]] const Stream& stream() const { return allocator().stream(); }
-  [[nodiscard]] const Handle& handle() const { return state()->handle; }
+  [[nodiscard]] const Handle& handle() const {
+    state()->handle_is_shared = true;
+    return state()->handle;
+  }
   [[nodiscard]] const Allocator& allocator() const { return state()->allocator; }
   operator const Allocator&() const { return allocator(); }
 

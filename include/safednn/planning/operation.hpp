@@ -6,6 +6,7 @@
 #include <gsl/assert>
 #include <gsl/span>
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -108,7 +109,8 @@ class Operation {
     check_operands(call.parameters, views, device);
     context.require_own_stream();
 
-    const DeviceScope scope(device);
+    std::optional<DeviceScope> scope;
+    if (context.has_other_devices) scope.emplace(device);
     std::array<void*, 1 + most_operands> buffers;
     buffers[workspace_buffer] = nullptr;
     for (std::size_t i = 0; i < views.size(); ++i) buffers[1 + i] = ViewAccess::address(*views[i]);
