@@ -93,7 +93,8 @@ TEST_CASE("odd strides run through copies, or directly when there is no room", "
         "direct");
 }
 
-TEST_CASE("a tuned convolution is timed, stays under its limit, and is right", "[gpu][memcheck]") {
+TEST_CASE("a tuned convolution is timed, stays under its limit, and is right",
+          "[gpu][memcheck][tunes]") {
   REQUIRE_GPU();
   const sd::Context gpu = sd::Context::on_stream(nullptr);  // Which cannot be captured.
   const sd::Report report =

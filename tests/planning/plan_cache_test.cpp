@@ -187,7 +187,7 @@ void check_hit(const Builder& builder) {
 }
 
 TEST_CASE("a hit repeats a convolution's or a pooling's choice, and compiles nothing",
-          "[gpu][memcheck]") {
+          "[gpu][memcheck][tunes]") {
   REQUIRE_GPU();
   check_hit(stem().bias().activation(sd::Activation::relu()).training());
   check_hit(stem().policy(sd::Policy().only_route("matrix product")));

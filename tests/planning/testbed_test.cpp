@@ -52,7 +52,7 @@ TEST_CASE("five tunings of a problem pick kernels within 3% of each other", "[gp
   check_five_tunings(layer<float>({2, 128, 28, 28}, {128, 128, 3, 3}));
 }
 
-TEST_CASE("a route that is fast because it leaves something out loses", "[gpu][memcheck]") {
+TEST_CASE("a route that is fast because it leaves something out loses", "[gpu][timing]") {
   REQUIRE_GPU();
   const sd::Context gpu;
   const sd::ConvolutionSpec spec = layer<float>({2, 8, 9, 9}, {8, 8, 3, 3}).spec();
