@@ -2,7 +2,10 @@
 
 // Seeded random values and layouts, and the sweeps that are made of them.
 
+#include <unistd.h>
+
 #include <algorithm>
+#include <csignal>
 #include <cstdint>
 #include <cstdlib>
 #include <functional>
@@ -94,6 +97,19 @@ inline std::uint64_t from_environment(const char* name, std::uint64_t usual) {
   return text != nullptr ? std::stoull(text) : usual;
 }
 
+/// Aborts a scope that takes too long. Catch2 then prints the messages that are in force, which
+/// tell where it hung.
+class Watchdog {
+ public:
+  explicit Watchdog(unsigned seconds) {
+    static_cast<void>(std::signal(SIGALRM, [](int) { std::abort(); }));
+    ::alarm(seconds);
+  }
+  Watchdog(const Watchdog&) = delete;
+  Watchdog& operator=(const Watchdog&) = delete;
+  ~Watchdog() { ::alarm(0); }
+};
+
 /// Calls `check` for this process's share of the problems, each with a generator of its own, so
 /// that a problem depends only on the seed and its number.
 inline void sweep(std::uint64_t usual_size, const std::function<void(Random&)>& check,
@@ -101,11 +117,13 @@ inline void sweep(std::uint64_t usual_size, const std::function<void(Random&)>& 
   const std::uint64_t size =
       resizable ? from_environment("SAFEDNN_SWEEP_SIZE", usual_size) : usual_size;
   const std::uint64_t seed = from_environment("SAFEDNN_SWEEP_SEED", 1);
+  const std::uint64_t limit = from_environment("SAFEDNN_SWEEP_TIMEOUT", 120);
   const char* const variable = std::getenv("SAFEDNN_SHARD");  // NOLINT(concurrency-mt-unsafe)
   const std::string shard = variable != nullptr ? variable : "0/1";
   const std::uint64_t shards = std::stoull(shard.substr(shard.find('/') + 1));
   for (std::uint64_t number = std::stoull(shard); number < size; number += shards) {
-    INFO("seed " << seed << ", problem " << number);
+    INFO("seed " << seed << ", problem " << number << ", which is aborted after " << limit << " s");
+    const Watchdog watchdog(static_cast<unsigned>(limit));
     Random random(seed << 32 | number);
     REQUIRE_NOTHROW(check(random));  // After a CUDA error, every later problem would fail too.
   }
