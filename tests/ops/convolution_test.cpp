@@ -317,6 +317,19 @@ TEST_CASE("deterministic gradients repeat bit for bit", "[gpu]") {
   for (int run = 0; run < 5; ++run) CHECK(sd::compare(gradient(), first, 0).ok());
 }
 
+TEST_CASE("data gradients that hang or crash cuDNN 9.14 run on every version", "[gpu]") {
+  REQUIRE_GPU();
+  const sd::Context gpu;
+  const test::Watchdog watchdog(120);
+  const auto hangs =
+      sd::convolution<float>().input(nhwc({4, 4, 2, 4, 2})).filter(nhwc({4, 4, 2, 2, 2}));
+  check_built(gpu, hangs.stride({2, 3, 2}).dilation({2, 2, 1}).padding({1, 1, 0}).training().policy(
+                       sd::Policy().allow_tf32()));
+  const auto divides_by_zero =
+      sd::convolution<sd::half>().input(nhwc({4, 8, 3, 7, 2})).filter(nhwc({8, 8, 1, 2, 1}));
+  check_built(gpu, divides_by_zero.stride({2, 3, 2}).dilation({2, 1, 2}).training());
+}
+
 TEST_CASE("two threads with a context each get the serial result", "[gpu]") {
   REQUIRE_GPU();
   test::Random random;

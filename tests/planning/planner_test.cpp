@@ -93,4 +93,17 @@ TEST_CASE("errata hold for their pass, rank and versions only") {
   CHECK_FALSE(is_known_wrong(Pass::forward, 2, 5, 92300));
 }
 
+TEST_CASE("only a dilated data gradient with three strides is kept from an older cuDNN") {
+  const auto crashes = [](Pass pass, const sd::PerAxis& stride, int dilation, std::size_t version) {
+    const auto builder = sd::convolution<float>().input({1, 1, 8, 8, 8}).filter({1, 1, 2, 2, 2});
+    return is_known_to_crash(pass, builder.stride(stride).dilation(dilation).spec().window(),
+                             version);
+  };
+  CHECK(crashes(Pass::backward_data, 2, 2, 91400));
+  CHECK_FALSE(crashes(Pass::backward_data, 2, 2, 91900));
+  CHECK_FALSE(crashes(Pass::backward_data, 2, 1, 91400));
+  CHECK_FALSE(crashes(Pass::backward_data, {2, 1, 2}, 2, 91400));
+  CHECK_FALSE(crashes(Pass::forward, 2, 2, 91400));
+}
+
 }  // namespace planner_test

@@ -68,6 +68,8 @@ inline ConvolutionPass staged_in(ImageFormat format, Route& route, ConvolutionPa
 /// cuDNN's graph for `problem`, with its tensors as they lie.
 inline OperationGraph convolution_graph(const ConvolutionPass& problem, ImageFormat format) {
   ConvolutionGeometry geometry = problem.geometry;
+  require<Unsupported>(!is_known_to_crash(problem.pass, geometry.window, cudnnGetVersion()),
+                       [] { return "known to crash or hang in this cuDNN"; });
   geometry.window = lifted(geometry.window, 2);
   const Epilogue& then = problem.epilogue;
   const TensorRef result = format.for_cudnn(problem.result());

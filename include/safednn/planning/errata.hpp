@@ -31,8 +31,20 @@ inline bool is_known_wrong(Pass pass, std::size_t spatial_rank, std::int64_t eng
   });
 }
 
-/// The same for fused attention. `plain` is without lengths, a bias or a bottom-right diagonal,
-/// whose rows may see nothing, which cuDNN handles from 9.10 on.
+/// Whether this cuDNN must not even be asked about this pass. In 9.14, data-gradient engine 76 may
+/// hang or fault on it, or divide by zero while the heuristics consider it; 9.19 is sound.
+inline bool is_known_to_crash(Pass pass, const Window& window, std::size_t cudnn_version) {
+  std::size_t strided = 0;
+  bool dilated = false;
+  for (const WindowAxis& axis : window) {
+    strided += axis.stride > 1 ? 1U : 0U;
+    dilated = dilated || axis.dilation > 1;
+  }
+  return pass == Pass::backward_data && strided == 3 && dilated && cudnn_version < 91900;
+}
+
+/// Whether fused attention is known to give wrong results. `plain` is without lengths, a bias or a
+/// bottom-right diagonal, whose rows may see nothing, which cuDNN handles from 9.10 on.
 inline bool is_attention_known_wrong(std::size_t cudnn_version, bool sliding_window, bool plain) {
   if (cudnn_version < 91000) return !plain || sliding_window;
   return cudnn_version <= 91001 || (cudnn_version == 91400 && sliding_window);
