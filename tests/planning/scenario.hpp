@@ -150,7 +150,7 @@ class Scenario {
     Planner planner({}, policy, problem_);
     if (!policy.is_tuned()) return planner.finish(planner.first()).report;
     const auto observer = [&](const sd::TuningProgress& one) { progress.push_back(one); };
-    return Tuner(planner, dial, observer).tune(planner.untuned_choice()).report;
+    return Tuner::tune(planner, dial, observer, planner.untuned_choice()).report;
   }
 
   [[nodiscard]] std::string engine(const sd::Policy& policy = {}) {

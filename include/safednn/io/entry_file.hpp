@@ -45,6 +45,9 @@ class EntryFile {
   /// As of the last call.
   [[nodiscard]] std::size_t size() const noexcept { return index_.size(); }
   [[nodiscard]] std::size_t damaged() const noexcept { return damaged_; }
+  [[nodiscard]] bool had(std::string_view key) const {
+    return index_.count(Hash().add(escaped(key)).value()) > 0;
+  }
 
   /// Reads what has been appended since the last call. A missing file has no entries.
   void refresh() { static_cast<void>(find({})); }

@@ -69,12 +69,9 @@ class Reshaping {
   void write(Route& route, bool pads_filters,
              FunctionRef<void(const ConvolutionPass&)> convolve) const {
     const Pass pass = given_.pass;
-    require<Unsupported>(
-        pass != Pass::backward_data || !repeats_ || size_of(given_.x.type) > 2 ||
-            route.policy().allows_reduced_precision_sums(),
-        [] {
-          return "adds in reduced precision, which needs Policy().allow_reduced_precision_sums()";
-        });
+    require<Unsupported>(pass != Pass::backward_data || !repeats_ || size_of(given_.x.type) > 2 ||
+                             route.policy().allows_reduced_precision_sums(),
+                         [] { return sums_in_reduced_precision; });
     const std::int64_t images = given_.x.shape()[0];
     const std::int64_t channels = padded(gathered_channels());
     const std::int64_t filters = pads_filters ? padded(given_.y.shape()[1]) : given_.y.shape()[1];

@@ -101,8 +101,9 @@ class Build {
     std::optional<Plans> result;
     std::string failure;
     while (const std::optional<std::string> entry = CacheAccess::find(*cache_, key)) {
-      failure = Planner::failure_of([&] { result = follow(*entry, origin, /*exact=*/true); });
+      failure = Planner::failure_of([&] { result = follow(*entry, Origin::cache); });
       if (result) {
+        result->report.origin = origin;
         on_disk_ = CacheAccess::is_on_disk(*cache_, key);
         return result;
       }
@@ -113,15 +114,14 @@ class Build {
   }
 
   /// Throws `Error` unless every call can follow its recipe.
-  [[nodiscard]] Plans follow(std::string_view recipes, Origin origin, bool exact) const {
+  [[nodiscard]] Plans follow(std::string_view recipes, Origin origin) const {
     Plans result(request_, context_.gpu_name);
     result.report.origin = origin;
     for (const Problem& call : request_.calls) {
       const Recipe recipe = take_recipe(recipes);
       Planner planner(target_, request_.policy, call);
-      PlannedCall planned = planner.finish(
-          planner.recall(recipe.route, recipe, exact, exact ? "the cache" : "the nearest shape"));
-      if (exact) planned.report.microseconds = recipe.microseconds;
+      PlannedCall planned = planner.finish(planner.recall(recipe, origin));
+      if (origin == Origin::cache) planned.report.microseconds = recipe.microseconds;
       result.add(std::move(planned));
     }
     return result;
@@ -140,8 +140,8 @@ class Build {
   Plans decide() {
     if (request_.loan != nullptr && !request_.loan->recipes.empty()) {
       std::optional<Plans> borrowed;
-      const std::string failure = Planner::failure_of(
-          [&] { borrowed = follow(request_.loan->recipes, Origin::borrowed, /*exact=*/false); });
+      const std::string failure =
+          Planner::failure_of([&] { borrowed = follow(request_.loan->recipes, Origin::borrowed); });
       if (borrowed) return std::move(*borrowed);
       notes_.push_back("the nearest shape's choice does not fit: " + failure);
     }
@@ -177,12 +177,8 @@ class Build {
       if (context_.on_tuning) context_.on_tuning(progress);
     };
     std::optional<Recipe> twin;
-    if (call.accumulates() && !so_far.plans.empty()) {
-      const std::string text = recipe_text(so_far.plans.back());
-      std::string_view rest = text;
-      twin = take_recipe(rest);
-    }
-    PlannedCall planned = Tuner(planner, *testbed, observer).tune(usual, twin ? &*twin : nullptr);
+    if (call.accumulates() && !so_far.plans.empty()) twin = recipe_of(so_far.plans.back());
+    PlannedCall planned = Tuner::tune(planner, *testbed, observer, usual, twin);
     if (planned.provisional) {
       notes_.push_back(message("the tuning of ", call.name(),
                                " was cut short, so no cache will keep it. If memory ran out, free "
@@ -209,8 +205,8 @@ class Build {
       for (const SharedExecutable& step : plan.steps) {
         if (step->code_key.empty()) continue;
         const std::string key = code_key(step->code_key);
+        if (!step->compiled && CacheAccess::contains(*cache_, key)) continue;
         const std::optional<std::string> stored = CacheAccess::find(*cache_, key);
-        if (stored && !step->compiled) continue;
         const std::string failure = Planner::failure_of([&] {
           if (const std::string code = step->code(); code != stored)
             CacheAccess::put(*cache_, key, code, /*replace=*/stored.has_value());

@@ -40,7 +40,7 @@ inline const char* objection_to(const Engine& engine, const OperationGraph& grap
   }
   if (engine.has(CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION) &&
       !policy.allows_reduced_precision_sums()) {
-    return "adds in reduced precision, which needs Policy().allow_reduced_precision_sums()";
+    return sums_in_reduced_precision;
   }
   if (engine.has(CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC) && policy.is_deterministic()) {
     return "is not deterministic";
@@ -77,7 +77,8 @@ class GraphStep final : public Step {
     require<Unsupported>(parsed.has_value(),
                          [&] { return message(id, " is no engine of cuDNN's"); });
     const Engine engine = Engine::named(*parsed, described(target), target.profile);
-    return Candidate::make<Offer>(*this, target, engine, objection_to(engine, graph_, policy), id);
+    return Candidate::make<Offer>(*this, target, engine, objection_to(engine, graph_, policy),
+                                  parsed);
   }
 
  private:
@@ -104,7 +105,7 @@ class GraphStep final : public Step {
   class Offer final : public Candidate {
    public:
     Offer(const GraphStep& step, const Target& target, Engine engine, const char* its_objection,
-          std::string id = {})
+          std::optional<EngineId> id = {})
         : step_(step), target_(target), engine_(std::move(engine)), id_(std::move(id)) {
       objection = its_objection;
       if (!compiles(engine_)) return;
@@ -114,15 +115,11 @@ class GraphStep final : public Step {
 
     [[nodiscard]] std::string name() const override { return "cuDNN " + id() + engine_.notes(); }
 
-    /// Lazy, because asking cuDNN for an engine's knobs costs more than ranking it.
-    [[nodiscard]] std::string id() const override {
-      if (id_.empty()) id_ = message(engine_.id());
-      return id_;
-    }
+    [[nodiscard]] std::string id() const override { return message(engine_id()); }
 
     [[nodiscard]] SharedExecutable prepare() const override {
       // Not an `objection`, which would need the knobs of every engine on a list.
-      require<Unsupported>(EngineId::parse(id()).value().knobs[texture_knob] == 0, [] {
+      require<Unsupported>(engine_id().knob(texture_knob) == 0, [] {
         return "makes a texture for each launch, which a CUDA graph cannot capture";
       });
       const std::vector<OperationGraph::Binding> bindings = step_.graph_.bindings();
@@ -149,7 +146,7 @@ class GraphStep final : public Step {
       for (const EngineId& turned : engine_.neighbours()) {
         try {
           list.push_back(Candidate::make<Offer>(step_, target_, engine_.with_knobs(turned),
-                                                objection, message(turned)));
+                                                objection, turned));
         } catch (const CudnnError&) {  // Not every combination exists.
         }
       }
@@ -157,10 +154,16 @@ class GraphStep final : public Step {
     }
 
    private:
+    /// Lazy, because asking cuDNN for an engine's knobs costs more than ranking it.
+    [[nodiscard]] const EngineId& engine_id() const {
+      if (!id_) id_ = engine_.id();
+      return *id_;
+    }
+
     const GraphStep& step_;
     Target target_;
     Engine engine_;
-    mutable std::string id_;
+    mutable std::optional<EngineId> id_;
   };
 
   /// A step is planned for one target only.

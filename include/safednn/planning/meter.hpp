@@ -8,26 +8,16 @@
 namespace safednn::detail {
 
 /// Times one plan, as often as asked.
-class Stopwatch {
+class Stopwatch : public Interface {
  public:
-  Stopwatch() = default;
-  Stopwatch(const Stopwatch&) = delete;
-  Stopwatch& operator=(const Stopwatch&) = delete;
-  virtual ~Stopwatch() = default;
-
   /// GPU time of one run, without its launches.
   [[nodiscard]] virtual double microseconds() = 0;
 };
 
 /// What the tuner can find out about the plans of one problem. Each function throws `Error` if a
 /// plan does not run, or there is no memory for it.
-class Meter {
+class Meter : public Interface {
  public:
-  Meter() = default;
-  Meter(const Meter&) = delete;
-  Meter& operator=(const Meter&) = delete;
-  virtual ~Meter() = default;
-
   /// Microseconds, with the launches.
   [[nodiscard]] virtual double run_once(const Plan& plan) = 0;
 

@@ -207,6 +207,13 @@ struct CacheAccess {
     return value;
   }
 
+  /// As of the last look at the file, which it spares another.
+  static bool contains(const PlanCache& cache, const std::string& key) {
+    PlanCache::State& state = cache.state();
+    const std::lock_guard<std::mutex> lock(state.mutex);
+    return state.memory_for(key).find(key) || (state.file && state.file->had(key));
+  }
+
   /// As `EntryFile::put`.
   static std::optional<std::string> put(const PlanCache& cache, const std::string& key,
                                         const std::string& value, bool replace) {

@@ -96,10 +96,13 @@ class Planner {
     return draft;
   }
 
-  /// Follows `recipe` on the route `name`. One that was made for another problem is not `exact`.
-  /// Throws `Error` if it does not fit.
-  [[nodiscard]] Draft recall(const std::string& name, const Recipe& recipe, bool exact,
-                             const char* chosen_by) {
+  /// Follows a recipe that comes `from` the cache, the nearest shape, or the tuning of a twin. Only
+  /// the first was made for this very problem. Throws `Error` if it does not fit.
+  [[nodiscard]] Draft recall(const Recipe& recipe, Origin from) {
+    const std::string& name = recipe.route;
+    const char* const chosen_by = from == Origin::cache      ? "the cache"
+                                  : from == Origin::borrowed ? "the nearest shape"
+                                                             : "timing";
     const Problem::Option* option = problem_.routes().data();
     const Problem::Option* const end = option + problem_.routes().size();
     while (option != end && option->name != name) ++option;
@@ -114,7 +117,7 @@ class Planner {
       const std::string id = has_id ? recipe.engines[used++] : "";
       // cuBLASLt cannot tell whether an algorithm suits another alignment, and ranks them quickly.
       draft.choices.push_back(
-          step->provider == Provider::blas && !exact
+          step->provider == Provider::blas && from != Origin::cache
               ? choose(*step, *draft.route)
               : prepare(step->recall(target_, policy_, id), *step, *draft.route, chosen_by));
     }

@@ -19,18 +19,23 @@ struct Recipe {
   std::optional<double> microseconds;
 };
 
-/// "route|nanoseconds|id|id;", with 0 for a time that was not measured.
-inline std::string recipe_text(const PlanReport& plan) {
-  std::string text = message(plan.route, '|', std::llround(plan.microseconds.value_or(0) * 1000));
+inline Recipe recipe_of(const PlanReport& plan) {
+  Recipe recipe{plan.route, {}, plan.microseconds};
   for (const StepReport& step : plan.steps) {
-    if (!step.id.empty()) text += '|' + step.id;
+    if (!step.id.empty()) recipe.engines.push_back(step.id);
   }
-  return text + ';';
+  return recipe;
 }
 
+/// "route|nanoseconds|id|id;" for each call, with 0 for a time that was not measured.
 inline std::string recipe_text(const Report& report) {
   std::string text;
-  for (const PlanReport& plan : report.plans) text += recipe_text(plan);
+  for (const PlanReport& plan : report.plans) {
+    const Recipe recipe = recipe_of(plan);
+    text += message(recipe.route, '|', std::llround(recipe.microseconds.value_or(0) * 1000));
+    for (const std::string& engine : recipe.engines) text += '|' + engine;
+    text += ';';
+  }
   return text;
 }
 

@@ -33,15 +33,19 @@ struct Launch {
   void* workspace;  ///< The step's own.
 };
 
+/// A base for what is only ever used through pointers and references.
+class Interface {
+ public:
+  Interface() = default;
+  Interface(const Interface&) = delete;
+  Interface& operator=(const Interface&) = delete;
+  virtual ~Interface() = default;
+};
+
 /// The base of a family of immutable objects, which are shared through pointers to `Base`.
 template <class Base>
-class Polymorphic {
+class Polymorphic : public Interface {
  public:
-  Polymorphic() = default;
-  Polymorphic(const Polymorphic&) = delete;
-  Polymorphic& operator=(const Polymorphic&) = delete;
-  virtual ~Polymorphic() = default;
-
   /// Unlike `std::make_shared`, this instantiates nothing for each derived class.
   template <class Derived, class... Arguments>
   [[nodiscard]] static std::shared_ptr<const Base> make(Arguments&&... arguments) {

@@ -29,26 +29,11 @@ class Tuner {
  public:
   using Observer = FunctionRef<void(const TuningProgress&)>;
 
-  Tuner(Planner& planner, Meter& meter, Observer observer) noexcept
-      : planner_(planner), meter_(meter), observer_(observer) {}
-
-  /// `usual` is the untuned choice. With the `recipe` of a twin, only that is tried against it.
-  [[nodiscard]] PlannedCall tune(const Draft& usual, const Recipe* twin = nullptr) {
-    enter(usual);
-    has_usual_ = !field_.empty();
-    twin != nullptr ? follow(*twin) : search();
-    if (field_.empty()) {
-      PlannedCall result = planner_.finish(usual);
-      result.report.check = "not tuned, since nothing could be timed";
-      result.provisional = true;
-      return result;
-    }
-    const Verdict verdict = Referee(planner_, meter_, field_).judge(hold_final());
-    PlannedCall result = verdict.winner ? report(*verdict.winner) : last_resort(verdict);
-    result.report.check = verdict.check;
-    result.provisional = verdict.provisional || starved_;
-    tell(result.report.microseconds.value_or(0), /*finished=*/true);
-    return result;
+  /// `usual` is the untuned choice. With the recipe of a `twin`, only that is tried against it.
+  [[nodiscard]] static PlannedCall tune(Planner& planner, Meter& meter, Observer observer,
+                                        const Draft& usual,
+                                        const std::optional<Recipe>& twin = {}) {
+    return Tuner(planner, meter, observer).run(usual, twin);
   }
 
  private:
@@ -69,6 +54,27 @@ class Tuner {
   /// The share of the budget after which each stage gives way to the next.
   static constexpr double end_of_lists = 0.7;
   static constexpr double end_of_search = 1;
+
+  Tuner(Planner& planner, Meter& meter, Observer observer) noexcept
+      : planner_(planner), meter_(meter), observer_(observer) {}
+
+  PlannedCall run(const Draft& usual, const std::optional<Recipe>& twin) {
+    enter(usual);
+    has_usual_ = !field_.empty();
+    twin ? follow(*twin) : search();
+    if (field_.empty()) {
+      PlannedCall result = planner_.finish(usual);
+      result.report.check = "not tuned, since nothing could be timed";
+      result.provisional = true;
+      return result;
+    }
+    const Verdict verdict = Referee(planner_, meter_, field_).judge(hold_final());
+    PlannedCall result = verdict.winner ? report(*verdict.winner) : last_resort(verdict);
+    result.report.check = verdict.check;
+    result.provisional = verdict.provisional || starved_;
+    tell(result.report.microseconds.value_or(0), /*finished=*/true);
+    return result;
+  }
 
   void search() {
     for (const Problem::Option& option : planner_.problem().routes()) {
@@ -108,9 +114,10 @@ class Tuner {
   void follow(const Recipe& twin) {
     for (const Problem::Option& option : planner_.problem().routes()) {
       if (!starts_with(option.name, twin.route)) continue;
+      const Recipe here{option.name, twin.engines, {}};
       std::optional<Draft> draft;
-      static_cast<void>(Planner::failure_of(
-          [&] { draft = planner_.recall(option.name, twin, false, "timing"); }));
+      static_cast<void>(
+          Planner::failure_of([&] { draft = planner_.recall(here, Origin::tuning); }));
       if (!draft) draft = planner_.try_route(option);
       if (draft) enter(*draft);
     }

@@ -25,13 +25,19 @@ struct EngineId {
     if (!take_prefix(text, "eng")) return std::nullopt;
     EngineId id{natural(take_field(text, '_')), {}};
     while (take_prefix(text, "k")) {
-      const std::int64_t knob = natural(take_field(text, '='));
+      const std::int64_t type = natural(take_field(text, '='));
       const auto value = parse_integer(take_field(text, '_'));
-      if (knob < 0 || !value) return std::nullopt;
-      id.knobs[knob] = *value;
+      if (type < 0 || !value) return std::nullopt;
+      id.knobs[type] = *value;
     }
     if (id.index < 0 || !text.empty()) return std::nullopt;
     return id;
+  }
+
+  /// 0 for a knob that is not set.
+  [[nodiscard]] std::int64_t knob(std::int64_t type) const {
+    const auto found = knobs.find(type);
+    return found != knobs.end() ? found->second : 0;
   }
 
   /// Whether `other` is this engine, with at least these knobs.
@@ -42,7 +48,7 @@ struct EngineId {
 
   friend std::ostream& operator<<(std::ostream& out, const EngineId& id) {
     out << "eng" << id.index;
-    for (const auto& [knob, value] : id.knobs) out << "_k" << knob << '=' << value;
+    for (const auto& [type, value] : id.knobs) out << "_k" << type << '=' << value;
     return out;
   }
 };

@@ -25,6 +25,9 @@ template <class Object, class Owner, class Member, class Value>
   return object;
 }
 
+inline constexpr const char* sums_in_reduced_precision =
+    "adds in reduced precision, which needs Policy().allow_reduced_precision_sums()";
+
 /// What `Policy::pin_engine` or `exclude_engine` was told.
 struct EngineRule {
   bool pins;
