@@ -148,6 +148,19 @@ TEST_CASE("the selected algorithms compute all three passes", "[gpu][memcheck]")
       gpu, sd::convolution<float>().input({1, 2, 5, 6, 7}).filter({3, 2, 2, 2, 2}).dilation(2));
 }
 
+TEST_CASE("a data gradient that crashes an older cuDNN is refused there", "[gpu]") {
+  REQUIRE_GPU();
+  const sd::Context gpu;
+  const auto builder = sd::convolution<sd::half>()
+                           .input(test::nhwc({4, 8, 3, 7, 2}))
+                           .filter(test::nhwc({8, 8, 1, 2, 1}))
+                           .stride({2, 3, 2})
+                           .dilation({2, 1, 2});
+  if (cudnnGetVersion() >= 91900) return check_three_passes(gpu, builder);
+  CHECK_REFUSED(sd::backward_data_algorithm(gpu.handle(), builder.descriptor()), sd::Unsupported,
+                "may crash", "build()");
+}
+
 TEST_CASE("checked calls refuse mismatched descriptors and short buffers", "[gpu][memcheck]") {
   REQUIRE_GPU();
   const sd::Context gpu;
@@ -181,6 +194,9 @@ TEST_CASE("checked calls refuse mismatched descriptors and short buffers", "[gpu
   CHECK_REFUSED(
       sd::convolution_forward(handle, cd, fft, {xd, x}, {cd.filter(), x}, {cd.output(), y}),
       sd::InvalidArgument, "bytes of workspace, but none was given");
+  CHECK_REFUSED(sd::convolution_forward(handle, cd, fft, {xd, x}, {cd.filter(), x},
+                                        {cd.output(), y}, sd::bias(dx)),
+                sd::InvalidArgument, "takes no sd::bias");
   const sd::ForwardAlgorithm direct{CUDNN_CONVOLUTION_FWD_ALGO_DIRECT, 0, true};
   CHECK_REFUSED(
       sd::convolution_forward(handle, cd, direct, {xd, x}, {cd.filter(), x}, {cd.output(), y}),

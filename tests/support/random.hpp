@@ -21,14 +21,7 @@ namespace sd = safednn;
 
 namespace test {
 
-/// Calls `visit(T())` for the `T` that `type` names.
-template <class Visit>
-auto with_float_type(sd::DataType type, const Visit& visit) {
-  if (type == sd::DataType::float16) return visit(sd::half());
-  if (type == sd::DataType::bfloat16) return visit(sd::bfloat16());
-  if (type == sd::DataType::float32) return visit(float());
-  return visit(double());
-}
+using sd::with_float_type;
 
 /// Draws the same numbers with every standard library.
 class Random {

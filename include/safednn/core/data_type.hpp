@@ -9,6 +9,8 @@
 #include <ostream>
 #include <type_traits>
 
+#include "safednn/core/error.hpp"
+
 namespace safednn {
 
 /// An element type, known at run time.
@@ -97,6 +99,46 @@ inline std::ostream& operator<<(std::ostream& out, DataType type) { return out <
 /// The type that sums of `type` are kept in: 16-bit types accumulate in float.
 [[nodiscard]] constexpr DataType accumulator_of(DataType type) noexcept {
   return type == DataType::float16 || type == DataType::bfloat16 ? DataType::float32 : type;
+}
+
+namespace detail {
+
+/// In place of an element type, `void` stands for one that is checked at run time.
+template <class A, class B>
+inline constexpr bool types_may_agree =
+    std::is_void_v<A> || std::is_void_v<B> ||
+    std::is_same_v<std::remove_const_t<A>, std::remove_const_t<B>>;
+
+inline void require_same_type(const char* a, DataType of_a, const char* b, DataType of_b) {
+  require(of_a == of_b, [&] {
+    return message(a, " is for ", of_a, ", but ", b, " for ", of_b, ". Use one element type.");
+  });
+}
+
+/// Returns `type`, which an `owner` of `T` was told at run time.
+template <class T>
+DataType agreed_type([[maybe_unused]] const char* owner, DataType type) {
+  if constexpr (!std::is_void_v<T>) require_same_type("the argument", type, owner, data_type_of<T>);
+  return type;
+}
+
+inline DataType floating_point(DataType type) {
+  require(is_floating_point(type), [&] {
+    return message("the element type is ", type, ". Use float, double, half or bfloat16.");
+  });
+  return type;
+}
+
+}  // namespace detail
+
+/// Returns `visit(T())` for the `T` that `type` names, to reach templates of your own. Throws
+/// `InvalidArgument` for an integer type.
+template <class Visit>
+auto with_float_type(DataType type, const Visit& visit) {
+  if (detail::floating_point(type) == DataType::float16) return visit(half());
+  if (type == DataType::bfloat16) return visit(bfloat16());
+  if (type == DataType::float32) return visit(float());
+  return visit(double());
 }
 
 namespace detail {

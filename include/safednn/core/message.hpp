@@ -35,6 +35,7 @@ class Printable {
 
 [[gnu::cold]] inline std::string concatenate(std::initializer_list<Printable> pieces) {
   std::ostringstream out;
+  out.exceptions(std::ios::badbit);  // Or a lack of memory would cut a cache key short.
   // Kernel sources are built here too: no "1.024" for 1024. Imbuing is slow, and rarely needed.
   if (out.getloc() != std::locale::classic()) out.imbue(std::locale::classic());
   for (const Printable& piece : pieces) piece.print(out);

@@ -89,24 +89,29 @@ class Heap {
   /// A free during a capture would be recorded instead of done, so it waits for a later call.
   void deallocate(Block block) noexcept {
     if (block.memory == nullptr) return;
-    {
-      const std::lock_guard<std::mutex> lock(mutex_);
-      deferred_.push_back(std::move(block));
-    }
     release_deferred();
+    const std::lock_guard<std::mutex> lock(mutex_);
+    const DeviceScope scope(stream_.device());
+    if (!stream_.is_capturing()) return release(block);
+    try {
+      deferred_.push_back(std::move(block));
+    } catch (const std::bad_alloc&) {  // Losing the block is better than ending the program.
+    }
   }
 
  private:
+  void release(const Block& block) noexcept {
+    const RelaxedCaptureScope relaxed;
+    wait_for(block.foreign_uses, stream_.get());
+    resource_->deallocate(block.memory, block.bytes, stream_.get());
+  }
+
   void release_deferred() noexcept {
     const std::lock_guard<std::mutex> lock(mutex_);
     if (deferred_.empty()) return;
     const DeviceScope scope(stream_.device());
     if (stream_.is_capturing()) return;
-    const RelaxedCaptureScope relaxed;
-    for (const Block& block : deferred_) {
-      wait_for(block.foreign_uses, stream_.get());
-      resource_->deallocate(block.memory, block.bytes, stream_.get());
-    }
+    for (const Block& block : deferred_) release(block);
     deferred_.clear();
   }
 
@@ -147,6 +152,9 @@ class Storage {
  public:
   Storage(Allocator allocator, std::size_t bytes)
       : allocator_(std::move(allocator)), bytes_(bytes), data_(allocator_.heap().allocate(bytes)) {}
+  /// Takes over memory that is already written, and that the allocator's resource will free.
+  Storage(Allocator allocator, std::size_t bytes, void* data)
+      : allocator_(std::move(allocator)), bytes_(bytes), data_(data), written_(true) {}
   Storage(const Storage&) = delete;
   Storage& operator=(const Storage&) = delete;
   ~Storage() { allocator_.heap_->deallocate({data_, bytes_, std::move(foreign_uses_)}); }

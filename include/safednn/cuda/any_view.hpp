@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <type_traits>
 #include <utility>
 
 #include "safednn/core/data_type.hpp"
@@ -14,9 +15,23 @@
 
 namespace safednn {
 
+/// Lets a tensor class of your own be passed wherever a view can. Specialise it with a
+/// `static View<T> view(const Foreign&)`, or one that returns an `AnyView`.
+template <class Foreign, class = void>
+struct ViewTraits {};
+
 namespace detail {
 
 struct ViewAccess;
+
+/// No type unless `Foreign` has `ViewTraits`.
+template <class Foreign>
+using AdaptedView = decltype(ViewTraits<Foreign>::view(std::declval<const Foreign&>()));
+
+template <class Foreign, class = void>
+inline constexpr bool is_adapted = false;
+template <class Foreign>
+inline constexpr bool is_adapted<Foreign, std::void_t<AdaptedView<Foreign>>> = true;
 
 /// What a view of host memory, or of nothing, has for a device.
 inline constexpr int no_device = -1;
@@ -42,6 +57,11 @@ class AnyView {
   AnyView(void* data, DataType type, const Layout& layout) : AnyView(data, type, layout, true) {}
   AnyView(const void* data, DataType type, const Layout& layout)
       : AnyView(const_cast<void*>(data), type, layout, false) {}  // NOLINT: never written.
+
+  /// Of a tensor that has `ViewTraits`.
+  template <class Foreign, class = detail::AdaptedView<Foreign>>
+  AnyView(const Foreign& tensor)
+      : AnyView(static_cast<const AnyView&>(ViewTraits<Foreign>::view(tensor))) {}
 
   [[nodiscard]] DataType type() const noexcept { return type_; }
   [[nodiscard]] const Layout& layout() const noexcept { return layout_; }
@@ -149,6 +169,11 @@ inline std::size_t span_bytes(const AnyView& view) {
 struct ViewAccess {
   static AnyView allocate(const Allocator& allocator, DataType type, const Layout& layout) {
     return {std::make_shared<Storage>(allocator, span_bytes(type, layout)), type, layout};
+  }
+  /// `memory`, which is the caller's, becomes that of `allocator`.
+  static AnyView adopt(const Allocator& allocator, const AnyView& memory) {
+    return {std::make_shared<Storage>(allocator, span_bytes(memory), memory.address()),
+            memory.type(), memory.layout()};
   }
   static void* address(const AnyView& view) { return view.address(); }
   static bool moved_from(const AnyView& view) noexcept { return view.moved_from(); }

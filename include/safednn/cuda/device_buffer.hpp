@@ -16,7 +16,8 @@ template <class T>
 class DeviceBuffer : public detail::Owner<T> {
  public:
   /// `size` unwritten elements. Throws `OutOfMemory`.
-  DeviceBuffer(const Allocator& allocator, Integer size) : detail::Owner<T>(allocator, {size}) {}
+  DeviceBuffer(const Allocator& allocator, Integer size)
+      : detail::Owner<T>(allocator, data_type_of<T>, {size}) {}
 
   /// A copy of `values`.
   DeviceBuffer(const Allocator& allocator, gsl::span<const T> values)

@@ -20,8 +20,8 @@ class Extra {
  public:
   Extra(const char* name, AnyView view) noexcept : name_(name), view_(std::move(view)) {}
 
-  template <class U = T, std::enable_if_t<!std::is_void_v<U>, int> = 0>
-  Extra(const Extra<void>& extra) noexcept : Extra(extra.name(), extra.view()) {}
+  template <class U, std::enable_if_t<detail::types_may_agree<T, U>, int> = 0>
+  Extra(const Extra<U>& extra) noexcept : Extra(extra.name(), extra.view()) {}
 
   [[nodiscard]] const char* name() const noexcept { return name_; }
   [[nodiscard]] const AnyView& view() const noexcept { return view_; }

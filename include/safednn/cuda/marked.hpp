@@ -22,7 +22,7 @@ class Markable : public Operand<T, written> {
  public:
   using Operand<T, written>::Operand;
 
-  template <class U, std::enable_if_t<std::is_same_v<U, T> || std::is_void_v<U>, int> = 0>
+  template <class U, std::enable_if_t<types_may_agree<T, U>, int> = 0>
   Markable(const Marked<U, Mark>& marked) noexcept
       : Operand<T, written>(marked.view), marked_(true) {}
 

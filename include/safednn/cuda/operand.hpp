@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <type_traits>
 
 #include "safednn/cuda/any_view.hpp"
@@ -8,21 +9,39 @@
 namespace safednn {
 namespace detail {
 
+/// As a default argument, room for a view that lasts to the end of the caller's statement.
+struct ViewHolder {
+  std::optional<AnyView> view;
+};
+
 /// A function parameter that borrows a tensor, a buffer or a view for the length of a call. Like a
 /// `std::string_view`, it is not for storing.
 template <class T, bool written>
 class Operand {
+  /// Whether the compiler can see nothing wrong with elements of type `U`, which may be const.
   template <class U>
-  using if_wrong = std::enable_if_t<!std::is_same_v<std::remove_const_t<U>, T>, int>;
-  using Owning = std::conditional_t<written, Owner<T>, const Owner<T>>;
+  static constexpr bool suits = types_may_agree<T, U> && !(written && std::is_const_v<U>);
+  template <class U>
+  using if_suits = std::enable_if_t<suits<U>, int>;
+  template <class U>
+  using if_wrong = std::enable_if_t<!types_may_agree<T, U>, long>;
+  template <class U>
+  using if_read_only = std::enable_if_t<types_may_agree<T, U> && !suits<U>, char>;
+  template <class Foreign, bool outcome>
+  using if_view_suits =
+      std::enable_if_t<std::is_convertible_v<AdaptedView<Foreign>, Operand> == outcome, int>;
 
  public:
   Operand(const AnyView& view) noexcept : view_(&view) {}
-  Operand(const View<T>& view) noexcept : view_(&view.any()) {}
-  Operand(Owning& owner) noexcept : view_(&owner.view_) {}
 
-  template <bool read = !written, std::enable_if_t<read, int> = 0>
-  Operand(const View<const T>& view) noexcept : view_(&view.any()) {}
+  template <class U, if_suits<U> = 0>
+  Operand(const View<U>& view) noexcept : view_(&view.any()) {}
+  template <class U, if_suits<U> = 0>
+  Operand(Owner<U>& owner) noexcept : view_(&owner.view_) {}
+  template <class U, if_suits<const U> = 0>
+  Operand(const Owner<U>& owner) noexcept : view_(&owner.view_) {}
+  template <class Foreign, if_view_suits<Foreign, true> = 0>
+  Operand(const Foreign& tensor, ViewHolder&& holder = {}) : view_(&holder.view.emplace(tensor)) {}
 
   // The compiler shows the line of a deleted function, and with it the advice.
   // clang-format off
@@ -30,10 +49,12 @@ class Operand {
   Operand(const View<U>&) = delete;  // Wrong element type: build for this type, or convert.
   template <class U, if_wrong<U> = 0>
   Operand(const Owner<U>&) = delete;  // Wrong element type: build for this type, or convert.
-  template <bool output = written, std::enable_if_t<output, long> = 0>
-  Operand(const Owner<T>&) = delete;  // An output cannot be const or temporary: name a tensor.
-  template <bool output = written, std::enable_if_t<output, long> = 0>
-  Operand(const View<const T>&) = delete;  // An output cannot be a read-only view.
+  template <class U, if_read_only<const U> = 0>
+  Operand(const Owner<U>&) = delete;  // An output cannot be const or temporary: name a tensor.
+  template <class U, if_read_only<U> = 0>
+  Operand(const View<U>&) = delete;  // An output cannot be a read-only view.
+  template <class Foreign, if_view_suits<Foreign, false> = 0>
+  Operand(const Foreign&) = delete;  // Wrong element type, or const elements in an output.
   // clang-format on
 
   [[nodiscard]] const AnyView& get() const noexcept { return *view_; }
@@ -44,7 +65,8 @@ class Operand {
 
 }  // namespace detail
 
-/// A parameter that is read: a `Tensor<T>`, a `DeviceBuffer<T>`, a `View` of `T` or an `AnyView`.
+/// A parameter that is read: a tensor, a buffer or a view of `T`, one whose type is known at run
+/// time, or anything with `ViewTraits`.
 template <class T>
 using Input = detail::Operand<T, false>;
 

@@ -14,10 +14,17 @@ class Tensor : public detail::Owner<T> {
   /// Unwritten: nothing reads it until something has written it. Throws `OutOfMemory`, or
   /// `InvalidArgument` if the strides overlap.
   Tensor(const Allocator& allocator, const Layout& layout)
-      : detail::Owner<T>(allocator, (detail::require_writable("a tensor", layout), layout)) {}
+      : Tensor(allocator, data_type_of<T>, layout) {}
+
+  /// The same, for an `AnyTensor`.
+  Tensor(const Allocator& allocator, DataType type, const Layout& layout)
+      : detail::Owner<T>(allocator, type, (detail::require_writable("a tensor", layout), layout)) {}
 
   [[nodiscard]] const Layout& layout() const { return this->any().layout(); }
   [[nodiscard]] const Shape& shape() const { return layout().shape(); }
 };
+
+/// A tensor whose element type is chosen at run time. Its views are `AnyView`s.
+using AnyTensor = Tensor<void>;
 
 }  // namespace safednn

@@ -73,18 +73,23 @@ template <class T>
 
 namespace detail {
 
-template <class Tensor>
+template <class Tensor, bool = is_adapted<Tensor>>
 struct ElementType {
   using type = typename Tensor::value_type;
 };
 template <>
-struct ElementType<AnyView> {
+struct ElementType<AnyView, false> {
   using type = void;
 };
+template <class Foreign>
+struct ElementType<Foreign, true> : ElementType<AdaptedView<Foreign>> {};
 
 /// The element type of a tensor, a buffer or a view; void if only known at run time.
 template <class Tensor>
 using ElementOf = typename ElementType<std::decay_t<Tensor>>::type;
+
+template <class T>
+using ViewOf = std::conditional_t<std::is_void_v<T>, AnyView, View<T>>;
 
 /// What `Tensor` and `DeviceBuffer` share: the only owner of an allocation, usable as a view.
 template <class T>
@@ -97,13 +102,14 @@ class Owner {
   Owner(const Owner&) = delete;
   Owner& operator=(const Owner&) = delete;
 
-  [[nodiscard]] View<T> view() { return View<T>(any()); }
-  [[nodiscard]] View<const T> view() const { return View<const T>(any()); }
-  operator View<T>() { return view(); }
-  operator View<const T>() const { return view(); }
+  [[nodiscard]] ViewOf<T> view() { return ViewOf<T>(any()); }
+  [[nodiscard]] ViewOf<const T> view() const { return ViewOf<const T>(any().read_only()); }
+  operator View<T>() { return View<T>(view()); }
+  operator View<const T>() const { return View<const T>(view()); }
   operator AnyView() { return any(); }
   operator AnyView() const { return any().read_only(); }
 
+  [[nodiscard]] DataType type() const { return any().type(); }
   [[nodiscard]] int device() const { return any().device(); }
   [[nodiscard]] bool is_written() const { return any().is_written(); }
   [[nodiscard]] const T* data() const { return static_cast<const T*>(any().data()); }
@@ -112,8 +118,8 @@ class Owner {
   [[nodiscard]] T* mutable_data() { return static_cast<T*>(any().mutable_data()); }
 
  protected:
-  Owner(const Allocator& allocator, const Layout& layout)
-      : view_(ViewAccess::allocate(allocator, data_type_of<T>, layout)) {}
+  Owner(const Allocator& allocator, DataType type, const Layout& layout)
+      : view_(ViewAccess::allocate(allocator, agreed_type<T>("the tensor", type), layout)) {}
   ~Owner() = default;
 
   [[nodiscard]] const AnyView& any() const {

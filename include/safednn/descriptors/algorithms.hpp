@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "safednn/descriptors/convolution_descriptor.hpp"
+#include "safednn/descriptors/errata.hpp"
 #include "safednn/descriptors/handle.hpp"
 #include "safednn/specs/policy.hpp"
 
@@ -79,6 +80,14 @@ struct PassCalls<cudnnConvolutionBwdFilterAlgo_t> {
   }
 };
 
+inline void require_sound(Pass pass, const ConvolutionSpec& spec) {
+  require<Unsupported>(!is_known_to_crash(pass, spec.window(), cudnnGetVersion()), [&] {
+    return message(
+        "cuDNN ", version_text(cudnnGetVersion()), " may crash on the ", pass_name(pass),
+        " of this problem. Update cuDNN, or use the builder's build(), which avoids that.");
+  });
+}
+
 /// The workspace that `algorithm` needs, or nothing if it cannot run this problem.
 template <class Id, class T>
 std::optional<std::size_t> workspace_of(const Handle& handle,
@@ -123,6 +132,7 @@ Algorithm<Id> select_algorithm(const Handle& handle, const ConvolutionDescriptor
                                const Policy& asked) {
   using Calls = PassCalls<Id>;
   const Policy policy = strictest(convolution.policy(), asked);
+  require_sound(Calls::pass, convolution.spec());
   const DeviceScope scope(handle.device());
   if (policy.is_tuned()) handle.stream().require_not_capturing("timing algorithms");
   std::vector<typename Calls::Performance> results(32);  // Each algorithm, in each math type.

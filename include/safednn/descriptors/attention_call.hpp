@@ -109,10 +109,6 @@ inline void checked_attention(const Handle& handle, const AttentionSetup& attent
   require_same_order("key", k, q);
   require_same_order("value", v, q);
   require_same_order("output", y, q);
-  require(workspace || attention.workspace_bytes() == 0, [&] {
-    return message("the call needs ", attention.workspace_bytes(),
-                   " bytes of workspace, but none was given. Pass sd::workspace(buffer).");
-  });
 
   // What cuDNN uses besides the operands.
   const auto for_each_owned = [&](const auto& visit) {

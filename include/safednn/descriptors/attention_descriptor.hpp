@@ -40,10 +40,7 @@ inline std::optional<DropoutDescriptor> dropout_for(const Handle& handle,
 inline AttentionSetup set_up_attention(const Handle& handle, const Allocator& allocator,
                                        DataType type, const MultiHeadAttentionSpec& spec,
                                        const Policy& policy) {
-  require(spec.type() == type, [&] {
-    return message("the spec is for ", spec.type(), ", but the descriptor for ", type,
-                   ". Use one element type.");
-  });
+  require_same_type("the spec", spec.type(), "the descriptor", type);
   require_cudnn_multi_head(spec);
   require_sequence_layouts(spec);
   const DeviceScope scope(handle.device());

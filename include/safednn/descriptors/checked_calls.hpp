@@ -6,6 +6,7 @@
 #include <array>
 #include <cstddef>
 #include <optional>
+#include <string_view>
 #include <type_traits>
 #include <utility>
 
@@ -76,9 +77,13 @@ void checked_call(const Handle& handle, DataType type, std::index_sequence<i...>
   const std::array views{operands[i].given.view(parameters[i])...};
   const std::array pointers{&views[i]...};
   check_operands(parameters, pointers, handle.device());
+  require(!workspace || std::string_view(workspace->name()) == "workspace", [&] {
+    return message("this call takes no sd::", workspace->name(),
+                   ". Leave it out, or use the builder's build().");
+  });
   require(workspace || workspace_bytes == 0, [&] {
-    return message("the algorithm needs ", workspace_bytes, " bytes of workspace, but none was ",
-                   "given. Pass sd::workspace(buffer), or select it under workspace_limit(0).");
+    return message("the call needs ", workspace_bytes, " bytes of workspace, but none was given. ",
+                   "Pass sd::workspace(buffer).");
   });
   if (workspace) {
     check_workspace(workspace->view(), workspace_bytes, parameters, pointers, handle.device());
@@ -97,6 +102,7 @@ void checked_convolution(const char* call, const Handle& handle,
                          const std::array<CheckedOperand, 3>& operands,
                          const std::optional<Extra<void>>& workspace) {
   in_call(call, [&] {
+    require_sound(PassCalls<Id>::pass, convolution.spec());
     // Asked again, because the algorithm may have been selected for another problem.
     const std::optional<std::size_t> bytes = workspace_of(handle, convolution, algorithm);
     require<Unsupported>(bytes.has_value(), [&] {

@@ -73,10 +73,7 @@ class ConvolutionDescriptor
                 detail::has_channels_innermost(spec.input())
                     .value_or(detail::has_channels_innermost(spec.output()).value_or(false))),
         output_(spec.output()) {
-    detail::require(spec.type() == data_type_of<T>, [&] {
-      return detail::message("the spec is for ", spec.type(), ", but the descriptor for ",
-                             data_type_of<T>, ". Use one element type.");
-    });
+    detail::require_same_type("the spec", spec.type(), "the descriptor", data_type_of<T>);
     detail::describe_convolution(get(), spec, policy);
   }
 

@@ -23,9 +23,16 @@ class CudnnError : public Error {
 
 namespace detail {
 
-/// Whether `status` blames the installation, so that trying another engine is pointless.
+/// Whether `status` blames the installation.
 inline bool is_installation_fault(cudnnStatus_t status) noexcept {
   return status == CUDNN_STATUS_SUBLIBRARY_VERSION_MISMATCH;
+}
+
+/// Whether `status` says nothing of the engine that was tried. Going on to another would settle
+/// for a slower one, which a cache would then keep.
+inline bool ends_planning(cudnnStatus_t status) noexcept {
+  return is_installation_fault(status) ||
+         status == CUDNN_STATUS_INTERNAL_ERROR_HOST_ALLOCATION_FAILED;
 }
 
 /// cuDNN's last error text on this thread, on one line.

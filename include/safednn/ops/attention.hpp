@@ -136,7 +136,10 @@ class Attention : public detail::RandomOperation<T, AttentionSpec> {
 };
 
 template <class T>
-class AttentionBuilder : public detail::ScoreBuilder<AttentionBuilder<T>, Attention<T>> {};
+class AttentionBuilder : public detail::ScoreBuilder<AttentionBuilder<T>, Attention<T>> {
+ public:
+  using detail::ScoreBuilder<AttentionBuilder, Attention<T>>::ScoreBuilder;
+};
 
 /// Starts a scaled dot-product attention. It needs `query()`, `key()` and `value()`, each (B, H, S,
 /// D).
@@ -144,5 +147,10 @@ template <class T>
 [[nodiscard]] AttentionBuilder<T> attention() {
   return AttentionBuilder<T>();
 }
+
+/// With the element type chosen at run time, and checked at each call.
+using AnyAttention = Attention<void>;
+
+[[nodiscard]] inline auto attention(DataType type) { return AttentionBuilder<void>(type); }
 
 }  // namespace safednn

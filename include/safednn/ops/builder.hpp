@@ -17,11 +17,17 @@ namespace safednn::detail {
 /// this is made from, and its `calls_of(spec)` lists the problems to plan.
 template <class Derived, class Built>
 class Builder {
+  using Element = typename Built::value_type;
+
  public:
   using Spec = typename Built::Spec;
   using Arguments = typename Built::Arguments;
 
-  explicit Builder(Arguments arguments = {}) : arguments_(std::move(arguments)) {}
+  Builder() : Builder(data_type_of<Element>) {}
+
+  /// `type` is needed only if that of `Built` is `void`.
+  explicit Builder(DataType type, Arguments arguments = {})
+      : type_(agreed_type<Element>("the builder", type)), arguments_(std::move(arguments)) {}
 
   /// What every operand's address is a multiple of, in bytes. Plans assume 16 unless told.
   [[nodiscard]] Derived alignment(Integer bytes) const {
@@ -68,22 +74,25 @@ class Builder {
     return changed(self(), &Builder::arguments_, changed(arguments_, member, value));
   }
 
+  [[nodiscard]] DataType type() const noexcept { return type_; }
   [[nodiscard]] const Arguments& arguments() const noexcept { return arguments_; }
   [[nodiscard]] const Policy& chosen_policy() const noexcept { return policy_; }
 
   /// Hands the spec to `action`. Errors of both name the operation and the caller's line.
   template <class Action>
   [[nodiscard]] auto finish(SourceLocation where, const Action& action) const {
-    return attributed(arguments_.name(), where,
-                      [&] { return action(Spec(Built::type, arguments_)); });
+    return attributed(arguments_.name(), where, [&] { return action(Spec(type_, arguments_)); });
   }
 
   /// A descriptor in place of a layout.
   template <class Descriptor>
-  [[nodiscard]] static const Layout& layout_of(const Descriptor& descriptor) {
-    static_assert(Descriptor::element_type == Built::type,
-                  "safednn: this descriptor has another element type than the builder.");
+  [[nodiscard]] const Layout& layout_of(const Descriptor& descriptor) const {
+    if constexpr (!std::is_void_v<Element> && !std::is_same_v<Descriptor, AnyTensorDescriptor>) {
+      static_assert(Descriptor::element_type == data_type_of<Element>,
+                    "safednn: this descriptor has another element type than the builder.");
+    }
     static_cast<void>(descriptor.get());  // Throws if it was moved from.
+    require_same_type("the descriptor", descriptor.type(), "the builder", type_);
     return descriptor.layout();
   }
 
@@ -120,6 +129,7 @@ class Builder {
     }
   }
 
+  DataType type_;
   Arguments arguments_;
   Policy policy_;
   const Loan* loan_ = nullptr;
@@ -140,14 +150,8 @@ class WindowBuilder : public Builder<Derived, Built> {
   [[nodiscard]] Derived input(const TensorDescriptor<T>& descriptor) const {
     return input(this->layout_of(descriptor));
   }
-
   [[nodiscard]] Derived input(const AnyTensorDescriptor& descriptor) const {
-    require(descriptor.type() == Built::type, [&] {
-      return message("the input's descriptor is for ", descriptor.type(), ", but the builder for ",
-                     Built::type, ". Use one element type.");
-    });
-    static_cast<void>(descriptor.get());
-    return input(descriptor.layout());
+    return input(this->layout_of(descriptor));
   }
 
   /// Needed only to choose the output's strides: its shape follows from the rest.
@@ -211,20 +215,29 @@ class OperationOn : public Operation {
   Spec spec_;
 };
 
-/// One that computes in the floating-point type `T`.
+template <class T>
+constexpr bool computes_in() noexcept {
+  if constexpr (std::is_void_v<T>) {
+    return true;  // The spec checks it.
+  } else {
+    return is_floating_point(data_type_of<T>);
+  }
+}
+
+/// One that computes in the floating-point type `T`; or, if that is `void`, in its spec's.
 template <class T, class Spec>
 class TypedOperation : public OperationOn<Spec> {
-  static_assert(is_floating_point(data_type_of<T>) && !std::is_const_v<T>,
+  static_assert(computes_in<T>() && !std::is_const_v<T>,
                 "safednn: an operation takes float, double, sd::half or sd::bfloat16.");
 
  public:
   using OperationOn<Spec>::OperationOn;
-  static constexpr DataType type = data_type_of<T>;
+  using value_type = T;
 
  protected:
   /// The one allocation of an `operator()`.
   [[nodiscard]] Tensor<T> new_output() const {
-    return Tensor<T>(this->allocator(), this->spec().output());
+    return Tensor<T>(this->allocator(), this->spec().type(), this->spec().output());
   }
 
   void require_training(const char* call) const {

@@ -26,12 +26,12 @@ class Conversion : public detail::OperationOn<ConversionSpec> {
  public:
   using Arguments = detail::ConversionArguments;
   using OperationOn::OperationOn;
-  static constexpr DataType type = data_type_of<From>;
+  using value_type = From;
   static constexpr auto calls_of = detail::conversion_calls;
 
   /// Allocates the result, and nothing else.
   [[nodiscard]] Tensor<To> operator()(Input<From> x) const {
-    Tensor<To> y(allocator(), spec().output());
+    Tensor<To> y(allocator(), spec().output_type(), spec().output());
     forward(x, y);
     return y;
   }
@@ -46,9 +46,11 @@ class ConversionBuilder
   using Arguments = detail::ConversionArguments;
 
  public:
-  ConversionBuilder()
+  ConversionBuilder() : ConversionBuilder(data_type_of<From>, data_type_of<To>) {}
+  ConversionBuilder(DataType from, DataType to)
       : detail::Builder<ConversionBuilder, Conversion<From, To>>(
-            detail::changed(Arguments(), &Arguments::output_type, data_type_of<To>)) {}
+            from, detail::changed(Arguments(), &Arguments::output_type,
+                                  detail::agreed_type<To>("the builder", to))) {}
 
   [[nodiscard]] ConversionBuilder input(const Layout& layout) const {
     return this->with(&Arguments::input, layout);
@@ -64,20 +66,29 @@ template <class From, class To = From>
   return {};
 }
 
-/// A copy of a tensor or a typed view, as `To` in `layout`. Builds a `conversion` and runs it once.
-template <class To, class Source>
-[[nodiscard]] Tensor<To> convert(const Context& gpu, const Source& source, const Layout& layout,
+/// With the element types chosen at run time, and checked at each call.
+using AnyConversion = Conversion<void>;
+
+[[nodiscard]] inline auto conversion(DataType from, DataType to) {
+  return ConversionBuilder<void, void>(from, to);
+}
+
+/// A copy of `source`, as `To` in `layout`. Builds a `conversion` and runs it once.
+template <class To>
+[[nodiscard]] Tensor<To> convert(const Context& gpu, const AnyView& source, const Layout& layout,
                                  SourceLocation where = SourceLocation::current()) {
-  const auto builder =
-      conversion<typename Source::value_type, To>().input(source.layout()).output(layout);
   const auto alignment =
       std::min<std::size_t>(detail::alignment_of(source.data()), detail::default_alignment);
-  return builder.alignment(alignment).build(gpu, where)(source);
+  const ConversionBuilder<void, To> builder(source.type(), data_type_of<To>);
+  return builder.input(source.layout())
+      .output(layout)
+      .alignment(alignment)
+      .build(gpu, where)(source);
 }
 
 /// The same, keeping the order of the axes in memory.
-template <class To, class Source>
-[[nodiscard]] Tensor<To> convert(const Context& gpu, const Source& source,
+template <class To>
+[[nodiscard]] Tensor<To> convert(const Context& gpu, const AnyView& source,
                                  SourceLocation where = SourceLocation::current()) {
   return convert<To>(gpu, source, source.layout().dense(), where);
 }

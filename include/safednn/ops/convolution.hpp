@@ -87,9 +87,10 @@ class ConvolutionBuilder
   using Arguments = detail::ConvolutionArguments;
 
  public:
-  ConvolutionBuilder()
+  ConvolutionBuilder() : ConvolutionBuilder(data_type_of<T>) {}
+  explicit ConvolutionBuilder(DataType type)
       : detail::WindowBuilder<ConvolutionBuilder, Convolution<T>>(
-            detail::changed(Arguments(), &Arguments::transposed, transposed)) {}
+            type, detail::changed(Arguments(), &Arguments::transposed, transposed)) {}
 
   /// (K, C / groups, spatial...), or (C, K / groups, spatial...) if transposed.
   [[nodiscard]] ConvolutionBuilder filter(const Layout& layout) const {
@@ -156,6 +157,14 @@ template <class T>
 template <class T>
 [[nodiscard]] ConvolutionBuilder<T, true> transposed_convolution() {
   return {};
+}
+
+/// With the element type chosen at run time, and checked at each call.
+using AnyConvolution = Convolution<void>;
+
+[[nodiscard]] inline auto convolution(DataType type) { return ConvolutionBuilder<void>(type); }
+[[nodiscard]] inline auto transposed_convolution(DataType type) {
+  return ConvolutionBuilder<void, true>(type);
 }
 
 }  // namespace safednn

@@ -92,6 +92,8 @@ class DropoutBuilder : public detail::RandomBuilder<DropoutBuilder<T>, Dropout<T
   using Arguments = typename Dropout<T>::Arguments;
 
  public:
+  using detail::RandomBuilder<DropoutBuilder, Dropout<T>>::RandomBuilder;
+
   [[nodiscard]] DropoutBuilder input(const Layout& layout) const {
     return this->with(&Arguments::input, layout);
   }
@@ -125,5 +127,10 @@ template <class T>
 [[nodiscard]] DropoutBuilder<T> dropout() {
   return DropoutBuilder<T>();
 }
+
+/// With the element type chosen at run time, and checked at each call.
+using AnyDropout = Dropout<void>;
+
+[[nodiscard]] inline auto dropout(DataType type) { return DropoutBuilder<void>(type); }
 
 }  // namespace safednn

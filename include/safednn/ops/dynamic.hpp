@@ -73,17 +73,20 @@ class Dynamic {
   /// The operation for these layouts, with all its calls. It stays valid while it is held.
   template <class... More>
   [[nodiscard]] std::shared_ptr<const Op> at(const Layout& first, const More&... more) {
+    const detail::Turn mine = turn();
     return find({first, more...});
   }
 
   /// As those of `Op`. Named operands go in an `sd::Extras<T>{...}`, if they are several.
   template <class... Operands>
   [[nodiscard]] auto operator()(Operands&&... operands) {
+    const detail::Turn mine = turn();
     return (*find(Layouts::leading(state().count, operands...)))(
         std::forward<Operands>(operands)...);
   }
   template <class... Operands>
   void forward(Operands&&... operands) {
+    const detail::Turn mine = turn();
     find(Layouts::leading(state().count, operands...))
         ->forward(std::forward<Operands>(operands)...);
   }
@@ -93,6 +96,7 @@ class Dynamic {
   /// bounds that of every shape between the two ends.
   template <class LayoutsOf>
   std::size_t warm_up(Integer first, Integer last, const LayoutsOf& layouts_of, Integer step = 1) {
+    const detail::Turn mine = turn();
     State& all = state();
     detail::require(0 <= first && first <= last && step >= 1, [&] {
       return detail::message("warm_up: cannot go from ", +first, " to ", +last, " in steps of ",
@@ -163,6 +167,7 @@ class Dynamic {
   };
 
   [[nodiscard]] State& state() const { return *detail::alive(state_, "Dynamic"); }
+  [[nodiscard]] detail::Turn turn() const { return detail::Turn(state().gpu.state()->user); }
 
   /// Allocates nothing for a shape that is planned.
   const std::shared_ptr<const Op>& find(const Layouts& layouts) {

@@ -11,11 +11,20 @@
 #include "safednn/specs/attention_weights.hpp"
 
 namespace safednn {
+namespace detail {
+
+/// What the host keeps values in for tensors of `T`.
+template <class T>
+using HostElement = std::conditional_t<std::is_void_v<T>, double, T>;
+
+}  // namespace detail
 
 /// Views of an attention layer's weights, or of their gradients. Each weight is a packed (outputs,
 /// inputs), as in PyTorch. The layer reads them on every call, so an update to them takes effect.
 template <class T>
 class AttentionWeights {
+  using Host = HostAttentionWeights<detail::HostElement<T>>;
+
  public:
   template <class Q, class K, class V, class O>
   [[nodiscard]] static AttentionWeights separate(Q&& query, K&& key, V&& value, O&& output) {
@@ -45,9 +54,9 @@ class AttentionWeights {
                                                  const MultiHeadAttentionSpec& spec) {
     AttentionWeights result({}, {});
     for (const Shape& shape : spec.stored_weights()) {
-      result.weights_.push_back(Tensor<T>(allocator, shape).view());
+      result.weights_.push_back(Tensor<T>(allocator, spec.type(), shape).view());
       if (spec.has_projection_bias())
-        result.biases_.push_back(Tensor<T>(allocator, {shape[0]}).view());
+        result.biases_.push_back(Tensor<T>(allocator, spec.type(), {shape[0]}).view());
     }
     return result;
   }
@@ -55,23 +64,23 @@ class AttentionWeights {
   /// Throws `InvalidArgument`, naming the projection, for a wrong shape.
   [[nodiscard]] static AttentionWeights upload(const Context& gpu,
                                                const MultiHeadAttentionSpec& spec,
-                                               const HostAttentionWeights<T>& host) {
+                                               const Host& host) {
     AttentionWeights result = allocate(gpu, spec);
     for (const Projection projection : projections) {
       detail::check_projection(spec, projection, host[projection]);
-      gpu.upload_into(host[projection].weight, result.weight(spec, projection));
+      write(gpu, host[projection].weight, result.weight(spec, projection));
       if (const auto bias = result.bias(spec, projection))
-        gpu.upload_into(*host[projection].bias, *bias);
+        write(gpu, *host[projection].bias, *bias);
     }
     return result;
   }
 
-  [[nodiscard]] HostAttentionWeights<T> download(const Context& gpu,
-                                                 const MultiHeadAttentionSpec& spec) const {
-    HostAttentionWeights<T> host;
+  /// In double, if `T` is `void`.
+  [[nodiscard]] Host download(const Context& gpu, const MultiHeadAttentionSpec& spec) const {
+    Host host;
     for (const Projection projection : projections) {
-      host[projection].weight = gpu.download<T>(weight(spec, projection));
-      if (const auto part = bias(spec, projection)) host[projection].bias = gpu.download<T>(*part);
+      host[projection].weight = read(gpu, weight(spec, projection));
+      if (const auto part = bias(spec, projection)) host[projection].bias = read(gpu, *part);
     }
     return host;
   }
@@ -118,8 +127,8 @@ class AttentionWeights {
       const auto check_part = [&](const char* kind, const AnyView& view) {
         const std::string name = message("the ", projection, " projection's ", kind);
         detail::check_operand(
-            {name.c_str(), detail::Access::read, data_type_of<T>, view.shape(), sizeof(T)}, view,
-            device);
+            {name.c_str(), detail::Access::read, spec.type(), view.shape(), size_of(spec.type())},
+            view, device);
       };
       check_part("weight", its_weight);
       if (its_bias) check_part("bias", *its_bias);
@@ -132,10 +141,27 @@ class AttentionWeights {
 
   template <class... Tensors>
   static std::vector<AnyView> views(Tensors&... tensors) {
-    static_assert(((std::is_same_v<detail::ElementOf<Tensors>, T> ||
-                    std::is_void_v<detail::ElementOf<Tensors>>)&&...),
+    static_assert((detail::types_may_agree<detail::ElementOf<Tensors>, T> && ...),
                   "safednn: these weights have another element type than the layer.");
     return {AnyView(tensors)...};
+  }
+
+  static void write(const Context& gpu, const HostTensor<detail::HostElement<T>>& values,
+                    const AnyView& to) {
+    if constexpr (std::is_void_v<T>) {
+      with_float_type(
+          to.type(), [&](auto zero) { gpu.upload_into(values.template as<decltype(zero)>(), to); });
+    } else {
+      gpu.upload_into(values, to);
+    }
+  }
+
+  static auto read(const Context& gpu, const AnyView& from) {
+    if constexpr (std::is_void_v<T>) {
+      return gpu.download_as<double>(from);
+    } else {
+      return gpu.download<T>(from);
+    }
   }
 
   [[nodiscard]] AnyView part_of(const std::vector<AnyView>& tensors,

@@ -24,9 +24,9 @@ class Sequences {
 
  public:
   template <class Tensor, std::enable_if_t<std::is_convertible_v<Tensor, One>, int> = 0>
-  Sequences(Tensor&& only) noexcept
-      : views_{&One(std::forward<Tensor>(only)).get()},
-        count_(1) {}  // NOLINT(bugprone-forwarding-reference-overload)
+  Sequences(Tensor&& only,
+            ViewHolder&& holder = {})  // NOLINT(bugprone-forwarding-reference-overload)
+      : views_{&holder.view.emplace(One(std::forward<Tensor>(only)).get())}, count_(1) {}
   Sequences(One query, One key) noexcept : views_{&query.get(), &key.get()}, count_(2) {}
   Sequences(One query, One key, One value) noexcept
       : views_{&query.get(), &key.get(), &value.get()}, count_(3) {}
@@ -57,7 +57,7 @@ class Sequences {
 template <class T>
 struct LayerArguments : WithGenerator<MultiHeadAttentionArguments> {
   std::variant<std::monostate, Initializer, AttentionWeights<T>,
-               std::shared_ptr<const HostAttentionWeights<T>>>
+               std::shared_ptr<const HostAttentionWeights<HostElement<T>>>>
       weights;
 
   [[nodiscard]] AttentionWeights<T> weights_on(const Context& gpu,
@@ -67,7 +67,8 @@ struct LayerArguments : WithGenerator<MultiHeadAttentionArguments> {
       return *given;
     }
     if (const auto* initializer = std::get_if<Initializer>(&weights)) {
-      return AttentionWeights<T>::upload(gpu, spec, initializer->template weights<T>(spec));
+      return AttentionWeights<T>::upload(gpu, spec,
+                                         initializer->template weights<HostElement<T>>(spec));
     }
     return AttentionWeights<T>::upload(gpu, spec, *std::get<3>(weights));
   }
@@ -227,10 +228,15 @@ class MultiHeadAttentionBuilder
   }
 
   /// Values that `build()` uploads.
-  [[nodiscard]] Weighted weights(HostAttentionWeights<T> values) const {
+  [[nodiscard]] Weighted weights(HostAttentionWeights<detail::HostElement<T>> values) const {
     const bool biased = values[Projection::query].bias.has_value();
-    return with_weights(std::make_shared<const HostAttentionWeights<T>>(std::move(values)), false,
-                        biased);
+    return with_weights(std::make_shared<const decltype(values)>(std::move(values)), false, biased);
+  }
+
+  /// For a type that is chosen at run time, they may be of any, and are rounded to that.
+  template <class U, class Own = T, std::enable_if_t<std::is_void_v<Own>, int> = 0>
+  [[nodiscard]] Weighted weights(const HostAttentionWeights<U>& values) const {
+    return weights(values.template as<double>());
   }
 
   /// Such as `sd::init::xavier(seed)`.
@@ -263,7 +269,7 @@ class MultiHeadAttentionBuilder
     arguments.weights = source;
     arguments.separate_weights = separate;
     arguments.projection_bias = arguments.projection_bias || biased;
-    return Weighted(std::move(arguments)).policy(this->chosen_policy());
+    return Weighted(this->type(), std::move(arguments)).policy(this->chosen_policy());
   }
 };
 
@@ -272,6 +278,13 @@ class MultiHeadAttentionBuilder
 template <class T>
 [[nodiscard]] MultiHeadAttentionBuilder<T> multi_head_attention() {
   return MultiHeadAttentionBuilder<T>();
+}
+
+/// With the element type chosen at run time, and checked at each call.
+using AnyMultiHeadAttention = MultiHeadAttention<void>;
+
+[[nodiscard]] inline auto multi_head_attention(DataType type) {
+  return MultiHeadAttentionBuilder<void>(type);
 }
 
 }  // namespace safednn

@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "safednn/core/layout.hpp"
+#include "safednn/cuda/any_view.hpp"
 
 namespace safednn::detail {
 
@@ -40,6 +41,8 @@ class OperandLayouts {
     const auto take = [&](const auto& operand) {
       if constexpr (has_layout<std::decay_t<decltype(operand)>>) {
         if (result.size_ < count) result.add(operand.layout());
+      } else if constexpr (is_adapted<std::decay_t<decltype(operand)>>) {
+        if (result.size_ < count) result.add(AnyView(operand).layout());
       }
     };
     (take(operands), ...);

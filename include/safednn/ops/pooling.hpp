@@ -77,9 +77,11 @@ class PoolingBuilder : public detail::WindowBuilder<PoolingBuilder<T, average>, 
   using Arguments = detail::PoolingArguments;
 
  public:
-  PoolingBuilder()
-      : detail::WindowBuilder<PoolingBuilder, Pooling<T>>(detail::changed(
-            Arguments(), &Arguments::mode, average ? PoolingMode::average : PoolingMode::max)) {}
+  PoolingBuilder() : PoolingBuilder(data_type_of<T>) {}
+  explicit PoolingBuilder(DataType type)
+      : detail::WindowBuilder<PoolingBuilder, Pooling<T>>(
+            type, detail::changed(Arguments(), &Arguments::mode,
+                                  average ? PoolingMode::average : PoolingMode::max)) {}
 
   /// One size per spatial axis, which fixes the rank. The stride defaults to it.
   [[nodiscard]] PoolingBuilder window(const Integers& size) const {
@@ -121,6 +123,14 @@ template <class T>
 template <class T>
 [[nodiscard]] PoolingBuilder<T, true> average_pooling() {
   return {};
+}
+
+/// With the element type chosen at run time, and checked at each call.
+using AnyPooling = Pooling<void>;
+
+[[nodiscard]] inline auto max_pooling(DataType type) { return PoolingBuilder<void, false>(type); }
+[[nodiscard]] inline auto average_pooling(DataType type) {
+  return PoolingBuilder<void, true>(type);
 }
 
 }  // namespace safednn

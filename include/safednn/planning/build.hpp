@@ -232,12 +232,14 @@ class Build {
 };
 
 inline Plans plan_on(ContextState& context, const Request& request) {
+  const Turn turn(context.user);
   return Build(context, request).run();
 }
 
 /// Plans for `context`, and grows its workspace to match. While that would pass the bound of a
 /// loan, or there is no memory for it, plans again under a lower limit: the last routes need none.
 inline Plans plan_and_reserve(const Request& original, ContextState& context) {
+  const Turn turn(context.user);
   std::optional<Request> limited;
   std::vector<Rejection> too_large;
   for (;;) {

@@ -19,6 +19,7 @@
 #include "safednn/kernels/map.hpp"
 #include "safednn/planning/plan_cache.hpp"
 #include "safednn/planning/report.hpp"
+#include "safednn/planning/turn.hpp"
 
 namespace safednn {
 namespace detail {
@@ -96,6 +97,8 @@ struct ContextState {
                    ", driver ", driver);
   }
 
+  Turn::Holder user{};
+
   // Each of these two spares every call a query, which costs a hundredth of a launch.
   bool handle_is_shared = true;  ///< With the caller, who could change its stream.
   bool has_other_devices = device_count() > 1;
@@ -116,7 +119,8 @@ struct ContextState {
 }  // namespace detail
 
 /// A GPU to work on: a stream, a cuDNN handle, a memory resource, and the workspace that its
-/// operations share. Move-only. Serves one thread at a time. Throws `NoDevice` if there is no GPU.
+/// operations share. Move-only. Serves one thread at a time, and refuses a second with
+/// `InvalidArgument`. Throws `NoDevice` if there is no GPU.
 class Context {
  public:
   /// On the current device, with a stream of its own.
@@ -175,25 +179,31 @@ class Context {
   /// From now on, building looks in `cache` first, and adds what it chooses.
   void use_cache(const PlanCache& cache) {
     static_cast<void>(cache.is_read_only());  // Throws if it was moved from.
+    const detail::Turn mine = turn();
     state()->cache = cache;
   }
 
   /// From now on, tuning tells `observer` how it goes. What that throws ends the build.
   void on_tuning(std::function<void(const TuningProgress&)> observer) {
+    const detail::Turn mine = turn();
     state()->on_tuning = std::move(observer);
   }
 
   /// Refused as an input until something has written it.
   template <class T>
   [[nodiscard]] Tensor<T> uninitialized(const Layout& layout) const {
-    return Tensor<T>(allocator(), layout);
+    return allocate<T>(data_type_of<T>, layout, /*zeroed=*/false);
+  }
+  [[nodiscard]] AnyTensor uninitialized(DataType type, const Layout& layout) const {
+    return allocate<void>(type, layout, /*zeroed=*/false);
   }
 
   template <class T>
   [[nodiscard]] Tensor<T> zeros(const Layout& layout) const {
-    Tensor<T> tensor = uninitialized<T>(layout);
-    detail::fill_with_zeros(stream(), tensor);
-    return tensor;
+    return allocate<T>(data_type_of<T>, layout, /*zeroed=*/true);
+  }
+  [[nodiscard]] AnyTensor zeros(DataType type, const Layout& layout) const {
+    return allocate<void>(type, layout, /*zeroed=*/true);
   }
 
   /// Packed.
@@ -206,9 +216,28 @@ class Context {
   template <class T>
   [[nodiscard]] Tensor<T> upload(const HostTensor<T>& host, const Layout& layout) const {
     require_same_shape(host.shape(), layout);
+    const detail::Turn mine = turn();
     Tensor<T> tensor = uninitialized<T>(layout);
     detail::copy_from_host(stream(), host.values().data(), tensor);
     return tensor;
+  }
+
+  /// In a floating-point `type` that is chosen at run time. The values are converted on the host.
+  template <class T>
+  [[nodiscard]] AnyTensor upload_as(DataType type, const HostTensor<T>& host) const {
+    return upload_as(type, host, host.shape());
+  }
+  template <class T>
+  [[nodiscard]] AnyTensor upload_as(DataType type, const HostTensor<T>& host,
+                                    const Layout& layout) const {
+    require_same_shape(host.shape(), layout);
+    const detail::Turn mine = turn();
+    return with_float_type(type, [&](auto zero) {
+      AnyTensor tensor = uninitialized(type, layout);
+      const auto converted = host.template as<decltype(zero)>();
+      detail::copy_from_host(stream(), converted.values().data(), tensor);
+      return tensor;
+    });
   }
 
   /// Overwrites the elements of a tensor or a view, and none of its gaps.
@@ -219,9 +248,14 @@ class Context {
   }
 
   /// Waits for the stream. Throws `InvalidArgument` if nothing has written the tensor.
-  template <class Source>
-  [[nodiscard]] HostTensor<typename Source::value_type> download(const Source& source) const {
-    return download<typename Source::value_type>(AnyView(source));
+  template <class Source, std::enable_if_t<std::is_convertible_v<const Source&, AnyView>, int> = 0>
+  [[nodiscard]] auto download(const Source& source) const {
+    using T = detail::ElementOf<Source>;
+    static_assert(
+        !std::is_void_v<T>,
+        "safednn: the element type is known only at run time. Name it with download<T>(), "
+        "or convert with download_as<T>().");
+    return download<T>(AnyView(source));
   }
 
   /// Also throws unless `source` holds `T`.
@@ -233,6 +267,16 @@ class Context {
     return host;
   }
 
+  /// From any floating-point type. The values are converted on the host.
+  template <class T>
+  [[nodiscard]] HostTensor<T> download_as(const AnyView& source) const {
+    static_assert(is_floating_point(data_type_of<T>),
+                  "safednn: download_as() gives float, double, sd::half or sd::bfloat16.");
+    return with_float_type(source.type(), [&](auto zero) {
+      return download<decltype(zero)>(source).template as<T>();
+    });
+  }
+
   [[nodiscard]] const std::shared_ptr<detail::ContextState>& state() const {
     return detail::alive(state_, "Context");
   }
@@ -240,6 +284,16 @@ class Context {
  private:
   explicit Context(std::shared_ptr<detail::ContextState> state) noexcept
       : state_(std::move(state)) {}
+
+  [[nodiscard]] detail::Turn turn() const { return detail::Turn(state()->user); }
+
+  template <class T>
+  [[nodiscard]] Tensor<T> allocate(DataType type, const Layout& layout, bool zeroed) const {
+    const detail::Turn mine = turn();
+    Tensor<T> tensor(allocator(), type, layout);
+    if (zeroed) detail::fill_with_zeros(stream(), tensor);
+    return tensor;
+  }
 
   static void require_same_shape(const Shape& host, const Layout& layout) {
     detail::require(host == layout.shape(), [&] {
@@ -256,6 +310,7 @@ class Context {
   }
 
   void write(DataType type, const void* values, const AnyView& target) const {
+    const detail::Turn mine = turn();
     check_own("upload", "the target", target, type, detail::Access::write);
     if (target.layout().is_dense()) {
       detail::copy_from_host(stream(), values, target);
@@ -270,6 +325,7 @@ class Context {
 
   /// The gaps of a thin slice are not worth copying to the host.
   void read(const AnyView& source, void* values) const {
+    const detail::Turn mine = turn();
     if (source.layout().span() / 4 <= source.layout().element_count() + (1 << 16)) {
       return detail::copy_to_host(stream(), source, values);
     }

@@ -22,7 +22,8 @@ class CudaGraph {
 
   /// Enqueues the recorded work, on the same memory with whatever it holds now.
   void replay() const {
-    const Stream& stream = detail::alive(context_, "CudaGraph")->handle.stream();
+    const detail::Turn turn(detail::alive(context_, "CudaGraph")->user);
+    const Stream& stream = context_->handle.stream();
     stream.require_not_capturing("replaying a CudaGraph");
     recording_.launch(stream);
     for (const auto& storage : captured_.memory) storage->used_on(stream.get());
@@ -30,6 +31,7 @@ class CudaGraph {
 
  private:
   detail::Recording record(const std::function<void()>& enqueue) {
+    const detail::Turn turn(context_->user);
     const Stream& stream = context_->handle.stream();
     detail::require(stream.get() != nullptr && stream.get() != cudaStreamLegacy, [] {
       return "CUDA cannot capture the default stream. Use a context with a stream of its own.";

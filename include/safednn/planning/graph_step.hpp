@@ -11,7 +11,7 @@
 #include "safednn/backend/engine.hpp"
 #include "safednn/backend/execution_plan.hpp"
 #include "safednn/backend/operation_graph.hpp"
-#include "safednn/planning/errata.hpp"
+#include "safednn/descriptors/errata.hpp"
 #include "safednn/planning/step.hpp"
 
 namespace safednn::detail {

@@ -103,6 +103,7 @@ class Operation {
 
   void execute(const Call& call, const Arguments& arguments) const {
     ContextState& context = *state_->context;
+    const Turn turn(context.user);
     cudaStream_t stream = context.handle.stream().get();
     const int device = context.handle.device();
     const gsl::span<const AnyView* const> views = arguments.operands();

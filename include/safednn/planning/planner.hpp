@@ -173,7 +173,7 @@ class Planner {
     } catch (const CudaError&) {
       throw;
     } catch (const CudnnError& error) {
-      if (is_installation_fault(error.status())) throw;
+      if (ends_planning(error.status())) throw;
       return error.what();
     } catch (const Error& error) {
       return error.what();

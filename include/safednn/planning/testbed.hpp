@@ -144,13 +144,8 @@ class Testbed final : public Meter {
   /// Random values, since a GPU runs faster on zeros, and small ones, so that no sum overflows.
   /// Other bytes make a mask that hides nothing, lengths that fill the tensor, and small floats.
   void fill_with_noise(const AnyView& memory) const {
-    switch (memory.type()) {
-      case DataType::float16: return scatter<half>(memory);
-      case DataType::bfloat16: return scatter<bfloat16>(memory);
-      case DataType::float32: return scatter<float>(memory);
-      case DataType::float64: return scatter<double>(memory);
-      default: fill(memory, 0x2c);
-    }
+    if (!is_floating_point(memory.type())) return fill(memory, 0x2c);
+    with_float_type(memory.type(), [&](auto zero) { scatter<decltype(zero)>(memory); });
   }
 
   template <class T>

@@ -26,13 +26,6 @@ const T& given(const std::optional<T>& argument, const char* name) {
   return *argument;
 }
 
-inline DataType floating_point(DataType type) {
-  require(is_floating_point(type), [&] {
-    return message("the element type is ", type, ". Use float, double, half or bfloat16.");
-  });
-  return type;
-}
-
 inline std::size_t valid_alignment(std::int64_t bytes, DataType type) {
   const auto least = static_cast<std::int64_t>(size_of(type));
   require(bytes >= least && (bytes & (bytes - 1)) == 0, [&] {

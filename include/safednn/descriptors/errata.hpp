@@ -1,5 +1,7 @@
 #pragma once
 
+// The faults of cuDNN's versions, which plans and descriptor calls alike keep clear of.
+
 #include <algorithm>
 #include <array>
 #include <cstddef>

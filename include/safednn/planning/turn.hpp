@@ -1,0 +1,41 @@
+#pragma once
+
+#include <pthread.h>
+
+#include <atomic>
+
+#include "safednn/core/error.hpp"
+
+namespace safednn::detail {
+
+/// A thread's use of a context, for the length of a call. Unlike a lock, it refuses a second thread
+/// instead of making it wait: the calls of two threads would interleave on one stream and one
+/// workspace in no defined order. The same thread may take another, as a callback does.
+class Turn {
+ public:
+  /// The thread whose turn it is, if any.
+  using Holder = std::atomic<pthread_t>;
+
+  explicit Turn(Holder& holder) {
+    const pthread_t self = ::pthread_self();
+    pthread_t current{};
+    if (holder.compare_exchange_strong(current, self, std::memory_order_acquire)) {
+      held_ = &holder;
+      return;
+    }
+    require(current == self, [] {
+      return "another thread is using this Context, or an operation built on it. Give each thread "
+             "a Context and operations of its own, which may share a PlanCache and tensors.";
+    });
+  }
+  Turn(const Turn&) = delete;
+  Turn& operator=(const Turn&) = delete;
+  ~Turn() {
+    if (held_ != nullptr) held_->store({}, std::memory_order_release);
+  }
+
+ private:
+  Holder* held_ = nullptr;  // Null in an inner turn.
+};
+
+}  // namespace safednn::detail
