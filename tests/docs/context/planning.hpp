@@ -1,0 +1,7 @@
+#pragma once
+
+namespace manual::planning_md {
+
+extern void* pointer;
+
+}  // namespace manual::planning_md
