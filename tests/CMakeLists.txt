@@ -31,3 +31,4 @@ file(CONFIGURE OUTPUT enter_bin.cmake CONTENT [[subdirs("@SAFEDNN_BIN_DIR@")]])
 set_property(DIRECTORY PROPERTY TEST_INCLUDE_FILES "${CMAKE_CURRENT_BINARY_DIR}/enter_bin.cmake")
 
 add_subdirectory(compile_checks)
+add_subdirectory(docs)
