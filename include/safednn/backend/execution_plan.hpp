@@ -47,8 +47,8 @@ class ExecutionPlan {
     for (GraphRecorder::Binding& binding : bindings_)
       *next++ = binding.tensor ? addresses.of(*binding.tensor) : &binding.constant;
     *next = workspace;
-    check(cudnnBackendExecute(handle, plan_.get(), packs_.get(pointers.data())),
-          "cudnnBackendExecute");
+    safednn::check(cudnnBackendExecute(handle, plan_.get(), packs_.get(pointers.data())),
+                   "cudnnBackendExecute");
   }
 
  private:

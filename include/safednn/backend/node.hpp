@@ -50,15 +50,16 @@ constexpr cudnnBackendAttributeType_t attribute_type() noexcept {
 
 inline OwnedNode create_node(cudnnBackendDescriptorType_t type) {
   cudnnBackendDescriptor_t raw = nullptr;
-  check(cudnnBackendCreateDescriptor(type, &raw), "cudnnBackendCreateDescriptor");
+  safednn::check(cudnnBackendCreateDescriptor(type, &raw), "cudnnBackendCreateDescriptor");
   return OwnedNode(raw);
 }
 
 template <class T>
 void set_attribute(cudnnBackendDescriptor_t node, Attribute name, const T* values,
                    std::size_t count, cudnnBackendAttributeType_t type = attribute_type<T>()) {
-  check(cudnnBackendSetAttribute(node, name, type, static_cast<std::int64_t>(count), values),
-        "cudnnBackendSetAttribute");
+  safednn::check(
+      cudnnBackendSetAttribute(node, name, type, static_cast<std::int64_t>(count), values),
+      "cudnnBackendSetAttribute");
 }
 
 /// A descriptor of cuDNN's graph API: a tensor, an operation, an engine, a plan. cuDNN keeps raw
@@ -93,7 +94,7 @@ class Node {
 
   /// `what` names the node in an error.
   Node& finalize(const char* what) {
-    check(cudnnBackendFinalize(get()), what);
+    safednn::check(cudnnBackendFinalize(get()), what);
     return *this;
   }
 
@@ -166,7 +167,7 @@ class Node {
   std::size_t read(Attribute name, cudnnBackendAttributeType_t type, std::size_t most,
                    void* into) const {
     std::int64_t filled = 0;
-    check(
+    safednn::check(
         cudnnBackendGetAttribute(get(), name, type, static_cast<std::int64_t>(most), &filled, into),
         "cudnnBackendGetAttribute");
     return static_cast<std::size_t>(filled);

@@ -51,7 +51,7 @@ class VariantPacks {
     set_attribute(pack.get(), CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, ids_.data(), ids_.size());
     set_attribute(pack.get(), CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, addresses, ids_.size());
     set_attribute(pack.get(), CUDNN_ATTR_VARIANT_PACK_WORKSPACE, addresses + ids_.size(), 1);
-    check(cudnnBackendFinalize(pack.get()), "binding the operands");
+    safednn::check(cudnnBackendFinalize(pack.get()), "binding the operands");
     return pack;
   }
 

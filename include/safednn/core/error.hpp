@@ -86,6 +86,17 @@ inline void reword(Error& error, const std::string& text) {
   static_cast<std::runtime_error&>(error) = std::runtime_error(text);
 }
 
+/// Runs `action`. An `Error` leaves as "call: text".
+template <class Action>
+auto in_call(const char* call, const Action& action) {
+  try {
+    return action();
+  } catch (Error& error) {
+    reword(error, message(call, ": ", error.what()));
+    throw;
+  }
+}
+
 /// Runs `action`. An `Error` leaves as "operation: text (file:line)".
 template <class Action>
 auto attributed(std::string_view operation, SourceLocation where, const Action& action) {

@@ -183,10 +183,11 @@ class Storage {
     Owned<cudaEvent_t, cudaEventDestroy>& last_use = foreign_uses_[stream];
     if (!last_use) {
       cudaEvent_t event = nullptr;
-      check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "cudaEventCreateWithFlags");
+      safednn::check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming),
+                     "cudaEventCreateWithFlags");
       last_use.reset(event);
     }
-    check(cudaEventRecord(last_use.get(), stream), "cudaEventRecord");
+    safednn::check(cudaEventRecord(last_use.get(), stream), "cudaEventRecord");
   }
 
   Allocator allocator_;

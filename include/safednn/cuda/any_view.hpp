@@ -39,7 +39,7 @@ inline constexpr int no_device = -1;
 /// The device that can read `pointer` as its own.
 inline int home_of(const void* pointer) {
   cudaPointerAttributes attributes{};
-  check(cudaPointerGetAttributes(&attributes, pointer), "cudaPointerGetAttributes");
+  safednn::check(cudaPointerGetAttributes(&attributes, pointer), "cudaPointerGetAttributes");
   const bool on_device =
       attributes.type == cudaMemoryTypeDevice || attributes.type == cudaMemoryTypeManaged;
   return on_device ? attributes.device : no_device;

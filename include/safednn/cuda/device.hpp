@@ -18,7 +18,7 @@ namespace safednn {
 /// The calling thread's device. Throws `NoDevice`.
 [[nodiscard]] inline int current_device() {
   int device = 0;
-  detail::check(cudaGetDevice(&device), "cudaGetDevice");
+  safednn::check(cudaGetDevice(&device), "cudaGetDevice");
   return device;
 }
 
@@ -26,7 +26,7 @@ namespace detail {
 
 inline int existing_device(int device) {
   int count = 0;
-  check(cudaGetDeviceCount(&count), "cudaGetDeviceCount");
+  safednn::check(cudaGetDeviceCount(&count), "cudaGetDeviceCount");
   require<NoDevice>(device >= 0 && device < count, [&] {
     return message("there is no device ", device, ": ", count, " GPU(s) are visible. Use 0 to ",
                    count - 1, ", or check CUDA_VISIBLE_DEVICES.");
@@ -36,13 +36,13 @@ inline int existing_device(int device) {
 
 inline int device_attribute(cudaDeviceAttr attribute, int device) {
   int value = 0;
-  check(cudaDeviceGetAttribute(&value, attribute, device), "cudaDeviceGetAttribute");
+  safednn::check(cudaDeviceGetAttribute(&value, attribute, device), "cudaDeviceGetAttribute");
   return value;
 }
 
 inline std::string device_name(int device) {
   cudaDeviceProp properties{};
-  check(cudaGetDeviceProperties(&properties, device), "cudaGetDeviceProperties");
+  safednn::check(cudaGetDeviceProperties(&properties, device), "cudaGetDeviceProperties");
   return properties.name;
 }
 

@@ -46,9 +46,12 @@ inline bool succeeded(cudaError_t status) noexcept {
   }
 }
 
+}  // namespace detail
+
+/// For your own CUDA calls too. Throws `NoDevice`, `OutOfMemory` or `CudaError`, naming `call`.
+/// The library calls it by its full name, since many programs have a global `check` of their own.
 inline void check(cudaError_t status, const char* call) {
-  if (!succeeded(status)) throw_cuda_error(status, call);
+  if (!detail::succeeded(status)) detail::throw_cuda_error(status, call);
 }
 
-}  // namespace detail
 }  // namespace safednn

@@ -16,20 +16,20 @@ class Event {
   explicit Event(const Stream& stream) {
     const detail::DeviceScope scope(stream.device());
     cudaEvent_t event = nullptr;
-    detail::check(cudaEventCreate(&event), "cudaEventCreate");
+    safednn::check(cudaEventCreate(&event), "cudaEventCreate");
     event_.reset(event);
-    detail::check(cudaEventRecord(event, stream.get()), "cudaEventRecord");
+    safednn::check(cudaEventRecord(event, stream.get()), "cudaEventRecord");
   }
 
   [[nodiscard]] cudaEvent_t get() const { return detail::alive(event_, "Event").get(); }
 
   /// Blocks the host until the GPU reaches this point.
-  void synchronize() const { detail::check(cudaEventSynchronize(get()), "cudaEventSynchronize"); }
+  void synchronize() const { safednn::check(cudaEventSynchronize(get()), "cudaEventSynchronize"); }
 
   /// Makes later work on `stream` wait for this point, without blocking the host.
   void precede(const Stream& stream) const {
     const detail::DeviceScope scope(stream.device());
-    detail::check(cudaStreamWaitEvent(stream.get(), get(), 0), "cudaStreamWaitEvent");
+    safednn::check(cudaStreamWaitEvent(stream.get(), get(), 0), "cudaStreamWaitEvent");
   }
 
   /// The GPU's time from `start` to this point. Waits for both.
@@ -37,7 +37,7 @@ class Event {
     start.synchronize();
     synchronize();
     float milliseconds = 0;
-    detail::check(cudaEventElapsedTime(&milliseconds, start.get(), get()), "cudaEventElapsedTime");
+    safednn::check(cudaEventElapsedTime(&milliseconds, start.get(), get()), "cudaEventElapsedTime");
     return std::chrono::duration<float, std::milli>(milliseconds);
   }
 

@@ -57,11 +57,11 @@ class PoolResource final : public MemoryResource {
     properties.location.type = cudaMemLocationTypeDevice;
     properties.location.id = device;
     cudaMemPool_t pool = nullptr;
-    detail::check(cudaMemPoolCreate(&pool, &properties), "cudaMemPoolCreate");
+    safednn::check(cudaMemPoolCreate(&pool, &properties), "cudaMemPoolCreate");
     pool_.reset(pool);
     auto keep = std::numeric_limits<std::uint64_t>::max();
-    detail::check(cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &keep),
-                  "cudaMemPoolSetAttribute");
+    safednn::check(cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &keep),
+                   "cudaMemPoolSetAttribute");
   }
 
   [[nodiscard]] void* allocate(std::size_t bytes, cudaStream_t stream) override {

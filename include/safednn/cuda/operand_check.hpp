@@ -143,15 +143,4 @@ inline void note_use(const AnyView& view, Access access, cudaStream_t stream) {
   storage->used_on(stream);
 }
 
-/// Runs `action`. An `Error` leaves as "call: text".
-template <class Action>
-auto in_call(const char* call, const Action& action) {
-  try {
-    return action();
-  } catch (Error& error) {
-    reword(error, message(call, ": ", error.what()));
-    throw;
-  }
-}
-
 }  // namespace safednn::detail

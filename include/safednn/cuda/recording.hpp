@@ -15,8 +15,8 @@ class Recording {
   Recording(const Stream& stream, FunctionRef<void()> enqueue) {
     const DeviceScope scope(stream.device());
     // Thread-local mode leaves other threads free to allocate meanwhile.
-    check(cudaStreamBeginCapture(stream.get(), cudaStreamCaptureModeThreadLocal),
-          "cudaStreamBeginCapture");
+    safednn::check(cudaStreamBeginCapture(stream.get(), cudaStreamCaptureModeThreadLocal),
+                   "cudaStreamBeginCapture");
     Owned<cudaGraph_t, cudaGraphDestroy> graph;
     const auto end = [&] {
       cudaGraph_t captured = nullptr;
@@ -30,15 +30,15 @@ class Recording {
       succeeded(end());
       throw;
     }
-    check(end(), "cudaStreamEndCapture");
+    safednn::check(end(), "cudaStreamEndCapture");
     cudaGraphExec_t executable = nullptr;
-    check(cudaGraphInstantiate(&executable, graph.get(), 0), "cudaGraphInstantiate");
+    safednn::check(cudaGraphInstantiate(&executable, graph.get(), 0), "cudaGraphInstantiate");
     executable_.reset(executable);
   }
 
   void launch(const Stream& stream) const {
     const DeviceScope scope(stream.device());
-    check(cudaGraphLaunch(executable_.get(), stream.get()), "cudaGraphLaunch");
+    safednn::check(cudaGraphLaunch(executable_.get(), stream.get()), "cudaGraphLaunch");
   }
 
  private:

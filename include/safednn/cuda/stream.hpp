@@ -27,7 +27,7 @@ class Stream {
                                      unsigned flags = cudaStreamDefault) {
     const detail::DeviceScope scope(detail::existing_device(device));
     cudaStream_t stream = nullptr;
-    detail::check(cudaStreamCreateWithFlags(&stream, flags), "cudaStreamCreateWithFlags");
+    safednn::check(cudaStreamCreateWithFlags(&stream, flags), "cudaStreamCreateWithFlags");
     return {{stream, detail::Destroyer<cudaStreamDestroy>()}, device};
   }
 
@@ -37,7 +37,7 @@ class Stream {
     int device = current_device();
 #if CUDART_VERSION >= 12080
     if (!detail::is_capturing(stream)) {  // The query would invalidate a capture.
-      detail::check(cudaStreamGetDevice(stream, &device), "cudaStreamGetDevice");
+      safednn::check(cudaStreamGetDevice(stream, &device), "cudaStreamGetDevice");
     }
 #endif
     return {detail::lent(stream), device};
@@ -54,7 +54,7 @@ class Stream {
   void synchronize() const {
     const detail::DeviceScope scope(device_);
     require_not_capturing("waiting for the GPU");
-    detail::check(cudaStreamSynchronize(get()), "cudaStreamSynchronize");
+    safednn::check(cudaStreamSynchronize(get()), "cudaStreamSynchronize");
   }
 
   /// Whether work on this stream is being recorded into a CUDA graph instead of run.

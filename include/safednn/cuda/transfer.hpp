@@ -38,10 +38,10 @@ inline void copy_from_host(const Stream& stream, const void* row_major, const An
   // CUDA has read pageable memory by the time it returns. It reads pinned memory later.
   const void* const source = arranged.empty() ? row_major : arranged.data();
   cudaPointerAttributes attributes{};
-  check(cudaPointerGetAttributes(&attributes, source), "cudaPointerGetAttributes");
-  check(cudaMemcpyAsync(view.mutable_data(), source, span_bytes(view), cudaMemcpyHostToDevice,
-                        stream.get()),
-        "cudaMemcpyAsync");
+  safednn::check(cudaPointerGetAttributes(&attributes, source), "cudaPointerGetAttributes");
+  safednn::check(cudaMemcpyAsync(view.mutable_data(), source, span_bytes(view),
+                                 cudaMemcpyHostToDevice, stream.get()),
+                 "cudaMemcpyAsync");
   if (attributes.type != cudaMemoryTypeUnregistered) stream.synchronize();
 }
 
@@ -52,9 +52,9 @@ inline void copy_to_host(const Stream& stream, const AnyView& view, void* row_ma
   if (view.shape().empty()) return;
   if (const auto& storage = ViewAccess::storage(view)) storage->await_other_streams(stream.get());
   std::vector<std::byte> arranged(view.layout().is_packed() ? 0 : span_bytes(view));
-  check(cudaMemcpyAsync(arranged.empty() ? row_major : arranged.data(), view.data(),
-                        span_bytes(view), cudaMemcpyDeviceToHost, stream.get()),
-        "cudaMemcpyAsync");
+  safednn::check(cudaMemcpyAsync(arranged.empty() ? row_major : arranged.data(), view.data(),
+                                 span_bytes(view), cudaMemcpyDeviceToHost, stream.get()),
+                 "cudaMemcpyAsync");
   stream.synchronize();
   if (arranged.empty()) return;
   const std::size_t size = size_of(view.type());
@@ -70,7 +70,8 @@ inline void fill_with_zeros(const Stream& stream, const AnyView& view) {
   const DeviceScope scope(stream.device());
   stream.require_not_capturing("zeroing");
   if (view.shape().empty()) return;
-  check(cudaMemsetAsync(view.mutable_data(), 0, span_bytes(view), stream.get()), "cudaMemsetAsync");
+  safednn::check(cudaMemsetAsync(view.mutable_data(), 0, span_bytes(view), stream.get()),
+                 "cudaMemsetAsync");
 }
 
 }  // namespace safednn::detail

@@ -97,7 +97,7 @@ std::optional<std::size_t> workspace_of(const Handle& handle,
     return PassCalls<Id>::workspace(handle.get(), descriptors..., algorithm, &bytes);
   });
   if (CUDNN_STATUS_CATEGORY(status) == CUDNN_STATUS_NOT_SUPPORTED) return std::nullopt;
-  check(status, "asking for an algorithm's workspace");
+  safednn::check(status, "asking for an algorithm's workspace");
   return bytes;
 }
 
@@ -137,13 +137,13 @@ Algorithm<Id> select_algorithm(const Handle& handle, const ConvolutionDescriptor
   if (policy.is_tuned()) handle.stream().require_not_capturing("timing algorithms");
   std::vector<typename Calls::Performance> results(32);  // Each algorithm, in each math type.
   int count = 0;
-  check(Calls::with(convolution,
-                    [&](auto... descriptors) {
-                      return (policy.is_tuned() ? Calls::time : Calls::rank)(
-                          handle.get(), descriptors..., static_cast<int>(results.size()), &count,
-                          results.data());
-                    }),
-        "ranking cuDNN's algorithms");
+  safednn::check(Calls::with(convolution,
+                             [&](auto... descriptors) {
+                               return (policy.is_tuned() ? Calls::time : Calls::rank)(
+                                   handle.get(), descriptors..., static_cast<int>(results.size()),
+                                   &count, results.data());
+                             }),
+                 "ranking cuDNN's algorithms");
   results.resize(static_cast<std::size_t>(count));
   std::vector<Algorithm<Id>> ranked;
   for (const auto& result : results) {

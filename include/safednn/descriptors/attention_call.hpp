@@ -90,9 +90,9 @@ inline void clear_padding(const SeqData& output, void* memory, cudaStream_t stre
     if (length == shape[1]) continue;
     void* const first =
         static_cast<std::byte*>(memory) + bytes(i * strides[0] + length * strides[1]);
-    check(cudaMemset2DAsync(first, bytes(strides[1]), 0, bytes(shape[2]),
-                            static_cast<std::size_t>(shape[1] - length), stream),
-          "cudaMemset2DAsync");
+    safednn::check(cudaMemset2DAsync(first, bytes(strides[1]), 0, bytes(shape[2]),
+                                     static_cast<std::size_t>(shape[1] - length), stream),
+                   "cudaMemset2DAsync");
   }
 }
 

@@ -102,9 +102,9 @@ class AttentionSetup : public Descriptor<cudnnAttnDescriptor_t, cudnnCreateAttnD
     describe(policy);
     // cuDNN drops nothing unless it is given a reserve, as in training.
     const bool drops = dropouts_.scores || dropouts_.output;
-    check(cudnnGetMultiHeadAttnBuffers(handle, get(), &weight_bytes_, &work_bytes_,
-                                       drops ? &reserve_bytes_ : nullptr),
-          "cudnnGetMultiHeadAttnBuffers");
+    safednn::check(cudnnGetMultiHeadAttnBuffers(handle, get(), &weight_bytes_, &work_bytes_,
+                                                drops ? &reserve_bytes_ : nullptr),
+                   "cudnnGetMultiHeadAttnBuffers");
     work_bytes_ = round_up(work_bytes_, allocation_alignment);
     for (const Projection projection : projections) packing_.push_back(locate(handle, projection));
     const Shape& scores = spec.scores().shape();
@@ -133,15 +133,15 @@ class AttentionSetup : public Descriptor<cudnnAttnDescriptor_t, cudnnCreateAttnD
     constexpr int all_queries = -1;
     void* const reserve =
         reserve_bytes_ > 0 ? static_cast<std::byte*>(on.workspace) + work_bytes_ : nullptr;
-    check(cudnnMultiHeadAttnForward(
-              handle, get(), all_queries, window_first_.data(), window_end_.data(),
-              static_cast<const int*>(on.query_lengths), static_cast<const int*>(on.key_lengths),
-              on.query.descriptor.get(), on.query.memory,
-              spec_.has_residual() ? on.query.memory : nullptr, on.key.descriptor.get(),
-              on.key.memory, on.value.descriptor.get(), on.value.memory, on.output.descriptor.get(),
-              on.output.memory, weight_bytes_, on.weights, work_bytes_, on.workspace,
-              reserve_bytes_, reserve),
-          "cudnnMultiHeadAttnForward");
+    safednn::check(cudnnMultiHeadAttnForward(
+                       handle, get(), all_queries, window_first_.data(), window_end_.data(),
+                       static_cast<const int*>(on.query_lengths),
+                       static_cast<const int*>(on.key_lengths), on.query.descriptor.get(),
+                       on.query.memory, spec_.has_residual() ? on.query.memory : nullptr,
+                       on.key.descriptor.get(), on.key.memory, on.value.descriptor.get(),
+                       on.value.memory, on.output.descriptor.get(), on.output.memory, weight_bytes_,
+                       on.weights, work_bytes_, on.workspace, reserve_bytes_, reserve),
+                   "cudnnMultiHeadAttnForward");
   }
 
  private:
@@ -154,14 +154,15 @@ class AttentionSetup : public Descriptor<cudnnAttnDescriptor_t, cudnnCreateAttnD
     const Shape& scores = spec_.scores().shape();
     const unsigned mode = spec_.has_projection_bias() ? CUDNN_ATTN_ENABLE_PROJ_BIASES
                                                       : CUDNN_ATTN_DISABLE_PROJ_BIASES;
-    check(cudnnSetAttnDescriptor(
-              get(), mode, size(spec_.heads()), spec_.scores().scale(), to_cudnn(type),
-              to_cudnn(accumulator_of(type)), math_type(type, policy), raw(dropouts_.scores),
-              raw(dropouts_.output), size(spec_.query().shape()[2]), size(spec_.key().shape()[2]),
-              size(spec_.value().shape()[2]), size(spec_.head_size()), size(spec_.head_size()),
-              size(spec_.value_head_size()), size(spec_.output().shape()[2]), size(scores[2]),
-              size(scores[3]), size(scores[0]), /*maxBeamSize=*/1),
-          "cudnnSetAttnDescriptor");
+    safednn::check(
+        cudnnSetAttnDescriptor(
+            get(), mode, size(spec_.heads()), spec_.scores().scale(), to_cudnn(type),
+            to_cudnn(accumulator_of(type)), math_type(type, policy), raw(dropouts_.scores),
+            raw(dropouts_.output), size(spec_.query().shape()[2]), size(spec_.key().shape()[2]),
+            size(spec_.value().shape()[2]), size(spec_.head_size()), size(spec_.head_size()),
+            size(spec_.value_head_size()), size(spec_.output().shape()[2]), size(scores[2]),
+            size(scores[3]), size(scores[0]), /*maxBeamSize=*/1),
+        "cudnnSetAttnDescriptor");
   }
 
   [[nodiscard]] PackedLinear locate(cudnnHandle_t handle, Projection projection) const {
@@ -191,15 +192,16 @@ class AttentionSetup : public Descriptor<cudnnAttnDescriptor_t, cudnnCreateAttnD
                      cudnnDestroyTensorDescriptor>
         tensor;
     void* address = nullptr;
-    check(cudnnGetMultiHeadAttnWeights(handle, get(), kind, weight_bytes_, &base, tensor.get(),
-                                       &address),
-          "cudnnGetMultiHeadAttnWeights");
+    safednn::check(cudnnGetMultiHeadAttnWeights(handle, get(), kind, weight_bytes_, &base,
+                                                tensor.get(), &address),
+                   "cudnnGetMultiHeadAttnWeights");
     cudnnDataType_t type{};
     int rank = 0;
     std::array<int, 3> extents{};
     std::array<int, 3> strides{};
-    check(cudnnGetTensorNdDescriptor(tensor.get(), 3, &type, &rank, extents.data(), strides.data()),
-          "cudnnGetTensorNdDescriptor");
+    safednn::check(
+        cudnnGetTensorNdDescriptor(tensor.get(), 3, &type, &rank, extents.data(), strides.data()),
+        "cudnnGetTensorNdDescriptor");
     const Layout layout =
         Layout::strided({extents[0], extents[1], extents[2]}, {strides[0], strides[1], strides[2]});
     const std::uintptr_t offset =

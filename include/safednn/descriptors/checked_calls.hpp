@@ -113,10 +113,11 @@ void checked_convolution(const char* call, const Handle& handle,
     checked_call(handle, type, std::make_index_sequence<3>(), operands, workspace, *bytes,
                  [&](const auto& memory, void* scratch) {
                    PassCalls<Id>::with(convolution, [&](auto a, auto b, auto c, auto result) {
-                     check(PassCalls<Id>::run(handle.get(), scaling(true, type), a, memory[0], b,
-                                              memory[1], c, algorithm, scratch, *bytes,
-                                              scaling(false, type), result, memory[2]),
-                           "cuDNN");
+                     safednn::check(
+                         PassCalls<Id>::run(handle.get(), scaling(true, type), a, memory[0], b,
+                                            memory[1], c, algorithm, scratch, *bytes,
+                                            scaling(false, type), result, memory[2]),
+                         "cuDNN");
                    });
                  });
   });
@@ -181,7 +182,7 @@ inline void pooling_backward(const Handle& handle, const PoolingDescriptor& pool
   const auto enqueue = [&](const auto& memory, void*) {
     auto* const in = pooling.input().get();
     auto* const out = pooling.output().get();
-    detail::check(
+    safednn::check(
         cudnnPoolingBackward(handle.get(), pooling.get(), detail::scaling(true, spec.type()), out,
                              memory[1], out, memory[2], in, memory[0],
                              detail::scaling(false, spec.type()), in, memory[3]),

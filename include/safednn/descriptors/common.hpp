@@ -23,7 +23,7 @@ class Descriptor {
  public:
   Descriptor() {
     Raw raw = nullptr;
-    check(create(&raw), "creating a descriptor");
+    safednn::check(create(&raw), "creating a descriptor");
     raw_.reset(raw);
   }
 

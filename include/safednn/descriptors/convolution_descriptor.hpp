@@ -33,26 +33,26 @@ inline void describe_convolution(cudnnConvolutionDescriptor_t descriptor,
                    collect(spec.window(), &WindowAxis::after),
                    " after. Use build() instead of descriptor().");
   });
-  check(cudnnSetConvolutionNdDescriptor(descriptor, static_cast<int>(window.size()),
-                                        to_ints(collect(window, &WindowAxis::before)).data(),
-                                        to_ints(collect(window, &WindowAxis::stride)).data(),
-                                        to_ints(collect(window, &WindowAxis::dilation)).data(),
-                                        convolution_mode(spec.flips_filter()),
-                                        to_cudnn(accumulator_of(spec.type()))),
-        "cudnnSetConvolutionNdDescriptor");
-  check(cudnnSetConvolutionGroupCount(descriptor, gsl::narrow<int>(spec.groups())),
-        "cudnnSetConvolutionGroupCount");
-  check(cudnnSetConvolutionMathType(descriptor, math_type(spec.type(), policy)),
-        "cudnnSetConvolutionMathType");
+  safednn::check(cudnnSetConvolutionNdDescriptor(
+                     descriptor, static_cast<int>(window.size()),
+                     to_ints(collect(window, &WindowAxis::before)).data(),
+                     to_ints(collect(window, &WindowAxis::stride)).data(),
+                     to_ints(collect(window, &WindowAxis::dilation)).data(),
+                     convolution_mode(spec.flips_filter()), to_cudnn(accumulator_of(spec.type()))),
+                 "cudnnSetConvolutionNdDescriptor");
+  safednn::check(cudnnSetConvolutionGroupCount(descriptor, gsl::narrow<int>(spec.groups())),
+                 "cudnnSetConvolutionGroupCount");
+  safednn::check(cudnnSetConvolutionMathType(descriptor, math_type(spec.type(), policy)),
+                 "cudnnSetConvolutionMathType");
 }
 
 inline void enqueue_bias_gradient(cudnnHandle_t handle, const AnyTensorDescriptor& dy_descriptor,
                                   const void* dy, const AnyTensorDescriptor& db_descriptor,
                                   void* db, bool accumulates) {
   const DataType type = dy_descriptor.type();
-  check(cudnnConvolutionBackwardBias(handle, scaling(true, type), dy_descriptor.get(), dy,
-                                     scaling(accumulates, type), db_descriptor.get(), db),
-        "cudnnConvolutionBackwardBias");
+  safednn::check(cudnnConvolutionBackwardBias(handle, scaling(true, type), dy_descriptor.get(), dy,
+                                              scaling(accumulates, type), db_descriptor.get(), db),
+                 "cudnnConvolutionBackwardBias");
 }
 
 }  // namespace detail

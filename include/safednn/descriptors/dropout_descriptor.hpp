@@ -35,9 +35,9 @@ class DropoutDescriptor
     const detail::DeviceScope scope(handle.device());
     // The state is allocated on one stream, and seeded on the other.
     if (handle.current_stream() != allocator.stream().get()) allocator.stream().synchronize();
-    detail::check(cudnnSetDropoutDescriptor(get(), handle.get(), static_cast<float>(probability),
-                                            state_.get(), state_.size_bytes(), seed),
-                  "cudnnSetDropoutDescriptor");
+    safednn::check(cudnnSetDropoutDescriptor(get(), handle.get(), static_cast<float>(probability),
+                                             state_.get(), state_.size_bytes(), seed),
+                   "cudnnSetDropoutDescriptor");
     detail::note_use(state_, detail::Access::write, handle.current_stream());
   }
 
@@ -47,7 +47,7 @@ class DropoutDescriptor
  private:
   static std::size_t state_bytes(const Handle& handle) {
     std::size_t bytes = 0;
-    detail::check(cudnnDropoutGetStatesSize(handle.get(), &bytes), "cudnnDropoutGetStatesSize");
+    safednn::check(cudnnDropoutGetStatesSize(handle.get(), &bytes), "cudnnDropoutGetStatesSize");
     return bytes;
   }
 

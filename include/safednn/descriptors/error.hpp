@@ -57,10 +57,6 @@ inline std::string last_cudnn_reason() {
   throw CudnnError(status, text);
 }
 
-inline void check(cudnnStatus_t status, const char* call) {
-  if (status != CUDNN_STATUS_SUCCESS) throw_cudnn_error(status, call);
-}
-
 /// Covers the sub-libraries loaded so far, so planning, which loads more, asks again.
 inline void require_compatible_cudnn() {
   const std::size_t loaded = cudnnGetVersion();
@@ -82,4 +78,10 @@ inline void require_complete_cudnn() {
 }
 
 }  // namespace detail
+
+/// For your own cuDNN calls too. Throws `OutOfMemory`, or `CudnnError` with cuDNN's own reason.
+inline void check(cudnnStatus_t status, const char* call) {
+  if (status != CUDNN_STATUS_SUCCESS) detail::throw_cudnn_error(status, call);
+}
+
 }  // namespace safednn

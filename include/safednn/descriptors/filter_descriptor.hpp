@@ -30,11 +30,11 @@ class FilterDescriptor
                              "but this is ", layout, ". Repack it, or use convolution's build().");
     });
     const bool last = layout.is_channels_last() && (prefer_channels_last || !layout.is_packed());
-    detail::check(cudnnSetFilterNdDescriptor(get(), detail::to_cudnn(type()),
-                                             last ? CUDNN_TENSOR_NHWC : CUDNN_TENSOR_NCHW,
-                                             static_cast<int>(told.rank()),
-                                             detail::to_ints(told.shape().extents()).data()),
-                  "cudnnSetFilterNdDescriptor");
+    safednn::check(cudnnSetFilterNdDescriptor(get(), detail::to_cudnn(type()),
+                                              last ? CUDNN_TENSOR_NHWC : CUDNN_TENSOR_NCHW,
+                                              static_cast<int>(told.rank()),
+                                              detail::to_ints(told.shape().extents()).data()),
+                   "cudnnSetFilterNdDescriptor");
   }
 
   [[nodiscard]] static constexpr DataType type() noexcept { return element_type; }

@@ -23,13 +23,13 @@ class Handle {
     const detail::DeviceScope scope(stream_.device());
     stream_.require_not_capturing("creating a cuDNN handle");
     cudnnHandle_t handle = nullptr;
-    detail::check(cudnnCreate(&handle), "cudnnCreate");
+    safednn::check(cudnnCreate(&handle), "cudnnCreate");
     handle_.reset(handle, [device = stream_.device()](cudnnHandle_t finished) {
       const detail::DeviceScope on_its_device(device);
       const detail::RelaxedCaptureScope relaxed;
       cudnnDestroy(finished);
     });
-    detail::check(cudnnSetStream(handle, stream_.get()), "cudnnSetStream");
+    safednn::check(cudnnSetStream(handle, stream_.get()), "cudnnSetStream");
   }
 
   /// The caller's handle, with the stream that it has now. Both must outlive their borrowers.
@@ -62,7 +62,7 @@ class Handle {
 
   static cudaStream_t stream_of(cudnnHandle_t handle) {
     cudaStream_t stream = nullptr;
-    detail::check(cudnnGetStream(handle, &stream), "cudnnGetStream");
+    safednn::check(cudnnGetStream(handle, &stream), "cudnnGetStream");
     return stream;
   }
 

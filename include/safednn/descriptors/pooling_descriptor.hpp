@@ -45,12 +45,12 @@ class PoolingDescriptor
           "padding that is smaller than the window, but this is ", spec,
           ". Use build() instead of descriptor().");
     });
-    detail::check(cudnnSetPoolingNdDescriptor(
-                      get(), mode(policy), detail::propagate_nan, static_cast<int>(window.size()),
-                      detail::to_ints(detail::collect(window, &WindowAxis::size)).data(),
-                      detail::to_ints(detail::collect(window, &WindowAxis::before)).data(),
-                      detail::to_ints(detail::collect(window, &WindowAxis::stride)).data()),
-                  "cudnnSetPoolingNdDescriptor");
+    safednn::check(cudnnSetPoolingNdDescriptor(
+                       get(), mode(policy), detail::propagate_nan, static_cast<int>(window.size()),
+                       detail::to_ints(detail::collect(window, &WindowAxis::size)).data(),
+                       detail::to_ints(detail::collect(window, &WindowAxis::before)).data(),
+                       detail::to_ints(detail::collect(window, &WindowAxis::stride)).data()),
+                   "cudnnSetPoolingNdDescriptor");
   }
 
   [[nodiscard]] const PoolingSpec& spec() const noexcept { return spec_; }
@@ -76,9 +76,10 @@ namespace detail {
 inline void enqueue_pooling(cudnnHandle_t handle, const PoolingDescriptor& pooling, const void* x,
                             void* y) {
   const DataType type = pooling.spec().type();
-  check(cudnnPoolingForward(handle, pooling.get(), scaling(true, type), pooling.input().get(), x,
-                            scaling(false, type), pooling.output().get(), y),
-        "cudnnPoolingForward");
+  safednn::check(
+      cudnnPoolingForward(handle, pooling.get(), scaling(true, type), pooling.input().get(), x,
+                          scaling(false, type), pooling.output().get(), y),
+      "cudnnPoolingForward");
 }
 
 }  // namespace detail

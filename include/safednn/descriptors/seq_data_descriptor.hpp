@@ -57,10 +57,11 @@ class SeqData : public Descriptor<cudnnSeqDataDescriptor_t, cudnnCreateSeqDataDe
                                      CUDNN_SEQDATA_TIME_DIM, CUDNN_SEQDATA_VECT_DIM};
     constexpr std::array time_first{CUDNN_SEQDATA_TIME_DIM, CUDNN_SEQDATA_BATCH_DIM,
                                     CUDNN_SEQDATA_BEAM_DIM, CUDNN_SEQDATA_VECT_DIM};
-    check(cudnnSetSeqDataDescriptor(get(), to_cudnn(type), CUDNN_SEQDATA_DIM_COUNT, extents.data(),
-                                    (time_major ? time_first : batch_first).data(), lengths_.size(),
-                                    lengths_.data(), /*paddingFill=*/nullptr),
-          "cudnnSetSeqDataDescriptor");
+    safednn::check(
+        cudnnSetSeqDataDescriptor(get(), to_cudnn(type), CUDNN_SEQDATA_DIM_COUNT, extents.data(),
+                                  (time_major ? time_first : batch_first).data(), lengths_.size(),
+                                  lengths_.data(), /*paddingFill=*/nullptr),
+        "cudnnSetSeqDataDescriptor");
   }
 
   [[nodiscard]] DataType type() const noexcept { return type_; }

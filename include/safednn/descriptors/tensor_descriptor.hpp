@@ -41,7 +41,7 @@ class AnyTensorDescriptor
     for (std::size_t axis = 0; axis < told.rank(); ++axis) {  // Only an unused one can be past it.
       strides[axis] = std::min(strides[axis], detail::int_limit);
     }
-    detail::check(
+    safednn::check(
         cudnnSetTensorNdDescriptor(get(), detail::to_cudnn(type), static_cast<int>(told.rank()),
                                    detail::to_ints(told.shape().extents()).data(),
                                    detail::to_ints(strides).data()),

@@ -29,7 +29,8 @@ class Kernel {
   /// Goes through the driver, because the runtime loads code only from CUDA 12.8 on.
   Kernel(std::string key, std::string image, const std::string& entry_point)
       : key_(std::move(key)), image_(std::move(image)) {
-    check(cudaSetDevice(current_device()), "cudaSetDevice");  // Binds its context to this thread.
+    safednn::check(cudaSetDevice(current_device()),
+                   "cudaSetDevice");  // Binds its context to this thread.
     const auto unload = driver_.find<decltype(cuModuleUnload)>("cuModuleUnload");
     CUmodule module = nullptr;
     check_driver(

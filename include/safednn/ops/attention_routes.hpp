@@ -122,7 +122,7 @@ class UnfusedAttention {
 
   void multiply_into(const char* name, const TensorRef& weights, const TensorRef& keys,
                      const TensorRef& result) const {
-    route_.write_packed(result, [&](const TensorRef& packed) {
+    route_.write_through(result, {result.shape()}, [&](const TensorRef& packed) {
       route_.add(matmul_step(name, {folded(weights), folded(keys), folded(packed)}));
     });
   }

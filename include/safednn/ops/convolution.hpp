@@ -1,11 +1,12 @@
 #pragma once
 
 #include <optional>
+#include <type_traits>
 
 #include "safednn/cuda/marked.hpp"
 #include "safednn/descriptors/convolution_descriptor.hpp"
-#include "safednn/ops/builder.hpp"
 #include "safednn/ops/convolution_calls.hpp"
+#include "safednn/ops/window_builder.hpp"
 #include "safednn/specs/convolution.hpp"
 
 namespace safednn {
@@ -143,6 +144,9 @@ class ConvolutionBuilder
   /// For raw cuDNN calls. Needs no GPU. Throws `Unsupported` for what a descriptor cannot express.
   [[nodiscard]] ConvolutionDescriptor<T> descriptor(
       SourceLocation where = SourceLocation::current()) const {
+    static_assert(!std::is_void_v<T>,
+                  "safednn: a ConvolutionDescriptor is typed. Use sd::convolution<T>(), inside "
+                  "sd::with_float_type().");
     return this->template describe<ConvolutionDescriptor<T>>(where);
   }
 };

@@ -55,7 +55,7 @@ inline ConvolutionPass staged_in(ImageFormat format, Route& route, ConvolutionPa
   if (needs_explicit_padding(problem)) problem = padded_explicitly(format, route, problem);
   std::vector<KernelCall> copies;
   const auto staged = [&](const TensorRef& source) {
-    const TensorRef stand_in = format.stand_in(route, source);
+    const TensorRef stand_in = route.stand_in(source, format.of(source));
     if (!format.holds(source)) copies.push_back(copy_kernel(source, stand_in));
     return stand_in;
   };
@@ -90,15 +90,15 @@ inline OperationGraph convolution_graph(const ConvolutionPass& problem, ImageFor
 /// One cuDNN graph for the pass and its epilogue, with copies of the tensors not in `format`.
 inline void convolve_fused(ImageFormat format, Route& route, const ConvolutionPass& problem,
                            Engines engines) {
-  ConvolutionPass staged =
-      staged_in(format, route, problem, format.stand_in(route, problem.result()));
-  // The bias too: the fused engines ignore the alignment that they are told of it.
-  for (std::optional<TensorRef>* addend : {&staged.epilogue.residual, &staged.epilogue.bias}) {
-    if (*addend) *addend = format.gathered(route, **addend);
-  }
-  route.add(graph_step(message(pass_name(problem.pass), ", fused"),
-                       convolution_graph(staged, format), engines));
-  if (!format.holds(problem.result())) route.copy("unpack", staged.result(), problem.result());
+  route.write_through(problem.result(), format.of(problem.result()), [&](const TensorRef& result) {
+    ConvolutionPass staged = staged_in(format, route, problem, result);
+    // The bias too: the fused engines ignore the alignment that they are told of it.
+    for (std::optional<TensorRef>* addend : {&staged.epilogue.residual, &staged.epilogue.bias}) {
+      if (*addend) *addend = route.gathered(**addend, format.of(**addend));
+    }
+    route.add(graph_step(message(pass_name(problem.pass), ", fused"),
+                         convolution_graph(staged, format), engines));
+  });
 }
 
 /// Adds the steps for a pass without an epilogue, on tensors that are in the format.

@@ -123,36 +123,31 @@ inline void write_cudnn_multi_head(Route& route, const MultiHeadAttentionSpec& s
     return "cuDNN's multi-head API cannot draw its dropout from the layer's generator";
   });
 
-  const auto suits = [](const TensorRef& tensor) {
-    return tensor.layout.is_packed() &&
-           tensor.alignment >= static_cast<std::size_t>(default_alignment);
-  };
-  const auto stand_in = [&](const TensorRef& tensor) {
-    return suits(tensor) ? tensor : route.scratch(tensor.type, tensor.shape());
+  const auto packed = [](const TensorRef& tensor) {
+    return Placement{tensor.shape(), default_alignment};
   };
   std::array<TensorRef, 3> inputs = qkv;
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     const std::size_t source = spec.source_of(projections[i]);
-    inputs[i] = source < i ? inputs[source] : stand_in(qkv[i]);
-    if (source == i && !suits(qkv[i])) route.copy("repack an input", qkv[i], inputs[i]);
+    inputs[i] = source < i ? inputs[source] : route.gathered(qkv[i], packed(qkv[i]));
   }
   const auto full_lengths = [&](const char* what, const Shape& shape) {
     const TensorRef lengths = route.scratch(DataType::int32, {shape[0]});
     route.add(kernel_step(what, map_kernel(lengths, message(shape[1]), {})));
     return lengths;
   };
-  const CudnnMultiHead::Tensors tensors{
-      inputs[0],
-      inputs[1],
-      inputs[2],
-      stand_in(y),
-      full_lengths("fill the query lengths", spec.query().shape()),
-      full_lengths("fill the key lengths", spec.key().shape()),
-      weights,
-      biases};
-
-  route.add(Step::make<CudnnMultiHeadStep>(spec, route.policy(), tensors));
-  if (!suits(y)) route.copy("unpack the output", tensors.output, y);
+  route.write_through(y, packed(y), [&](const TensorRef& output) {
+    const CudnnMultiHead::Tensors tensors{
+        inputs[0],
+        inputs[1],
+        inputs[2],
+        output,
+        full_lengths("fill the query lengths", spec.query().shape()),
+        full_lengths("fill the key lengths", spec.key().shape()),
+        weights,
+        biases};
+    route.add(Step::make<CudnnMultiHeadStep>(spec, route.policy(), tensors));
+  });
 }
 
 }  // namespace safednn::detail

@@ -12,7 +12,7 @@
 
 namespace safednn::detail {
 
-/// One of the two layouts that cuDNN's fast engines take, and the means to get tensors into it.
+/// One of the two layouts that cuDNN's fast engines take.
 class ImageFormat {
  public:
   explicit ImageFormat(bool channels_last) noexcept : channels_last_(channels_last) {}
@@ -32,10 +32,11 @@ class ImageFormat {
     return tensor.layout == layout(tensor.shape());
   }
 
-  /// Whether the fast engines can take `tensor` as it is.
-  [[nodiscard]] bool holds(const TensorRef& tensor) const {
-    return matches(tensor) && tensor.alignment >= default_alignment;
+  /// How the fast engines need `tensor` to lie.
+  [[nodiscard]] Placement of(const TensorRef& tensor) const {
+    return {layout(tensor.shape()), default_alignment};
   }
+  [[nodiscard]] bool holds(const TensorRef& tensor) const { return of(tensor).holds(tensor); }
   [[nodiscard]] bool holds_all(std::initializer_list<TensorRef> tensors) const {
     return std::all_of(tensors.begin(), tensors.end(), [&](const auto& one) { return holds(one); });
   }
@@ -43,18 +44,6 @@ class ImageFormat {
   [[nodiscard]] std::string route_name(std::initializer_list<TensorRef> tensors) const {
     return message("cuDNN, ", holds_all(tensors) ? "" : "repacked ",
                    channels_last_ ? "channels last" : "channels first");
-  }
-
-  /// `tensor` if it is in this format, or else a temporary that is.
-  [[nodiscard]] TensorRef stand_in(Route& route, const TensorRef& tensor) const {
-    return holds(tensor) ? tensor : route.scratch(tensor.type, layout(tensor.shape()));
-  }
-
-  /// The same, holding the values of `tensor`.
-  [[nodiscard]] TensorRef gathered(Route& route, const TensorRef& tensor) const {
-    const TensorRef result = stand_in(route, tensor);
-    if (!holds(tensor)) route.copy("repack", tensor, result);
-    return result;
   }
 
   /// `tensor` as a cuDNN graph wants to be told of it: 2-D at least, with tidy strides.

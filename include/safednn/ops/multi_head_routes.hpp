@@ -139,7 +139,7 @@ class LayerWriter {
     const std::optional<TensorRef> residual =
         spec_.has_residual() ? std::optional(inputs_[0]) : std::nullopt;
     const bool drops = spec_.output_dropout() > 0;
-    route_.write_packed(*pass_.y, [&](const TensorRef& y) {
+    route_.write_through(*pass_.y, {pass_.y->shape()}, [&](const TensorRef& y) {
       project(memory_.attended, output, y, drops ? std::nullopt : residual);
       if (drops)
         route_.add(kernel_step("output dropout", dropout_kernel(output_draw(), y, y, residual)));
@@ -170,15 +170,16 @@ class LayerWriter {
     attend(route_, attention);
 
     for (std::size_t i = 0; i < inputs_.size(); ++i) {
-      route_.write_packed(gradients.inputs[i], [&](const TensorRef& dx) {
-        std::optional<TensorRef> earlier =
-            i == 0 && spec_.has_residual() ? std::optional(dy) : std::nullopt;
-        for (const LayerMemory::Group& group : d.groups) {
-          if (spec_.source_of(group.first) != i) continue;
-          project_back(group.first, group.last, inputs_[i], group.result, dx, earlier);
-          earlier = dx;
-        }
-      });
+      route_.write_through(
+          gradients.inputs[i], {gradients.inputs[i].shape()}, [&](const TensorRef& dx) {
+            std::optional<TensorRef> earlier =
+                i == 0 && spec_.has_residual() ? std::optional(dy) : std::nullopt;
+            for (const LayerMemory::Group& group : d.groups) {
+              if (spec_.source_of(group.first) != i) continue;
+              project_back(group.first, group.last, inputs_[i], group.result, dx, earlier);
+              earlier = dx;
+            }
+          });
     }
   }
 

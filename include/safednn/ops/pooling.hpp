@@ -5,8 +5,8 @@
 
 #include "safednn/cuda/marked.hpp"
 #include "safednn/descriptors/pooling_descriptor.hpp"
-#include "safednn/ops/builder.hpp"
 #include "safednn/ops/pooling_routes.hpp"
+#include "safednn/ops/window_builder.hpp"
 #include "safednn/specs/pooling.hpp"
 
 namespace safednn {

@@ -26,8 +26,6 @@ class Saved {
   Saved(Saved&&) noexcept = default;
   Saved& operator=(Saved&&) noexcept = default;
 
-  [[nodiscard]] bool is_filled() const noexcept { return filled_; }
-
  private:
   friend Op;
 

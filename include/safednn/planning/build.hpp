@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <exception>
 #include <iomanip>
 #include <optional>
 #include <string>
@@ -242,9 +243,18 @@ inline Plans plan_and_reserve(const Request& original, ContextState& context) {
   const Turn turn(context.user);
   std::optional<Request> limited;
   std::vector<Rejection> too_large;
+  std::exception_ptr shortage;
+  const auto plan = [&](const Request& request) {
+    try {
+      return plan_on(context, request);
+    } catch (const Unsupported&) {  // The caller must not be blamed for a limit that was set here.
+      if (shortage) std::rethrow_exception(shortage);
+      throw;
+    }
+  };
   for (;;) {
     const Request& request = limited ? *limited : original;
-    Plans planned = plan_on(context, request);
+    Plans planned = plan(request);
     const std::size_t bytes = planned.workspace_bytes();
     std::size_t limit = request.loan != nullptr ? request.loan->workspace_bound : bytes;
     const char* reason = "over the bound of the range that was warmed up";
@@ -258,6 +268,7 @@ inline Plans plan_and_reserve(const Request& original, ContextState& context) {
       if (context.cache && context.cache->is_read_only()) throw;
       limit = std::max(bytes / 4, context.workspace_bytes());
       reason = "out of memory";
+      shortage = std::current_exception();
     }
     too_large.push_back({message("plans with ", bytes, " bytes of workspace"), reason});
     limited = original;

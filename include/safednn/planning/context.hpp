@@ -89,8 +89,8 @@ struct ContextState {
   [[nodiscard]] std::string describe_machine() const {
     int runtime = 0;
     int driver = 0;
-    check(cudaRuntimeGetVersion(&runtime), "cudaRuntimeGetVersion");
-    check(cudaDriverGetVersion(&driver), "cudaDriverGetVersion");
+    safednn::check(cudaRuntimeGetVersion(&runtime), "cudaRuntimeGetVersion");
+    safednn::check(cudaDriverGetVersion(&driver), "cudaDriverGetVersion");
     return message(gpu_name, " (sm_", architecture_of(handle.device()), ", ",
                    device_attribute(cudaDevAttrMultiProcessorCount, handle.device()),
                    " SMs), cuDNN ", version_text(cudnnGetVersion()), ", CUDA ", runtime,

@@ -23,10 +23,20 @@ struct Loop {
   std::size_t end;
 };
 
+/// How a step needs a tensor to lie.
+struct Placement {
+  Layout layout;
+  std::size_t alignment = 1;
+
+  [[nodiscard]] bool holds(const TensorRef& tensor) const {
+    return tensor.layout == layout && tensor.alignment >= alignment;
+  }
+};
+
 /// One way to compute a call: its steps, and the temporary tensors between them.
 class Route {
  public:
-  explicit Route(Policy policy) noexcept : policy_(std::move(policy)) {}
+  explicit Route(Policy policy) : policy_(std::move(policy)) {}
 
   /// The planner enforces it in any case, but a route may suit itself to it.
   [[nodiscard]] const Policy& policy() const noexcept { return policy_; }
@@ -51,20 +61,28 @@ class Route {
     add(kernel_step(what, copy_kernel(from, to)));
   }
 
-  /// `tensor` if it is packed, or else a packed copy.
-  [[nodiscard]] TensorRef packed(const TensorRef& tensor) {
-    if (tensor.layout.is_packed()) return tensor;
-    const TensorRef result = scratch(tensor.type, tensor.shape());
-    copy("repack", tensor, result);
+  /// `tensor` if it lies as a step needs it to, or else a temporary that does.
+  [[nodiscard]] TensorRef stand_in(const TensorRef& tensor, const Placement& need) {
+    return need.holds(tensor) ? tensor : scratch(tensor.type, need.layout);
+  }
+
+  /// The same, holding the values of `tensor`.
+  [[nodiscard]] TensorRef gathered(const TensorRef& tensor, const Placement& need) {
+    const TensorRef result = stand_in(tensor, need);
+    if (!need.holds(tensor)) copy("repack", tensor, result);
     return result;
   }
 
-  /// Has `write` fill `tensor` if it is packed, or else a packed temporary, which is copied to it.
-  void write_packed(const TensorRef& tensor, FunctionRef<void(const TensorRef&)> write) {
-    if (tensor.layout.is_packed()) return write(tensor);
-    const TensorRef temporary = scratch(tensor.type, tensor.shape());
-    write(temporary);
-    copy("unpack", temporary, tensor);
+  /// Has `write` fill the stand-in of `tensor`, and brings the values back.
+  void write_through(const TensorRef& tensor, const Placement& need,
+                     FunctionRef<void(const TensorRef&)> write) {
+    const TensorRef result = stand_in(tensor, need);
+    write(result);
+    if (!need.holds(tensor)) copy("unpack", result, tensor);
+  }
+
+  [[nodiscard]] TensorRef packed(const TensorRef& tensor) {
+    return gathered(tensor, {tensor.shape()});
   }
 
   /// Covers `total` items in parts of at most `most`. `write(first, count)` adds the steps for one

@@ -171,14 +171,14 @@ class Testbed final : public Meter {
 
   void fill(const AnyView& memory, int byte) const {
     if (memory.shape().empty()) return;
-    check(cudaMemsetAsync(memory.mutable_data(), byte, span_bytes(memory), stream_.get()),
-          "cudaMemsetAsync");
+    safednn::check(cudaMemsetAsync(memory.mutable_data(), byte, span_bytes(memory), stream_.get()),
+                   "cudaMemsetAsync");
   }
 
   void copy(void* to, const void* from, std::size_t bytes) const {
     if (bytes == 0) return;
-    check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToDevice, stream_.get()),
-          "cudaMemcpyAsync");
+    safednn::check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToDevice, stream_.get()),
+                   "cudaMemcpyAsync");
   }
 
   ContextState& context_;

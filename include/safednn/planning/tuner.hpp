@@ -55,7 +55,7 @@ class Tuner {
   static constexpr double end_of_lists = 0.7;
   static constexpr double end_of_search = 1;
 
-  Tuner(Planner& planner, Meter& meter, Observer observer) noexcept
+  Tuner(Planner& planner, Meter& meter, Observer observer)
       : planner_(planner), meter_(meter), observer_(observer) {}
 
   PlannedCall run(const Draft& usual, const std::optional<Recipe>& twin) {

@@ -147,8 +147,9 @@ class ConvolutionSpec : public detail::WindowSpec {
       const bool looks_channels_last = x[x.rank() - 1] == w[1] * groups_;
       const std::int64_t fitting = x[1] / w[1];
       const bool groups_fit = x[1] % w[1] == 0 && w[0] % fitting == 0;
-      const std::string fault = message("input ", x, " has ", x[1], " channels, but filter ", w,
-                                        " in ", groups_, " group(s) takes ", w[1] * groups_, ". ");
+      const std::string fault =
+          message("input ", x, " has ", x[1], x[1] == 1 ? " channel" : " channels", ", but filter ",
+                  w, " in ", groups_, " group(s) takes ", w[1] * groups_, ". ");
       if (looks_channels_last && !(groups_fit && (w[1] == 1 || groups_ > 1))) {
         return fault +
                "If the input has its channels last, still give its shape as (N,C,spatial...), "

@@ -9,6 +9,7 @@
 #include <type_traits>
 #include <vector>
 
+#include "safednn/core/changed.hpp"
 #include "safednn/core/error.hpp"
 #include "safednn/core/floating_point.hpp"
 #include "safednn/core/integers.hpp"
@@ -17,13 +18,6 @@
 namespace safednn {
 
 namespace detail {
-
-/// A copy of `object` with one member changed: the body of every fluent setter.
-template <class Object, class Owner, class Member, class Value>
-[[nodiscard]] Object changed(Object object, Member Owner::*member, const Value& value) {
-  object.*member = value;
-  return object;
-}
 
 inline constexpr const char* sums_in_reduced_precision =
     "adds in reduced precision, which needs Policy().allow_reduced_precision_sums()";
