@@ -17,7 +17,7 @@ add_compile_test("a folder includes only the folders before it"
 add_custom_target(safednn_header_checks)
 function(add_header_check name standard)
   add_library(${name} OBJECT EXCLUDE_FROM_ALL ${ARGN})
-  target_link_libraries(${name} PRIVATE safednn::safednn)
+  target_link_libraries(${name} PRIVATE safednn_interop)
   target_compile_options(${name} PRIVATE ${SAFEDNN_WARNINGS} -O0)
   set_target_properties(${name} PROPERTIES CXX_STANDARD ${standard})
   add_dependencies(safednn_header_checks ${name})
@@ -37,6 +37,7 @@ add_header_check(safednn_headers_alone 17 ${one_header_each})
 add_header_check(safednn_headers_cxx20 20 "${checks_dir}/library.cpp")
 
 safednn_add_program(safednn_headers_twice "${checks_dir}/library.cpp" "${checks_dir}/main.cpp")
+target_link_libraries(safednn_headers_twice PRIVATE safednn_interop)
 target_compile_definitions(safednn_headers_twice PRIVATE CUDNN_WARN_DEPRECATED)
 set_target_properties(safednn_headers_twice PROPERTIES
   EXCLUDE_FROM_ALL ON RUNTIME_OUTPUT_DIRECTORY "${checks_dir}")

@@ -1,11 +1,7 @@
 # Compiles the C++ blocks of the manual. The pages are found when the test runs.
 
-# Link to this what a page needs beyond the library: its include folders reach every block.
-add_library(safednn_docs INTERFACE)
-target_link_libraries(safednn_docs INTERFACE safednn::safednn)
-
 # /usr/include must keep its place in the search. The library is no system header, so that it warns.
-set(dirs "$<REMOVE_DUPLICATES:$<TARGET_PROPERTY:safednn_docs,INTERFACE_INCLUDE_DIRECTORIES>>")
+set(dirs "$<REMOVE_DUPLICATES:$<TARGET_PROPERTY:safednn_interop,INTERFACE_INCLUDE_DIRECTORIES>>")
 set(include_dir "${PROJECT_SOURCE_DIR}/include")
 string(REGEX REPLACE "[][+.*?^$()|]" "." include_pattern "${include_dir}")
 set(dirs "$<FILTER:${dirs},EXCLUDE,^(/usr/include/?|${include_pattern})?$>")
