@@ -15,7 +15,7 @@ set(SAFEDNN_BIN_DIR "${PROJECT_BINARY_DIR}/bin")
 function(safednn_add_program name)
   add_executable(${name} ${ARGN})
   target_link_libraries(${name} PRIVATE safednn::safednn)
-  target_compile_options(${name} PRIVATE ${SAFEDNN_WARNINGS})
+  target_compile_options(${name} PRIVATE "$<IF:$<COMPILE_LANGUAGE:CUDA>,-Werror=all-warnings,${SAFEDNN_WARNINGS}>")
 
   # The run path reaches the libraries that are loaded on first use. As a RUNPATH, it yields to
   # LD_LIBRARY_PATH, which is how another cuDNN is chosen at run time.

@@ -1,10 +1,18 @@
-# Each folder is one program, named after it.
+# Each folder is one program, named after it. One with .cu files is built only where there is nvcc.
+
+if(NOT SAFEDNN_SANITIZE AND EXISTS "${CUDAToolkit_NVCC_EXECUTABLE}")
+  set(CMAKE_CUDA_COMPILER "${CUDAToolkit_NVCC_EXECUTABLE}" CACHE FILEPATH "The CUDA compiler")
+  set(CMAKE_CUDA_ARCHITECTURES "75;90" CACHE STRING "The GPUs that the examples' kernels suit")
+  set(CMAKE_CUDA_STANDARD 17)
+  enable_language(CUDA)
+  set(has_nvcc ON)
+endif()
 
 add_custom_target(safednn_examples)
 file(GLOB folders CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" *)
 foreach(name IN LISTS folders)
-  file(GLOB sources CONFIGURE_DEPENDS ${name}/*.cpp)
-  if(sources)
+  file(GLOB sources CONFIGURE_DEPENDS ${name}/*.cpp ${name}/*.cu)
+  if(sources AND (has_nvcc OR NOT sources MATCHES "\\.cu(;|$)"))
     safednn_add_program(${name} ${sources})
     add_dependencies(safednn_examples ${name})
   endif()
