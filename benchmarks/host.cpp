@@ -66,12 +66,12 @@ class RawConvolution {
     sd::detail::set_attribute(pack.get(), CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, pointers.data(),
                               3);
     sd::detail::set_attribute(pack.get(), CUDNN_ATTR_VARIANT_PACK_WORKSPACE, &workspace, 1);
-    sd::detail::check(cudnnBackendFinalize(pack.get()), "binding");
+    sd::check(cudnnBackendFinalize(pack.get()), "binding");
     return pack;
   }
 
   void execute(const sd::detail::OwnedNode& pack) const {
-    sd::detail::check(cudnnBackendExecute(handle_, plan_.get(), pack.get()), "cudnnBackendExecute");
+    sd::check(cudnnBackendExecute(handle_, plan_.get(), pack.get()), "cudnnBackendExecute");
   }
 
  private:

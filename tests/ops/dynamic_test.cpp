@@ -1,9 +1,8 @@
-#include <malloc.h>
-
 #include <cmath>
 #include <tuple>
 
 #include "ops/attention_checks.hpp"
+#include "support/faults.hpp"
 
 namespace dynamic_test {
 
@@ -136,8 +135,7 @@ TEST_CASE("host memory levels off over 20,000 shapes", "[gpu]") {
   const auto used_after = [&](int first, int last) {
     for (int i = first; i < last; ++i)
       static_cast<void>(conv.at(nhwc({1 + i % 20, 16, 8 + i / 20 % 25, 8 + i / 500})));
-    const struct mallinfo2 heap = ::mallinfo2();
-    return static_cast<double>(heap.uordblks + heap.hblkhd);
+    return test::heap_bytes();
   };
   const double half_way = used_after(0, 10'000);
   CHECK(used_after(10'000, 20'000) - half_way < 4e6);  // One live plan is over 10 kB.

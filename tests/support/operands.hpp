@@ -140,26 +140,31 @@ bool all_equal(const sd::HostTensor<T>& tensor, double value) {
 
 inline sd::Layout nhwc(const sd::Shape& shape) { return sd::Layout::channels_last(shape); }
 
-/// `cudaMalloc`, counted, and made to fail past a budget.
+/// Another resource, counted, and made to fail past a budget or at one request.
 class CountingResource final : public sd::MemoryResource {
  public:
+  explicit CountingResource(
+      std::shared_ptr<sd::MemoryResource> source = std::make_shared<sd::MallocResource>())
+      : source_(std::move(source)) {}
+
   void* allocate(std::size_t bytes, cudaStream_t stream) override {
-    if (bytes > budget - live_bytes) return nullptr;
+    if (requests_before_a_failure-- == 0 || bytes > budget - live_bytes) return nullptr;
     ++allocations;
     live_bytes += bytes;
-    return plain_.allocate(bytes, stream);
+    return source_->allocate(bytes, stream);
   }
   void deallocate(void* memory, std::size_t bytes, cudaStream_t stream) noexcept override {
     live_bytes -= bytes;
-    plain_.deallocate(memory, bytes, stream);
+    source_->deallocate(memory, bytes, stream);
   }
 
   int allocations = 0;
   std::size_t live_bytes = 0;
   std::size_t budget = std::numeric_limits<std::size_t>::max();
+  std::int64_t requests_before_a_failure = -1;
 
  private:
-  sd::MallocResource plain_;
+  std::shared_ptr<sd::MemoryResource> source_;
 };
 
 }  // namespace test
