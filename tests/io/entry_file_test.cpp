@@ -6,6 +6,7 @@
 
 #include <csignal>
 #include <ctime>
+#include <fstream>
 #include <functional>
 #include <limits>
 #include <string>
@@ -98,6 +99,23 @@ TEST_CASE("a file that is cut off at any offset loses only what is cut, and take
       const std::string key = message("key\n", i);
       REQUIRE(reopened.find(key).value_or("") == (size >= ends[i] ? value_of(key) : ""));
     }
+  }
+}
+
+TEST_CASE("a reader that saw half of a line takes the entry once the rest has come", "[io]") {
+  const test::TemporaryFolder folder;
+  EntryFile whole(folder / "whole");
+  add(whole, "first");
+  add(whole, "second");
+  const std::string bytes = files::contents(whole.path());
+  for (std::size_t size = 0; size <= bytes.size(); ++size) {
+    CAPTURE(size);
+    EntryFile reader(files::write(folder / "copy", bytes.substr(0, size)));
+    reader.refresh();
+    std::ofstream(reader.path(), std::ios::app) << bytes.substr(size);  // As cp does: no lock.
+    REQUIRE(reader.find("first") == value_of("first"));
+    REQUIRE(reader.find("second") == value_of("second"));
+    REQUIRE(reader.damaged() == 0);
   }
 }
 

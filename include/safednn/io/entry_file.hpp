@@ -189,9 +189,15 @@ class EntryFile {
     const auto size = static_cast<std::size_t>(status.st_size);
     // A new file may get the number of a deleted one, so its last known bytes are compared too.
     if (std::exchange(inode_, status.st_ino) != status.st_ino || ending(file) != ending_) forget();
+    if (scanned_ < size && last_line_grew(file)) forget();
     if (scanned_ == 0) read_header(file);
     if (scanned_ == 0 || scanned_ == size) return;
     scan(file, size);
+  }
+
+  /// A writer that takes no lock, such as `cp`, may have been seen in the middle of a line.
+  [[nodiscard]] bool last_line_grew(const LockedFile& file) const {
+    return !ending_.empty() && ending_.back() != '\n' && file.read({scanned_, 1}) != "\n";
   }
 
   [[nodiscard]] std::string ending(const LockedFile& file) const {
