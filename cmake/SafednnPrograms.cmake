@@ -9,6 +9,11 @@ endif()
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 
+if(SAFEDNN_SANITIZE AND SAFEDNN_SANITIZE_THREADS)
+  message(FATAL_ERROR "ASan and TSan cannot share a program. Give SAFEDNN_SANITIZE and "
+                      "SAFEDNN_SANITIZE_THREADS a build folder each.")
+endif()
+
 set(SAFEDNN_WARNINGS -Wall -Wextra -Wpedantic -Wconversion -Wshadow -Werror)
 set(SAFEDNN_BIN_DIR "${PROJECT_BINARY_DIR}/bin")
 
@@ -33,5 +38,9 @@ function(safednn_add_program name)
     # LeakSanitizer reports NVRTC's start-up allocations if cuDNN is the one to load it.
     target_link_libraries(${name} PRIVATE
       "-Wl,--push-state,--no-as-needed,${CUDA_nvrtc_LIBRARY},--pop-state")
+  endif()
+  if(SAFEDNN_SANITIZE_THREADS)
+    target_compile_options(${name} PRIVATE -fsanitize=thread)
+    target_link_options(${name} PRIVATE -fsanitize=thread)
   endif()
 endfunction()

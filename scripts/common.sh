@@ -109,3 +109,10 @@ finish() {
   echo "$passed passed, $failed failed, $skipped skipped"
   exit "$status"
 }
+
+# skip REASON: ends a script that lacks a tool, as one skipped test.
+skip() {
+  echo "Skipped: $*"
+  skipped=$((skipped + 1))
+  finish
+}
