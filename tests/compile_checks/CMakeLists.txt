@@ -6,7 +6,7 @@ file(GLOB_RECURSE headers CONFIGURE_DEPENDS RELATIVE "${include_dir}" "${include
 
 function(add_compile_test name)
   add_test(NAME "${name}" COMMAND ${ARGN})
-  set_tests_properties("${name}" PROPERTIES LABELS compile)
+  set_tests_properties("${name}" PROPERTIES LABELS compile SKIP_RETURN_CODE 77)
 endfunction()
 
 add_compile_test("a folder includes only the folders before it"
@@ -53,8 +53,8 @@ set(system_dirs ${CUDNN_INCLUDE_DIR} ${CUDAToolkit_INCLUDE_DIRS}
                 "$<TARGET_PROPERTY:Microsoft.GSL::GSL,INTERFACE_INCLUDE_DIRECTORIES>")
 set(system_dirs "$<FILTER:${system_dirs},EXCLUDE,^/usr/include/?$>")
 file(GENERATE OUTPUT "${checks_dir}/flags" CONTENT "-isystem'$<JOIN:${system_dirs},' -isystem'>'")
-set(compile "${CMAKE_CXX_COMPILER}" -std=c++17 ${SAFEDNN_WARNINGS} "-I${include_dir}"
-            "@${checks_dir}/flags")
+set(flags -std=c++17 ${SAFEDNN_WARNINGS} "-I${include_dir}" "@${checks_dir}/flags")
+set(compile "${CMAKE_CXX_COMPILER}" ${flags})
 
 foreach(version 8.9 9.7)
   add_compile_test("cuDNN ${version} is refused with a single error"
@@ -69,17 +69,37 @@ set(name "a NaN is a mismatch under -ffast-math")
 add_compile_test("${name}" "${checks_dir}/under_fast_math")
 set_tests_properties("${name}" PROPERTIES FIXTURES_REQUIRED fast_math)
 
-set(name "the library compiles under nvcc")
-if(EXISTS "${CUDAToolkit_NVCC_EXECUTABLE}")
-  file(GENERATE OUTPUT "${checks_dir}/nvcc_flags"
-       CONTENT "-isystem \"$<JOIN:${system_dirs},\" -isystem \">\"")
-  add_compile_test("${name}" "${CUDAToolkit_NVCC_EXECUTABLE}" -std=c++17 -Werror all-warnings
-    "-I${include_dir}" --options-file "${checks_dir}/nvcc_flags"
-    -x cu -c "${CMAKE_CURRENT_LIST_DIR}/under_nvcc.cpp" -o "${checks_dir}/under_nvcc.o")
-else()
-  add_compile_test("${name}" "${CMAKE_COMMAND}" -E echo "Skipped: the CUDA toolkit has no nvcc.")
-  set_tests_properties("${name}" PROPERTIES SKIP_REGULAR_EXPRESSION Skipped)
-endif()
+set(instantiate "${CMAKE_CURRENT_LIST_DIR}/instantiate.cpp")
+
+# add_compiler_test(NAME PROGRAM ARGUMENT...): is skipped unless PROGRAM was found.
+function(add_compiler_test name program)
+  set(test "the templates compile under ${name}")
+  if(EXISTS "${program}")
+    add_compile_test("${test}" "${program}" ${ARGN})
+  else()
+    add_compile_test("${test}" sh -c "echo 'Skipped: there is no ${name}.' && exit 77")
+  endif()
+endfunction()
+
+find_program(SAFEDNN_GCC g++)
+find_program(SAFEDNN_CLANG clang++)
+# Some of g++'s warnings come only from generating code.
+add_compiler_test(g++ "${SAFEDNN_GCC}" ${flags} -c "${instantiate}" -o "${checks_dir}/gcc.o")
+add_compiler_test(clang++ "${SAFEDNN_CLANG}" ${flags} -fsyntax-only "${instantiate}")
+file(GENERATE OUTPUT "${checks_dir}/nvcc_flags"
+     CONTENT "-isystem \"$<JOIN:${system_dirs},\" -isystem \">\"")
+add_compiler_test(nvcc "${CUDAToolkit_NVCC_EXECUTABLE}" -std=c++17 -Werror all-warnings
+  "-I${include_dir}" --options-file "${checks_dir}/nvcc_flags"
+  -x cu -c "${instantiate}" -o "${checks_dir}/nvcc.o")
+
+# The oldest and the newest cuDNN 9 that conda-forge has.
+foreach(version 9.10.1 9.20.0)
+  set(name "the templates compile against the headers of cuDNN ${version}")
+  add_compile_test("${name}" "${CMAKE_CURRENT_LIST_DIR}/compile-against-cudnn" ${version}
+    "${SAFEDNN_DEPS_DIR}/cudnn-${version}-headers" ${compile} -fsyntax-only "${instantiate}")
+  set_tests_properties("${name}" PROPERTIES
+    ENVIRONMENT "SAFEDNN_DOWNLOAD=$<BOOL:${SAFEDNN_DOWNLOAD}>")
+endforeach()
 
 set(precompiled "${checks_dir}/precompiled.hpp")
 file(CONFIGURE OUTPUT "${precompiled}" CONTENT "#include <safednn/safednn.hpp>\n")

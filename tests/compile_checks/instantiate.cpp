@@ -1,0 +1,72 @@
+// A compiler checks a template only where it is used, so this uses each operation. It is never run.
+
+#include <safednn/safednn.hpp>
+
+namespace sd = safednn;
+
+using Tensor = sd::Tensor<sd::half>;
+
+sd::Tensor<float> convolve(const sd::Context& gpu, const Tensor& x, const Tensor& w,
+                           const Tensor& b, Tensor& dw) {
+  const auto convolution = sd::convolution<sd::half>()
+                               .input(x.layout())
+                               .filter(w.layout())
+                               .padding({1, 1})
+                               .bias()
+                               .training()
+                               .build(gpu);
+  const auto y = convolution(x, w, sd::bias(b));
+  convolution.backward_filter(x, y, sd::accumulate(dw));
+  const auto pooling = sd::max_pooling<sd::half>().input(y.layout()).window({2, 2}).build(gpu);
+  return sd::convert<float>(gpu, pooling(y));
+}
+
+void attend(const sd::Context& gpu, const Tensor& x, Tensor& dq, Tensor& dk, Tensor& dv) {
+  const sd::Layout& layout = x.layout();
+  const auto attention =
+      sd::attention<sd::half>().query(layout).key(layout).value(layout).training().build(gpu);
+  sd::Saved saved(attention);
+  Tensor o = attention(x, x, x);
+  attention.forward(x, x, x, o, saved);
+  attention.backward(x, x, x, o, saved, o, dq, dk, dv);
+}
+
+void project(const sd::Context& gpu, const Tensor& x, Tensor& dx) {
+  const auto layer = sd::multi_head_attention<sd::half>()
+                         .heads(8)
+                         .query(x.layout())
+                         .causal()
+                         .weights(sd::init::xavier(/*seed=*/1))
+                         .training()
+                         .build(gpu);
+  sd::Saved saved(layer);
+  Tensor y = layer(x);
+  layer.forward(x, y, saved);
+  layer.backward(x, saved, y, dx, layer.new_gradients());
+}
+
+void drop(const sd::Context& gpu, Tensor& x) {
+  const auto dropout =
+      sd::dropout<sd::half>().input(x.layout()).probability(0.1).seed(1).build(gpu);
+  sd::Saved saved(dropout);
+  dropout.forward(x, x, saved);
+  dropout.backward(x, saved, x);
+}
+
+Tensor pool_any_batch(const sd::Context& gpu, const Tensor& x) {
+  auto pooling = sd::dynamic(gpu, [](const sd::Layout& input) {
+    return sd::average_pooling<sd::half>().input(input).window({2, 2});
+  });
+  pooling.warm_up(1, 8, [](std::int64_t n) { return sd::Layout({n, 3, 8, 8}); });
+  return pooling(x);
+}
+
+sd::ConvolutionDescriptor<float> describe(const sd::TensorDescriptor<float>& x,
+                                          const sd::FilterDescriptor<float>& w) {
+  return sd::convolution<float>().input(x).filter(w).descriptor();
+}
+
+bool matches(const sd::PoolingSpec& spec, const sd::HostTensor<float>& y) {
+  sd::save_npy("y.npy", y);
+  return sd::compare(y, sd::reference::forward(spec, sd::load_npy<float>("x.npy")), 1e-6).ok();
+}
