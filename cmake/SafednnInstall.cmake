@@ -1,4 +1,5 @@
-# A relocatable package: the headers, the target, and a config that finds the dependencies anew.
+# A relocatable package: the headers, the target, a config that finds the dependencies anew, and a
+# pkg-config file.
 
 include(CMakePackageConfigHelpers)
 set(package_dir "${CMAKE_INSTALL_DATADIR}/cmake/safednn")
@@ -16,6 +17,11 @@ install(FILES "${PROJECT_BINARY_DIR}/safednnConfig.cmake"
         DESTINATION "${package_dir}")
 install(FILES LICENSE TYPE DOC)
 
+file(RELATIVE_PATH pkgconfig_to_include "${CMAKE_INSTALL_FULL_DATADIR}/pkgconfig"
+     "${CMAKE_INSTALL_FULL_INCLUDEDIR}")
+configure_file(cmake/safednn.pc.in safednn.pc @ONLY)
+install(FILES "${PROJECT_BINARY_DIR}/safednn.pc" DESTINATION "${CMAKE_INSTALL_DATADIR}/pkgconfig")
+
 # A GSL that was unpacked for this checkout is nowhere that a consumer would look, so it goes along.
 cmake_path(IS_PREFIX SAFEDNN_DEPS_DIR "${Microsoft.GSL_DIR}" gsl_is_unpacked)
 if(gsl_is_unpacked)
@@ -24,4 +30,15 @@ if(gsl_is_unpacked)
   install(DIRECTORY "${SAFEDNN_DEPS_DIR}/usr/include/gsl" DESTINATION include)
   install(FILES "${SAFEDNN_DEPS_DIR}/usr/share/doc/libmsgsl-dev/copyright"
           TYPE DOC RENAME LICENSE.GSL OPTIONAL)
+endif()
+
+if(PROJECT_IS_TOP_LEVEL)
+  # Nothing that is installed is compiled, so neither target waits for the tests to build.
+  set(CMAKE_SKIP_INSTALL_ALL_DEPENDENCY ON)
+  set(CMAKE_SKIP_PACKAGE_ALL_DEPENDENCY ON)
+  set(CPACK_GENERATOR TGZ)
+  set(CPACK_PACKAGE_FILE_NAME "safednn-${PROJECT_VERSION}")
+  include(CPack)
+  # A source archive would take in the build folders and the downloads. git archive makes one.
+  file(REMOVE "${CPACK_SOURCE_OUTPUT_CONFIG_FILE}")
 endif()
