@@ -23,7 +23,11 @@ safednn_require_package(Microsoft.GSL TARGET Microsoft.GSL::GSL DEBIAN libmsgsl-
 add_library(safednn INTERFACE)
 add_library(safednn::safednn ALIAS safednn)
 target_compile_features(safednn INTERFACE cxx_std_17)
-target_include_directories(safednn INTERFACE "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>")
+if(NOT PROJECT_IS_TOP_LEVEL) # As when installed, the headers are not held to a consumer's warnings.
+  set(as_system SYSTEM)
+endif()
+target_include_directories(safednn ${as_system} INTERFACE
+                           "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>")
 
 # The driver, NVRTC and cuBLASLt are loaded on first use, so they are not linked. cuDNN comes first
 # so that its headers and its folder win over another cuDNN inside the toolkit.

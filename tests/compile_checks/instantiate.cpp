@@ -1,5 +1,9 @@
 // A compiler checks a template only where it is used, so this uses each operation. It is never run.
 
+// A name that many programs have, and that the library's own calls must not find.
+#include <cuda_runtime_api.h>
+void check(cudaError_t status, const char* call);
+
 #include <safednn/safednn.hpp>
 
 namespace sd = safednn;
@@ -69,4 +73,9 @@ sd::ConvolutionDescriptor<float> describe(const sd::TensorDescriptor<float>& x,
 bool matches(const sd::PoolingSpec& spec, const sd::HostTensor<float>& y) {
   sd::save_npy("y.npy", y);
   return sd::compare(y, sd::reference::forward(spec, sd::load_npy<float>("x.npy")), 1e-6).ok();
+}
+
+sd::AnyTensor convolve_any_type(const sd::Context& gpu, const sd::AnyView& x,
+                                const sd::AnyTensor& w) {
+  return sd::convolution(x.type()).input(x.layout()).filter(w.layout()).build(gpu)(x, w);
 }

@@ -1,37 +1,18 @@
 // What threads may share with no GPU. scripts/test --sanitize-threads runs it under TSan.
 
-#include <atomic>
-#include <future>
-#include <thread>
-
 #include "safednn/ops/convolution.hpp"
 #include "support/catch.hpp"
+#include "support/threads.hpp"
 
 namespace shared_cache_test {
 
 namespace sd = safednn;
 using sd::detail::CacheAccess;
 using sd::detail::message;
+using test::on_threads;
+using test::thread_count;
 
-constexpr std::size_t thread_count = 8;
 constexpr std::size_t key_count = 100;
-
-/// What `work(i)` returns on each of the threads, which start together. Catch2 is for one thread.
-template <class Work>
-auto on_threads(const Work& work) {
-  using Result = decltype(work(std::size_t{}));
-  std::atomic<std::size_t> ready = 0;
-  std::vector<std::future<Result>> threads(thread_count);
-  for (std::size_t me = 0; me < thread_count; ++me) {
-    threads[me] = std::async(std::launch::async, [&, me] {
-      for (++ready; ready < thread_count;) std::this_thread::yield();
-      return work(me);
-    });
-  }
-  std::vector<Result> results(thread_count);
-  for (std::size_t i = 0; i < thread_count; ++i) results[i] = threads[i].get();
-  return results;
-}
 
 /// Uses the cache as building does, and returns the choice that it ends up with for each key.
 std::vector<std::string> build_all(const sd::PlanCache& cache, std::size_t me) {

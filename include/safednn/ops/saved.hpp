@@ -17,7 +17,7 @@ class Saved {
   /// Allocates `operation.saved_bytes()`.
   explicit Saved(const Op& operation)
       : Saved(operation, detail::ViewAccess::allocate(operation.allocator(), DataType::uint8,
-                                                      {operation.saved_bytes()})) {}
+                                                      Layout{operation.saved_bytes()})) {}
 
   /// In the caller's bytes: at least `operation.saved_bytes()` of them, aligned to 16.
   Saved(const Op& operation, const AnyView& memory)

@@ -13,7 +13,7 @@ struct AttentionArguments : ScoreArguments {
 
 }  // namespace detail
 
-/// A validated `softmax(scale * Q K' + bias) V`, on a query (B, H, queries, D), a key (B, G, keys,
+/// A validated `softmax(scale * Q K^T + bias) V`, on a query (B, H, queries, D), a key (B, G, keys,
 /// D) and a value (B, G, keys, Dv). Each of the G key heads serves H / G neighbouring query heads.
 /// A query that sees no key gives zeros. Made by `attention<T>()...spec()`.
 class AttentionSpec : public detail::SequenceSpec {

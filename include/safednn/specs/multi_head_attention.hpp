@@ -46,7 +46,7 @@ struct MultiHeadAttentionArguments : ScoreArguments {
 
 }  // namespace detail
 
-/// A validated attention layer on inputs (B, S, E): each is projected as `x W' + b` and split into
+/// A validated attention layer on inputs (B, S, E): each is projected as `x W^T + b` and split into
 /// heads; their attention is projected again, passed through the output dropout, and added to the
 /// query if there is a residual. Made by `multi_head_attention<T>()...spec()`.
 class MultiHeadAttentionSpec : public detail::SequenceSpec {
