@@ -1,8 +1,10 @@
 // A compiler checks a template only where it is used, so this uses each operation. It is never run.
 
-// A name that many programs have, and that the library's own calls must not find.
+// Names that many programs have, and that the library's own calls must not find.
 #include <cuda_runtime_api.h>
 void check(cudaError_t status, const char* call);
+bool succeeded(cudaError_t status);
+bool is_capturing(cudaStream_t stream);
 
 #include <safednn/safednn.hpp>
 

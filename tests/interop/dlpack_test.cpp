@@ -1,5 +1,7 @@
 #include "safednn/interop/dlpack.hpp"
 
+#include <thread>
+
 #include "support/operands.hpp"
 
 namespace dlpack_test {
@@ -102,6 +104,60 @@ TEST_CASE("an exported tensor outlives its owner and its context", "[gpu][memche
     CHECK(resource->live_bytes > 0);
   }
   CHECK(resource->live_bytes == 0);
+}
+
+TEST_CASE("an imported tensor that dies during a capture is deleted after it", "[gpu][memcheck]") {
+  REQUIRE_GPU();
+  const sd::Context gpu;
+  auto memory = gpu.zeros<float>({6});
+  Foreign foreign(memory.mutable_data());
+  std::optional<sd::AnyView> view = sd::from_dlpack(gpu, &foreign.managed);
+  const sd::CudaGraph graph(gpu, [&] {
+    view.reset();
+    sd::check(cudaMemsetAsync(memory.mutable_data(), 0, 4, gpu.stream().get()), "cudaMemsetAsync");
+    CHECK(foreign.deletions == 0);
+  });
+  static_cast<void>(gpu.zeros<float>({1}));
+  CHECK(foreign.deletions == 1);
+}
+
+TEST_CASE("an export orders the consumer after the work, and the reuse after the consumer",
+          "[gpu]") {
+  REQUIRE_GPU();
+  const auto independent = [] { return sd::Stream::create(0, cudaStreamNonBlocking); };
+  const sd::Context gpu = sd::Context::on_stream(independent());
+  const sd::Stream consumer = independent();
+  const auto delay = [](const sd::Stream& stream) {
+    const auto sleep = [](void*) { std::this_thread::sleep_for(std::chrono::milliseconds(300)); };
+    sd::check(cudaLaunchHostFunc(stream.get(), sleep, nullptr), "cudaLaunchHostFunc");
+  };
+  const auto fill = [&](sd::Tensor<std::uint8_t>& tensor, int value) {
+    sd::check(cudaMemsetAsync(tensor.mutable_data(), value, 64, gpu.stream().get()),
+              "cudaMemsetAsync");
+  };
+  auto seen = gpu.zeros<std::uint8_t>({64});
+  std::optional tensor = gpu.zeros<std::uint8_t>({64});
+  const void* const address = tensor->data();
+  gpu.synchronize();
+
+  const bool producer_is_slow = GENERATE(true, false);
+  if (producer_is_slow) delay(gpu.stream());
+  fill(*tensor, 1);
+  auto exported = sd::to_dlpack(*tensor, consumer);
+  if (!producer_is_slow) delay(consumer);
+  sd::check(cudaMemcpyAsync(seen.mutable_data(), exported->dl_tensor.data, 64, cudaMemcpyDefault,
+                            consumer.get()),
+            "cudaMemcpyAsync");
+  tensor.reset();
+  exported.reset();
+  auto next = gpu.uninitialized<std::uint8_t>({64});
+  fill(next, 2);
+  REQUIRE(next.data() == address);
+  consumer.synchronize();
+  CHECK(test::all_equal(gpu.download(seen), 1));
+
+  CHECK_REFUSED(sd::to_dlpack(sd::view(seen.mutable_data(), {64}), consumer), sd::InvalidArgument,
+                "your own memory", "precede");
 }
 
 TEST_CASE("a versioned tensor keeps its read-only flag, and a later version is refused",

@@ -35,6 +35,12 @@ TEST_CASE("what the compiler checks of a type is then checked at run time") {
                 "float");
 }
 
+TEST_CASE("cuDNN's types have their counterparts, or are refused") {
+  CHECK(sd::from_cudnn(CUDNN_DATA_FLOAT) == DataType::float32);
+  CHECK(sd::from_cudnn(CUDNN_DATA_BFLOAT16) == DataType::bfloat16);
+  CHECK_REFUSED(sd::from_cudnn(CUDNN_DATA_FP8_E4M3), sd::Unsupported, "no type", "half");
+}
+
 TEST_CASE("a network runs in a type chosen at run time", "[gpu][memcheck]") {
   REQUIRE_GPU();
   const DataType type = any_float_type();

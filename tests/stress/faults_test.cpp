@@ -34,7 +34,14 @@ bool reports_or_recovers(Fault kind, std::int64_t index, const Plan& plan,
     const sd::Report report = plan();
     const bool reached = fault.was_reached();
     const test::FailingCall no_more(kind, -1);
-    if (report.ok()) REQUIRE(choice(report) == usual);
+    if (report.ok()) {
+      REQUIRE(choice(report) == usual);
+    } else {
+      REQUIRE(reached);
+      REQUIRE_THAT(report.error,
+                   ContainsSubstring(kind == Fault::host_allocation ? "bad_alloc"
+                                                                    : "HOST_ALLOCATION_FAILED"));
+    }
     return reached;
   } catch (const std::bad_alloc&) {
   } catch (const sd::OutOfMemory&) {

@@ -103,6 +103,10 @@ inline std::ostream& operator<<(std::ostream& out, DataType type) { return out <
 
 namespace detail {
 
+inline constexpr std::array data_types{DataType::float16, DataType::bfloat16, DataType::float32,
+                                       DataType::float64, DataType::int8,     DataType::uint8,
+                                       DataType::int32,   DataType::int64};
+
 /// In place of an element type, `void` stands for one that is checked at run time.
 template <class A, class B>
 inline constexpr bool types_may_agree =

@@ -34,7 +34,7 @@ using ForeignUses = std::map<cudaStream_t, Owned<cudaEvent_t, cudaEventDestroy>>
 
 inline void wait_for(const ForeignUses& uses, cudaStream_t waiting) noexcept {
   for (const auto& [stream, event] : uses) {
-    if (event) succeeded(cudaStreamWaitEvent(waiting, event.get(), 0));
+    if (event) detail::succeeded(cudaStreamWaitEvent(waiting, event.get(), 0));
   }
 }
 
@@ -45,6 +45,7 @@ class Heap {
     void* memory;
     std::size_t bytes;
     ForeignUses foreign_uses;
+    std::shared_ptr<void> lender;  ///< If another library allocated it, what gives it back.
   };
 
   Heap(Stream stream, std::shared_ptr<MemoryResource> resource)
@@ -90,29 +91,34 @@ class Heap {
   void deallocate(Block block) noexcept {
     if (block.memory == nullptr) return;
     release_deferred();
-    const std::lock_guard<std::mutex> lock(mutex_);
     const DeviceScope scope(stream_.device());
     if (!stream_.is_capturing()) return release(block);
     try {
+      const std::lock_guard<std::mutex> lock(mutex_);
       deferred_.push_back(std::move(block));
     } catch (const std::bad_alloc&) {  // Losing the block is better than ending the program.
     }
   }
 
  private:
-  void release(const Block& block) noexcept {
+  /// Not under the lock: a lender may free a tensor of this heap in turn.
+  void release(Block& block) noexcept {
     const RelaxedCaptureScope relaxed;
     wait_for(block.foreign_uses, stream_.get());
-    resource_->deallocate(block.memory, block.bytes, stream_.get());
+    if (!block.lender) return resource_->deallocate(block.memory, block.bytes, stream_.get());
+    detail::succeeded(
+        cudaStreamSynchronize(stream_.get()));  // It may reuse the memory at once, on any stream.
+    block.lender.reset();
   }
 
   void release_deferred() noexcept {
-    const std::lock_guard<std::mutex> lock(mutex_);
+    std::unique_lock<std::mutex> lock(mutex_);
     if (deferred_.empty()) return;
     const DeviceScope scope(stream_.device());
     if (stream_.is_capturing()) return;
-    for (const Block& block : deferred_) release(block);
-    deferred_.clear();
+    std::vector<Block> blocks = std::exchange(deferred_, {});
+    lock.unlock();
+    for (Block& block : blocks) release(block);
   }
 
   Stream stream_;
@@ -152,12 +158,18 @@ class Storage {
  public:
   Storage(Allocator allocator, std::size_t bytes)
       : allocator_(std::move(allocator)), bytes_(bytes), data_(allocator_.heap().allocate(bytes)) {}
-  /// Takes over memory that is already written, and that the allocator's resource will free.
-  Storage(Allocator allocator, std::size_t bytes, void* data)
-      : allocator_(std::move(allocator)), bytes_(bytes), data_(data), written_(true) {}
+  /// Memory of another library's, which is already written, and is kept while `lender` is.
+  Storage(Allocator allocator, std::size_t bytes, void* data, std::shared_ptr<void> lender)
+      : allocator_(std::move(allocator)),
+        bytes_(bytes),
+        data_(data),
+        lender_(std::move(lender)),
+        written_(true) {}
   Storage(const Storage&) = delete;
   Storage& operator=(const Storage&) = delete;
-  ~Storage() { allocator_.heap_->deallocate({data_, bytes_, std::move(foreign_uses_)}); }
+  ~Storage() {
+    allocator_.heap_->deallocate({data_, bytes_, std::move(foreign_uses_), std::move(lender_)});
+  }
 
   [[nodiscard]] const Allocator& allocator() const noexcept { return allocator_; }
   [[nodiscard]] void* data() const noexcept { return data_; }
@@ -168,7 +180,7 @@ class Storage {
   /// Tells that work which uses this memory was just enqueued on `stream`. If that is not the
   /// stream that frees the memory, the free will wait for the work.
   void used_on(cudaStream_t stream) {
-    if (stream != own_stream_ && !is_capturing(stream)) note_foreign_use(stream);
+    if (stream != own_stream_ && !detail::is_capturing(stream)) note_foreign_use(stream);
   }
 
   /// Makes later work on `stream` wait for the work that `used_on` was told of.
@@ -193,6 +205,7 @@ class Storage {
   Allocator allocator_;
   std::size_t bytes_;
   void* data_;
+  std::shared_ptr<void> lender_;
   cudaStream_t own_stream_ = allocator_.stream().get();
   std::atomic<bool> written_{false};
   std::mutex mutex_;  // Threads with a context each may share a tensor.

@@ -16,7 +16,9 @@
 namespace safednn {
 
 /// Lets a tensor class of your own be passed wherever a view can. Specialise it with a
-/// `static View<T> view(const Foreign&)`, or one that returns an `AnyView`.
+/// `static View<T> view(const Foreign&)`, or one that returns an `AnyView`. If constness of the
+/// class is that of its elements, overload it: `View<T> view(Foreign&)` and `View<const T>
+/// view(const Foreign&)`.
 template <class Foreign, class = void>
 struct ViewTraits {};
 
@@ -24,9 +26,9 @@ namespace detail {
 
 struct ViewAccess;
 
-/// No type unless `Foreign` has `ViewTraits`.
+/// No type unless `Foreign`, which may be const or a reference, has `ViewTraits`.
 template <class Foreign>
-using AdaptedView = decltype(ViewTraits<Foreign>::view(std::declval<const Foreign&>()));
+using AdaptedView = decltype(ViewTraits<std::decay_t<Foreign>>::view(std::declval<Foreign&>()));
 
 template <class Foreign, class = void>
 inline constexpr bool is_adapted = false;
@@ -60,8 +62,8 @@ class AnyView {
 
   /// Of a tensor that has `ViewTraits`.
   template <class Foreign, class = detail::AdaptedView<Foreign>>
-  AnyView(const Foreign& tensor)
-      : AnyView(static_cast<const AnyView&>(ViewTraits<Foreign>::view(tensor))) {}
+  AnyView(Foreign&& tensor)  // NOLINT(bugprone-forwarding-reference-overload): it is constrained.
+      : AnyView(static_cast<const AnyView&>(ViewTraits<std::decay_t<Foreign>>::view(tensor))) {}
 
   [[nodiscard]] DataType type() const noexcept { return type_; }
   [[nodiscard]] const Layout& layout() const noexcept { return layout_; }
@@ -113,6 +115,11 @@ class AnyView {
     });
     const Layout part = Layout::strided(shape().with(axis, end - begin), layout_.strides());
     return as(part, part.shape().empty() ? 0 : begin * layout_.strides()[axis]);
+  }
+
+  [[nodiscard]] AnyView permuted(const Integers& axes) const { return as(layout_.permuted(axes)); }
+  [[nodiscard]] AnyView broadcast_to(const Shape& shape) const {
+    return as(layout_.broadcast_to(shape));
   }
 
  private:
@@ -170,9 +177,11 @@ struct ViewAccess {
   static AnyView allocate(const Allocator& allocator, DataType type, const Layout& layout) {
     return {std::make_shared<Storage>(allocator, span_bytes(type, layout)), type, layout};
   }
-  /// `memory`, which is the caller's, becomes that of `allocator`.
-  static AnyView adopt(const Allocator& allocator, const AnyView& memory) {
-    return {std::make_shared<Storage>(allocator, span_bytes(memory), memory.address()),
+  /// `memory`, kept alive by `lender` until the work of `allocator`'s stream on it is done.
+  static AnyView adopt(const Allocator& allocator, const AnyView& memory,
+                       std::shared_ptr<void> lender) {
+    return {std::make_shared<Storage>(allocator, span_bytes(memory), memory.address(),
+                                      std::move(lender)),
             memory.type(), memory.layout()};
   }
   static void* address(const AnyView& view) { return view.address(); }

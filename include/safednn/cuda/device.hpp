@@ -57,10 +57,10 @@ inline int architecture_of(int device) {
 class DeviceScope {
  public:
   explicit DeviceScope(int device) noexcept
-      : switched_(succeeded(cudaGetDevice(&previous_)) && previous_ != device &&
-                  succeeded(cudaSetDevice(device))) {}
+      : switched_(detail::succeeded(cudaGetDevice(&previous_)) && previous_ != device &&
+                  detail::succeeded(cudaSetDevice(device))) {}
   ~DeviceScope() {
-    if (switched_) succeeded(cudaSetDevice(previous_));
+    if (switched_) detail::succeeded(cudaSetDevice(previous_));
   }
   DeviceScope(const DeviceScope&) = delete;
   DeviceScope& operator=(const DeviceScope&) = delete;
@@ -73,8 +73,8 @@ class DeviceScope {
 /// Lets this thread make calls, such as freeing, that a stream capture elsewhere would forbid.
 class RelaxedCaptureScope {
  public:
-  RelaxedCaptureScope() noexcept { succeeded(cudaThreadExchangeStreamCaptureMode(&mode_)); }
-  ~RelaxedCaptureScope() { succeeded(cudaThreadExchangeStreamCaptureMode(&mode_)); }
+  RelaxedCaptureScope() noexcept { detail::succeeded(cudaThreadExchangeStreamCaptureMode(&mode_)); }
+  ~RelaxedCaptureScope() { detail::succeeded(cudaThreadExchangeStreamCaptureMode(&mode_)); }
   RelaxedCaptureScope(const RelaxedCaptureScope&) = delete;
   RelaxedCaptureScope& operator=(const RelaxedCaptureScope&) = delete;
 

@@ -18,7 +18,8 @@ namespace safednn {
 inline constexpr std::size_t allocation_alignment = 256;
 
 /// Where device memory comes from. Derive from it to use your own allocator. The stream's device
-/// is current during both calls, and `bytes` is never 0.
+/// is current during both calls, and `bytes` is never 0. Tensors may die on any thread: if yours
+/// do, make it thread-safe.
 class MemoryResource {
  public:
   MemoryResource() = default;
@@ -40,7 +41,7 @@ class MemoryResource {
 namespace detail {
 
 inline void* allocated(cudaError_t status, void* const& memory, const char* call) {
-  if (succeeded(status)) return memory;
+  if (detail::succeeded(status)) return memory;
   if (status != cudaErrorMemoryAllocation) throw_cuda_error(status, call);
   return nullptr;
 }

@@ -41,7 +41,8 @@ class Operand {
   template <class U, if_suits<const U> = 0>
   Operand(const Owner<U>& owner) noexcept : view_(&owner.view_) {}
   template <class Foreign, if_view_suits<Foreign, true> = 0>
-  Operand(const Foreign& tensor, ViewHolder&& holder = {}) : view_(&holder.view.emplace(tensor)) {}
+  // NOLINTNEXTLINE(bugprone-forwarding-reference-overload): it is constrained.
+  Operand(Foreign&& tensor, ViewHolder&& holder = {}) : view_(&holder.view.emplace(tensor)) {}
 
   // The compiler shows the line of a deleted function, and with it the advice.
   // clang-format off
@@ -54,7 +55,7 @@ class Operand {
   template <class U, if_read_only<U> = 0>
   Operand(const View<U>&) = delete;  // An output cannot be a read-only view.
   template <class Foreign, if_view_suits<Foreign, false> = 0>
-  Operand(const Foreign&) = delete;  // Wrong element type, or const elements in an output.
+  Operand(Foreign&&) = delete;  // Wrong element type, or const elements in an output.
   // clang-format on
 
   [[nodiscard]] const AnyView& get() const noexcept { return *view_; }

@@ -27,7 +27,7 @@ class Recording {
     try {
       enqueue();
     } catch (...) {
-      succeeded(end());
+      detail::succeeded(end());
       throw;
     }
     safednn::check(end(), "cudaStreamEndCapture");

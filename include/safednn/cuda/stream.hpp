@@ -14,7 +14,8 @@ namespace detail {
 
 inline bool is_capturing(cudaStream_t stream) noexcept {
   cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
-  return succeeded(cudaStreamIsCapturing(stream, &status)) && status != cudaStreamCaptureStatusNone;
+  return detail::succeeded(cudaStreamIsCapturing(stream, &status)) &&
+         status != cudaStreamCaptureStatusNone;
 }
 
 }  // namespace detail

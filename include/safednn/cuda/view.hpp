@@ -68,6 +68,8 @@ class View {
 /// The caller's device memory as a tensor; see `AnyView`'s constructor.
 template <class T>
 [[nodiscard]] View<T> view(T* data, const Layout& layout) {
+  static_assert(!std::is_void_v<T>,
+                "safednn: a void* has no element type. Use sd::AnyView(pointer, type, layout).");
   return View<T>(AnyView(data, data_type_of<T>, layout));
 }
 

@@ -101,3 +101,18 @@ inline bool pads_symmetrically(const WindowAxis& axis) noexcept {
 }
 
 }  // namespace safednn::detail
+
+namespace safednn {
+
+/// A cast will not do: the two number their types differently. Throws `Unsupported` for a type that
+/// the library does not have.
+[[nodiscard]] inline DataType from_cudnn(cudnnDataType_t given) {
+  for (const DataType type : detail::data_types) {
+    if (detail::to_cudnn(type) == given) return type;
+  }
+  throw Unsupported(detail::message("from_cudnn: the library has no type for cuDNN's number ",
+                                    static_cast<int>(given), ". Use one of ",
+                                    detail::join(detail::data_types, ", "), '.'));
+}
+
+}  // namespace safednn

@@ -49,9 +49,7 @@ inline DLDataType to_dlpack_type(DataType type) noexcept {
 inline DataType from_dlpack_type(DLDataType given) {
   constexpr std::uint8_t bool_code = 6;  // It has a name only since DLPack 0.8.
   const std::uint8_t code = given.code == bool_code ? std::uint8_t{kDLUInt} : given.code;
-  for (const DataType type :
-       {DataType::float16, DataType::bfloat16, DataType::float32, DataType::float64, DataType::int8,
-        DataType::uint8, DataType::int32, DataType::int64}) {
+  for (const DataType type : data_types) {
     const DLDataType own = to_dlpack_type(type);
     if (own.code == code && own.bits == given.bits && own.lanes == given.lanes) return type;
   }
@@ -76,8 +74,8 @@ inline Layout layout_of(const DLTensor& tensor) {
 }
 
 inline AnyView borrow(const DLTensor& tensor) {
-  const DataType type = from_dlpack_type(tensor.dtype);
-  const Layout layout = layout_of(tensor);
+  const DataType type = detail::from_dlpack_type(tensor.dtype);
+  const Layout layout = detail::layout_of(tensor);
   const DLDeviceType place = tensor.device.device_type;
   require(place == kDLCUDA || place == kDLCUDAManaged, [&] {
     return message("the tensor is ",
@@ -90,33 +88,15 @@ inline AnyView borrow(const DLTensor& tensor) {
   return {static_cast<void*>(base != nullptr ? base + tensor.byte_offset : base), type, layout};
 }
 
-/// The source of one block of memory, which another library allocated. That library may reuse the
-/// block at once, on any stream, so it gets it back only after our work on it.
-class Lender final : public MemoryResource {
- public:
-  explicit Lender(std::shared_ptr<void> tensor) noexcept : tensor_(std::move(tensor)) {}
-
-  [[nodiscard]] void* allocate(std::size_t /*bytes*/, cudaStream_t /*stream*/) override {
-    return nullptr;
-  }
-  void deallocate(void* /*memory*/, std::size_t /*bytes*/, cudaStream_t stream) noexcept override {
-    succeeded(cudaStreamSynchronize(stream));
-  }
-
- private:
-  std::shared_ptr<void> tensor_;
-};
-
 template <class Managed>
 AnyView adopt(const Allocator& gpu, Managed* tensor, bool (*is_read_only)(const Managed&)) {
   return in_call("from_dlpack", [&] {
     require(tensor != nullptr, [] { return "the pointer is null. Pass what the producer gave."; });
     DLPackOwner<Managed> owner(tensor);
     const bool read_only = is_read_only(*tensor);
-    const AnyView borrowed = borrow(tensor->dl_tensor);
+    const AnyView borrowed = detail::borrow(tensor->dl_tensor);
     if (!borrowed.shape().empty()) check_home("the tensor", borrowed, gpu.device());
-    const Allocator lender(gpu.stream(), std::make_shared<Lender>(std::move(owner)));
-    const AnyView view = ViewAccess::adopt(lender, borrowed);
+    const AnyView view = ViewAccess::adopt(gpu, borrowed, std::move(owner));
     return read_only ? view.read_only() : view;
   });
 }
@@ -135,7 +115,12 @@ class Export {
       });
       check_operand({"the tensor", Access::read, view.type(), view.layout(), 1}, view, device);
     }
-    if (const auto& storage = ViewAccess::storage(view); storage && consumer) {
+    if (consumer && !view.shape().empty()) {
+      const auto& storage = ViewAccess::storage(view);
+      require(storage != nullptr, [] {
+        return "the view is of your own memory, so the library cannot tell which stream wrote it. "
+               "Leave the stream out, and order them with sd::Event(gpu.stream()).precede(stream).";
+      });
       const Stream& own = storage->allocator().stream();
       if (own.get() != consumer->get()) Event(own).precede(*consumer);
       storage->await_other_streams(consumer->get());
@@ -167,7 +152,7 @@ class Export {
     try {
       note_use(view_, Access::read, consumer_->get());
     } catch (const std::exception&) {  // CUDA has shut down, or can make no event.
-      succeeded(cudaStreamSynchronize(consumer_->get()));
+      detail::succeeded(cudaStreamSynchronize(consumer_->get()));
     }
   }
 
@@ -193,9 +178,10 @@ class Export {
   return detail::adopt<DLManagedTensor>(gpu, tensor, [](const DLManagedTensor&) { return false; });
 }
 
-/// Shares a tensor, whose memory the result keeps alive. Later work on the `consumer`'s stream
-/// waits for the library's so far, and the memory is freed after that work. Without it, order the
-/// streams yourself. Throws `InvalidArgument` for a tensor that is unwritten or read-only.
+/// Shares a tensor, and keeps its memory alive if the library owns it. Later work on the
+/// `consumer`'s stream waits for the library's so far, and the memory is freed after that work.
+/// Without it, order the streams yourself. Throws `InvalidArgument` for a tensor that is unwritten
+/// or read-only, and for a `consumer` with a view of your own memory.
 [[nodiscard]] inline DLPackOwner<DLManagedTensor> to_dlpack(
     const AnyView& tensor, const std::optional<Stream>& consumer = std::nullopt) {
   return detail::in_call("to_dlpack", [&] {

@@ -179,6 +179,7 @@ class TypedOperation : public OperationOn<Spec> {
  protected:
   /// The one allocation of an `operator()`.
   [[nodiscard]] Tensor<T> new_output() const {
+    const Turn mine = this->turn();
     return Tensor<T>(this->allocator(), this->spec().type(), this->spec().output());
   }
 

@@ -31,6 +31,7 @@ class Conversion : public detail::OperationOn<ConversionSpec> {
 
   /// Allocates the result, and nothing else.
   [[nodiscard]] Tensor<To> operator()(Input<From> x) const {
+    const detail::Turn mine = turn();
     Tensor<To> y(allocator(), spec().output_type(), spec().output());
     forward(x, y);
     return y;

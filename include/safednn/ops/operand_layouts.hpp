@@ -39,10 +39,10 @@ class OperandLayouts {
   [[nodiscard]] static OperandLayouts leading(std::size_t count, const Operands&... operands) {
     OperandLayouts result{};
     const auto take = [&](const auto& operand) {
-      if constexpr (has_layout<std::decay_t<decltype(operand)>>) {
-        if (result.size_ < count) result.add(operand.layout());
-      } else if constexpr (is_adapted<std::decay_t<decltype(operand)>>) {
+      if constexpr (is_adapted<std::decay_t<decltype(operand)>>) {
         if (result.size_ < count) result.add(AnyView(operand).layout());
+      } else if constexpr (has_layout<std::decay_t<decltype(operand)>>) {
+        if (result.size_ < count) result.add(operand.layout());
       }
     };
     (take(operands), ...);

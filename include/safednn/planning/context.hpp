@@ -51,7 +51,7 @@ struct ContextState {
     const DeviceScope scope(handle.device());
     const RelaxedCaptureScope relaxed;
     if (kernels.size() > 0 && !handle.stream().is_capturing())
-      succeeded(cudaStreamSynchronize(handle.stream().get()));
+      detail::succeeded(cudaStreamSynchronize(handle.stream().get()));
   }
 
   /// Grows the shared workspace. The old one is freed in stream order, unless a graph holds it.
@@ -165,6 +165,7 @@ class Context {
   [[nodiscard]] int device() const { return stream().device(); }
   [[nodiscard]] const Stream& stream() const { return allocator().stream(); }
   [[nodiscard]] const Handle& handle() const {
+    const detail::Turn mine = turn();
     state()->handle_is_shared = true;
     return state()->handle;
   }

@@ -61,6 +61,7 @@ class Operation {
   [[nodiscard]] const char* name() const { return state().name; }
   void require_alive() const { alive(state_, "operation"); }
   [[nodiscard]] const Allocator& allocator() const { return state().context->allocator; }
+  [[nodiscard]] Turn turn() const { return Turn(state().context->user); }
 
   /// Checks the operands of the request's call number `index`, and enqueues it. Parameters past
   /// `positional` are looked up in `extras` by name.
@@ -127,7 +128,7 @@ class Operation {
     }
     const bool has_something_to_keep =
         context.capture != nullptr || call.workspace_bytes > 0 || state_->may_be_evicted;
-    if (has_something_to_keep && is_capturing(stream)) keep_for_replay(arguments);
+    if (has_something_to_keep && detail::is_capturing(stream)) keep_for_replay(arguments);
 
     call.plan.enqueue(context.handle.get(), stream, buffers);
     for (std::size_t i = 0; i < views.size(); ++i) {
