@@ -81,3 +81,31 @@ sd::AnyTensor convolve_any_type(const sd::Context& gpu, const sd::AnyView& x,
                                 const sd::AnyTensor& w) {
   return sd::convolution(x.type()).input(x.layout()).filter(w.layout()).build(gpu)(x, w);
 }
+
+template <class Builder>
+Tensor apply(const sd::Context& gpu, const Builder& builder, const Tensor& x) {
+  return builder.input(x.layout()).build(gpu)(x);
+}
+
+void layers(const sd::Context& gpu, Tensor& x, sd::Tensor<float>& p) {
+  using sd::half;
+  const sd::Layout& layout = x.layout();
+  x = apply(gpu, sd::activation<half>(sd::Activation::gelu()), x);
+  x = apply(gpu, sd::reduction<half>(sd::Reducer::sum).axes({0, -1}), x);
+  x = apply(gpu, sd::softmax<half>().axis(1), x);
+  x = apply(gpu, sd::group_norm<half>().groups(2), x);
+  x = apply(gpu, sd::local_response_norm<half>().size(5), x);
+  x = apply(gpu, sd::lstm<half>().hidden_size(8).weights(sd::init::xavier(1)), x);
+  x = sd::arithmetic<half>(sd::Operator::add).left(layout).right({1}).build(gpu)(x, x);
+  x = sd::matmul<half>().left(layout).right(layout).build(gpu)(x, x);
+  x = sd::linear<half>().input(layout).weight(layout).bias().build(gpu)(x, x, sd::bias(x));
+  const auto labels = sd::argmax<half>().input(layout).build(gpu)(x);
+  p = sd::cross_entropy<half>().input(layout).labels<std::int64_t>({8}).build(gpu)(x, labels);
+  p = sd::ctc_loss<half>().input(layout).labels({8, 2}).build(gpu)(x, labels, sd::lengths(labels));
+  sd::sgd<half>().parameter(layout).learning_rate(0.1).build(gpu).step(x, x);
+  sd::batch_norm_folding<half>().filter(layout).build(gpu).forward(x, x, x, sd::scale(p));
+  const auto norm = sd::batch_norm<half>().input(layout).momentum(0.5).training().build(gpu);
+  sd::Saved saved(norm);
+  norm.forward(x, x, saved, {sd::scale(p), sd::running_mean(p)});
+  norm.backward(x, saved, x, sd::accumulate(x), p, p, sd::scale(p));
+}

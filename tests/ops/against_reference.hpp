@@ -8,6 +8,11 @@
 
 namespace test {
 
+inline sd::HostTensor<double> plus(sd::HostTensor<double> sum, const sd::HostTensor<double>& more) {
+  for (std::size_t i = 0; i < sum.values().size(); ++i) sum.values()[i] += more.values()[i];
+  return sum;
+}
+
 /// Makes the operands of one problem.
 class Operands {
  public:
@@ -19,8 +24,27 @@ class Operands {
         policy_(built.explain().policy),
         random_(random) {}
 
-  [[nodiscard]] Guarded input(const sd::Layout& layout) const {
-    return {gpu_, type_, layout, alignment_, random_};
+  [[nodiscard]] Operands of_type(sd::DataType type) const {
+    Operands other = *this;
+    other.type_ = type;
+    other.alignment_ = std::max(alignment_, sd::size_of(type));
+    return other;
+  }
+
+  /// Random from -1 to 1, or else what `reshape` makes of that.
+  [[nodiscard]] Guarded input(const sd::Layout& layout,
+                              const std::function<double(double)>& reshape = nullptr) const {
+    sd::HostTensor<double> values = random_.values(layout.shape(), type_);
+    if (reshape)
+      std::transform(values.values().begin(), values.values().end(), values.values().begin(),
+                     reshape);
+    return {gpu_, type_, layout, alignment_, values};
+  }
+
+  /// Now and then, where the layouts agree, a copy of `source` to work in place on.
+  [[nodiscard]] Guarded output_or_copy(const sd::Layout& layout, const Guarded& source) const {
+    if (layout != source.view().layout() || !random_.one_in(3)) return output(layout);
+    return {gpu_, type_, layout, alignment_, source.initial()};
   }
   [[nodiscard]] Guarded output(const sd::Layout& layout) const {
     return {gpu_, type_, layout, alignment_};
@@ -33,19 +57,17 @@ class Operands {
 
   /// Has `compute` overwrite a gradient, and then add to another.
   template <class Compute>
-  void check_gradient(const char* name, const sd::Layout& layout, sd::HostTensor<double> expected,
-                      const Compute& compute) const {
+  void check_gradient(const char* name, const sd::Layout& layout,
+                      const sd::HostTensor<double>& expected, const Compute& compute,
+                      double scale = 0) const {
     INFO(name);
     const Guarded fresh = output(layout);
     compute(fresh.view());
-    check(fresh, expected);
+    check(fresh, expected, scale);
     INFO("accumulating");
-    const double scale = largest(expected);
     const Guarded total = input(layout);
     compute(sd::accumulate(total.view()));
-    for (std::size_t i = 0; i < expected.values().size(); ++i)
-      expected.values()[i] += total.initial().values()[i];
-    check(total, expected, scale);
+    check(total, plus(expected, total.initial()), std::max(scale, largest(expected)));
   }
 
  private:
@@ -56,22 +78,28 @@ class Operands {
   Random& random_;
 };
 
-inline double largest_sum(const sd::ConvolutionSpec& spec, const sd::HostTensor<double>& x,
-                          const sd::HostTensor<double>& w) {
+template <class Spec>
+double largest_sum(const Spec& spec, const sd::HostTensor<double>& x,
+                   const sd::HostTensor<double>& w) {
   sd::HostTensor<double> sums(spec.output().shape());
-  sd::detail::for_each_product(spec, [y = sums.values(), a = x.values(), b = w.values()](
-                                         auto i, auto j, auto k) { y[k] += a[i] * b[j]; });
+  sd::detail::HostWeighting<Spec>::for_each(
+      spec, [y = sums.values(), a = x.values(), b = w.values()](auto i, auto j, auto k) {
+        y[k] += a[i] * b[j];
+      });
   return largest(sums);
 }
 
-template <class T>
-void check_against_reference(const sd::Context& gpu, const sd::Convolution<T>& conv,
-                             Random& random) {
+/// For a convolution or a linear layer. `backward_weight(x, dz, dw)` calls that of its kind.
+template <class Built, class BackwardWeight>
+void check_fused(const sd::Context& gpu, const Built& conv, Random& random,
+                 const sd::Layout& weight, const sd::Layout& weight_gradient,
+                 const BackwardWeight& backward_weight) {
+  using T = typename Built::value_type;
   INFO(conv.explain());
-  const sd::ConvolutionSpec& spec = conv.spec();
+  const auto& spec = conv.spec();
   const Operands make(gpu, conv, random);
   const Guarded x = make.input(spec.input());
-  const Guarded w = make.input(spec.filter());
+  const Guarded w = make.input(weight);
   const bool in_place = spec.residual() == spec.output() && random.one_in(2);
   const Guarded y = in_place ? make.input(spec.output()) : make.output(spec.output());
 
@@ -109,11 +137,25 @@ void check_against_reference(const sd::Context& gpu, const sd::Convolution<T>& c
   make.check_gradient("dx", spec.input_gradient(),
                       sd::reference::backward_data(spec, host_dz, w.initial()),
                       [&](const auto& dx) { conv.backward_data(marked, w.view(), dx); });
-  make.check_gradient("dw", spec.filter_gradient(),
-                      sd::reference::backward_filter(spec, x.initial(), host_dz),
-                      [&](const auto& dw) { conv.backward_filter(x.view(), marked, dw); });
-  make.check_gradient("db", {spec.output().shape()[1]}, sd::reference::backward_bias(spec, host_dz),
-                      [&](const auto& db) { conv.backward_bias(marked, db); });
+  make.check_gradient("dw", weight_gradient,
+                      sd::detail::weight_gradient(spec, x.initial(), host_dz),
+                      [&](const auto& dw) { backward_weight(x.view(), marked, dw); });
+  const sd::HostTensor<double> db = sd::reference::backward_bias(spec, host_dz);
+  make.check_gradient("db", db.shape(), db,
+                      [&](const auto& result) { conv.backward_bias(marked, result); });
+}
+
+template <class T>
+void check_against_reference(const sd::Context& gpu, const sd::Convolution<T>& conv,
+                             Random& random) {
+  check_fused(gpu, conv, random, conv.spec().filter(), conv.spec().filter_gradient(),
+              [&](const auto&... operands) { conv.backward_filter(operands...); });
+}
+
+template <class T>
+void check_against_reference(const sd::Context& gpu, const sd::Linear<T>& layer, Random& random) {
+  check_fused(gpu, layer, random, layer.spec().weight(), layer.spec().weight_gradient(),
+              [&](const auto&... operands) { layer.backward_weight(operands...); });
 }
 
 template <class T>

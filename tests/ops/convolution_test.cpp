@@ -284,8 +284,7 @@ TEST_CASE("misuse of gradients and named operands is refused with the fix", "[gp
 
   const auto fused =
       builder.bias().residual().activation(sd::Activation::relu()).training().build(gpu);
-  CHECK_REFUSED(fused(x, w, {sd::residual(x)}), sd::InvalidArgument, "built with .bias()",
-                "sd::bias(");
+  CHECK_REFUSED(fused(x, w, {sd::residual(x)}), sd::InvalidArgument, "needs sd::bias", "sd::bias(");
   CHECK_REFUSED(fused(x, w, {sd::bias(w), sd::residual(x)}), sd::InvalidArgument,
                 "bias is [2,2,1,1]", "[2]");
   CHECK_REFUSED(fused.backward_data(x, w, dx), sd::InvalidArgument, "relu()", "backward_activation",

@@ -30,7 +30,7 @@ struct RandomProblem {
   [[nodiscard]] sd::Layout layout(Random& random, const sd::Shape& shape, bool is_input) const {
     if (style == Style::strided && !random.one_in(3)) return random.any_strides(shape, is_input);
     const bool last = style == Style::channels_last || (style != Style::packed && random.one_in(2));
-    return last ? nhwc(shape) : sd::Layout(shape);
+    return last && shape.rank() >= 2 ? nhwc(shape) : sd::Layout(shape);
   }
 
   /// Draws each axis of a window that fits its input. `spill` lets padding pass the window's reach.

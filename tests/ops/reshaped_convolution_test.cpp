@@ -12,7 +12,7 @@ bool reshapes(const std::string& route) {
 
 /// The routes of a convolution's forward call that reshape it.
 std::vector<std::string> routes_of(const sd::ConvolutionSpec& spec) {
-  const std::vector<sd::detail::Problem> calls = sd::detail::ConvolutionCalls::all(spec);
+  const std::vector<sd::detail::Problem> calls = sd::detail::convolution_calls(spec);
   std::vector<std::string> names;
   for (const auto& route : calls[0].routes()) {
     if (reshapes(route.name)) names.push_back(route.name);

@@ -23,10 +23,18 @@ class Guarded {
           std::size_t alignment = 16)
       : Guarded(gpu, type, layout, alignment, nullptr) {}
 
+  /// With these values, rounded to `type`.
+  Guarded(const sd::Context& gpu, sd::DataType type, const sd::Layout& layout,
+          std::size_t alignment, const sd::HostTensor<double>& values)
+      : Guarded(gpu, type, layout, alignment, &values) {}
+
   /// Random, as an input should.
   Guarded(const sd::Context& gpu, sd::DataType type, const sd::Layout& layout,
           std::size_t alignment, Random& random)
-      : Guarded(gpu, type, layout, alignment, &random) {}
+      : Guarded(gpu, type, layout, alignment, random.values(layout.shape(), type)) {}
+
+  /// Whether it started with values.
+  [[nodiscard]] bool has_values() const { return has_values_; }
 
   [[nodiscard]] const sd::AnyView& view() const { return view_; }
 
@@ -51,21 +59,24 @@ class Guarded {
   static constexpr double nan = std::numeric_limits<double>::quiet_NaN();
 
   Guarded(const sd::Context& gpu, sd::DataType type, const sd::Layout& layout,
-          std::size_t alignment, Random* random)
+          std::size_t alignment, const sd::HostTensor<double>* values)
       : gpu_(gpu),
         layout_(layout),
         margin_((512 + alignment) / sd::size_of(type)),
         initial_(layout.shape()),
-        buffer_(upload(type, random)),
-        view_(buffer_.as(layout, margin_)) {}
+        buffer_(upload(type, values)),
+        view_(buffer_.as(layout, margin_)),
+        has_values_(values != nullptr) {}
 
-  sd::AnyView upload(sd::DataType type, Random* random) {
+  sd::AnyView upload(sd::DataType type, const sd::HostTensor<double>* given) {
     const sd::Shape size{static_cast<std::size_t>(layout_.span()) + 2 * margin_};
     sd::HostTensor<double> memory(size);
     const auto all = memory.values();
     std::fill(all.begin(), all.end(), nan);
-    if (random != nullptr) {
-      const std::vector<double> values = random->values(layout_.shape(), type).values();
+    if (given != nullptr) {
+      const std::vector<double> values = with_float_type(type, [&](auto zero) {
+        return given->as<decltype(zero)>().template as<double>().values();
+      });
       auto next = values.begin();
       sd::detail::for_each_offset(layout_,
                                   [&](std::size_t offset) { all[margin_ + offset] = *next++; });
@@ -90,6 +101,7 @@ class Guarded {
   sd::HostTensor<double> initial_;
   sd::AnyView buffer_;
   sd::AnyView view_;
+  bool has_values_;
 };
 
 /// Two roundings of the largest value to a 16-bit type or TF32; for float and double, room for

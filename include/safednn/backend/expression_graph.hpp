@@ -113,6 +113,22 @@ class ExpressionGraph : public GraphRecorder {
                   shape(a).with(last, shape(b)[last]));
   }
 
+  /// A layer norm of (rows, width, 1, 1); or if it does not `center`, an RMS norm.
+  [[nodiscard]] Value normalize_rows(bool center, Value x, Value scale, std::optional<Value> bias,
+                                     double epsilon) {
+    Operation operation{
+        CUDNN_BACKEND_OPERATION_NORM_FORWARD_DESCRIPTOR,
+        {{CUDNN_ATTR_OPERATION_NORM_FWD_XDESC, x},
+         {CUDNN_ATTR_OPERATION_NORM_FWD_SCALE_DESC, scale},
+         {CUDNN_ATTR_OPERATION_NORM_FWD_EPSILON_DESC, constant(static_cast<float>(epsilon), 4)}},
+        [=](Node& node) {
+          node.set(CUDNN_ATTR_OPERATION_NORM_FWD_MODE, center ? CUDNN_LAYER_NORM : CUDNN_RMS_NORM)
+              .set(CUDNN_ATTR_OPERATION_NORM_FWD_PHASE, CUDNN_NORM_FWD_INFERENCE);
+        }};
+    if (bias) operation.tensors.emplace_back(CUDNN_ATTR_OPERATION_NORM_FWD_BIAS_DESC, *bias);
+    return record(std::move(operation), CUDNN_ATTR_OPERATION_NORM_FWD_YDESC, type(x), layout(x));
+  }
+
   /// The last two axes exchanged.
   [[nodiscard]] Value transposed(Value x) {
     return record({CUDNN_BACKEND_OPERATION_RESHAPE_DESCRIPTOR,

@@ -24,7 +24,7 @@ class GraphRecorder {
   struct Binding {
     std::int64_t id;
     std::optional<TensorRef> tensor;
-    std::uint32_t constant;
+    alignas(16) std::uint32_t constant;  // As its descriptor says; the norm engines check.
   };
 
   [[nodiscard]] Value input(const TensorRef& tensor) {

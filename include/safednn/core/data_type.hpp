@@ -135,6 +135,11 @@ inline DataType floating_point(DataType type) {
 
 }  // namespace detail
 
+/// What sums of `T` are kept in: float for a 16-bit type, and otherwise `T`.
+template <class T>
+using Accumulator =
+    std::conditional_t<std::is_same_v<T, half> || std::is_same_v<T, bfloat16>, float, T>;
+
 /// Returns `visit(T())` for the `T` that `type` names, to reach templates of your own. Throws
 /// `InvalidArgument` for an integer type.
 template <class Visit>

@@ -4,10 +4,12 @@
 
 #include <array>
 #include <cstddef>
+#include <cstdint>
 #include <initializer_list>
 #include <optional>
 #include <type_traits>
 #include <utility>
+#include <vector>
 
 #include "safednn/cuda/any_view.hpp"
 #include "safednn/cuda/view.hpp"
@@ -82,6 +84,77 @@ template <class Tensor>
 template <class Tensor>
 [[nodiscard]] Extra<detail::ElementOf<Tensor>> residual(const Tensor& tensor) {
   return {"residual", tensor};
+}
+
+/// For a norm.
+template <class Tensor>
+[[nodiscard]] Extra<detail::ElementOf<Tensor>> scale(const Tensor& tensor) {
+  return {"scale", tensor};
+}
+
+/// For a batch norm, which updates them if it is training.
+template <class Tensor>
+[[nodiscard]] Extra<detail::ElementOf<Tensor>> running_mean(Tensor&& tensor) {
+  return {"running_mean", tensor};
+}
+template <class Tensor>
+[[nodiscard]] Extra<detail::ElementOf<Tensor>> running_variance(Tensor&& tensor) {
+  return {"running_variance", tensor};
+}
+
+/// For a `batch_norm_folding` that was built with `.filter_bias()`.
+[[nodiscard]] inline Extra<void> filter_bias(AnyView tensor) {
+  return {"filter_bias", std::move(tensor)};
+}
+
+/// For an `sgd` that was built with `.learning_rate()` and no value.
+[[nodiscard]] inline Extra<void> learning_rate(AnyView scalar) {
+  return {"learning_rate", std::move(scalar)};
+}
+
+/// For a `ctc_loss`: one `int32_t` per sequence.
+[[nodiscard]] inline Extra<void> lengths(AnyView tensor) { return {"lengths", std::move(tensor)}; }
+[[nodiscard]] inline Extra<void> label_lengths(AnyView tensor) {
+  return {"label_lengths", std::move(tensor)};
+}
+
+/// For a recurrent network, whose lengths are on the host.
+[[nodiscard]] inline Extra<void> lengths(const std::vector<std::int32_t>& on_host) {
+  return lengths(AnyView(on_host.data(), DataType::int32, {on_host.size()}));
+}
+
+/// The states of a recurrent network, and their gradients. Only an LSTM has those of a cell.
+template <class Tensor>
+[[nodiscard]] Extra<detail::ElementOf<Tensor>> initial_hidden(const Tensor& tensor) {
+  return {"initial_hidden", tensor};
+}
+template <class Tensor>
+[[nodiscard]] Extra<detail::ElementOf<Tensor>> initial_cell(const Tensor& tensor) {
+  return {"initial_cell", tensor};
+}
+template <class Tensor>
+[[nodiscard]] Extra<detail::ElementOf<Tensor>> final_hidden(Tensor&& tensor) {
+  return {"final_hidden", tensor};
+}
+template <class Tensor>
+[[nodiscard]] Extra<detail::ElementOf<Tensor>> final_cell(Tensor&& tensor) {
+  return {"final_cell", tensor};
+}
+template <class Tensor>
+[[nodiscard]] Extra<detail::ElementOf<Tensor>> initial_hidden_gradient(Tensor&& tensor) {
+  return {"initial_hidden_gradient", tensor};
+}
+template <class Tensor>
+[[nodiscard]] Extra<detail::ElementOf<Tensor>> initial_cell_gradient(Tensor&& tensor) {
+  return {"initial_cell_gradient", tensor};
+}
+template <class Tensor>
+[[nodiscard]] Extra<detail::ElementOf<Tensor>> final_hidden_gradient(const Tensor& tensor) {
+  return {"final_hidden_gradient", tensor};
+}
+template <class Tensor>
+[[nodiscard]] Extra<detail::ElementOf<Tensor>> final_cell_gradient(const Tensor& tensor) {
+  return {"final_cell_gradient", tensor};
 }
 
 /// For an attention that was built with `.mask()`, `.query_lengths()` or `.key_lengths()`.

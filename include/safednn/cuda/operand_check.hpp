@@ -28,6 +28,9 @@ struct Parameter {
 
   /// An input that may be the very same tensor as an output.
   bool may_be_output = false;
+
+  /// Read by the host while the call is enqueued.
+  bool on_host = false;
 };
 
 inline void check_home(const char* name, const AnyView& view, int device) {
@@ -61,6 +64,12 @@ inline void check_operand(const Parameter& expected, const AnyView& view, int de
     return message(name, " is written, but its view is read-only. Pass one that is not const.");
   });
   if (view.shape().empty()) return;
+  if (expected.on_host) {
+    return require(view.device() == no_device, [&] {
+      return message(name,
+                     " is device memory, but cuDNN reads it on the host. Pass a std::vector.");
+    });
+  }
   check_home(name, view, device);
   require(is_aligned(view.data(), expected.alignment), [&] {
     const std::size_t actual = alignment_of(view.data());

@@ -130,19 +130,19 @@ inline Policy strictest(const Policy& described, const Policy& asked) {
 template <class Id, class T>
 Algorithm<Id> select_algorithm(const Handle& handle, const ConvolutionDescriptor<T>& convolution,
                                const Policy& asked) {
-  using Calls = PassCalls<Id>;
+  using Api = PassCalls<Id>;
   const Policy policy = strictest(convolution.policy(), asked);
-  require_sound(Calls::pass, convolution.spec());
+  require_sound(Api::pass, convolution.spec());
   const DeviceScope scope(handle.device());
   if (policy.is_tuned()) handle.stream().require_not_capturing("timing algorithms");
-  std::vector<typename Calls::Performance> results(32);  // Each algorithm, in each math type.
+  std::vector<typename Api::Performance> results(32);  // Each algorithm, in each math type.
   int count = 0;
-  safednn::check(Calls::with(convolution,
-                             [&](auto... descriptors) {
-                               return (policy.is_tuned() ? Calls::time : Calls::rank)(
-                                   handle.get(), descriptors..., static_cast<int>(results.size()),
-                                   &count, results.data());
-                             }),
+  safednn::check(Api::with(convolution,
+                           [&](auto... descriptors) {
+                             return (policy.is_tuned() ? Api::time : Api::rank)(
+                                 handle.get(), descriptors..., static_cast<int>(results.size()),
+                                 &count, results.data());
+                           }),
                  "ranking cuDNN's algorithms");
   results.resize(static_cast<std::size_t>(count));
   std::vector<Algorithm<Id>> ranked;

@@ -169,7 +169,9 @@ inline void pooling_forward(const Handle& handle, const PoolingDescriptor& pooli
     detail::checked_call(handle, spec.type(), std::make_index_sequence<2>(),
                          {{{"x", spec.input(), x}, {"y", spec.output(), y}}}, std::nullopt, 0,
                          [&](const auto& memory, void*) {
-                           detail::enqueue_pooling(handle.get(), pooling, memory[0], memory[1]);
+                           safednn::check(
+                               detail::enqueue_pooling(handle.get(), pooling, memory[0], memory[1]),
+                               "cudnnPoolingForward");
                          });
   });
 }

@@ -12,6 +12,7 @@
 #include "safednn/core/integers.hpp"
 #include "safednn/core/owned.hpp"
 #include "safednn/descriptors/error.hpp"
+#include "safednn/specs/policy.hpp"
 #include "safednn/specs/window.hpp"
 
 namespace safednn::detail {
@@ -61,6 +62,12 @@ inline cudnnDataType_t to_cudnn(DataType type) noexcept {
 
 inline cudnnConvolutionMode_t convolution_mode(bool flips_filter) noexcept {
   return flips_filter ? CUDNN_CONVOLUTION : CUDNN_CROSS_CORRELATION;
+}
+
+/// cuDNN's default lets float products use TF32 unasked.
+inline cudnnMathType_t math_type(DataType type, const Policy& policy) noexcept {
+  if (size_of(type) == 2) return CUDNN_TENSOR_OP_MATH;
+  return type == DataType::float32 && !policy.allows_tf32() ? CUDNN_FMA_MATH : CUDNN_DEFAULT_MATH;
 }
 
 inline constexpr std::int64_t int_limit = std::numeric_limits<int>::max();

@@ -5,19 +5,13 @@
 
 #include "safednn/descriptors/common.hpp"
 #include "safednn/descriptors/filter_descriptor.hpp"
-#include "safednn/descriptors/tensor_descriptor.hpp"
+#include "safednn/descriptors/planned_call.hpp"
 #include "safednn/specs/convolution.hpp"
 #include "safednn/specs/policy.hpp"
 
 SAFEDNN_BEGIN_DEPRECATED_CALLS
 namespace safednn {
 namespace detail {
-
-/// cuDNN's default lets float convolutions use TF32 unasked.
-inline cudnnMathType_t math_type(DataType type, const Policy& policy) noexcept {
-  if (size_of(type) == 2) return CUDNN_TENSOR_OP_MATH;
-  return type == DataType::float32 && !policy.allows_tf32() ? CUDNN_FMA_MATH : CUDNN_DEFAULT_MATH;
-}
 
 inline void describe_convolution(cudnnConvolutionDescriptor_t descriptor,
                                  const ConvolutionSpec& spec, const Policy& policy) {
@@ -46,13 +40,13 @@ inline void describe_convolution(cudnnConvolutionDescriptor_t descriptor,
                  "cudnnSetConvolutionMathType");
 }
 
-inline void enqueue_bias_gradient(cudnnHandle_t handle, const AnyTensorDescriptor& dy_descriptor,
-                                  const void* dy, const AnyTensorDescriptor& db_descriptor,
-                                  void* db, bool accumulates) {
-  const DataType type = dy_descriptor.type();
-  safednn::check(cudnnConvolutionBackwardBias(handle, scaling(true, type), dy_descriptor.get(), dy,
-                                              scaling(accumulates, type), db_descriptor.get(), db),
-                 "cudnnConvolutionBackwardBias");
+inline CudnnCall cudnn_bias_gradient(const TensorRef& dy, const TensorRef& db, bool accumulates) {
+  const DescribedRef from(dy), to(db);
+  return {"cudnnConvolutionBackwardBias", [=](const CudnnLaunch& on) {
+            return cudnnConvolutionBackwardBias(on.handle, from.factor(true), from.get(),
+                                                from.at(on), from.factor(accumulates), to.get(),
+                                                to.at(on));
+          }};
 }
 
 }  // namespace detail

@@ -73,13 +73,12 @@ class PoolingDescriptor
 
 namespace detail {
 
-inline void enqueue_pooling(cudnnHandle_t handle, const PoolingDescriptor& pooling, const void* x,
-                            void* y) {
+[[nodiscard]] inline cudnnStatus_t enqueue_pooling(cudnnHandle_t handle,
+                                                   const PoolingDescriptor& pooling, const void* x,
+                                                   void* y) {
   const DataType type = pooling.spec().type();
-  safednn::check(
-      cudnnPoolingForward(handle, pooling.get(), scaling(true, type), pooling.input().get(), x,
-                          scaling(false, type), pooling.output().get(), y),
-      "cudnnPoolingForward");
+  return cudnnPoolingForward(handle, pooling.get(), scaling(true, type), pooling.input().get(), x,
+                             scaling(false, type), pooling.output().get(), y);
 }
 
 }  // namespace detail

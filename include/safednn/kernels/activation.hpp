@@ -32,7 +32,7 @@ inline const char* formula_of(Activation::Kind kind) noexcept {
     case Kind::tanh: return "tanh(x)";
     case Kind::elu: return "x < 0 ? p * expm1(x) : x";
     case Kind::softplus: return "fmax(x, R(0)) + log1p(exp(-fabs(x)))";
-    case Kind::gelu: return "x * normcdf(x)";
+    case Kind::gelu: return "x * (1 + erf(x * R(0.70710678118654752440))) / 2";
     case Kind::gelu_tanh:
       return "x * (1 + tanh(R(0.79788456080286535588) * (x + R(0.044715) * x * x * x))) / 2";
     case Kind::swish: return "x / (1 + exp(-x))";
@@ -44,6 +44,40 @@ inline const char* formula_of(Activation::Kind kind) noexcept {
 inline std::string activated(const Activation& activation, const std::string& argument) {
   if (activation.is_identity()) return argument;
   return applied(formula_of(activation.kind()), activation.parameter(), argument);
+}
+
+/// The gradient before an activation, from its input `x0` and the gradient `x1` after it.
+inline std::string gradient_from_input(const Activation& activation) {
+  using Kind = Activation::Kind;
+  const auto gradient = [&](const char* formula) {
+    return applied(formula, activation.parameter(), "x0");
+  };
+  // These have `s`, a function of `x` that they need twice.
+  const auto with = [&](const char* s, const char* formula) {
+    return gradient(message("[&](R s) { return x1 * (", formula, "); }(", s, ')').c_str());
+  };
+  const char* const sigmoid = formula_of(Kind::sigmoid);
+  switch (activation.kind()) {
+    case Kind::identity: break;
+    case Kind::relu: return gradient("x > 0 ? x1 : 0");
+    case Kind::leaky_relu: return gradient("x > 0 ? x1 : p * x1");
+    case Kind::clipped_relu: return gradient("x > 0 && x < p ? x1 : 0");
+    case Kind::sigmoid: return with(sigmoid, "s * (1 - s)");
+    case Kind::tanh: return with("tanh(x)", "1 - s * s");
+    case Kind::elu: return gradient("x > 0 ? x1 : x1 * p * exp(x)");
+    case Kind::softplus: return with(sigmoid, "s");
+    case Kind::gelu:
+      return gradient(
+          "x1 * ((1 + erf(x * R(0.70710678118654752440))) / 2 + x * exp(-x * x / 2) * "
+          "R(0.39894228040143267794))");
+    case Kind::gelu_tanh:
+      return with("tanh(R(0.79788456080286535588) * (x + R(0.044715) * x * x * x))",
+                  "(1 + s + (1 - s * s) * x * R(0.79788456080286535588) * (1 + R(3 * 0.044715) * x "
+                  "* x)) / 2");
+    case Kind::swish: return with(sigmoid, "s * (1 + x * (1 - s))");
+    case Kind::mish: return with("tanh(log1p(exp(x)))", "s + x * (1 - s * s) / (1 + exp(-x))");
+  }
+  return "x1";
 }
 
 /// The gradient before a monotonic activation, from its result `x0` and the gradient `x1` there.

@@ -28,7 +28,7 @@ namespace safednn::detail {
 
 /// `result = a b + addend + bias`, on matrices (rows, columns) or batches (batch, rows, columns) of
 /// them. `a` and `b` run along either axis in memory; `result` and `addend` along their rows.
-struct Matmul {
+struct BlasProduct {
   TensorRef a;
   TensorRef b;
   TensorRef result;
@@ -70,13 +70,13 @@ class Blas {
   Shared<cublasLtHandle_t> handle_;
 };
 
-/// One `Matmul` as cuBLASLt knows it. That library is column-major, and so computes the transpose:
-/// `result' = b' a'`.
+/// One `BlasProduct` as cuBLASLt knows it. That library is column-major, and so computes the
+/// transpose: `result' = b' a'`.
 class BlasMatmul {
  public:
   using Algorithm = cublasLtMatmulHeuristicResult_t;
 
-  BlasMatmul(std::shared_ptr<const Blas> blas, const Matmul& problem, const Policy& policy)
+  BlasMatmul(std::shared_ptr<const Blas> blas, const BlasProduct& problem, const Policy& policy)
       : blas_(std::move(blas)),
         problem_(problem),
         wide_(problem.a.type == DataType::float64),
@@ -240,7 +240,7 @@ class BlasMatmul {
   decltype(cublasLtMatmul)* run_ = blas_->find<decltype(cublasLtMatmul)>("cublasLtMatmul");
   decltype(cublasLtMatmulDescSetAttribute)* set_ =
       blas_->find<decltype(cublasLtMatmulDescSetAttribute)>("cublasLtMatmulDescSetAttribute");
-  Matmul problem_;
+  BlasProduct problem_;
   bool wide_;
   bool sums_may_round_;
   Shared<cublasLtMatrixLayout_t> first_, second_, addend_, result_;

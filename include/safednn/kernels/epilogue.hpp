@@ -15,7 +15,7 @@ namespace safednn::detail {
 struct Epilogue {
   bool accumulates = false;
   std::optional<TensorRef> residual{};  ///< May be the result itself.
-  std::optional<TensorRef> bias{};      ///< Of the result's rank.
+  std::optional<TensorRef> bias{};      ///< It broadcasts to the result.
   Activation activation = Activation::identity();
 
   [[nodiscard]] bool empty() const noexcept {

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "safednn/core/changed.hpp"
+#include "safednn/cuda/marked.hpp"
 #include "safednn/descriptors/tensor_descriptor.hpp"
 #include "safednn/planning/operation.hpp"
 
@@ -178,10 +179,12 @@ class TypedOperation : public OperationOn<Spec> {
 
  protected:
   /// The one allocation of an `operator()`.
-  [[nodiscard]] Tensor<T> new_output() const {
+  template <class Out>
+  [[nodiscard]] Tensor<Out> new_output(DataType type) const {
     const Turn mine = this->turn();
-    return Tensor<T>(this->allocator(), this->spec().type(), this->spec().output());
+    return Tensor<Out>(this->allocator(), type, this->spec().output());
   }
+  [[nodiscard]] Tensor<T> new_output() const { return new_output<T>(this->spec().type()); }
 
   void require_training(const char* call) const {
     require(this->spec().trains(), [&] {

@@ -4,8 +4,8 @@
 #include <cstdint>
 
 #include "safednn/kernels/convolution.hpp"
+#include "safednn/ops/fold_routes.hpp"
 #include "safednn/ops/image_format.hpp"
-#include "safednn/ops/reduction_routes.hpp"
 #include "safednn/planning/matmul_step.hpp"
 
 namespace safednn::detail {
@@ -48,7 +48,7 @@ inline void multiply_pointwise(ImageFormat format, Route& route, const Convoluti
   if (images == 1) return route.add(matmul_step(name, {y, transposed(x), total}));
   const TensorRef parts = route.scratch(accumulator_of(w.type), each.shape());
   route.add(matmul_step(name, {y, transposed(x), parts}));
-  write_reduction(route, {}, parts, total);
+  write_fold(route, sum_into(total, parts));
 }
 
 }  // namespace safednn::detail

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "safednn/ops/attention.hpp"
-#include "safednn/ops/reduction_routes.hpp"
+#include "safednn/ops/product_routes.hpp"
 #include "safednn/specs/multi_head_attention.hpp"
 
 namespace safednn::detail {
@@ -197,17 +197,9 @@ class LayerWriter {
 
   void project(const TensorRef& x, const LinearRefs& linear, const TensorRef& y,
                const std::optional<TensorRef>& addend) const {
-    // cuBLASLt adds a bias itself in its fast kernels, which want whole 16-byte words.
-    const auto in_words = [&](std::int64_t count) {
-      return static_cast<std::size_t>(count) * size_of(x.type) % 16 == 0;
-    };
-    const bool fuses = linear.bias && x.type != DataType::float64 && in_words(x.shape()[2]) &&
-                       in_words(y.shape()[2]) && spec_.alignment() >= 16 &&
-                       std::min(linear.bias->alignment, linear.weight.alignment) >= 16;
-    route_.add(matmul_step("project", {matrix(x), transposed(linear.weight), matrix(y),
-                                       matrix(addend), fuses ? linear.bias : std::nullopt}));
-    if (linear.bias && !fuses)
-      route_.add(kernel_step("bias", map_kernel(y, "x0 + x1", {y, *linear.bias})));
+    write_product(
+        route_, "project",
+        {matrix(x), transposed(linear.weight), matrix(y), {false, matrix(addend), linear.bias}});
   }
 
   /// The gradients of some projections' weights, and `dx = dy W + addend`.
@@ -217,7 +209,7 @@ class LayerWriter {
     route_.add(
         matmul_step("weight gradient", {transposed(matrix(dy)), matrix(x), gradient.weight}));
     if (gradient.bias)
-      write_reduction(route_, {}, matrix(dy), gradient.bias->as({1, dy.shape()[2]}));
+      write_fold(route_, sum_into(gradient.bias->as({1, dy.shape()[2]}), matrix(dy)));
     route_.add(matmul_step("input gradient",
                            {matrix(dy), linear_of(spec_, pass_.weights, first, last).weight,
                             matrix(dx), matrix(addend)}));

@@ -3,8 +3,8 @@
 #include <optional>
 #include <vector>
 
-#include "safednn/cuda/marked.hpp"
 #include "safednn/descriptors/pooling_descriptor.hpp"
+#include "safednn/ops/calls.hpp"
 #include "safednn/ops/pooling_routes.hpp"
 #include "safednn/ops/window_builder.hpp"
 #include "safednn/specs/pooling.hpp"
@@ -14,19 +14,17 @@ namespace detail {
 
 /// Forward; then, for training, backward and its accumulating twin.
 inline std::vector<Problem> pooling_calls(const PoolingSpec& spec) {
-  std::vector<Problem> calls{{"forward", spec.type(), spec.alignment()}};
-  const TensorRef x = calls[0].input("x", spec.input(), "input");
-  add_pooling_routes(calls[0], spec, x, calls[0].result("y", spec.output(), "output"));
-  if (!spec.trains()) return calls;
-  for (const Access access : {Access::write, Access::accumulate}) {
-    Problem& call = calls.emplace_back("backward", spec.type(), spec.alignment(), access);
+  Calls calls(spec);
+  Problem& forward = calls.add("forward");
+  const TensorRef x = forward.input("x", spec.input(), "input");
+  add_pooling_routes(forward, spec, x, forward.result("y", spec.output(), "output"));
+  calls.add_gradient("backward", [&](Problem& call) {
     std::optional<TensorRef> input;
     if (spec.mode() == PoolingMode::max) input = call.input("x", spec.input(), "input");
-    const TensorRef dy = call.input("dy", spec.output_gradient(), "output_gradient");
-    add_pooling_backward_routes(call, spec, input, dy,
-                                call.result("dx", spec.input_gradient(), "input_gradient"));
-  }
-  return calls;
+    const TensorRef dy = declare_dy(call, spec);
+    add_pooling_backward_routes(call, spec, input, dy, declare_dx(call, spec));
+  });
+  return calls.take();
 }
 
 }  // namespace detail
@@ -34,23 +32,11 @@ inline std::vector<Problem> pooling_calls(const PoolingSpec& spec) {
 /// A planned pooling. Its calls check their operands, throwing `InvalidArgument` before any
 /// launch, and then enqueue on the context's stream.
 template <class T>
-class Pooling : public detail::TypedOperation<T, PoolingSpec> {
+class Pooling : public detail::UnaryOperation<T, PoolingSpec> {
  public:
   using Arguments = detail::PoolingArguments;
-  using detail::TypedOperation<T, PoolingSpec>::TypedOperation;
+  using detail::UnaryOperation<T, PoolingSpec>::UnaryOperation;
   static constexpr auto calls_of = detail::pooling_calls;
-
-  /// Allocates the result, and nothing else.
-  [[nodiscard]] Tensor<T> operator()(Input<T> x, const Extras<T>& extras = {}) const {
-    Tensor<T> y = this->new_output();
-    forward(x, y, extras);
-    return y;
-  }
-
-  /// Allocates nothing.
-  void forward(Input<T> x, Output<T> y, const Extras<T>& extras = {}) const {
-    this->run(0, {&x.get(), &y.get()}, extras);
-  }
 
   /// Needs `training()`. Overwrites `dx`, or adds to `sd::accumulate(dx)`. A maximum's gradient
   /// goes to the first largest element of its window. An average does not look at `x`.

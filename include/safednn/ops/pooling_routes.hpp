@@ -8,8 +8,8 @@
 
 #include "safednn/descriptors/pooling_descriptor.hpp"
 #include "safednn/kernels/pooling.hpp"
+#include "safednn/ops/fold_routes.hpp"
 #include "safednn/ops/image_format.hpp"
-#include "safednn/ops/reduction_routes.hpp"
 #include "safednn/planning/graph_step.hpp"
 #include "safednn/planning/problem.hpp"
 
@@ -28,9 +28,10 @@ inline OperationGraph pooling_graph(const PoolingSpec& spec, const TensorRef& x,
 inline SharedStep pooling_descriptor_step(const PoolingSpec& spec, const TensorRef& x,
                                           const TensorRef& y) {
   const auto pooling = std::make_shared<const PoolingDescriptor>(spec);
-  return descriptor_step("forward", "cudnnPoolingForward", [=](const Launch& on) {
-    enqueue_pooling(on.handle, *pooling, on.addresses.of(x), on.addresses.of(y));
-  });
+  return descriptor_step({"cudnnPoolingForward", [=](const CudnnLaunch& on) {
+                            return enqueue_pooling(on.handle, *pooling, on.addresses.of(x),
+                                                   on.addresses.of(y));
+                          }});
 }
 
 /// cuDNN goes first only for averages in channels first, because:
@@ -59,8 +60,10 @@ inline void add_pooling_routes(Problem& problem, const PoolingSpec& spec, const 
   };
 
   if (spec.is_global()) {
-    const std::int64_t pixels = x.layout.element_count() / y.layout.element_count();
-    add_reduction_route(problem, {is_max, is_max ? 1 : static_cast<double>(pixels)}, x, y);
+    add_fold_route(problem, Fold(x.shape(), y.shape())
+                                .input("x", x)
+                                .total("all", is_max ? totals::maximum : totals::sum, "x")
+                                .result(y, is_max ? "all.value" : "all.value / n"));
   }
   const bool cudnn_first = channels_first && !is_max;
   if (cudnn_first) add_cudnn_route();
@@ -78,10 +81,8 @@ inline void add_pooling_backward_routes(Problem& problem, const PoolingSpec& spe
 
   const bool accumulates = problem.accumulates();
   if (!x && spec.is_global()) {
-    const std::string share =
-        message("x0 / ", dx.layout.element_count() / dy.layout.element_count());
-    return accumulates ? add_map_route(problem, dx, share + " + x1", {dy, dx})
-                       : add_map_route(problem, dx, share, {dy});
+    return add_map_route(
+        problem, dx, message("x0 / ", dx.layout.element_count() / dy.layout.element_count()), {dy});
   }
   if (x) {
     problem.route("through each window's winner", [=](Route& route) {

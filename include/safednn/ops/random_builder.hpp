@@ -27,12 +27,11 @@ struct WithGenerator : SpecArguments {
 };
 
 /// The setters of operations that draw random numbers.
-template <class Derived, class Built>
-class RandomBuilder : public Builder<Derived, Built> {
-  using Arguments = typename Built::Arguments;
-
+template <class Derived, class Built, class Base = Builder<Derived, Built>>
+class RandomBuilder : public Base {
  public:
-  using Builder<Derived, Built>::Builder;
+  using Arguments = typename Built::Arguments;
+  using Base::Base;
 
   /// The operation gets a generator of its own.
   [[nodiscard]] Derived seed(std::uint64_t seed) const { return source(seed, std::nullopt); }

@@ -54,7 +54,7 @@ class Arguments {
     for (std::size_t i = positional_; i < parameters_.size(); ++i) {
       require(views_[i] != nullptr, [&] {
         const char* const name = parameters_[i].name;
-        return message("the operation was built with .", name, "(), but the call has none. Pass ",
+        return message("the operation needs sd::", name, ", but the call has none. Pass ",
                        "{sd::", name, "(tensor)} as its last argument.");
       });
     }

@@ -164,6 +164,10 @@ class Build {
   PlannedCall tune(const Problem& call, const Handle& recorder, const Report& so_far) {
     Planner planner(target_, request_.policy, call);
     const Draft usual = planner.untuned_choice();
+    const auto& operands =
+        call.parameters();  // The testbed replays graphs, which have no host part.
+    if (std::any_of(operands.begin(), operands.end(), [](const auto& one) { return one.on_host; }))
+      return planner.finish(usual);
     std::optional<Testbed> testbed;
     try {
       testbed.emplace(context_, recorder, call.parameters());

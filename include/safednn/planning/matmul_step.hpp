@@ -15,7 +15,7 @@ namespace safednn::detail {
 /// A step that cuBLASLt does. Its fallback is the algorithms that need no workspace.
 class MatmulStep final : public Step {
  public:
-  MatmulStep(std::string its_name, const Matmul& problem)
+  MatmulStep(std::string its_name, const BlasProduct& problem)
       : Step(std::move(its_name), Provider::blas), problem_(problem) {}
 
   [[nodiscard]] Candidates candidates(const Target& target, const Policy& policy,
@@ -79,10 +79,10 @@ class MatmulStep final : public Step {
     return std::make_shared<const BlasMatmul>(target.kernels->blas(), problem_, policy);
   }
 
-  Matmul problem_;
+  BlasProduct problem_;
 };
 
-inline SharedStep matmul_step(std::string name, const Matmul& problem) {
+inline SharedStep matmul_step(std::string name, const BlasProduct& problem) {
   return Step::make<MatmulStep>(std::move(name), problem);
 }
 

@@ -90,10 +90,14 @@ inline void add_empty_route(Problem& problem, const TensorRef& result) {
   });
 }
 
-/// The route for a call that is one `map_kernel`.
-inline void add_map_route(Problem& problem, const TensorRef& result, const std::string& expression,
-                          const std::vector<TensorRef>& inputs) {
+/// The route for a call that is one `map_kernel`, which adds to `result` if the call accumulates.
+inline void add_map_route(Problem& problem, const TensorRef& result, std::string expression,
+                          std::vector<TensorRef> inputs) {
   if (result.shape().empty()) return add_empty_route(problem, result);
+  if (problem.accumulates()) {
+    expression = message('(', expression, ") + x", inputs.size());
+    inputs.push_back(result);
+  }
   problem.route("elementwise", [=](Route& route) {
     route.add(kernel_step("map", map_kernel(result, expression, inputs)));
   });

@@ -3,11 +3,11 @@
 // Steps that can be done in one way only.
 
 #include <cstddef>
-#include <functional>
 #include <memory>
 #include <string>
 #include <utility>
 
+#include "safednn/descriptors/planned_call.hpp"
 #include "safednn/planning/step.hpp"
 
 namespace safednn::detail {
@@ -53,6 +53,8 @@ class KernelStep final : public SingleStep {
                    StepStatus::offered),
         call_(call) {}
 
+  [[nodiscard]] const KernelCall& call() const noexcept { return call_; }
+
  private:
   class Loaded final : public Executable {
    public:
@@ -79,39 +81,41 @@ class KernelStep final : public SingleStep {
   KernelCall call_;
 };
 
-/// A call of cuDNN's descriptor API that needs no workspace.
+/// A call of cuDNN's descriptor API.
 class DescriptorStep final : public SingleStep {
  public:
-  using Enqueue = std::function<void(const Launch&)>;
-
-  DescriptorStep(std::string its_name, const char* call, Enqueue enqueue)
-      : SingleStep(std::move(its_name), call, StepStatus::needs_device),
-        enqueue_(std::move(enqueue)) {}
+  explicit DescriptorStep(CudnnCall call)
+      : SingleStep("call", call.name, StepStatus::needs_device), call_(std::move(call)) {}
 
  private:
   class Ready final : public Executable {
    public:
-    explicit Ready(Enqueue enqueue) noexcept : enqueue_(std::move(enqueue)) {}
-    void enqueue(const Launch& on) const override { enqueue_(on); }
+    Ready(CudnnCall call, cudnnHandle_t handle) : call_(std::move(call)) {
+      if (call_.ask_workspace)
+        safednn::check(call_.ask_workspace(handle, &workspace_bytes), "asking for the workspace");
+    }
+    void enqueue(const Launch& on) const override {
+      safednn::check(call_.enqueue({on.handle, on.addresses, on.workspace, workspace_bytes}),
+                     call_.name);
+    }
 
    private:
-    Enqueue enqueue_;
+    CudnnCall call_;
   };
 
-  [[nodiscard]] SharedExecutable prepare(const Target& /*target*/) const override {
-    return Executable::make<Ready>(enqueue_);
+  [[nodiscard]] SharedExecutable prepare(const Target& target) const override {
+    return Executable::make<Ready>(call_, target.handle);
   }
 
-  Enqueue enqueue_;
+  CudnnCall call_;
 };
 
 inline SharedStep kernel_step(std::string name, const KernelCall& call) {
   return Step::make<KernelStep>(std::move(name), call);
 }
 
-inline SharedStep descriptor_step(std::string name, const char* call,
-                                  DescriptorStep::Enqueue enqueue) {
-  return Step::make<DescriptorStep>(std::move(name), call, std::move(enqueue));
+inline SharedStep descriptor_step(CudnnCall call) {
+  return Step::make<DescriptorStep>(std::move(call));
 }
 
 }  // namespace safednn::detail

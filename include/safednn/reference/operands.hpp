@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "safednn/core/error.hpp"
+#include "safednn/core/floating_point.hpp"
 #include "safednn/core/host_tensor.hpp"
 #include "safednn/core/layout.hpp"
 
@@ -50,4 +51,48 @@ HostTensor<T> rounded(const Layout& layout, std::vector<double> values) {
   return HostTensor<double>(layout.shape(), std::move(values)).template as<T>();
 }
 
+/// For each element of `all`, in row-major order, its offset in a packed `part` that is broadcast.
+inline std::vector<std::size_t> offsets_in(const Shape& part, const Shape& all) {
+  std::vector<std::size_t> offsets;
+  for_each_offset(Layout(part).broadcast_to(all),
+                  [&](std::size_t offset) { offsets.push_back(offset); });
+  return offsets;
+}
+
+/// The values of a tensor as rows, which run along the axes on which `rows` has extent 1.
+class HostRows {
+ public:
+  using Rows = std::vector<std::vector<double>>;
+
+  HostRows(const Shape& all, const Shape& rows)
+      : count_(static_cast<std::size_t>(rows.element_count())), row_of_(offsets_in(rows, all)) {}
+
+  [[nodiscard]] Rows split(const std::vector<double>& values) const {
+    Rows rows(count_);
+    for (std::size_t k = 0; k < values.size(); ++k) rows[row_of_[k]].push_back(values[k]);
+    return rows;
+  }
+
+  [[nodiscard]] std::vector<double> join(const Rows& rows) const {
+    std::vector<std::size_t> taken(count_);
+    std::vector<double> values(row_of_.size());
+    for (std::size_t k = 0; k < values.size(); ++k)
+      values[k] = rows[row_of_[k]][taken[row_of_[k]]++];
+    return values;
+  }
+
+ private:
+  std::size_t count_;
+  std::vector<std::size_t> row_of_;
+};
+
 }  // namespace safednn::detail
+
+namespace safednn::reference {
+
+template <class T>
+struct PairGradients {
+  HostTensor<T> left, right;
+};
+
+}  // namespace safednn::reference

@@ -1,14 +1,13 @@
 #pragma once
 
-// A layer's weights on the host, and the initialisers that make them.
+// A layer's weights on the host.
 
 #include <array>
-#include <cmath>
 #include <cstdint>
 #include <optional>
 
 #include "safednn/core/host_tensor.hpp"
-#include "safednn/core/philox.hpp"
+#include "safednn/specs/initializer.hpp"
 #include "safednn/specs/multi_head_attention.hpp"
 
 namespace safednn {
@@ -46,46 +45,21 @@ class HostAttentionWeights {
   std::array<HostLinear<T>, 4> parts_;
 };
 
-/// A named, seeded way to fill a layer's weights. Its values are the same on every machine.
-class Initializer {
- public:
-  /// Weights uniform within `sqrt(gain / (inputs + output_share * outputs))`, and zero biases.
-  Initializer(std::uint64_t seed, double gain, double output_share) noexcept
-      : seed_(seed), gain_(gain), output_share_(output_share) {}
-
-  template <class T>
-  [[nodiscard]] HostAttentionWeights<T> weights(const MultiHeadAttentionSpec& spec) const {
-    HostAttentionWeights<T> result;
-    std::uint64_t position = std::uint64_t{1} << 63;  // Apart from a dropout with the same seed.
-    for (const Projection projection : projections) {
-      const Shape shape = spec.weight(projection);
-      const double bound = std::sqrt(
-          gain_ / (static_cast<double>(shape[1]) + output_share_ * static_cast<double>(shape[0])));
-      HostLinear<T>& part = result[projection];
-      part.weight = HostTensor<T>(shape);
-      for (T& value : part.weight.values()) {
-        value = element_cast<T>(bound * ((detail::philox(seed_, position++) + 0.5) * 0x1p-31 - 1));
-      }
-      if (spec.has_projection_bias()) part.bias = HostTensor<T>({shape[0]});
-    }
-    return result;
+/// What `Initializer::weights<T>(spec)` returns.
+template <class T>
+[[nodiscard]] HostAttentionWeights<T> initial_weights(const Initializer& initializer,
+                                                      const MultiHeadAttentionSpec& spec,
+                                                      T /*type*/) {
+  HostAttentionWeights<T> result;
+  std::uint64_t drawn = 0;
+  for (const Projection projection : projections) {
+    const Shape shape = spec.weight(projection);
+    result[projection].weight = initializer.values<T>(shape, drawn);
+    drawn += static_cast<std::uint64_t>(shape.element_count());
+    if (spec.has_projection_bias()) result[projection].bias = HostTensor<T>({shape[0]});
   }
-
- private:
-  std::uint64_t seed_;
-  double gain_;
-  double output_share_;
-};
-
-namespace init {
-
-/// Glorot and Bengio's: uniform within `sqrt(6 / (inputs + outputs))`.
-[[nodiscard]] inline Initializer xavier(std::uint64_t seed) noexcept { return {seed, 6, 1}; }
-
-/// He's: uniform within `sqrt(6 / inputs)`.
-[[nodiscard]] inline Initializer kaiming(std::uint64_t seed) noexcept { return {seed, 6, 0}; }
-
-}  // namespace init
+  return result;
+}
 
 namespace detail {
 

@@ -8,20 +8,12 @@
 #include "safednn/core/data_type.hpp"
 #include "safednn/core/error.hpp"
 #include "safednn/core/layout.hpp"
-#include "safednn/specs/activation.hpp"
+#include "safednn/specs/fusion.hpp"
 #include "safednn/specs/rules.hpp"
 #include "safednn/specs/window_spec.hpp"
 
 namespace safednn {
 namespace detail {
-
-/// Which tensor of `y = x * w` is computed from the other two.
-enum class Pass : std::uint8_t { forward, backward_data, backward_filter };
-
-inline const char* pass_name(Pass pass) noexcept {
-  if (pass == Pass::forward) return "forward";
-  return pass == Pass::backward_data ? "backward_data" : "backward_filter";
-}
 
 /// How `y = x * w` relates its three tensors, whichever of them is computed.
 struct ConvolutionGeometry {
@@ -35,17 +27,13 @@ inline const char* convolution_name(bool transposed) noexcept {
 }
 
 /// What a convolution's builder has been told.
-struct ConvolutionArguments : WindowArguments {
+struct ConvolutionArguments : WindowArguments, FusionArguments {
   bool transposed = false;
   std::optional<Layout> filter;
   std::optional<Layout> filter_gradient;
   std::int64_t groups = 1;
   bool flip_filter = false;
   PerAxis output_padding = 0;
-  bool bias = false;
-  bool residual = false;
-  std::optional<Layout> residual_layout;
-  Activation activation = Activation::identity();
 
   [[nodiscard]] const char* name() const noexcept { return convolution_name(transposed); }
 };
@@ -55,7 +43,7 @@ struct ConvolutionArguments : WindowArguments {
 /// A validated `y = activation(x * w + bias + residual)`, for an input (N, C, spatial...) in one to
 /// three spatial dimensions. The filter is (K, C / groups, spatial...), or (C, K / groups,
 /// spatial...) if transposed. Made by a convolution builder's `spec()`.
-class ConvolutionSpec : public detail::WindowSpec {
+class ConvolutionSpec : public detail::WindowSpec, public detail::Fusion {
  public:
   ConvolutionSpec(DataType type, const detail::ConvolutionArguments& arguments)
       : WindowSpec(type, arguments),
@@ -63,7 +51,6 @@ class ConvolutionSpec : public detail::WindowSpec {
         filter_gradient_(detail::gradient_layout("filter_gradient", arguments.filter_gradient,
                                                  filter_, trains())),
         groups_(arguments.groups),
-        activation_(arguments.activation),
         transposed_(arguments.transposed),
         flips_filter_(arguments.flip_filter) {
     check_ranks();
@@ -72,7 +59,6 @@ class ConvolutionSpec : public detail::WindowSpec {
                              ") is under 1. Use 1 for an ordinary convolution.");
     });
     transposed_ ? check_transposed_channels() : check_channels();
-    check_activation();
 
     const Window unplaced =
         detail::unplaced_window(arguments, detail::spatial_extents(filter_.shape()), 1);
@@ -84,18 +70,11 @@ class ConvolutionSpec : public detail::WindowSpec {
         x[0], transposed_ ? filter_.shape()[1] * groups_ : filter_.shape()[0],
         detail::collect(window, transposed_ ? &WindowAxis::input : &WindowAxis::output));
     place(arguments, window, y, detail::has_channels_innermost(filter_).value_or(false));
-    if (arguments.bias) bias_ = Layout{y[1]};
-    if (arguments.residual)
-      residual_ = detail::layout_or("residual", arguments.residual_layout, output());
+    fuse(arguments, output(), y[1], trains());
   }
 
   [[nodiscard]] const Layout& filter() const noexcept { return filter_; }
   [[nodiscard]] const Layout& filter_gradient() const noexcept { return filter_gradient_; }
-
-  /// (K), if there is one.
-  [[nodiscard]] const std::optional<Layout>& bias() const noexcept { return bias_; }
-  [[nodiscard]] const std::optional<Layout>& residual() const noexcept { return residual_; }
-  [[nodiscard]] const Activation& activation() const noexcept { return activation_; }
 
   [[nodiscard]] std::int64_t groups() const noexcept { return groups_; }
   [[nodiscard]] bool flips_filter() const noexcept { return flips_filter_; }
@@ -110,11 +89,8 @@ class ConvolutionSpec : public detail::WindowSpec {
         << detail::describe(spec.window());
     if (spec.groups_ != 1) out << ", " << spec.groups_ << " groups";
     if (spec.flips_filter_) out << ", filter flipped";
-    if (spec.bias_) out << ", bias";
-    if (spec.residual_) out << ", residual " << *spec.residual_;
-    if (!spec.activation_.is_identity()) out << ", " << spec.activation_;
-    if (spec.filter_gradient_ != spec.filter_ && spec.trains())
-      out << ", filter gradient " << spec.filter_gradient_;
+    spec.print_fusion(out);
+    out << spec.describe_gradient("filter", spec.filter_gradient_, spec.filter_);
     return out << spec.describe_gradients();
   }
 
@@ -175,21 +151,9 @@ class ConvolutionSpec : public detail::WindowSpec {
     });
   }
 
-  void check_activation() const {
-    detail::require(!trains() || activation_.is_monotonic(), [&] {
-      return detail::message(
-          "the gradient of ", activation_, " needs the values before it, which ",
-          "a fused convolution does not keep. For training(), leave activation() ",
-          "out, and apply it separately.");
-    });
-  }
-
   Layout filter_;
   Layout filter_gradient_;
-  std::optional<Layout> bias_;
-  std::optional<Layout> residual_;
   std::int64_t groups_;
-  Activation activation_;
   bool transposed_;
   bool flips_filter_;
 };

@@ -54,13 +54,14 @@ class MultiHeadAttentionSpec : public detail::SequenceSpec {
   MultiHeadAttentionSpec(DataType type, const detail::MultiHeadAttentionArguments& arguments)
       : SequenceSpec(type, arguments, key_of(arguments),
                      arguments.value.value_or(key_of(arguments)), 3, "(B,S,E)"),
-        heads_(positive("heads", detail::given(arguments.heads, "heads"))),
-        key_heads_(positive("key_heads", arguments.key_heads.value_or(heads_))),
-        head_size_(
-            positive("head_size", arguments.head_size ? *arguments.head_size : even_share())),
+        heads_(detail::positive("heads", detail::given(arguments.heads, "heads"))),
+        key_heads_(detail::positive("key_heads", arguments.key_heads.value_or(heads_))),
+        head_size_(detail::positive("head_size",
+                                    arguments.head_size ? *arguments.head_size : even_share())),
         value_head_size_(
-            positive("value_head_size", arguments.value_head_size.value_or(head_size_))),
-        output_size_(positive("output_size", arguments.output_size.value_or(query().shape()[2]))),
+            detail::positive("value_head_size", arguments.value_head_size.value_or(head_size_))),
+        output_size_(
+            detail::positive("output_size", arguments.output_size.value_or(query().shape()[2]))),
         input_count_(arguments.value ? 3
                      : arguments.key ? 2
                                      : 1),
@@ -166,15 +167,6 @@ class MultiHeadAttentionSpec : public detail::SequenceSpec {
  private:
   static Layout key_of(const detail::MultiHeadAttentionArguments& arguments) {
     return arguments.key.value_or(detail::given(arguments.query, "query"));
-  }
-
-  static std::int64_t positive(const char* setter, std::int64_t value) {
-    constexpr std::int64_t most = (std::int64_t{1} << 31) - 1;
-    detail::require(value >= 1 && value <= most, [&] {
-      return detail::message(setter, '(', value, ") is out of range. Give a value from 1 to ", most,
-                             '.');
-    });
-    return value;
   }
 
   [[nodiscard]] std::int64_t even_share() const {

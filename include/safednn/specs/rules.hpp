@@ -5,10 +5,12 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <limits>
 #include <optional>
 
 #include "safednn/core/data_type.hpp"
 #include "safednn/core/error.hpp"
+#include "safednn/core/floating_point.hpp"
 #include "safednn/core/layout.hpp"
 #include "safednn/core/overlap.hpp"
 
@@ -33,6 +35,51 @@ inline std::size_t valid_alignment(std::int64_t bytes, DataType type) {
                    "least ", least, ", in bytes.");
   });
   return static_cast<std::size_t>(std::min(bytes, default_alignment));  // No kernel needs more.
+}
+
+/// Returns what `setter` was given, which must be finite and in this range.
+inline double within(const char* setter, double value, double least,
+                     double most = std::numeric_limits<float>::max()) {
+  require(is_finite(value) && value >= least && value <= most, [&] {
+    return message(setter, '(', value, ") is out of range. Give a number from ", least, " to ",
+                   most, '.');
+  });
+  return value;
+}
+
+/// The same for a size, which cuDNN would count in an `int`.
+inline std::int64_t positive(const char* setter, std::int64_t value) {
+  constexpr std::int64_t most = std::numeric_limits<int>::max();
+  require(value >= 1 && value <= most, [&] {
+    return message(setter, '(', value, ") is out of range. Give a value from 1 to ", most, '.');
+  });
+  return value;
+}
+
+/// An axis of the input, which counts from the end if it is negative.
+inline std::size_t axis_of(const Shape& input, std::int64_t axis) {
+  const std::int64_t rank = Integer(input.rank());
+  require(axis >= -rank && axis < rank, [&] {
+    return message(
+        "input ", input, " has no axis ", axis, ". ",
+        rank == 0 ? "A scalar has none." : message("Give one from ", -rank, " to ", rank - 1, '.'));
+  });
+  return static_cast<std::size_t>(axis < 0 ? axis + rank : axis);
+}
+
+/// `layout` with leading axes of extent 1, up to `rank`.
+inline Layout of_rank(Layout layout, std::size_t rank) {
+  while (layout.rank() < rank) layout = layout.unsqueezed(0);
+  return layout;
+}
+
+/// The same memory, with `axis` as two: `parts`, and what is in each.
+inline Layout split_axis(const Layout& layout, std::size_t axis, std::int64_t parts) {
+  const std::int64_t each = layout.shape()[axis] / parts;
+  const Layout wider = layout.unsqueezed(axis);
+  Integers strides = wider.strides();
+  strides[axis] = strides[axis + 1] * each;
+  return Layout::strided(wider.shape().with(axis + 1, each).with(axis, parts), strides);
 }
 
 inline void require_filled(const char* name, const Shape& shape, std::size_t first_axis) {

@@ -11,7 +11,7 @@
 
 #include "safednn/core/floating_point.hpp"
 #include "safednn/specs/dropout.hpp"
-#include "safednn/specs/rules.hpp"
+#include "safednn/specs/result_spec.hpp"
 
 namespace safednn {
 
@@ -24,7 +24,7 @@ enum class Diagonal : std::uint8_t {
 namespace detail {
 
 /// What the builders of attention and of the whole layer have both been told.
-struct ScoreArguments : RandomArguments {
+struct ScoreArguments : RandomArguments, ResultArguments {
   std::optional<double> scale;
   bool causal = false;
   std::optional<Diagonal> diagonal;
@@ -40,10 +40,6 @@ struct ScoreArguments : RandomArguments {
   std::optional<Layout> query;
   std::optional<Layout> key;
   std::optional<Layout> value;
-  std::optional<Layout> output;
-  std::optional<Layout> output_gradient;
-  bool training = false;
-  std::int64_t alignment = default_alignment;
 };
 
 }  // namespace detail

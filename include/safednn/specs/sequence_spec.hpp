@@ -11,20 +11,12 @@
 namespace safednn::detail {
 
 /// What the specs of attention and of the whole layer share.
-class SequenceSpec {
+class SequenceSpec : public ResultSpec {
  public:
-  [[nodiscard]] DataType type() const noexcept { return type_; }
-  [[nodiscard]] std::size_t alignment() const noexcept { return alignment_; }
-  [[nodiscard]] bool trains() const noexcept { return trains_; }
   [[nodiscard]] const Scores& scores() const noexcept { return *scores_; }
   [[nodiscard]] const Layout& query() const noexcept { return query_; }
   [[nodiscard]] const Layout& key() const noexcept { return key_; }
   [[nodiscard]] const Layout& value() const noexcept { return value_; }
-
-  /// As given; otherwise with its axes in the query's order, and no gaps.
-  [[nodiscard]] const Layout& output() const& noexcept { return output_; }
-  [[nodiscard]] Layout output() const&& noexcept { return output_; }
-  [[nodiscard]] const Layout& output_gradient() const noexcept { return output_gradient_; }
 
   /// The layout of the gradient of `query()`, `key()` or `value()`: the same, unless a broadcast.
   [[nodiscard]] static Layout gradient_of(const Layout& input) {
@@ -35,9 +27,7 @@ class SequenceSpec {
   /// `legend` names the `rank` axes of each input, of which the last but one is the sequence.
   SequenceSpec(DataType type, const ScoreArguments& arguments, const Layout& key,
                const Layout& value, std::size_t rank, const char* legend)
-      : type_(floating_point(type)),
-        alignment_(valid_alignment(arguments.alignment, type)),
-        trains_(arguments.training),
+      : ResultSpec(type, arguments),
         query_(given(arguments.query, "query")),
         key_(key),
         value_(value) {
@@ -65,27 +55,17 @@ class SequenceSpec {
   /// Completes the spec.
   void place(const ScoreArguments& arguments, const Scores& scores, std::int64_t output_size) {
     scores_ = scores;
-    output_ = writable_layout_or("output", arguments.output,
-                                 query_.dense(query_.shape().with(query_.rank() - 1, output_size)));
-    require_training_for("output_gradient", arguments.output_gradient, trains_);
-    output_gradient_ = layout_or("output_gradient", arguments.output_gradient, output_);
+    place_output(arguments, query_.dense(query_.shape().with(query_.rank() - 1, output_size)));
   }
 
   void print_rest(std::ostream& out) const {
-    out << ", output " << output_ << scores();
-    if (trains_) out << ", training";
-    if (output_gradient_ != output_) out << ", output gradient " << output_gradient_;
+    out << ", output " << output() << scores() << describe_training();
   }
 
  private:
-  DataType type_;
-  std::size_t alignment_;
-  bool trains_;
   Layout query_;
   Layout key_;
   Layout value_;
-  Layout output_{Shape()};
-  Layout output_gradient_{Shape()};
   std::optional<Scores> scores_;
 };
 

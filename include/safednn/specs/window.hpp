@@ -15,7 +15,7 @@
 #include "safednn/core/error.hpp"
 #include "safednn/core/integers.hpp"
 #include "safednn/core/layout.hpp"
-#include "safednn/specs/rules.hpp"
+#include "safednn/specs/result_spec.hpp"
 
 namespace safednn {
 
@@ -108,13 +108,7 @@ struct PaddingArgument {
 };
 
 /// What a builder of convolution or pooling has been told.
-struct WindowArguments {
-  std::optional<Layout> input;
-  std::optional<Layout> output;
-  std::optional<Layout> input_gradient;
-  std::optional<Layout> output_gradient;
-  bool training = false;
-  std::int64_t alignment = default_alignment;
+struct WindowArguments : UnaryArguments {
   std::optional<PerAxis> stride;
   PerAxis dilation = 1;
   PaddingArgument padding;

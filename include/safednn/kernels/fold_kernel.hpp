@@ -1,0 +1,357 @@
+#pragma once
+
+// The kernel of a `Fold`. The order of its sums depends only on the problem, so it is
+// deterministic.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "safednn/kernels/fold.hpp"
+#include "safednn/kernels/iteration.hpp"
+#include "safednn/kernels/kernel_call.hpp"
+
+namespace safednn::detail {
+
+/// A block has TEAMS teams of WORKERS threads, and a team takes ROWS rows, or one part of them.
+/// Neighbouring threads read neighbouring memory: they are in different teams if the fastest axis
+/// runs across rows, and in one if it runs along them. Rows that are RESIDENT are read only once.
+inline constexpr const char* fold_source = R"cuda(
+constexpr int TEAMS = THREADS / WORKERS;
+constexpr int ROWS = ACROSS_ROWS ? LANES : 1;
+using Row = Position<ROW_RANK>;
+using Term = Position<TERM_RANK>;
+
+#define ELEMENT(x) Pack<x##_TYPE, x##_LANES> x;
+struct Elements { INPUTS(ELEMENT) index i; };
+#define TOTAL(name, Kind, term) Kind name;
+struct Totals { TOTALS(TOTAL) };
+#define RUNNING(name, Kind, term) Running<Kind> name;
+struct RunningTotals { TOTALS(RUNNING) };
+#define VALUE(name, formula) Real name;
+struct Values { VALUES(VALUE) };
+
+#define NAME_INPUT(x) const auto x = widen(here.x[lane]);
+#define NAME_REAL(name) const Real name = Real(a.name);
+#define NAME_TOTAL(name, Kind, term) const Kind& name = totals.name;
+#define NAME_VALUE(name, formula) const Real name = values.name;
+#define NAMES INPUTS(NAME_INPUT) REALS(NAME_REAL) const index i = here.i + lane * index(a.i_step);
+
+template <int N, bool PACKED, class T> Pack<T, N> fetch(const T* from, index step) {
+  if constexpr (PACKED) return load<N>(from);
+  Pack<T, N> pack;
+#pragma unroll
+  for (int lane = 0; lane < N; ++lane) pack.lane[lane] = from[lane * step];
+  return pack;
+}
+
+template <int N, bool PACKED, class T, class Formula>
+__forceinline__ void put(T* to, index step, bool accumulates, Formula formula) {
+  decltype(widen(T())) wide[N];
+#pragma unroll
+  for (int lane = 0; lane < N; ++lane) wide[lane] = formula(lane);
+  if (accumulates) {
+    const auto earlier = fetch<N, PACKED>(to, step);
+#pragma unroll
+    for (int lane = 0; lane < N; ++lane) wide[lane] += widen(earlier[lane]);
+  }
+  Pack<T, N> pack;
+#pragma unroll
+  for (int lane = 0; lane < N; ++lane) pack.lane[lane] = narrow<T>(wide[lane]);
+  if constexpr (PACKED) return store(to, pack);
+#pragma unroll
+  for (int lane = 0; lane < N; ++lane) to[lane * step] = pack[lane];
+}
+
+#define FETCH(x, beyond) fetch<x##_LANES, x##_PACKED>(a.x + row.offset(a.x##_stride) + (beyond), a.x##_step)
+#define PUT(y, beyond, formula) \
+  put<y##_LANES, y##_PACKED>(a.y + row.offset(a.y##_stride) + (beyond), a.y##_step, a.y##_accumulates, formula);
+
+__forceinline__ void add_term(const Arguments& a, RunningTotals& running, const Elements& here, int lane) {
+#define ADD(name, Kind, term) running.name.add(term, i);
+  NAMES TOTALS(ADD)
+}
+
+// Every worker ends with the totals of its team.
+__forceinline__ void merge_workers(Totals (&totals)[ROWS]) {
+  constexpr int APART = ACROSS_ROWS ? TEAMS : 1, WORDS = (sizeof totals + 3) / 4;
+  __shared__ unsigned mail[APART * WORKERS > 32 && WORKERS > 1 ? WORDS : 1][THREADS];
+#pragma unroll
+  for (int partner = APART; partner < APART * WORKERS; partner *= 2) {
+    unsigned words[WORDS];
+    memcpy(words, totals, sizeof totals);
+    if (partner >= 32) {
+      __syncthreads();
+#pragma unroll
+      for (int w = 0; w < WORDS; ++w) mail[w][threadIdx.x] = words[w];
+      __syncthreads();
+    }
+#pragma unroll
+    for (int w = 0; w < WORDS; ++w) {
+      words[w] = partner >= 32 ? mail[w][threadIdx.x ^ partner] : __shfl_xor_sync(~0u, words[w], partner);
+    }
+    Totals theirs[ROWS];
+    memcpy(theirs, words, sizeof totals);
+#define MERGE(name, Kind, term) totals[r].name.merge(theirs[r].name);
+#pragma unroll
+    for (int r = 0; r < ROWS; ++r) { TOTALS(MERGE) }
+  }
+}
+
+__forceinline__ Values values_of(const Arguments& a, const Totals& totals, const Elements& here, int lane) {
+#define DERIVE(name, formula) const Real name = formula;
+#define LIST(name, formula) name,
+  NAMES TOTALS(NAME_TOTAL) VALUES(DERIVE)
+  return {VALUES(LIST)};
+}
+
+#define DEFINE_RESULT(y, formula) \
+  __forceinline__ auto y##_of(const Arguments& a, const Totals& totals, const Values& values, const Elements& here, int lane) { \
+    NAMES TOTALS(NAME_TOTAL) VALUES(NAME_VALUE) return formula; }
+RESULTS(DEFINE_RESULT)
+THEN(DEFINE_RESULT)
+
+void kernel(const Arguments& a) {
+  const int worker = ACROSS_ROWS ? threadIdx.x / TEAMS : threadIdx.x % WORKERS;
+  const index team = index(blockIdx.x) * TEAMS + (ACROSS_ROWS ? threadIdx.x % TEAMS : threadIdx.x / WORKERS);
+  const Row row(min(team, index(a.teams) - 1), a.row_extent);
+  const index part = blockIdx.y, begin = part * index(a.terms_per_part) + worker;
+  const index end = min(begin - worker + index(a.terms_per_part), index(a.terms));
+
+  Elements of_row = {}, held[ITEMS];
+#define FETCH_ONCE(x) if constexpr (x##_PER_ROW) of_row.x = FETCH(x, 0);
+  INPUTS(FETCH_ONCE)
+  // All of a batch is loaded before any is used, which keeps enough bytes in flight.
+  const auto hold = [&](index first) {
+#pragma unroll
+    for (int item = 0; item < ITEMS; ++item) {
+      const Term term(min(first + item * WORKERS, end - 1), a.term_extent);
+      held[item].i = term.offset(a.i_stride);
+#define FETCH_TERM(x) held[item].x = x##_PER_ROW ? of_row.x : FETCH(x, term.offset(a.x##_term_stride));
+      INPUTS(FETCH_TERM)
+    }
+  };
+  const auto for_each_batch = [&](bool fetches, auto visit) {
+    index first = begin;
+    do {
+      if (fetches) hold(first);
+#pragma unroll
+      for (int item = 0; item < ITEMS; ++item) {
+        if (first + item * WORKERS < end) visit(held[item], first + item * WORKERS);
+      }
+      first += ITEMS * WORKERS;
+    } while (!RESIDENT && first < end);
+  };
+
+  Totals totals[ROWS];
+  if constexpr (HAS_TOTALS) {
+    RunningTotals running[ROWS];
+    for_each_batch(true, [&](const Elements& here, index) {
+#pragma unroll
+      for (int lane = 0; lane < LANES; ++lane) add_term(a, running[lane % ROWS], here, lane);
+    });
+#define SETTLE(name, Kind, term) totals[r].name = running[r].name.total();
+#pragma unroll
+    for (int r = 0; r < ROWS; ++r) { TOTALS(SETTLE) }
+    merge_workers(totals);
+  }
+  if (team >= index(a.teams)) return;
+  Values values[ROWS];
+#pragma unroll
+  for (int r = 0; r < ROWS; ++r) values[r] = values_of(a, totals[r], of_row, r);
+
+#define STORE_RESULT(y, formula) \
+  PUT(y, part * index(a.part_step), [&](int r) { return y##_of(a, totals[r], values[r], of_row, r); })
+  if (worker == 0) { RESULTS(STORE_RESULT) }
+
+#define STORE_ELEMENTS(y, formula) \
+  for_each_batch(!RESIDENT || !HAS_TOTALS, [&](const Elements& here, index term) { \
+    PUT(y, Term(term, a.term_extent).offset(a.y##_term_stride), \
+        [&](int lane) { return y##_of(a, totals[0], values[lane % ROWS], here, lane); }) });
+  THEN(STORE_ELEMENTS)
+}
+)cuda";
+
+/// Lays a fold, which is not empty, on a grid.
+class FoldKernel {
+ public:
+  explicit FoldKernel(const Fold& fold)
+      : fold_(fold),
+        tensors_(tensors_of(fold)),
+        lead_(lead_of(fold)),
+        rows_(fold.shape, axes(/*of_rows=*/true), tensors_),
+        terms_(fold.shape, axes(/*of_rows=*/false), tensors_) {
+    const Layout& lead = tensors_[lead_].layout;
+    for (const std::int64_t entry : lead.axis_order()) {
+      const auto axis = static_cast<std::size_t>(entry);
+      if (fold.shape[axis] > 1 && lead.strides()[axis] > 0) across_rows_ = fold.rows[axis] > 1;
+    }
+    lanes_ = std::min<std::int64_t>(8, widest_pack_of(lead_));
+    for (std::size_t i = 0; i < tensors_.size(); ++i) {
+      const std::int64_t per_word = 16 / Integer(size_of(tensors_[i].type));
+      lanes_of_.push_back({fastest().strides[i][fastest().last()],
+                           widest_pack_of(i) >= std::min(lanes_, per_word)});
+    }
+    (across_rows_ ? rows_ : terms_).coarsen(fastest().last(), lanes_);
+    const std::int64_t least_teams = across_rows_ ? power_of_two_for(rows_.count(), 16) : 1;
+    workers_ = power_of_two_for(divide_up(terms_.count(), items), block_threads / least_teams);
+  }
+
+  /// How many parts to cut each row into, so that few rows still fill a GPU. Without totals, parts
+  /// cost nothing.
+  [[nodiscard]] std::int64_t useful_parts() const {
+    const std::int64_t enough_blocks = fold_.totals.empty() ? 4096 : 1024;
+    const std::int64_t batches = terms_.count() / (workers_ * items);
+    return std::max<std::int64_t>(
+        1, std::min(enough_blocks / blocks(), fold_.totals.empty() ? batches : batches / 2));
+  }
+
+  /// In several `parts`, a fold with totals stores the results of each one element further on.
+  [[nodiscard]] KernelCall call(std::int64_t parts = 1) const {
+    KernelCall call("fold", fold_source);
+    const std::int64_t terms_per_part = divide_up(terms_.count(), parts);
+    call.define(message("using Real = ", fold_.arithmetic(), ';'));
+    call.constant("SIXTEEN_BITS", size_of(fold_.inputs.at(0).tensor.type) == 2 ? 1 : 0);
+    call.define(totals_source);
+    call.constant("ACROSS_ROWS", across_rows_ ? 1 : 0);
+    call.constant("LANES", lanes_);
+    call.constant("ITEMS", std::min(items, terms_.count()));
+    call.constant("WORKERS", workers_);
+    call.constant("RESIDENT", terms_per_part <= workers_ * items ? 1 : 0);
+    call.constant("HAS_TOTALS", fold_.totals.empty() ? 0 : 1);
+    call.constant("ROW_RANK", Integer(rows_.extents.size()));
+    call.constant("TERM_RANK", Integer(terms_.extents.size()));
+    call.divisors("row_extent", rows_.extents);
+    call.divisors("term_extent", terms_.extents);
+    call.number("teams", rows_.count());
+    call.number("terms", terms_.count());
+    call.number("terms_per_part", terms_per_part);
+    call.number("part_step", fold_.totals.empty() ? 0 : 1);
+    call.cover(fold_.is_indexed ? fold_.shape.element_count() : 0);
+    call.strides("i", terms_.strides.back());
+    call.number("i_step", lanes_of_.back().step);
+    add_names(call);
+    call.set_blocks(blocks(), parts);
+    return call;
+  }
+
+ private:
+  static constexpr std::int64_t items = 4;
+
+  /// How a tensor's lanes lie.
+  struct Lanes {
+    std::int64_t step;
+    bool packed;
+  };
+
+  /// The inputs, the results, the elements, and last a stand-in whose offsets are the indices.
+  static std::vector<TensorRef> tensors_of(const Fold& fold) {
+    std::vector<TensorRef> tensors;
+    for (const Fold::Input& input : fold.inputs) tensors.push_back(input.tensor);
+    for (const Fold::Result& result : fold.results)
+      tensors.push_back(result.tensor.broadcast_to(fold.shape));
+    if (fold.elements) tensors.push_back(fold.elements->tensor);
+    Shape row = fold.shape;
+    for (std::size_t axis = 0; axis < row.rank(); ++axis) {
+      if (!fold.is_indexed || fold.rows[axis] > 1) row = row.with(axis, 1);
+    }
+    tensors.push_back({0, DataType::int64, Layout(row).broadcast_to(fold.shape), 1});
+    return tensors;
+  }
+
+  /// The threads follow the memory of the first input with the most elements of its own.
+  static std::size_t lead_of(const Fold& fold) {
+    const auto own_elements = [&](const Fold::Input& input) {
+      std::int64_t count = 1;
+      for (std::size_t axis = 0; axis < fold.shape.rank(); ++axis)
+        count *= input.tensor.layout.strides()[axis] > 0 ? fold.shape[axis] : 1;
+      return count;
+    };
+    std::size_t lead = 0;
+    for (std::size_t i = 1; i < fold.inputs.size(); ++i) {
+      if (own_elements(fold.inputs[i]) > own_elements(fold.inputs[lead])) lead = i;
+    }
+    return lead;
+  }
+
+  [[nodiscard]] Integers axes(bool of_rows) const {
+    Integers result;
+    for (const std::int64_t axis : tensors_[lead_].layout.axis_order()) {
+      if ((fold_.rows[static_cast<std::size_t>(axis)] > 1) == of_rows) result.push_back(axis);
+    }
+    return result;
+  }
+
+  [[nodiscard]] const Iteration& fastest() const noexcept { return across_rows_ ? rows_ : terms_; }
+  [[nodiscard]] std::int64_t blocks() const {
+    return divide_up(rows_.count(), block_threads / workers_);
+  }
+
+  [[nodiscard]] std::int64_t widest_pack_of(std::size_t i) const {
+    std::int64_t lanes =
+        widest_pack(tensors_[i], fastest().extents, fastest().strides[i], fastest().last());
+    for (const std::int64_t stride : (across_rows_ ? terms_ : rows_).strides[i]) {
+      while (stride % lanes != 0) lanes /= 2;
+    }
+    return lanes;
+  }
+
+  void add_tensor(KernelCall& call, const std::string& name, std::size_t i) const {
+    const Integers& along_row = terms_.strides[i];
+    const bool has_lanes = lanes_of_[i].step != 0;
+    call.tensor(name, tensors_[i]);
+    call.strides(name, rows_.strides[i]);
+    call.strides(name + "_term", along_row);
+    call.number(name + "_step", lanes_of_[i].step);
+    call.define(message("using ", name, "_TYPE = ", tensors_[i].type, ';'));
+    call.constant(name + "_LANES", has_lanes ? lanes_ : 1);
+    call.constant(name + "_PACKED", has_lanes && lanes_of_[i].packed ? 1 : 0);
+    call.constant(name + "_PER_ROW", along_row == Integers::filled(along_row.size(), 0) ? 1 : 0);
+  }
+
+  /// Defines the lists that the source expands.
+  void add_names(KernelCall& call) const {
+    std::size_t tensor = 0;
+    std::string lists = "#define INPUTS(F)";
+    for (const Fold::Input& input : fold_.inputs) {
+      add_tensor(call, input.name, tensor++);
+      lists += message(" F(", input.name, ')');
+    }
+    const auto add_result = [&](const Fold::Result& result) {
+      const std::string name = message("result", tensor);
+      add_tensor(call, name, tensor++);
+      call.word(name + "_accumulates", result.accumulates ? 1 : 0);
+      lists += message(" F(", name, ", (", result.formula, "))");
+    };
+    lists += "\n#define RESULTS(F)";
+    for (const Fold::Result& result : fold_.results) add_result(result);
+    lists += "\n#define THEN(F)";
+    if (fold_.elements) add_result(*fold_.elements);
+    lists += "\n#define REALS(F)";
+    for (const auto& [name, number] : fold_.reals) {
+      call.real(name, number);
+      lists += message(" F(", name, ')');
+    }
+    lists += "\n#define TOTALS(F)";
+    for (const Fold::Total& total : fold_.totals)
+      lists += message(" F(", total.name, ", ", total.kind.name, ", (", total.term, "))");
+    lists += "\n#define VALUES(F)";
+    for (const Fold::Value& value : fold_.values)
+      lists += message(" F(", value.name, ", (", value.formula, "))");
+    call.define(lists);
+  }
+
+  const Fold& fold_;
+  std::vector<TensorRef> tensors_;
+  std::size_t lead_;
+  Iteration rows_;  // Both count packs.
+  Iteration terms_;
+  bool across_rows_ = false;
+  std::int64_t lanes_ = 1;
+  std::vector<Lanes> lanes_of_;
+  std::int64_t workers_ = 1;
+};
+
+}  // namespace safednn::detail

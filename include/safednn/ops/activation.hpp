@@ -1,0 +1,83 @@
+#pragma once
+
+#include <vector>
+
+#include "safednn/descriptors/layer_calls.hpp"
+#include "safednn/kernels/activation.hpp"
+#include "safednn/ops/calls.hpp"
+#include "safednn/ops/result_builder.hpp"
+#include "safednn/specs/activation_layer.hpp"
+
+namespace safednn {
+namespace detail {
+
+inline std::vector<Problem> activation_calls(const ActivationSpec& spec) {
+  const Activation& function = spec.function();
+  Calls calls(spec);
+  Problem& forward = calls.add("forward");
+  const TensorRef x = forward.input_or_result("x", spec.input(), "input");
+  const TensorRef y = forward.result("y", spec.output(), "output");
+  add_map_route(forward, y, activated(function, "x0"), {x});
+  add_descriptor_route(forward, [=] { return cudnn_activation(function, x, y); });
+
+  calls.add_gradient("backward", [&](Problem& call) {
+    const std::vector inputs{call.input("x", spec.input(), "input"), declare_dy_or_dx(call, spec)};
+    add_map_route(call, declare_dx(call, spec), gradient_from_input(function), inputs);
+  });
+  if (!function.is_monotonic()) return calls.take();
+  calls.add_gradient("backward_from_output", [&](Problem& call) {
+    const std::vector inputs{call.input("y", spec.output(), "output"),
+                             declare_dy_or_dx(call, spec)};
+    add_map_route(call, declare_dx(call, spec), gradient_from_result(function, spec.type()),
+                  inputs);
+  });
+  return calls.take();
+}
+
+}  // namespace detail
+
+/// A planned activation. `y` may be `x`, and `dx` may be `dy`.
+template <class T>
+class ActivationLayer : public detail::UnaryOperation<T, ActivationSpec> {
+ public:
+  using Arguments = detail::ActivationArguments;
+  using detail::UnaryOperation<T, ActivationSpec>::UnaryOperation;
+  static constexpr auto calls_of = detail::activation_calls;
+
+  /// Needs `training()`. Overwrites `dx`, or adds to `sd::accumulate(dx)`.
+  void backward(Input<T> x, Input<T> dy, Gradient<T> dx, const Extras<T>& extras = {}) const {
+    this->require_training("backward");
+    this->run(dx.variant_of(1), {&x.get(), &dy.get(), &dx.get()}, extras);
+  }
+
+  /// The same after a forward pass in place. Refused for gelu, swish and mish.
+  void backward_from_output(Input<T> y, Input<T> dy, Gradient<T> dx,
+                            const Extras<T>& extras = {}) const {
+    this->require_training("backward_from_output");
+    detail::require(this->spec().function().is_monotonic(), [&] {
+      return detail::message(
+          "activation.backward_from_output: the gradient of ", this->spec().function(),
+          " does not follow from its result. Keep the input, and call backward(x, dy, dx).");
+    });
+    this->run(dx.variant_of(3), {&y.get(), &dy.get(), &dx.get()}, extras);
+  }
+};
+
+template <class T>
+class ActivationBuilder : public detail::UnaryBuilder<ActivationBuilder<T>, ActivationLayer<T>> {
+ public:
+  using detail::UnaryBuilder<ActivationBuilder, ActivationLayer<T>>::UnaryBuilder;
+};
+
+/// Starts an activation, of a tensor of any shape. It needs `input()`.
+template <class T = void>
+[[nodiscard]] ActivationBuilder<T> activation(DataType type, const Activation& function) {
+  return detail::builder_with<ActivationBuilder<T>>(type, &detail::ActivationArguments::function,
+                                                    function);
+}
+template <class T>
+[[nodiscard]] ActivationBuilder<T> activation(const Activation& function) {
+  return activation<T>(data_type_of<T>, function);
+}
+
+}  // namespace safednn

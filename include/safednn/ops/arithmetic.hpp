@@ -1,0 +1,95 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <vector>
+
+#include "safednn/descriptors/layer_calls.hpp"
+#include "safednn/ops/calls.hpp"
+#include "safednn/ops/fold_routes.hpp"
+#include "safednn/ops/result_builder.hpp"
+#include "safednn/specs/arithmetic.hpp"
+
+namespace safednn {
+namespace detail {
+
+/// Over the left side `x0`, the right side `x1`, and the output's gradient `x2`.
+struct OperatorFormulas {
+  const char *result, *left_gradient, *right_gradient;
+};
+
+inline const OperatorFormulas& formulas_of(Operator kind) {
+  static constexpr std::array<OperatorFormulas, 7> all{{
+      {"x0 + x1", "x2", "x2"},
+      {"x0 - x1", "x2", "-x2"},
+      {"x0 * x1", "x2 * x1", "x2 * x0"},
+      {"x0 / x1", "x2 / x1", "-x2 * (x0 / x1) / x1"},
+      {"x0 < x1 || x0 != x0 ? x0 : x1", "x0 == x1 ? x2 / 2 : x0 > x1 ? 0 : x2",
+       "x0 == x1 ? x2 / 2 : x0 < x1 ? 0 : x2"},
+      {"x0 > x1 || x0 != x0 ? x0 : x1", "x0 == x1 ? x2 / 2 : x0 < x1 ? 0 : x2",
+       "x0 == x1 ? x2 / 2 : x0 > x1 ? 0 : x2"},
+      {"pow(x0, x1)", "x1 == 0 ? 0 : x2 * x1 * pow(x0, x1 - 1)",
+       "x0 == 0 && x1 >= 0 ? 0 : x2 * pow(x0, x1) * log(x0)"},
+  }};
+  return all.at(static_cast<std::size_t>(kind));
+}
+
+inline std::vector<Problem> arithmetic_calls(const ArithmeticSpec& spec) {
+  const OperatorFormulas& formulas = formulas_of(spec.kind());
+  const Shape& all = spec.output().shape();
+  Calls calls(spec);
+  Problem& forward = calls.add("forward");
+  const TensorRef a = forward.input_or_result("left", spec.left(), "left");
+  const TensorRef b = forward.input_or_result("right", spec.right(), "right");
+  const TensorRef y = forward.result("y", spec.output(), "output");
+  add_map_route(forward, y, formulas.result, {a, b});
+  add_descriptor_route(forward, [=] { return cudnn_arithmetic(spec.kind(), a, b, y); });
+
+  for (const bool of_left : {true, false}) {
+    calls.add_gradient(of_left ? "backward_left" : "backward_right", [&](Problem& call) {
+      const std::vector inputs{call.input("left", spec.left(), "left"),
+                               call.input("right", spec.right(), "right"), declare_dy(call, spec)};
+      TensorRef result = of_left ? call.result("d_left", spec.left_gradient(), "left_gradient")
+                                 : call.result("d_right", spec.right_gradient(), "right_gradient");
+      result = result.as(of_rank(result.layout, all.rank()));
+      const char* const formula = of_left ? formulas.left_gradient : formulas.right_gradient;
+      if (result.shape() == all) return add_map_route(call, result, formula, inputs);
+      add_fold_route(call, Fold(all, result.shape())
+                               .input("x2", inputs[2])
+                               .input("x0", inputs[0])
+                               .input("x1", inputs[1])
+                               .total("all", totals::sum, formula)
+                               .result(result, "all.value", call.accumulates()));
+    });
+  }
+  return calls.take();
+}
+
+}  // namespace detail
+
+/// A planned operator. `y` may be either operand.
+template <class T>
+class Arithmetic : public detail::BinaryOperation<T, ArithmeticSpec> {
+ public:
+  using Arguments = detail::ArithmeticArguments;
+  using detail::BinaryOperation<T, ArithmeticSpec>::BinaryOperation;
+  static constexpr auto calls_of = detail::arithmetic_calls;
+};
+
+template <class T>
+class ArithmeticBuilder : public detail::BinaryBuilder<ArithmeticBuilder<T>, Arithmetic<T>> {
+ public:
+  using detail::BinaryBuilder<ArithmeticBuilder, Arithmetic<T>>::BinaryBuilder;
+};
+
+/// Starts an elementwise operator. It needs `left()` and `right()`, which broadcast as in NumPy.
+template <class T = void>
+[[nodiscard]] ArithmeticBuilder<T> arithmetic(DataType type, Operator kind) {
+  return detail::builder_with<ArithmeticBuilder<T>>(type, &detail::ArithmeticArguments::kind, kind);
+}
+template <class T>
+[[nodiscard]] ArithmeticBuilder<T> arithmetic(Operator kind) {
+  return arithmetic<T>(data_type_of<T>, kind);
+}
+
+}  // namespace safednn

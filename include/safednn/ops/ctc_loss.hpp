@@ -1,0 +1,107 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "safednn/kernels/ctc.hpp"
+#include "safednn/ops/loss_builder.hpp"
+
+namespace safednn {
+namespace detail {
+
+/// `given` has the logits, the labels, and the two kinds of lengths.
+inline CtcPass write_ctc_paths(Route& route, const CtcSpec& spec,
+                               const std::vector<TensorRef>& given, std::int64_t directions) {
+  const Shape& x = spec.input().shape();
+  const CtcPass pass{
+      given[0],
+      given[1],
+      given[2],
+      given[3],
+      spec.blank(),
+      route.scratch(DataType::float64, x.with(2, 1)),
+      route.scratch(DataType::float64, {directions, x[0], x[1], 2 * spec.labels().shape()[1] + 1}),
+      route.scratch(DataType::float64, {x[0]})};
+  write_fold(route, Fold(x, x.with(2, 1))
+                        .input("x", pass.x)
+                        .total("e", totals::exponentials, "x")
+                        .result(pass.normalizers, "e.most + log(e.sum)"));
+  route.add(kernel_step("sum the paths", ctc_paths_kernel(pass)));
+  return pass;
+}
+
+inline void write_ctc_forward(Route& route, const CtcSpec& spec,
+                              const std::vector<TensorRef>& given, const TensorRef& output) {
+  const TensorRef losses = write_ctc_paths(route, spec, given, 1).losses;
+  const char* const loss = spec.zeroes_infinity() ? "loss == INFINITE ? 0 : loss" : "loss";
+  const bool each = spec.total() == LossTotal::each;
+  Fold samples = Fold(losses.shape(), each ? losses.shape() : Shape{1}).input("loss", losses);
+  write_fold(route,
+             each ? samples.result(output, loss) : total_losses(samples, spec, loss, "1", output));
+}
+
+inline void write_ctc_backward(Route& route, const CtcSpec& spec,
+                               const std::vector<TensorRef>& given, const TensorRef& dx,
+                               bool accumulates) {
+  const CtcPass pass = write_ctc_paths(route, spec, given, 2);
+  const double scale = spec.gradient_scale() /
+                       static_cast<double>(spec.total() == LossTotal::mean ? dx.shape()[0] : 1);
+  const TensorRef gradient = accumulates ? route.scratch(dx.type, dx.layout.dense()) : dx;
+  route.add(kernel_step("backward", ctc_gradient_kernel(pass, scale, gradient)));
+  if (accumulates) route.add(kernel_step("add up", map_kernel(dx, "x0 + x1", {dx, gradient})));
+}
+
+inline std::vector<Problem> ctc_calls(const CtcSpec& spec) {
+  const auto describe = [&](Problem& call, bool backward) {
+    std::vector given{call.input("x", spec.input(), "input"), declare_labels(call, spec)};
+    const TensorRef result = backward ? declare_dx(call, spec) : declare_loss(call, spec);
+    for (const char* const name : {"lengths", "label_lengths"})
+      given.push_back(
+          call.operand({name, Access::read, DataType::int32, {spec.input().shape()[0]}, 1}));
+    if (spec.input().shape().empty()) return add_empty_route(call, result);
+    call.route("direct", [=, adds = call.accumulates()](Route& route) {
+      backward ? write_ctc_backward(route, spec, given, result, adds)
+               : write_ctc_forward(route, spec, given, result);
+    });
+  };
+  Calls calls(spec);
+  describe(calls.add("forward"), false);
+  calls.add_gradient("backward", [&](Problem& call) { describe(call, true); });
+  return calls.take();
+}
+
+}  // namespace detail
+
+/// A planned CTC loss. Its calls take `{sd::lengths(frames), sd::label_lengths(labels)}`, each with
+/// one `int32_t` per sequence, on the device. The gradient is 0 past a sequence's length.
+template <class T>
+class CtcLoss : public detail::LossOperation<T, CtcSpec> {
+ public:
+  using Arguments = detail::CtcArguments;
+  using detail::LossOperation<T, CtcSpec>::LossOperation;
+  static constexpr auto calls_of = detail::ctc_calls;
+};
+
+template <class T>
+class CtcLossBuilder : public detail::LossBuilder<CtcLossBuilder<T>, CtcLoss<T>> {
+ public:
+  using detail::LossBuilder<CtcLossBuilder, CtcLoss<T>>::LossBuilder;
+
+  /// Class 0 unless told.
+  [[nodiscard]] CtcLossBuilder blank(Integer which) const {
+    return this->with(&detail::CtcArguments::blank, which);
+  }
+
+  /// A sequence whose labels do not fit its frames has a loss of 0, not infinity.
+  [[nodiscard]] CtcLossBuilder zero_infinity(bool on = true) const {
+    return this->with(&detail::CtcArguments::zero_infinity, on);
+  }
+};
+
+/// Starts a CTC loss on logits (B, frames, classes). It needs `input()` and `labels()`, (B, L).
+template <class T = void>
+[[nodiscard]] CtcLossBuilder<T> ctc_loss(DataType type = data_type_of<T>) {
+  return CtcLossBuilder<T>(type);
+}
+
+}  // namespace safednn

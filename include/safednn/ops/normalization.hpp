@@ -1,0 +1,194 @@
+#pragma once
+
+#include <cstddef>
+#include <initializer_list>
+#include <type_traits>
+#include <utility>
+
+#include "safednn/ops/normalization_calls.hpp"
+#include "safednn/ops/result_builder.hpp"
+
+namespace safednn {
+
+/// A planned norm of `T`, whose parameters are `P`. `extras` has `sd::scale`, `sd::bias`,
+/// `sd::running_mean` and `sd::running_variance`, as far as the norm has them; for backward, only
+/// the scale. A batch norm that measures its input updates the running statistics in place.
+template <class T, class P = T>
+class Norm : public detail::TypedOperation<T, NormSpec> {
+  using Calls = detail::NormCalls;
+
+ public:
+  using Arguments = detail::NormArguments;
+  using detail::TypedOperation<T, NormSpec>::TypedOperation;
+  static constexpr auto calls_of = Calls::all;
+
+  /// Needs `training()`, as `Saved` and `backward` do.
+  [[nodiscard]] std::size_t saved_bytes() const {
+    this->require_training("saved_bytes");
+    return detail::norm_saved_bytes(this->spec());
+  }
+
+  /// Allocates the result, and nothing else.
+  [[nodiscard]] Tensor<T> operator()(Input<T> x, const Extras<P>& extras = {}) const {
+    Tensor<T> y = this->new_output();
+    forward(x, y, extras);
+    return y;
+  }
+
+  /// Allocates nothing. `y` may be `x`.
+  void forward(Input<T> x, Output<T> y, const Extras<P>& extras = {}) const {
+    this->run(Calls::forward, {&x.get(), &y.get()}, extras);
+  }
+
+  void forward(Input<T> x, Output<T> y, Saved<Norm>& saved, const Extras<P>& extras = {}) const {
+    this->run(Calls::saving, {&x.get(), &y.get(), &saved.for_forward(*this)}, extras);
+    saved.filled_ = true;
+  }
+
+  /// What the forward call that filled `saved` normalised by, in float unless `T` is double: the
+  /// means, and `1 / sqrt(variance + epsilon)`. They have the shape `grouped_statistics()`, and
+  /// last as long as `saved`.
+  [[nodiscard]] std::pair<AnyView, AnyView> statistics(const Saved<Norm>& saved) const {
+    const auto* const memory = static_cast<const std::byte*>(saved.for_backward(*this).data());
+    detail::Arena arena(0, 0);
+    const auto [mean, inverse] = detail::take_statistics(arena, this->spec());
+    return {AnyView(memory + mean.offset, mean.type, mean.layout),
+            AnyView(memory + inverse.offset, inverse.type, inverse.layout)};
+  }
+
+  /// Each gradient is overwritten, or added to as `sd::accumulate(...)`: the two of the parameters
+  /// alike.
+  void backward(Input<T> x, const Saved<Norm>& saved, Input<T> dy, Gradient<T> dx,
+                Gradient<P> d_scale, Gradient<P> d_bias, const Extras<P>& extras = {}) const {
+    detail::require(d_scale.is_marked() == d_bias.is_marked(), [&] {
+      return detail::message(this->name(),
+                             ".backward: only one of the parameters' gradients is accumulated. "
+                             "Mark both with sd::accumulate, or neither.");
+    });
+    run_backward(x, saved, dy, dx, {&d_scale, &d_bias}, extras);
+  }
+
+  /// For a norm with only a scale, or only a bias.
+  void backward(Input<T> x, const Saved<Norm>& saved, Input<T> dy, Gradient<T> dx,
+                Gradient<P> d_parameter, const Extras<P>& extras = {}) const {
+    run_backward(x, saved, dy, dx, {&d_parameter}, extras);
+  }
+
+  /// For one with neither.
+  void backward(Input<T> x, const Saved<Norm>& saved, Input<T> dy, Gradient<T> dx,
+                const Extras<P>& extras = {}) const {
+    run_backward(x, saved, dy, dx, {}, extras);
+  }
+
+ private:
+  void run_backward(Input<T> x, const Saved<Norm>& saved, Input<T> dy, Gradient<T> dx,
+                    std::initializer_list<const Gradient<P>*> parameters,
+                    const Extras<P>& extras) const {
+    const std::size_t expected =
+        (this->spec().has_scale() ? 1U : 0U) + (this->spec().has_bias() ? 1U : 0U);
+    detail::require(parameters.size() == expected, [&] {
+      return detail::message(this->name(), ".backward: the norm has ", expected,
+                             " parameter(s), but the call has gradients for ", parameters.size(),
+                             ". After dx, give the scale's and then the bias's.");
+    });
+    detail::Positional operands{&x.get(), &saved.for_backward(*this), &dy.get(), &dx.get()};
+    for (const Gradient<P>* gradient : parameters) operands.add(gradient->get());
+    const bool adds = expected > 0 && (*parameters.begin())->is_marked();
+    this->run(dx.variant_of(adds ? Calls::backward_adding_to_parameters : Calls::backward),
+              operands, extras);
+  }
+};
+
+/// A 16-bit one has float parameters.
+template <class T>
+using BatchNorm = Norm<T, Accumulator<T>>;
+
+template <class T, NormKind kind>
+class NormBuilder
+    : public detail::UnaryBuilder<NormBuilder<T, kind>, std::conditional_t<kind == NormKind::batch,
+                                                                           BatchNorm<T>, Norm<T>>> {
+  using Arguments = detail::NormArguments;
+
+ public:
+  explicit NormBuilder(DataType type = data_type_of<T>)
+      : NormBuilder::UnaryBuilder(type, detail::changed(Arguments(), &Arguments::kind, kind)) {}
+
+  /// 1e-5 unless told.
+  [[nodiscard]] NormBuilder epsilon(double value) const {
+    return this->with(&Arguments::epsilon, value);
+  }
+
+  /// Every norm has a scale, and all but the RMS norm a bias, unless told.
+  [[nodiscard]] NormBuilder scale(bool on = true) const {
+    return this->with(&Arguments::scale, on);
+  }
+  [[nodiscard]] NormBuilder bias(bool on = true) const { return this->with(&Arguments::bias, on); }
+
+  /// How many axes are normalised together, and so are those of the parameters: 1 unless told.
+  [[nodiscard]] NormBuilder last_axes(Integer count) const {
+    static_assert(kind >= NormKind::layer,
+                  "safednn: only layer_norm and rms_norm have last_axes().");
+    return this->with(&Arguments::last_axes, count);
+  }
+
+  [[nodiscard]] NormBuilder groups(Integer count) const {
+    static_assert(kind == NormKind::group, "safednn: only group_norm has groups().");
+    return this->with(&Arguments::groups, count);
+  }
+
+  /// The batch's share in the running statistics: 0.1 unless told.
+  [[nodiscard]] NormBuilder momentum(double value) const {
+    return of_batch(&Arguments::momentum, value);
+  }
+
+  /// Without them, every call measures its own batch.
+  [[nodiscard]] NormBuilder running_statistics(bool on) const {
+    return of_batch(&Arguments::running_statistics, on);
+  }
+
+  /// For fine-tuning: `training()` then plans gradients, but normalises as inference does.
+  [[nodiscard]] NormBuilder frozen(bool on = true) const {
+    return of_batch(&Arguments::frozen, on);
+  }
+
+ private:
+  template <class Value>
+  [[nodiscard]] NormBuilder of_batch(Value Arguments::*member, Value value) const {
+    static_assert(kind == NormKind::batch && sizeof(Value) > 0,
+                  "safednn: only batch_norm has running statistics.");
+    return this->with(member, value);
+  }
+};
+
+/// Starts a batch norm of (N, C, spatial...). It needs `input()`. It normalises by the running
+/// statistics, or with `training()` by the batch's, and then updates the running ones.
+template <class T = void>
+[[nodiscard]] auto batch_norm(DataType type = data_type_of<T>) {
+  return NormBuilder<T, NormKind::batch>(type);
+}
+
+/// Starts a norm of each channel of each image.
+template <class T = void>
+[[nodiscard]] auto instance_norm(DataType type = data_type_of<T>) {
+  return NormBuilder<T, NormKind::instance>(type);
+}
+
+/// Starts a norm of each image's groups of channels. It also needs `groups()`.
+template <class T = void>
+[[nodiscard]] auto group_norm(DataType type = data_type_of<T>) {
+  return NormBuilder<T, NormKind::group>(type);
+}
+
+/// Starts a norm along the last axes.
+template <class T = void>
+[[nodiscard]] auto layer_norm(DataType type = data_type_of<T>) {
+  return NormBuilder<T, NormKind::layer>(type);
+}
+
+/// The same without subtracting the mean.
+template <class T = void>
+[[nodiscard]] auto rms_norm(DataType type = data_type_of<T>) {
+  return NormBuilder<T, NormKind::rms>(type);
+}
+
+}  // namespace safednn

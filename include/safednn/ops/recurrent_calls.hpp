@@ -1,0 +1,263 @@
+#pragma once
+
+// The calls of a recurrent network: their operands, and the steps around cuDNN's.
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <tuple>
+#include <utility>
+#include <vector>
+
+#include "safednn/kernels/dropout.hpp"
+#include "safednn/ops/calls.hpp"
+#include "safednn/ops/recurrent_step.hpp"
+#include "safednn/ops/saved.hpp"
+
+namespace safednn::detail {
+
+/// cuDNN's own dropout could neither follow a `Generator` nor be checked, so with dropout each
+/// layer is a call of its own.
+inline std::vector<LayerRange> layer_ranges(const RecurrentSpec& spec) {
+  if (spec.dropout() == 0) return {{0, spec.layers()}};
+  std::vector<LayerRange> ranges;
+  for (std::int64_t layer = 0; layer < spec.layers(); ++layer) ranges.push_back({layer, 1});
+  return ranges;
+}
+
+/// What forward leaves for backward, laid out in an arena.
+struct RecurrentSaved {
+  /// `reserve_bytes` is the most that a call of cuDNN wants.
+  RecurrentSaved(Arena& arena, const RecurrentSpec& spec, std::size_t reserve_bytes)
+      : random(arena.take(DataType::int64, {2})) {
+    for (const LayerRange& layers : layer_ranges(spec)) {
+      reserves.push_back(arena.take(DataType::uint8, {reserve_bytes}));
+      if (layers.first == 0) continue;
+      outputs.push_back(arena.take(spec.type(), steps_first(spec.output().shape())));
+      dropped.push_back(arena.take(spec.type(), steps_first(spec.output().shape())));
+    }
+  }
+
+  TensorRef random;
+  std::vector<TensorRef> reserves;
+  std::vector<TensorRef> outputs, dropped;  ///< Between the calls.
+};
+
+inline std::size_t recurrent_saved_bytes(const RecurrentSpec& spec, std::size_t reserve_bytes) {
+  Arena arena(0, 0);
+  const RecurrentSaved saved(arena, spec, reserve_bytes);
+  return arena.used();
+}
+
+/// One pass, on its call's operands.
+struct RecurrentPass {
+  RecurrentSpec spec;
+  RecurrentTensors given{};
+  std::optional<RecurrentSaved> saved{};
+  std::optional<TensorRef> generator{};
+  bool adds_to_dx = false, adds_to_weights = false;
+};
+
+class RecurrentWriter {
+ public:
+  static void write(Route& route, const RecurrentPass& pass) {
+    require_cudnn_recurrent(pass.spec);
+    RecurrentWriter writer(route, pass);
+    pass.given.dy ? writer.backward() : writer.forward();
+    for (const Delivery& one : writer.deliveries_)
+      route.add(kernel_step("unpack", one.adds ? map_kernel(one.to, "x0 + x1", {one.from, one.to})
+                                               : copy_kernel(one.from, one.to)));
+  }
+
+ private:
+  struct Delivery {
+    TensorRef from, to;
+    bool adds;
+  };
+
+  RecurrentWriter(Route& route, const RecurrentPass& pass)
+      : route_(route),
+        pass_(pass),
+        given_(pass.given),
+        ranges_(layer_ranges(pass.spec)),
+        x_(route.gathered(*given_.x, as_sequence(*given_.x))) {}
+
+  void forward() {
+    Arena& arena = route_.arena();
+    const RecurrentSaved memory = pass_.saved ? *pass_.saved : RecurrentSaved(arena, pass_.spec, 0);
+    const TensorRef y = result(*given_.y, as_sequence(*given_.y));
+    for (std::size_t i = 0; i < ranges_.size(); ++i) {
+      if (i > 0)
+        route_.add(
+            kernel_step("dropout", dropout_kernel(draw(i, *pass_.generator), memory.outputs[i - 1],
+                                                  memory.dropped[i - 1])));
+      RecurrentTensors own = start(i, memory, y);
+      own.final_hidden = state(i, given_.final_hidden, Access::write);
+      own.final_cell = state(i, given_.final_cell, Access::write);
+      add(i, own);
+    }
+    if (!pass_.generator) return;
+    route_.add(
+        kernel_step("move the generator on",
+                    advance_kernel(*pass_.generator, memory.random,
+                                   (pass_.spec.layers() - 1) * pass_.spec.draws_per_layer())));
+  }
+
+  void backward() {
+    const RecurrentSaved& memory = *pass_.saved;
+    const TensorRef y = route_.gathered(*given_.y, as_sequence(*given_.y));
+    const TensorRef d_weights = result(
+        *given_.d_weights, {given_.d_weights->layout, default_alignment}, pass_.adds_to_weights);
+    TensorRef dy = route_.gathered(*given_.dy, as_sequence(*given_.dy));
+    for (std::size_t i = ranges_.size(); i-- > 0;) {
+      RecurrentTensors own = start(i, memory, y);
+      own.dy = dy;
+      own.dx = i > 0 ? route_.scratch(dy.type, as_sequence(dy).layout)
+                     : result(*given_.dx, as_sequence(*given_.dx), pass_.adds_to_dx);
+      own.d_weights = d_weights;
+      own.final_hidden = state(i, given_.final_hidden, Access::read);
+      own.final_cell = state(i, given_.final_cell, Access::read);
+      own.d_initial_hidden = state(i, given_.d_initial_hidden, Access::write);
+      own.d_initial_cell = state(i, given_.d_initial_cell, Access::write);
+      if (given_.lengths) route_.add(kernel_step("clear the padding", zero_kernel(*own.dx)));
+      add(i, own);
+      dy = *own.dx;
+      if (i > 0) route_.add(kernel_step("dropout", dropout_kernel(draw(i, memory.random), dy, dy)));
+    }
+  }
+
+  /// What both passes give call number `i`.
+  RecurrentTensors start(std::size_t i, const RecurrentSaved& memory, const TensorRef& y) {
+    RecurrentTensors own{given_.lengths, i == 0 ? x_ : memory.dropped[i - 1],
+                         i + 1 == ranges_.size() ? y : memory.outputs[i]};
+    own.initial_hidden = state(i, given_.initial_hidden, Access::read);
+    own.initial_cell = state(i, given_.initial_cell, Access::read);
+    own.weights = given_.weights;
+    if (pass_.saved) own.reserve = memory.reserves[i];
+    return own;
+  }
+
+  void add(std::size_t i, const RecurrentTensors& tensors) {
+    route_.add(Step::make<RecurrentStep>(pass_.spec, route_.policy(), ranges_[i], tensors));
+  }
+
+  [[nodiscard]] Draw draw(std::size_t before, const TensorRef& random) const {
+    const RecurrentSpec& spec = pass_.spec;
+    return {spec.dropout(), random, steps_first(spec.output().shape()),
+            Integer(before - 1) * spec.draws_per_layer()};
+  }
+
+  static Placement as_sequence(const TensorRef& tensor) {
+    return {steps_first(tensor.shape()), default_alignment};
+  }
+
+  /// The part of a state that belongs to call number `i`, where cuDNN can take it.
+  std::optional<TensorRef> state(std::size_t i, const std::optional<TensorRef>& all,
+                                 Access access) {
+    if (!all) return std::nullopt;
+    const std::int64_t directions = pass_.spec.directions();
+    const TensorRef part =
+        all->slice(0, ranges_[i].first * directions, ranges_[i].count * directions);
+    const Placement need{part.shape(), default_alignment};
+    return access == Access::read ? route_.gathered(part, need) : result(part, need);
+  }
+
+  /// Where to write what `tensor` is to get in the end.
+  TensorRef result(const TensorRef& tensor, const Placement& need, bool adds = false) {
+    if (need.holds(tensor) && !adds) return tensor;
+    return deliveries_
+        .emplace_back(Delivery{route_.scratch(tensor.type, need.layout), tensor, adds})
+        .from;
+  }
+
+  Route& route_;
+  const RecurrentPass& pass_;
+  const RecurrentTensors& given_;
+  std::vector<LayerRange> ranges_;
+  TensorRef x_;
+  std::vector<Delivery> deliveries_;
+};
+
+/// Where each call is in `recurrent_calls()`. Backward's come in twins, the second adding to `dx`.
+namespace recurrent_call {
+enum Index : std::uint8_t { forward, saving, backward, backward_adding_to_weights = 4 };
+}
+
+inline void describe_recurrent_call(Problem& call, const RecurrentSpec& spec,
+                                    std::optional<std::size_t> reserve_bytes,
+                                    std::optional<Access> of_weights) {
+  const bool backward = of_weights.has_value();
+  RecurrentPass pass{spec};
+  RecurrentTensors& t = pass.given;
+  t.weights = call.input("the weights", spec.weights());
+  t.x = call.input("x", spec.input(), "input");
+  t.y = backward ? call.input("y", spec.output(), "output")
+                 : call.result("y", spec.output(), "output");
+  if (reserve_bytes) {
+    Arena saved = declare_saved(call, backward ? Access::accumulate : Access::write,
+                                recurrent_saved_bytes(spec, *reserve_bytes));
+    pass.saved.emplace(saved, spec, *reserve_bytes);
+  }
+  if (backward) {
+    t.dy = declare_dy(call, spec);
+    t.dx = declare_dx(call, spec);
+    t.d_weights = call.operand(
+        {"the weights' gradient", *of_weights, spec.type(), spec.weights(), spec.alignment()});
+    pass.adds_to_dx = call.accumulates();
+    pass.adds_to_weights = of_weights == Access::accumulate;
+  } else if (spec.dropout() > 0) {
+    pass.generator = declare_generator(call);
+  }
+  const auto states = [&](bool exist, const char* hidden, const char* cell, Access access) {
+    std::pair<RecurrentTensors::Maybe, RecurrentTensors::Maybe> both;
+    if (exist)
+      both.first =
+          call.operand({hidden, access, spec.type(), spec.hidden_state(), spec.alignment()});
+    if (exist && spec.cell() == Cell::lstm)
+      both.second = call.operand({cell, access, spec.type(), spec.cell_state(), spec.alignment()});
+    return both;
+  };
+  if (spec.has_lengths())
+    t.lengths = call.operand({"lengths",
+                              Access::read,
+                              DataType::int32,
+                              {spec.input().shape()[0]},
+                              1,
+                              nullptr,
+                              false,
+                              /*on_host=*/true});
+  std::tie(t.initial_hidden, t.initial_cell) =
+      states(spec.has_initial_state(), "initial_hidden", "initial_cell", Access::read);
+  std::tie(t.final_hidden, t.final_cell) =
+      backward ? states(spec.has_final_state(), "final_hidden_gradient", "final_cell_gradient",
+                        Access::read)
+               : states(spec.has_final_state(), "final_hidden", "final_cell", Access::write);
+  std::tie(t.d_initial_hidden, t.d_initial_cell) =
+      states(backward && spec.has_initial_state(), "initial_hidden_gradient",
+             "initial_cell_gradient", Access::write);
+
+  if (!spec.input().shape().empty())
+    return call.route("cuDNN's recurrent API",
+                      [pass](Route& route) { RecurrentWriter::write(route, pass); });
+  call.route(empty_route, [pass](Route& route) {
+    if (pass.given.d_weights && !pass.adds_to_weights)
+      route.add(kernel_step("clear", zero_kernel(*pass.given.d_weights)));
+  });
+}
+
+/// Only a cuDNN handle can tell `reserve_bytes`, which matters to running and not to planning.
+inline std::vector<Problem> recurrent_calls(const RecurrentSpec& spec, std::size_t reserve_bytes) {
+  Calls calls(spec);
+  describe_recurrent_call(calls.add("forward"), spec, std::nullopt, std::nullopt);
+  if (spec.trains())
+    describe_recurrent_call(calls.add("forward (saving)"), spec, reserve_bytes, std::nullopt);
+  calls.add_gradient("backward", [&](Problem& call) {
+    describe_recurrent_call(call, spec, reserve_bytes, Access::write);
+  });
+  calls.add_gradient("backward (adding to the weights')", [&](Problem& call) {
+    describe_recurrent_call(call, spec, reserve_bytes, Access::accumulate);
+  });
+  return calls.take();
+}
+
+}  // namespace safednn::detail

@@ -1,0 +1,93 @@
+#pragma once
+
+#include <vector>
+
+#include "safednn/descriptors/layer_calls.hpp"
+#include "safednn/ops/calls.hpp"
+#include "safednn/ops/fold_routes.hpp"
+#include "safednn/ops/result_builder.hpp"
+#include "safednn/specs/softmax.hpp"
+
+namespace safednn {
+namespace detail {
+
+/// With the total `e` over each row of `x`, and its values `most` and `inverse`.
+inline Fold softmax_fold(const TensorRef& x, const Shape& rows) {
+  return Fold(x.shape(), rows)
+      .input("x", x)
+      .total("e", totals::exponentials, "x")
+      .value("most", "e.most")
+      .value("inverse", "1 / e.sum");
+}
+
+inline constexpr const char* softmax_formula = "quick_exp(x - most) * inverse";
+
+inline std::vector<Problem> softmax_calls(const SoftmaxSpec& spec) {
+  Calls calls(spec);
+  Problem& forward = calls.add("forward");
+  const TensorRef x = forward.input_or_result("x", spec.input(), "input");
+  const TensorRef y = forward.result("y", spec.output(), "output");
+  Fold fold = softmax_fold(x, spec.rows());
+  add_fold_route(forward, spec.is_log()
+                              ? fold.value("shift", "log(e.sum)").then(y, "x - most - shift")
+                              : fold.then(y, softmax_formula));
+  add_descriptor_route(forward, [=] { return cudnn_softmax(spec, x, y); });
+
+  calls.add_gradient("backward", [&](Problem& call) {
+    const TensorRef output = call.input("y", spec.output(), "output");
+    const TensorRef dy = declare_dy(call, spec);
+    const TensorRef dx = declare_dx(call, spec);
+    const bool adds = call.accumulates();
+    add_fold_route(
+        call, Fold(y.shape(), spec.rows())
+                  .input("y", output)
+                  .input("dy", dy)
+                  .total("all", totals::sum, spec.is_log() ? "dy" : "dy * y")
+                  .value("pull", "all.value")
+                  .then(dx, spec.is_log() ? "dy - quick_exp(y) * pull" : "y * (dy - pull)", adds));
+    add_descriptor_route(call, [=] { return cudnn_softmax_backward(spec, output, dy, dx, adds); });
+  });
+  return calls.take();
+}
+
+}  // namespace detail
+
+/// A planned softmax or log-softmax. `y` may be `x`.
+template <class T>
+class Softmax : public detail::UnaryOperation<T, SoftmaxSpec> {
+ public:
+  using Arguments = detail::SoftmaxArguments;
+  using detail::UnaryOperation<T, SoftmaxSpec>::UnaryOperation;
+  static constexpr auto calls_of = detail::softmax_calls;
+
+  /// Needs `training()`, and forward's output. Overwrites `dx`, or adds to `sd::accumulate(dx)`.
+  void backward(Input<T> y, Input<T> dy, Gradient<T> dx, const Extras<T>& extras = {}) const {
+    this->require_training("backward");
+    this->run(dx.variant_of(1), {&y.get(), &dy.get(), &dx.get()}, extras);
+  }
+};
+
+template <class T>
+class SoftmaxBuilder : public detail::UnaryBuilder<SoftmaxBuilder<T>, Softmax<T>> {
+ public:
+  using detail::UnaryBuilder<SoftmaxBuilder, Softmax<T>>::UnaryBuilder;
+
+  /// The last unless told. A negative one counts from the end.
+  [[nodiscard]] SoftmaxBuilder axis(Integer which) const {
+    return this->with(&detail::SoftmaxArguments::axis, which);
+  }
+};
+
+/// Starts a softmax. It needs `input()`.
+template <class T = void>
+[[nodiscard]] SoftmaxBuilder<T> softmax(DataType type = data_type_of<T>) {
+  return SoftmaxBuilder<T>(type);
+}
+
+/// Starts its logarithm, which is computed directly.
+template <class T = void>
+[[nodiscard]] SoftmaxBuilder<T> log_softmax(DataType type = data_type_of<T>) {
+  return detail::builder_with<SoftmaxBuilder<T>>(type, &detail::SoftmaxArguments::log, true);
+}
+
+}  // namespace safednn

@@ -1,0 +1,219 @@
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "safednn/reference/operands.hpp"
+#include "safednn/specs/batch_norm_folding.hpp"
+#include "safednn/specs/local_response.hpp"
+#include "safednn/specs/normalization.hpp"
+
+namespace safednn {
+namespace reference {
+
+/// Those that the spec has, and no others.
+struct NormParameters {
+  std::optional<HostTensor<double>> scale{}, bias{}, running_mean{}, running_variance{};
+};
+
+/// Those of the parameters are there even if the spec has none.
+template <class T>
+struct NormGradients {
+  HostTensor<T> input;
+  HostTensor<double> scale, bias;
+};
+
+template <class T>
+struct FoldedLayer {
+  HostTensor<T> filter, bias;
+};
+
+}  // namespace reference
+
+namespace detail {
+
+/// A norm's statistics, and which of them and of the parameters each element has.
+struct HostNorm {
+  HostNorm(const NormSpec& spec, std::vector<double> input, const reference::NormParameters& given)
+      : x(std::move(input)),
+        scale(parameter(spec, "scale", given.scale, spec.has_scale(), 1)),
+        bias(parameter(spec, "bias", given.bias, spec.has_bias(), 0)),
+        running_mean(
+            parameter(spec, "running mean", given.running_mean, spec.has_running_statistics(), 0)),
+        running_variance(parameter(spec, "running variance", given.running_variance,
+                                   spec.has_running_statistics(), 0)),
+        row_of(offsets_in(spec.grouped_statistics(), spec.grouped(spec.input()).shape())),
+        parameter_of(offsets_in(spec.grouped_parameters(), spec.grouped(spec.input()).shape())),
+        mean(spec.measures() ? zeros_for(spec.grouped_statistics()) : running_mean),
+        variance(spec.measures() ? mean : running_variance),
+        n(static_cast<double>(x.size()) /
+          static_cast<double>(std::max<std::size_t>(mean.size(), 1))),
+        epsilon(spec.epsilon()) {
+    if (!spec.measures()) return;
+    for (std::size_t k = 0; k < x.size() && spec.kind() != NormKind::rms; ++k)
+      mean[row_of[k]] += x[k] / n;
+    for (std::size_t k = 0; k < x.size(); ++k)
+      variance[row_of[k]] += std::pow(x[k] - mean[row_of[k]], 2) / n;
+  }
+
+  [[nodiscard]] double deviation(std::size_t k) const {
+    return std::sqrt(variance[row_of[k]] + epsilon);
+  }
+  [[nodiscard]] double normalized(std::size_t k) const {
+    return (x[k] - mean[row_of[k]]) / deviation(k);
+  }
+
+  static std::vector<double> parameter(const NormSpec& spec, const char* name,
+                                       const std::optional<HostTensor<double>>& given, bool exists,
+                                       double otherwise) {
+    std::vector<double> values = optional_values(
+        name, given, exists ? std::optional(Layout(spec.parameters())) : std::nullopt);
+    values.resize(static_cast<std::size_t>(spec.parameters().element_count()), otherwise);
+    return values;
+  }
+
+  std::vector<double> x, scale, bias, running_mean, running_variance;
+  std::vector<std::size_t> row_of, parameter_of;
+  std::vector<double> mean, variance;
+  double n, epsilon;
+};
+
+/// Calls `visit(own, near)` with the offsets of each element and of each one in its window.
+template <class Visit>
+void for_each_neighbour(const LocalResponseSpec& spec, const Visit& visit) {
+  const Shape& x = spec.input().shape();
+  const std::int64_t pixels = x.with(0, 1).with(1, 1).element_count();
+  for (std::int64_t own = 0; own < x.element_count(); ++own) {
+    const std::int64_t channel = own / pixels % x[1];
+    for (std::int64_t near = std::max<std::int64_t>(channel - spec.channels_before(), 0);
+         near <= std::min(channel + spec.channels_after(), x[1] - 1); ++near)
+      visit(static_cast<std::size_t>(own),
+            static_cast<std::size_t>(own + (near - channel) * pixels));
+  }
+}
+
+inline std::vector<double> response_bases(const LocalResponseSpec& spec,
+                                          const std::vector<double>& x) {
+  std::vector<double> bases(x.size(), spec.offset());
+  for_each_neighbour(spec, [&](auto own, auto near) {
+    bases[own] += spec.alpha() / static_cast<double>(spec.size()) * x[near] * x[near];
+  });
+  return bases;
+}
+
+}  // namespace detail
+
+namespace reference {
+
+template <class T>
+[[nodiscard]] HostTensor<T> forward(const NormSpec& spec, const HostTensor<T>& input,
+                                    const NormParameters& parameters = {}) {
+  const detail::HostNorm norm(spec, detail::exact_values("input", input, spec.input()), parameters);
+  std::vector<double> y = norm.x;
+  for (std::size_t k = 0; k < y.size(); ++k)
+    y[k] = norm.normalized(k) * norm.scale[norm.parameter_of[k]] + norm.bias[norm.parameter_of[k]];
+  return detail::rounded<T>(spec.output(), std::move(y));
+}
+
+/// The means, and `1 / sqrt(variance + epsilon)`.
+template <class T>
+[[nodiscard]] std::pair<HostTensor<double>, HostTensor<double>> statistics(
+    const NormSpec& spec, const HostTensor<T>& input, const NormParameters& parameters = {}) {
+  detail::HostNorm norm(spec, detail::exact_values("input", input, spec.input()), parameters);
+  for (double& value : norm.variance) value = 1 / std::sqrt(value + spec.epsilon());
+  return {{spec.grouped_statistics(), norm.mean}, {spec.grouped_statistics(), norm.variance}};
+}
+
+/// The parameters as a forward call leaves them. The running variance takes the unbiased one.
+template <class T>
+[[nodiscard]] NormParameters updated(const NormSpec& spec, const HostTensor<T>& input,
+                                     NormParameters parameters) {
+  const detail::HostNorm norm(spec, detail::exact_values("input", input, spec.input()), parameters);
+  for (std::size_t c = 0; spec.has_running_statistics() && spec.measures() && c < norm.mean.size();
+       ++c) {
+    parameters.running_mean->values()[c] += spec.momentum() * (norm.mean[c] - norm.running_mean[c]);
+    parameters.running_variance->values()[c] +=
+        spec.momentum() * (norm.variance[c] * norm.n / (norm.n - 1) - norm.running_variance[c]);
+  }
+  return parameters;
+}
+
+template <class T>
+[[nodiscard]] NormGradients<T> backward(const NormSpec& spec, const HostTensor<T>& input,
+                                        const HostTensor<T>& output_gradient,
+                                        const NormParameters& parameters = {}) {
+  const detail::HostNorm norm(spec, detail::exact_values("input", input, spec.input()), parameters);
+  std::vector<double> d = detail::exact_values("output gradient", output_gradient, spec.output());
+  std::vector<double> d_scale(norm.scale.size()), d_bias(d_scale), shift(norm.mean.size()),
+      tilt(shift);
+  for (std::size_t k = 0; k < d.size(); ++k) {
+    d_scale[norm.parameter_of[k]] += d[k] * norm.normalized(k);
+    d_bias[norm.parameter_of[k]] += d[k];
+    d[k] *= norm.scale[norm.parameter_of[k]];
+    if (!spec.measures()) continue;
+    if (spec.kind() != NormKind::rms) shift[norm.row_of[k]] += d[k] / norm.n;
+    tilt[norm.row_of[k]] += d[k] * norm.normalized(k) / norm.n;
+  }
+  for (std::size_t k = 0; k < d.size(); ++k)
+    d[k] = (d[k] - shift[norm.row_of[k]] - norm.normalized(k) * tilt[norm.row_of[k]]) /
+           norm.deviation(k);
+  return {detail::rounded<T>(spec.input(), std::move(d)),
+          {spec.parameters(), d_scale},
+          {spec.parameters(), d_bias}};
+}
+
+template <class T>
+[[nodiscard]] FoldedLayer<T> forward(
+    const BatchNormFoldingSpec& spec, const HostTensor<T>& filter, const NormParameters& norm,
+    const std::optional<HostTensor<std::decay_t<T>>>& filter_bias = {}) {
+  const Layout channels = spec.channels();
+  const auto scale = detail::optional_values("scale", norm.scale, channels);
+  const auto mean = detail::optional_values("running mean", norm.running_mean, channels);
+  const auto variance =
+      detail::optional_values("running variance", norm.running_variance, channels);
+  const auto own = detail::optional_values(
+      "filter bias", filter_bias, spec.has_filter_bias() ? std::optional(channels) : std::nullopt);
+  const auto factor = [&](std::size_t c) {
+    return scale[c] / std::sqrt(variance[c] + spec.epsilon());
+  };
+  std::vector<double> w = detail::exact_values("filter", filter, spec.filter());
+  std::vector<double> b = detail::optional_values("bias", norm.bias, channels);
+  const auto channel_of =
+      detail::offsets_in(spec.grouped_channels(), spec.grouped(spec.filter()).shape());
+  for (std::size_t k = 0; k < w.size(); ++k) w[k] *= factor(channel_of[k]);
+  for (std::size_t c = 0; c < b.size(); ++c)
+    b[c] += ((filter_bias ? own[c] : 0) - mean[c]) * factor(c);
+  return {detail::rounded<T>(spec.filter(), std::move(w)),
+          detail::rounded<T>(channels, std::move(b))};
+}
+
+template <class T>
+[[nodiscard]] HostTensor<T> forward(const LocalResponseSpec& spec, const HostTensor<T>& input) {
+  std::vector<double> y = detail::exact_values("input", input, spec.input());
+  const std::vector<double> bases = detail::response_bases(spec, y);
+  for (std::size_t k = 0; k < y.size(); ++k) y[k] /= std::pow(bases[k], spec.beta());
+  return detail::rounded<T>(spec.output(), std::move(y));
+}
+
+template <class T>
+[[nodiscard]] HostTensor<T> backward(const LocalResponseSpec& spec, const HostTensor<T>& input,
+                                     const HostTensor<T>& output_gradient) {
+  const std::vector<double> x = detail::exact_values("input", input, spec.input());
+  const std::vector<double> dy =
+      detail::exact_values("output gradient", output_gradient, spec.output());
+  const std::vector<double> bases = detail::response_bases(spec, x);
+  const double rate = 2 * spec.alpha() * spec.beta() / static_cast<double>(spec.size());
+  std::vector<double> dx = dy;
+  for (std::size_t k = 0; k < dx.size(); ++k) dx[k] /= std::pow(bases[k], spec.beta());
+  detail::for_each_neighbour(spec, [&](auto own, auto near) {
+    dx[near] -= rate * x[near] * dy[own] * x[own] / std::pow(bases[own], spec.beta() + 1);
+  });
+  return detail::rounded<T>(spec.input(), std::move(dx));
+}
+
+}  // namespace reference
+}  // namespace safednn

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <ostream>
+
+#include "safednn/specs/result_spec.hpp"
+
+namespace safednn {
+
+/// A NaN wins a minimum and a maximum. Where the two sides tie, they share the gradient.
+enum class Operator : std::uint8_t { add, subtract, multiply, divide, minimum, maximum, power };
+
+namespace detail {
+
+inline const char* operator_name(Operator kind) {
+  constexpr std::array names{"add",     "subtract", "multiply", "divide",
+                             "minimum", "maximum",  "power"};
+  return names.at(static_cast<std::size_t>(kind));
+}
+
+struct ArithmeticArguments : BinaryArguments {
+  Operator kind = Operator::add;
+
+  [[nodiscard]] const char* name() const { return operator_name(kind); }
+};
+
+}  // namespace detail
+
+/// A validated `y = left <operator> right`, broadcast by NumPy's rule. The output follows the
+/// order in memory of an operand that has its shape. Made by `arithmetic<T>(operator)...spec()`.
+class ArithmeticSpec : public detail::BinarySpec {
+ public:
+  ArithmeticSpec(DataType type, const detail::ArithmeticArguments& arguments)
+      : BinarySpec(type, arguments), kind_(arguments.kind) {
+    const Shape shape(common_extents(0));
+    place_output(arguments, left().shape() == shape    ? left().dense()
+                            : right().shape() == shape ? right().dense()
+                                                       : Layout(shape));
+  }
+
+  [[nodiscard]] Operator kind() const noexcept { return kind_; }
+
+  friend std::ostream& operator<<(std::ostream& out, const ArithmeticSpec& spec) {
+    return out << spec.describe(detail::operator_name(spec.kind_));
+  }
+
+ private:
+  Operator kind_;
+};
+
+}  // namespace safednn

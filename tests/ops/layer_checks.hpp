@@ -1,0 +1,329 @@
+#pragma once
+
+// `check_against_reference` for the operations without a window.
+
+#include "ops/against_reference.hpp"
+
+namespace test {
+
+inline double positive(double x) { return 1.25 + 0.75 * x; }
+inline double wide(double x) { return 4 * x; }
+
+/// The size of a sum of the `all / kept` random terms behind each result.
+inline double sum_size(const sd::Shape& all, const sd::Shape& kept) {
+  return std::sqrt(static_cast<double>(all.element_count()) /
+                   static_cast<double>(std::max<std::int64_t>(kept.element_count(), 1)));
+}
+
+template <class T>
+void check_against_reference(const sd::Context& gpu, const sd::ActivationLayer<T>& layer,
+                             Random& random) {
+  INFO(layer.explain());
+  const sd::ActivationSpec& spec = layer.spec();
+  const Operands make(gpu, layer, random);
+  const Guarded x = make.input(spec.input(), wide);
+  const Guarded y = make.output_or_copy(spec.output(), x);
+  layer.forward(y.has_values() ? y.view() : x.view(), y.view());
+  make.check(y, sd::reference::forward(spec, x.initial()));
+  if (!spec.trains()) return;
+  const Guarded dy = make.input(spec.output_gradient());
+  const auto expected = sd::reference::backward(spec, x.initial(), dy.initial());
+  make.check_gradient("dx", spec.input_gradient(), expected,
+                      [&](const auto& dx) { layer.backward(x.view(), dy.view(), dx); });
+  if (!spec.function().is_monotonic()) return;
+  make.check_gradient(
+      "dx from y", spec.input_gradient(), expected,
+      [&](const auto& dx) { layer.backward_from_output(y.view(), dy.view(), dx); }, /*scale=*/2);
+}
+
+template <class Built>
+void check_pair(const sd::Context& gpu, const Built& built, Random& random,
+                double (*of_left)(double), double (*of_right)(double)) {
+  INFO(built.explain());
+  const auto& spec = built.spec();
+  const Operands make(gpu, built, random);
+  const Guarded a = make.input(spec.left(), of_left), b = make.input(spec.right(), of_right);
+  const Guarded y = make.output(spec.output());
+  built.forward(a.view(), b.view(), y.view());
+  make.check(y, sd::reference::forward(spec, a.initial(), b.initial()));
+  if (!spec.trains()) return;
+  const Guarded dy = make.input(spec.output_gradient());
+  const auto expected = sd::reference::backward(spec, a.initial(), b.initial(), dy.initial());
+  make.check_gradient(
+      "d_left", spec.left_gradient(), expected.left,
+      [&](const auto& d) { built.backward_left(a.view(), b.view(), dy.view(), d); },
+      sum_size(spec.output().shape(), spec.left().shape()));
+  make.check_gradient(
+      "d_right", spec.right_gradient(), expected.right,
+      [&](const auto& d) { built.backward_right(a.view(), b.view(), dy.view(), d); },
+      sum_size(spec.output().shape(), spec.right().shape()));
+}
+
+template <class T>
+void check_against_reference(const sd::Context& gpu, const sd::Arithmetic<T>& built,
+                             Random& random) {
+  const sd::Operator kind = built.spec().kind();
+  check_pair(gpu, built, random, kind == sd::Operator::power ? positive : nullptr,
+             kind == sd::Operator::divide ? positive : nullptr);
+}
+
+template <class T>
+void check_against_reference(const sd::Context& gpu, const sd::Matmul<T>& built, Random& random) {
+  check_pair(gpu, built, random, nullptr, nullptr);
+}
+
+template <class T, class Out>
+void check_against_reference(const sd::Context& gpu, const sd::Reduction<T, Out>& built,
+                             Random& random) {
+  INFO(built.explain());
+  const sd::ReductionSpec& spec = built.spec();
+  const Operands make(gpu, built, random);
+  const double size = sum_size(spec.input().shape(), spec.rows());
+  // Products stay near 1 in size, and some have a zero or two. Other sums stay within half's range.
+  const Guarded x = make.input(spec.input(), [&](double u) {
+    if (spec.kind() != sd::Reducer::product) return size > 100 ? u / 8 : u;
+    return std::abs(u) * size * size < 0.5 && size < 10
+               ? 0
+               : std::copysign(1 + (std::abs(u) - 0.5) / (size * size), u);
+  });
+  if constexpr (std::is_same_v<Out, std::int64_t>) {
+    CHECK(gpu.download(built(x.view())).values() ==
+          sd::reference::indices(spec, x.initial()).values());
+  } else {
+    const Guarded y = make.output(spec.output());
+    built.forward(x.view(), y.view());
+    make.check(y, sd::reference::forward(spec, x.initial()),
+               spec.kind() == sd::Reducer::sum ? size / 8 : 0);
+    if (!spec.trains()) return;
+    const Guarded dy = make.input(spec.output_gradient());
+    make.check_gradient("dx", spec.input_gradient(),
+                        sd::reference::backward(spec, x.initial(), dy.initial()),
+                        [&](const auto& dx) { built.backward(x.view(), y.view(), dy.view(), dx); });
+  }
+}
+
+template <class T>
+void check_against_reference(const sd::Context& gpu, const sd::Softmax<T>& built, Random& random) {
+  INFO(built.explain());
+  const sd::SoftmaxSpec& spec = built.spec();
+  const Operands make(gpu, built, random);
+  const Guarded x = make.input(spec.input(), wide);
+  const Guarded y = make.output_or_copy(spec.output(), x);
+  built.forward(y.has_values() ? y.view() : x.view(), y.view());
+  // Probabilities are small, so each is held to its own size, down to half's least.
+  const double error = relative_error(spec.type(), {});
+  const sd::Comparison comparison =
+      sd::compare(y.fetch(), sd::reference::forward(spec, x.initial()),
+                  {spec.is_log() ? error : error * 0x1p-14, error});
+  INFO(comparison);
+  CHECK(comparison.ok());
+  if (!spec.trains()) return;
+  const Guarded dy = make.input(spec.output_gradient());
+  make.check_gradient("dx", spec.input_gradient(),
+                      sd::reference::backward(spec, y.fetch(), dy.initial()),
+                      [&](const auto& dx) { built.backward(y.view(), dy.view(), dx); });
+}
+
+template <class T>
+void check_against_reference(const sd::Context& gpu, const sd::LocalResponseNorm<T>& built,
+                             Random& random) {
+  INFO(built.explain());
+  const sd::LocalResponseSpec& spec = built.spec();
+  const Operands make(gpu, built, random);
+  const Guarded x = make.input(spec.input(), wide), y = make.output(spec.output());
+  built.forward(x.view(), y.view());
+  make.check(y, sd::reference::forward(spec, x.initial()));
+  if (!spec.trains()) return;
+  const Guarded dy = make.input(spec.output_gradient());
+  make.check_gradient("dx", spec.input_gradient(),
+                      sd::reference::backward(spec, x.initial(), dy.initial()),
+                      [&](const auto& dx) { built.backward(x.view(), dy.view(), dx); });
+}
+
+/// A norm's parameters on the GPU and on the host.
+template <class P>
+struct NormOperands {
+  NormOperands(const Operands& make, const sd::Shape& shape, bool has_scale, bool has_bias,
+               bool has_running) {
+    if (has_scale) extras.add(sd::scale(scale.emplace(make.input(shape)).view()));
+    if (has_bias) extras.add(sd::bias(bias.emplace(make.input(shape)).view()));
+    if (has_running) {
+      extras.add(sd::running_mean(mean.emplace(make.input(shape)).view()));
+      extras.add(sd::running_variance(variance.emplace(make.input(shape, positive)).view()));
+    }
+  }
+
+  [[nodiscard]] sd::reference::NormParameters fetch() const {
+    const auto of = [](const std::optional<Guarded>& one) {
+      return one ? std::optional(one->fetch()) : std::nullopt;
+    };
+    return {of(scale), of(bias), of(mean), of(variance)};
+  }
+
+  std::optional<Guarded> scale, bias, mean, variance;
+  sd::Extras<P> extras;
+};
+
+template <class T, class P>
+void check_against_reference(const sd::Context& gpu, const sd::Norm<T, P>& norm, Random& random) {
+  INFO(norm.explain());
+  const sd::NormSpec& spec = norm.spec();
+  const Operands make(gpu, norm, random);
+  const Operands parameters = make.of_type(spec.parameter_type());
+  const NormOperands<P> named(parameters, spec.parameters(), spec.has_scale(), spec.has_bias(),
+                              spec.has_running_statistics());
+  const Guarded x = make.input(spec.input(), [](double u) { return u + 0.5; });
+  const auto check_forward = [&](const Guarded& y, const auto& forward) {
+    const sd::reference::NormParameters before = named.fetch();
+    forward();
+    make.check(y, sd::reference::forward(spec, x.initial(), before));
+    if (!named.mean) return;
+    const sd::reference::NormParameters after = sd::reference::updated(spec, x.initial(), before);
+    parameters.check(*named.mean, *after.running_mean);
+    parameters.check(*named.variance, *after.running_variance);
+  };
+  const Guarded y = make.output_or_copy(spec.output(), x);
+  check_forward(
+      y, [&] { norm.forward(y.has_values() ? y.view() : x.view(), y.view(), named.extras); });
+  if (!spec.trains()) return;
+
+  sd::Saved saved(norm);
+  const Guarded again = make.output(spec.output()), dy = make.input(spec.output_gradient());
+  check_forward(again, [&] { norm.forward(x.view(), again.view(), saved, named.extras); });
+  const auto statistics = sd::reference::statistics(spec, x.initial(), named.fetch());
+  check_matches(gpu.download_as<double>(norm.statistics(saved).first), statistics.first,
+                sd::accumulator_of(spec.type()));
+  check_matches(gpu.download_as<double>(norm.statistics(saved).second), statistics.second,
+                sd::accumulator_of(spec.type()));
+  const auto expected = sd::reference::backward(spec, x.initial(), dy.initial(), named.fetch());
+  const sd::Extras<P> scale =
+      named.scale ? sd::Extras<P>(sd::scale(named.scale->view())) : sd::Extras<P>();
+  const double size = sum_size(spec.input().shape(), spec.parameters()) *
+                      (spec.output_gradient().is_dense() ? 1 : 8);
+  make.check_gradient("dx", spec.input_gradient(), expected.input, [&](const auto& dx) {
+    const bool adds = random.one_in(2);
+    const auto fresh = [&] {
+      return adds ? parameters.input(spec.parameters()) : parameters.output(spec.parameters());
+    };
+    const Guarded d_scale = fresh(), d_bias = fresh();
+    const auto backward = [&](const auto& of_scale, const auto& of_bias) {
+      if (spec.has_scale() && spec.has_bias())
+        return norm.backward(x.view(), saved, dy.view(), dx, of_scale, of_bias, scale);
+      if (spec.has_scale() || spec.has_bias())
+        return norm.backward(x.view(), saved, dy.view(), dx, spec.has_scale() ? of_scale : of_bias,
+                             scale);
+      norm.backward(x.view(), saved, dy.view(), dx);
+    };
+    adds ? backward(sd::accumulate(d_scale.view()), sd::accumulate(d_bias.view()))
+         : backward(d_scale.view(), d_bias.view());
+    if (spec.has_scale())
+      parameters.check(d_scale, adds ? plus(expected.scale, d_scale.initial()) : expected.scale,
+                       size);
+    if (spec.has_bias())
+      parameters.check(d_bias, adds ? plus(expected.bias, d_bias.initial()) : expected.bias, size);
+  });
+}
+
+template <class T>
+void check_against_reference(const sd::Context& gpu, const sd::BatchNormFolding<T>& folding,
+                             Random& random) {
+  INFO(folding.explain());
+  const sd::BatchNormFoldingSpec& spec = folding.spec();
+  const Operands make(gpu, folding, random);
+  NormOperands<sd::Accumulator<T>> named(make.of_type(sd::accumulator_of(spec.type())),
+                                         spec.channels(), true, true, true);
+  const Guarded w = make.input(spec.filter()), own = make.input(spec.channels()),
+                new_bias = make.output(spec.channels());
+  const Guarded new_w = make.output_or_copy(spec.output(), w);
+  if (spec.has_filter_bias()) named.extras.add(sd::filter_bias(own.view()));
+  folding.forward(new_w.has_values() ? new_w.view() : w.view(), new_w.view(), new_bias.view(),
+                  named.extras);
+  const auto expected =
+      sd::reference::forward(spec, w.initial(), named.fetch(),
+                             spec.has_filter_bias() ? std::optional(own.initial()) : std::nullopt);
+  make.check(new_w, expected.filter);
+  make.check(new_bias, expected.bias);
+}
+
+/// Whole numbers from `draw`, on the host and in a layout on the GPU.
+struct Labels {
+  Labels(const sd::Context& gpu, sd::DataType type, const sd::Layout& layout,
+         const std::function<std::int64_t()>& draw)
+      : host(layout.shape()), device(gpu.zeros(type, layout).view()) {
+    for (std::int32_t& label : host.values()) label = static_cast<std::int32_t>(draw());
+    type == sd::DataType::int32 ? gpu.upload_into(host, device)
+                                : gpu.upload_into(host.as<std::int64_t>(), device);
+  }
+
+  sd::HostTensor<std::int32_t> host;
+  sd::AnyView device;
+};
+
+template <class Built, class Extras, class Reference>
+void check_loss(const sd::Context& gpu, const Built& built, Random& random, const Labels& labels,
+                const Extras& extras, const Reference& reference) {
+  INFO(built.explain());
+  const auto& spec = built.spec();
+  const Operands make(gpu, built, random);
+  const Operands wider = make.of_type(spec.output_type());
+  const Guarded x = make.input(spec.input(), wide), loss = wider.output(spec.output());
+  const sd::reference::LossAndGradient<double> expected = reference(x.initial());
+  built.forward(x.view(), labels.device, loss.view(), extras);
+  const sd::Comparison comparison =
+      sd::compare(loss.fetch(), expected.loss, relative_error(spec.output_type(), {}));
+  INFO(comparison);
+  CHECK(comparison.ok());
+  make.check_gradient("dx", spec.input_gradient(), expected.gradient,
+                      [&](const auto& dx) { built.backward(x.view(), labels.device, dx, extras); });
+}
+
+template <class T>
+void check_against_reference(const sd::Context& gpu, const sd::CrossEntropy<T>& built,
+                             Random& random) {
+  const sd::CrossEntropySpec& spec = built.spec();
+  const Labels labels(gpu, spec.label_type(), spec.labels(), [&] {
+    return spec.ignored_label() && random.one_in(3)
+               ? *spec.ignored_label()
+               : random.between(0, spec.input().shape()[spec.axis()] - 1);
+  });
+  check_loss(gpu, built, random, labels, sd::Extras<T>(),
+             [&](const auto& x) { return sd::reference::loss(spec, x, labels.host); });
+}
+
+template <class T>
+void check_against_reference(const sd::Context& gpu, const sd::CtcLoss<T>& built, Random& random) {
+  const sd::CtcSpec& spec = built.spec();
+  const sd::Shape& x = spec.input().shape();
+  const Labels labels(gpu, spec.label_type(), spec.labels(),
+                      [&] { return (spec.blank() + random.between(1, x[2] - 1)) % x[2]; });
+  const auto lengths = [&](std::int64_t most) {
+    return Labels(gpu, sd::DataType::int32, {x[0]},
+                  [&] { return random.one_in(2) ? most : random.between(-1, most + 1); });
+  };
+  const Labels frames = lengths(x[1]), letters = lengths(spec.labels().shape()[1]);
+  check_loss(gpu, built, random, labels,
+             sd::Extras<T>{sd::lengths(frames.device), sd::label_lengths(letters.device)},
+             [&](const auto& logits) {
+               return sd::reference::loss(spec, logits, labels.host, frames.host, letters.host);
+             });
+}
+
+template <class T>
+void check_against_reference(const sd::Context& gpu, const sd::Sgd<T>& sgd, Random& random) {
+  INFO(sgd.explain());
+  const sd::SgdSpec& spec = sgd.spec();
+  const Operands make(gpu, sgd, random);
+  const Guarded w = make.input(spec.parameter()), v = make.input(spec.parameter()),
+                dw = make.input(spec.gradient());
+  const Guarded rate = make.of_type(sd::accumulator_of(spec.type())).input(sd::Shape(), positive);
+  sd::Extras<T> extras;
+  if (!spec.learning_rate()) extras.add(sd::learning_rate(rate.view()));
+  spec.momentum() > 0 ? sgd.step(w.view(), dw.view(), v.view(), extras)
+                      : sgd.step(w.view(), dw.view(), extras);
+  const auto expected = sd::reference::step(spec, {w.initial(), v.initial()}, dw.initial(),
+                                            spec.learning_rate().value_or(rate.initial().at({})));
+  make.check(w, expected.parameter);
+  if (spec.momentum() > 0) make.check(v, expected.velocity);
+}
+
+}  // namespace test

@@ -1,0 +1,192 @@
+// What the random layers do not reach: extreme values and sizes, and mistakes at a call.
+
+#include "ops/layer_checks.hpp"
+#include "ops/random_problems.hpp"
+
+namespace layers_test {
+
+using test::filled;
+using Floats = sd::HostTensor<float>;
+constexpr float infinity = std::numeric_limits<float>::infinity();
+constexpr float nan = std::numeric_limits<float>::quiet_NaN();
+
+/// On the first route, and on the second.
+template <class Builder>
+void check_routes(const sd::Context& gpu, const Builder& builder) {
+  test::Random random;
+  using Built = decltype(builder.build(gpu));
+  check_against_reference(gpu, builder.build(gpu), random);
+  check_against_reference(
+      gpu,
+      test::on_route<Built>(gpu, builder.spec(), {},
+                            [](const auto& routes) { return routes.end() - 1; }),
+      random);
+}
+
+TEST_CASE("batch norm works on 65,536 images, and infers from one value per channel",
+          "[gpu][memcheck]") {
+  REQUIRE_GPU();
+  const sd::Context gpu;
+  const auto builder = sd::batch_norm(sd::DataType::float32);
+  check_routes(gpu, builder.input({65536, 1, 1, 1}));
+  check_routes(gpu, builder.input({65536, 1, 1, 1}).training());
+  check_routes(gpu, builder.input({1, 4, 1, 1}));
+}
+
+TEST_CASE("a reduction over an axis of extent 1, or of 0, works", "[gpu][memcheck]") {
+  REQUIRE_GPU();
+  const sd::Context gpu;
+  for (const sd::Reducer kind : {sd::Reducer::sum, sd::Reducer::product, sd::Reducer::norm_max}) {
+    for (const int extent : {0, 1})
+      check_routes(
+          gpu,
+          sd::reduction(sd::DataType::float32, kind).input({3, extent, 4}).axes({1}).training());
+  }
+}
+
+TEST_CASE("CTC takes 256 labels in 600 frames", "[gpu][memcheck]") {
+  REQUIRE_GPU();
+  const sd::Context gpu;
+  check_routes(gpu, sd::ctc_loss(sd::DataType::float32)
+                        .input({4, 600, 29})
+                        .labels({4, 256})
+                        .total(sd::LossTotal::each)
+                        .training());
+}
+
+TEST_CASE("a variance survives a large mean", "[gpu]") {
+  REQUIRE_GPU();
+  const sd::Context gpu;
+  const auto builder =
+      sd::layer_norm<float>().input({2, GENERATE(64, 100'000)}).scale(false).bias(false);
+  Floats x = test::Random().tensor<float>(builder.spec().input().shape());
+  for (float& value : x.values()) value += 1000;
+  CHECK(sd::compare(gpu.download(builder.build(gpu)(gpu.upload(x))),
+                    sd::reference::forward(builder.spec(), x), 1e-3)
+            .ok());
+}
+
+TEST_CASE("softmax takes huge logits and minus infinity", "[gpu]") {
+  REQUIRE_GPU();
+  const sd::Context gpu;
+  const auto x = gpu.upload(Floats({2, 3}, {1e30F, 1e30F, 0, -infinity, -1e30F, -infinity}));
+  CHECK(gpu.download(sd::softmax<float>().input(x.layout()).build(gpu)(x)).values() ==
+        std::vector<float>{0.5, 0.5, 0, 0, 1, 0});
+}
+
+TEST_CASE("the first of equal extremes is found, and a NaN wins", "[gpu][memcheck]") {
+  REQUIRE_GPU();
+  const sd::Context gpu;
+  Floats host({3, 50'000});
+  host.values()[50'000 + 40'000] = host.values()[50'000 + 7] = 1;
+  host.values()[100'000 + 30'000] = host.values()[100'000 + 49'999] = nan;
+  const auto x = gpu.upload(host);
+  CHECK(gpu.download(sd::argmax<float>().input(x.layout()).axes({1}).build(gpu)(x)).values() ==
+        std::vector<std::int64_t>{0, 7, 30'000});
+  CHECK(std::isnan(
+      gpu.download(sd::reduction<float>(sd::Reducer::minimum).input(x.layout()).build(gpu)(x))
+          .at({})));
+}
+
+TEST_CASE("a label that is no class gives NaN, and reads nothing out of bounds",
+          "[gpu][memcheck]") {
+  REQUIRE_GPU();
+  const sd::Context gpu;
+  const auto labels = gpu.upload(sd::HostTensor<std::int32_t>({3}, {1, 4, -7}));
+  const auto ones = gpu.upload(filled<std::int32_t>({3}, 1));
+  const auto x = gpu.zeros<float>({3, 4});
+  const auto entropy =
+      sd::cross_entropy<float>().input({3, 4}).labels({3}).total(sd::LossTotal::each).build(gpu);
+  const auto ctc =
+      sd::ctc_loss<float>().input({3, 1, 4}).labels({3, 1}).total(sd::LossTotal::each).build(gpu);
+  for (const Floats& loss : {gpu.download(entropy(x, labels)),
+                             gpu.download(ctc(x.view().as({3, 1, 4}), labels.view().as({3, 1}),
+                                              {sd::lengths(ones), sd::label_lengths(ones)}))}) {
+    CHECK(loss.at({0}) == Approx(std::log(4)));
+    CHECK((std::isnan(loss.at({1})) && std::isnan(loss.at({2}))));
+  }
+  CHECK_REFUSED(entropy(x, gpu.zeros<std::int64_t>({3})), sd::InvalidArgument,
+                "labels holds int64");
+}
+
+TEST_CASE("a folded batch norm does what the two layers did", "[gpu]") {
+  REQUIRE_GPU();
+  const sd::Context gpu;
+  test::Random random;
+  const auto drawn = [&](const sd::Shape& shape) {
+    return gpu.upload(random.tensor<float>(shape));
+  };
+  const auto x = drawn({2, 4, 5, 5}), w = drawn({4, 3, 2, 2}), scale = drawn({6}),
+             bias = drawn({6}), mean = drawn({6});
+  const auto variance = gpu.upload(Floats({6}, {1, 2, 3, 4, 5, 6}));
+  const sd::Extras<float> named{sd::scale(scale), sd::bias(bias), sd::running_mean(mean),
+                                sd::running_variance(variance)};
+  const auto conv =
+      sd::transposed_convolution<float>().input(x.layout()).filter(w.layout()).groups(2);
+  const auto norm = sd::batch_norm<float>().input(conv.spec().output()).build(gpu);
+  auto new_w = gpu.uninitialized<float>(w.layout()), new_bias = gpu.uninitialized<float>({6});
+  sd::batch_norm_folding<float>()
+      .filter(w.layout())
+      .transposed(2)
+      .build(gpu)
+      .forward(w, new_w, new_bias, named);
+  test::check_matches(gpu.download(conv.bias().build(gpu)(x, new_w, sd::bias(new_bias))),
+                      gpu.download_as<double>(norm(conv.build(gpu)(x, w), named)));
+}
+
+TEST_CASE("a call that lacks or mismatches an operand is refused", "[gpu]") {
+  REQUIRE_GPU();
+  const sd::Context gpu;
+  const auto x = gpu.zeros<sd::half>({2, 4});
+  const auto fixed = gpu.zeros<float>({4});
+  auto y = gpu.zeros<sd::half>({2, 4}), dx = gpu.zeros<sd::half>({2, 4});
+  auto a = gpu.zeros<float>({4}), b = gpu.zeros<float>({4});
+  const sd::BatchNorm<sd::half> norm =
+      sd::batch_norm<sd::half>().input(x.layout()).training().build(gpu);
+  sd::Saved saved(norm);
+  CHECK_REFUSED(norm(x), sd::InvalidArgument, "batch_norm.forward", "needs sd::scale");
+  CHECK_REFUSED(
+      norm(x, {sd::scale(a), sd::bias(a), sd::running_mean(fixed), sd::running_variance(b)}),
+      sd::InvalidArgument, "running_mean is written");
+  CHECK_REFUSED(norm.backward(x, saved, y, dx, a, b, sd::scale(fixed)), sd::InvalidArgument,
+                "no forward pass");
+  CHECK_REFUSED(norm.backward(x, saved, y, dx, a, sd::scale(fixed)), sd::InvalidArgument,
+                "2 parameter(s)");
+  CHECK_REFUSED(norm.backward(x, saved, y, dx, a, sd::accumulate(b)), sd::InvalidArgument,
+                "Mark both");
+  CHECK_REFUSED(sd::activation<sd::half>(sd::Activation::gelu())
+                    .input(x.layout())
+                    .training()
+                    .build(gpu)
+                    .backward_from_output(y, x, dx),
+                sd::InvalidArgument, "Keep the input");
+  CHECK_REFUSED(
+      sd::sgd<float>().parameter({4}).learning_rate(1).momentum(0.9).build(gpu).step(a, b),
+      sd::InvalidArgument, "needs a velocity");
+}
+
+TEST_CASE("layers can be tuned, and then come from the cache", "[gpu][tunes]") {
+  REQUIRE_GPU();
+  sd::Context gpu;
+  gpu.use_cache(sd::PlanCache());
+  test::Random random;
+  const auto tuned = [&](const auto& builder) {
+    const auto briefly =
+        builder.policy(sd::Policy().tuned().tuning_budget(std::chrono::milliseconds(100)));
+    CHECK(briefly.build(gpu).explain().origin == sd::Origin::tuning);
+    const auto again = briefly.build(gpu);
+    CHECK(again.explain().origin == sd::Origin::cache);
+    check_against_reference(gpu, again, random);
+  };
+  constexpr sd::DataType half = sd::DataType::float16;
+  tuned(sd::batch_norm(half).input(test::nhwc({8, 16, 20, 20})).training());
+  tuned(sd::linear(half)
+            .input({16, 64})
+            .weight({32, 64})
+            .bias()
+            .activation(sd::Activation::relu())
+            .training());
+  tuned(sd::cross_entropy(half).input({16, 10}).labels({16}).training());
+}
+
+}  // namespace layers_test
