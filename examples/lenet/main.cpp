@@ -1,0 +1,129 @@
+// Trains LeNet, with the whole step in one CUDA graph. Two runs end in the same weights.
+
+#include <algorithm>
+#include <cstdlib>
+#include <exception>
+#include <iomanip>
+#include <iostream>
+#include <numeric>
+#include <random>
+#include <string>
+
+#include "digits.hpp"
+#include "network.hpp"
+
+namespace {
+
+constexpr const char* usage = R"(Usage: lenet [FOLDER] [--epochs N] [--save FILE.npy]
+Trains on the four IDX files of MNIST in FOLDER, or on digits that it draws itself.
+)";
+
+constexpr std::size_t batch = 10;
+
+struct Options {
+  std::string folder, save;
+  int epochs = 5;
+};
+
+Options parse(int argc, char** argv) {
+  Options options;
+  for (int i = 1; i < argc; ++i) {
+    const std::string word = argv[i];
+    if (word == "--save" && i + 1 < argc) {
+      options.save = argv[++i];
+    } else if (word == "--epochs" && i + 1 < argc) {
+      char* end = nullptr;
+      const long epochs = std::strtol(argv[++i], &end, 10);
+      if (*end != 0 || epochs < 1 || epochs > 10'000)
+        throw std::runtime_error("--epochs takes a number from 1 to 10000.");
+      options.epochs = static_cast<int>(epochs);
+    } else if (word[0] != '-' && options.folder.empty()) {
+      options.folder = word;
+    } else {
+      throw std::runtime_error("cannot use " + word + ".\n" + usage);
+    }
+  }
+  return options;
+}
+
+/// The `batch` entries of `order` from `first`, which wrap around at its end.
+std::vector<std::size_t> batch_at(const std::vector<std::size_t>& order, std::size_t first) {
+  std::vector<std::size_t> which(batch);
+  for (std::size_t i = 0; i < batch; ++i) which[i] = order[(first + i) % order.size()];
+  return which;
+}
+
+std::vector<std::size_t> in_order(const lenet::Digits& digits) {
+  std::vector<std::size_t> order(digits.labels.size());
+  std::iota(order.begin(), order.end(), std::size_t{0});
+  return order;
+}
+
+void train(const sd::Context& gpu, lenet::Network& network, const lenet::Digits& digits,
+           int epochs) {
+  const sd::CudaGraph step(gpu, [&] {
+    network.forward();
+    network.backward();
+    network.update();
+  });
+  std::vector<std::size_t> order = in_order(digits);
+  std::mt19937 engine(1);
+  for (int epoch = 1; epoch <= epochs; ++epoch) {
+    std::shuffle(order.begin(), order.end(), engine);
+    for (std::size_t done = 0; done < order.size();) {
+      digits.upload(gpu, batch_at(order, done), network.images, network.labels);
+      step.replay();
+      done = std::min(done + batch, order.size());
+      if (done % 1000 != 0 && done < order.size()) continue;
+      std::cerr << "\rEpoch " << epoch << " of " << epochs << ": " << std::setw(5) << done << " of "
+                << order.size() << " images, loss " << std::fixed << std::setprecision(4)
+                << gpu.download(network.loss).at({});
+    }
+  }
+  std::cerr << '\n';
+}
+
+std::size_t count_right(const sd::Context& gpu, lenet::Network& network,
+                        const lenet::Digits& digits) {
+  const auto guess = sd::argmax<float>().input(network.logits.layout()).axes({1}).build(gpu);
+  const std::vector<std::size_t> order = in_order(digits);
+  std::size_t right = 0;
+  for (std::size_t first = 0; first < order.size(); first += batch) {
+    digits.upload(gpu, batch_at(order, first), network.images, network.labels);
+    network.forward();
+    const std::vector<std::int64_t> guesses = gpu.download(guess(network.logits)).values();
+    for (std::size_t i = 0; i < std::min(batch, order.size() - first); ++i)
+      right += guesses[i] == digits.labels[first + i] ? 1U : 0U;
+  }
+  return right;
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  try {
+    if (argc == 2 && argv[1] == std::string("--help")) {
+      std::cout << usage;
+      return EXIT_SUCCESS;
+    }
+    const Options options = parse(argc, argv);
+    const bool drawn = options.folder.empty();
+    const lenet::Digits training =
+        drawn ? lenet::draw_digits(4000, 1) : lenet::read_mnist(options.folder, "train");
+    const lenet::Digits held_out =
+        drawn ? lenet::draw_digits(1000, 2) : lenet::read_mnist(options.folder, "t10k");
+    std::cout << (drawn ? "Drew " : "Read ") << training.labels.size()
+              << " digits to train on, and " << held_out.labels.size() << " to test." << std::endl;
+
+    const sd::Context gpu;
+    lenet::Network network(gpu, batch, sd::Policy().deterministic());
+    train(gpu, network, training, options.epochs);
+    std::cout << count_right(gpu, network, held_out) << " of " << held_out.labels.size()
+              << " are recognised.\n";
+    if (!options.save.empty()) sd::save_npy(options.save, gpu.download(network.weights));
+    return EXIT_SUCCESS;
+  } catch (const std::exception& error) {
+    std::cerr << "lenet: " << error.what() << '\n';
+    return EXIT_FAILURE;
+  }
+}
