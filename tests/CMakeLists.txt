@@ -36,7 +36,12 @@ target_link_libraries(torch_bridge PRIVATE safednn_interop)
 target_compile_options(torch_bridge PRIVATE ${SAFEDNN_WARNINGS} -O0)
 set_target_properties(torch_bridge PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY "$<1:${SAFEDNN_BIN_DIR}>" SKIP_BUILD_RPATH ON CXX_VISIBILITY_PRESET hidden)
-add_dependencies(safednn_tests torch_bridge)
+
+if(NOT SAFEDNN_SANITIZE AND NOT SAFEDNN_SANITIZE_THREADS)
+  safednn_add_program(onnx_runner onnx/runner.cpp)
+  target_compile_options(onnx_runner PRIVATE -O0)
+  add_dependencies(safednn_tests onnx_runner torch_bridge)
+endif()
 
 find_file(SAFEDNN_DRIVER_STUB libcuda.so NO_DEFAULT_PATH
           PATHS "${CUDAToolkit_LIBRARY_DIR}" "${CUDAToolkit_TARGET_DIR}/lib" PATH_SUFFIXES stubs)
