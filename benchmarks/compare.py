@@ -17,6 +17,7 @@ import chart
 
 try:
     import torch
+    import torch_layers
     from torch.nn.attention import SDPBackend, sdpa_kernel
 
     HAS_CUDA_TORCH = torch.cuda.is_available()
@@ -172,6 +173,8 @@ def over_floor(case: dict[str, Any]) -> str:
 PROBLEMS: dict[str, Callable[..., Variants]] = {
     "attention": attention,
     "convolution": convolution,
+    "layer": lambda **arguments: torch_layers.layer(**arguments),
+    "lenet": lambda: torch_layers.lenet(),
     "multi_head_attention": multi_head_attention,
 }
 
