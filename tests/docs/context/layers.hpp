@@ -1,0 +1,11 @@
+#pragma once
+
+namespace manual::layers_md {
+
+extern sd::Tensor<float> b, gamma, beta, d_gamma, d_beta;
+
+namespace in_batch_norm {
+extern sd::Tensor<float> mean, variance;
+}  // namespace in_batch_norm
+
+}  // namespace manual::layers_md
