@@ -3,15 +3,16 @@
 #include <memory>
 #include <type_traits>
 
+#include "safednn/core/exit.hpp"
+
 namespace safednn::detail {
 
-/// Destroys a C handle and ignores the status: nothing can be done about it, and after CUDA's
-/// teardown at exit there is nothing left to destroy.
+/// Destroys a C handle and ignores the status: nothing can be done about it.
 template <auto destroy>
 struct Destroyer {
   template <class Handle>
   void operator()(Handle handle) const noexcept {
-    static_cast<void>(destroy(handle));
+    if (!is_exiting) static_cast<void>(destroy(handle));
   }
 };
 
@@ -22,6 +23,14 @@ using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Destroyer<destroy>>
 /// A C handle that lives while anything needs it. A lent one has a deleter that does nothing.
 template <class Handle>
 using Shared = std::shared_ptr<std::remove_pointer_t<Handle>>;
+
+/// `destroy` is called as a `Destroyer`'s is.
+template <class Handle, class Destroy>
+Shared<Handle> shared(Handle handle, Destroy destroy) {
+  return Shared<Handle>(handle, [destroy](Handle finished) {
+    if (!is_exiting) destroy(finished);
+  });
+}
 
 template <class Handle>
 Shared<Handle> lent(Handle handle) {

@@ -24,7 +24,7 @@ class Handle {
     stream_.require_not_capturing("creating a cuDNN handle");
     cudnnHandle_t handle = nullptr;
     safednn::check(cudnnCreate(&handle), "cudnnCreate");
-    handle_.reset(handle, [device = stream_.device()](cudnnHandle_t finished) {
+    handle_ = detail::shared(handle, [device = stream_.device()](cudnnHandle_t finished) {
       const detail::DeviceScope on_its_device(device);
       const detail::RelaxedCaptureScope relaxed;
       cudnnDestroy(finished);

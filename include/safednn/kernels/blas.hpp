@@ -42,8 +42,8 @@ class Blas {
   Blas() {
     cublasLtHandle_t handle = nullptr;
     check(find<decltype(cublasLtCreate)>("cublasLtCreate")(&handle), "cublasLtCreate");
-    handle_.reset(handle, [destroy = find<decltype(cublasLtDestroy)>("cublasLtDestroy"),
-                           device = current_device()](cublasLtHandle_t finished) {
+    handle_ = detail::shared(handle, [destroy = find<decltype(cublasLtDestroy)>("cublasLtDestroy"),
+                                      device = current_device()](cublasLtHandle_t finished) {
       const DeviceScope scope(device);
       const RelaxedCaptureScope relaxed;
       destroy(finished);
@@ -92,8 +92,8 @@ class BlasMatmul {
         blas_->find<decltype(cublasLtMatmulDescCreate)>("cublasLtMatmulDescCreate")(
             &operation, wide_ ? CUBLAS_COMPUTE_64F : narrow, wide_ ? CUDA_R_64F : CUDA_R_32F),
         "describing a matrix product");
-    operation_.reset(operation,
-                     blas_->find<decltype(cublasLtMatmulDescDestroy)>("cublasLtMatmulDescDestroy"));
+    operation_ = detail::shared(
+        operation, blas_->find<decltype(cublasLtMatmulDescDestroy)>("cublasLtMatmulDescDestroy"));
     set(CUBLASLT_MATMUL_DESC_TRANSA, runs_along_rows(problem.b) ? CUBLAS_OP_N : CUBLAS_OP_T);
     set(CUBLASLT_MATMUL_DESC_TRANSB, runs_along_rows(problem.a) ? CUBLAS_OP_N : CUBLAS_OP_T);
     if (!problem.bias) return;
@@ -109,7 +109,7 @@ class BlasMatmul {
     blas_->check(blas_->find<decltype(cublasLtMatmulPreferenceCreate)>(
                      "cublasLtMatmulPreferenceCreate")(&raw),
                  "cublasLtMatmulPreferenceCreate");
-    const Shared<cublasLtMatmulPreference_t> preference(
+    const auto preference = detail::shared(
         raw,
         blas_->find<decltype(cublasLtMatmulPreferenceDestroy)>("cublasLtMatmulPreferenceDestroy"));
     const auto prefer = [&](cublasLtMatmulPreferenceAttributes_t name, const auto& value) {
@@ -216,7 +216,7 @@ class BlasMatmul {
             &raw, to_blas(matrix.type), static_cast<std::uint64_t>(shape[2]),
             static_cast<std::uint64_t>(shape[1]), shape[1] > 1 ? layout.strides()[1] : shape[2]),
         "describing a matrix");
-    Shared<cublasLtMatrixLayout_t> result(
+    auto result = detail::shared(
         raw, blas_->find<decltype(cublasLtMatrixLayoutDestroy)>("cublasLtMatrixLayoutDestroy"));
     const auto set_layout = [&](cublasLtMatrixLayoutAttribute_t name, const auto& value) {
       blas_->check(blas_->find<decltype(cublasLtMatrixLayoutSetAttribute)>(

@@ -36,7 +36,7 @@ class Kernel {
     check_driver(
         driver_.find<decltype(cuModuleLoadData)>("cuModuleLoadData")(&module, image_.data()),
         "cuModuleLoadData");
-    module_.reset(module, [unload, device = current_device()](CUmodule finished) {
+    module_ = detail::shared(module, [unload, device = current_device()](CUmodule finished) {
       const DeviceScope scope(device);
       const RelaxedCaptureScope relaxed;
       unload(finished);
