@@ -59,10 +59,10 @@ def layer(
             else:
                 yield partial(torch.autograd.grad, y, inputs, dy, retain_graph=True)
 
-    has_two = kind.startswith(("batch", "instance"))
-    return {"eager": partial(variant, True)} | (
-        {"without cuDNN": partial(variant, False)} if has_two else {}
-    )
+    variants: Variants = {"eager": partial(variant, True)}
+    if kind.startswith(("batch", "instance")):
+        variants["without cuDNN"] = partial(variant, False)
+    return variants
 
 
 def lenet() -> Variants:

@@ -62,7 +62,7 @@ inline std::vector<std::uint8_t> read_idx(const std::filesystem::path& folder,
   require(magic == 0x800 + rank,
           "it is no IDX file of bytes with " + std::to_string(rank) + " axes.");
   const std::uint64_t count = word();
-  require(rank == 1 || (word() == 28 && word() == 28), "its images are not 28x28.");
+  for (unsigned axis = 1; axis < rank; ++axis) require(word() == 28, "its images are not 28x28.");
   const std::uint64_t bytes = count * (rank == 1 ? 1 : pixels);
   require(file && std::filesystem::file_size(path) >= 4 + 4 * rank + bytes,
           "it is truncated. Download it again.");

@@ -43,8 +43,12 @@ void check_pair(const sd::Context& gpu, const Built& built, Random& random,
   const auto& spec = built.spec();
   const Operands make(gpu, built, random);
   const Guarded a = make.input(spec.left(), of_left), b = make.input(spec.right(), of_right);
-  const Guarded y = make.output(spec.output());
-  built.forward(a.view(), b.view(), y.view());
+  constexpr bool may_overwrite = std::is_same_v<typename Built::Spec, sd::ArithmeticSpec>;
+  const bool onto_left = random.one_in(2);
+  const Guarded y = may_overwrite ? make.output_or_copy(spec.output(), onto_left ? a : b)
+                                  : make.output(spec.output());
+  built.forward((y.has_values() && onto_left ? y : a).view(),
+                (y.has_values() && !onto_left ? y : b).view(), y.view());
   make.check(y, sd::reference::forward(spec, a.initial(), b.initial()));
   if (!spec.trains()) return;
   const Guarded dy = make.input(spec.output_gradient());

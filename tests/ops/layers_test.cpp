@@ -57,13 +57,50 @@ TEST_CASE("CTC takes 256 labels in 600 frames", "[gpu][memcheck]") {
 TEST_CASE("a variance survives a large mean", "[gpu]") {
   REQUIRE_GPU();
   const sd::Context gpu;
-  const auto builder =
-      sd::layer_norm<float>().input({2, GENERATE(64, 100'000)}).scale(false).bias(false);
-  Floats x = test::Random().tensor<float>(builder.spec().input().shape());
+  const int width = GENERATE(64, 100'000);
+  const auto policy = sd::Policy().only_route(GENERATE("", "reduction"));
+  const auto norm = sd::layer_norm<float>().input({2, width}).policy(policy).build(gpu);
+  INFO(norm.explain());
+  Floats x = test::Random().tensor<float>({2, width});
   for (float& value : x.values()) value += 1000;
-  CHECK(sd::compare(gpu.download(builder.build(gpu)(gpu.upload(x))),
-                    sd::reference::forward(builder.spec(), x), 1e-3)
-            .ok());
+  const auto ones = gpu.upload(filled<float>({width}, 1));
+  const sd::Comparison comparison =
+      sd::compare(gpu.download(norm(gpu.upload(x), {sd::scale(ones), sd::bias(ones)})),
+                  sd::reference::forward(norm.spec(), x,
+                                         {filled<double>({width}, 1), filled<double>({width}, 1)}),
+                  1e-3);
+  INFO(comparison);
+  CHECK(comparison.ok());
+}
+
+TEST_CASE("a very long row keeps its precision with no workspace", "[gpu]") {
+  REQUIRE_GPU();
+  const sd::Context gpu;
+  const auto tenth = gpu.upload(filled<float>({1}, 0.1));
+  const auto x = tenth.view().broadcast_to({1 << 26});
+  const auto none = sd::Policy().workspace_limit(0);
+  const auto mean =
+      sd::reduction<float>(sd::Reducer::mean).input(x.layout()).policy(none).build(gpu);
+  CHECK_THAT(gpu.download(mean(x)).at({}), WithinRel(0.1, 2e-5));
+  test::Random random;
+  check_against_reference(
+      gpu,
+      sd::batch_norm(sd::DataType::float32).input({20'001, 64}).training().policy(none).build(gpu),
+      random);
+}
+
+TEST_CASE("cuDNN adds in place onto either side", "[gpu]") {
+  REQUIRE_GPU();
+  const sd::Context gpu;
+  auto a = gpu.upload(filled<float>({8}, 1)), b = gpu.upload(filled<float>({8}, 2));
+  const auto add = sd::arithmetic<float>(sd::Operator::add)
+                       .left({8})
+                       .right({8})
+                       .policy(sd::Policy().only_route("cuDNN"))
+                       .build(gpu);
+  add.forward(a, b, b);
+  add.forward(a, b, a);
+  CHECK(test::all_equal(gpu.download(a), 4));
 }
 
 TEST_CASE("softmax takes huge logits and minus infinity", "[gpu]") {

@@ -123,6 +123,10 @@ template <class Tensor>
   return lengths(AnyView(on_host.data(), DataType::int32, {on_host.size()}));
 }
 
+// clang-format off
+void lengths(std::vector<std::int32_t>&&) = delete;  // The lengths are not copied: name the vector.
+// clang-format on
+
 /// The states of a recurrent network, and their gradients. Only an LSTM has those of a cell.
 template <class Tensor>
 [[nodiscard]] Extra<detail::ElementOf<Tensor>> initial_hidden(const Tensor& tensor) {

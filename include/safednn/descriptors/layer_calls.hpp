@@ -61,9 +61,12 @@ inline CudnnCall cudnn_arithmetic(Operator kind, const TensorRef& a, const Tenso
                                  to_cudnn(accumulator_of(y.type)), propagate_nan),
       "cudnnSetOpTensorDescriptor");
   return {"cudnnOpTensor", [=](const CudnnLaunch& on) {
-            return cudnnOpTensor(on.handle, owner->get(), out.factor(true), left.get(), left.at(on),
-                                 out.factor(true), right.get(), right.at(on), out.factor(false),
-                                 out.get(), out.at(on));
+            // Only its first operand may be the result. Both then have one shape, and commute.
+            const bool swaps = right.at(on) == out.at(on);
+            return cudnnOpTensor(on.handle, owner->get(), out.factor(true), left.get(),
+                                 (swaps ? right : left).at(on), out.factor(true), right.get(),
+                                 (swaps ? left : right).at(on), out.factor(false), out.get(),
+                                 out.at(on));
           }};
 }
 

@@ -133,8 +133,7 @@ void kernel(const Arguments& a) {
       INPUTS(FETCH_TERM)
     }
   };
-  const auto for_each_batch = [&](bool fetches, auto visit) {
-    index first = begin;
+  const auto for_each_batch = [&](index first, index stop, bool fetches, auto visit) {
     do {
       if (fetches) hold(first);
 #pragma unroll
@@ -142,19 +141,25 @@ void kernel(const Arguments& a) {
         if (first + item * WORKERS < end) visit(held[item], first + item * WORKERS);
       }
       first += ITEMS * WORKERS;
-    } while (!RESIDENT && first < end);
+    } while (!RESIDENT && first < stop);
   };
 
   Totals totals[ROWS];
   if constexpr (HAS_TOTALS) {
-    RunningTotals running[ROWS];
-    for_each_batch(true, [&](const Elements& here, index) {
+    // In one running sum, the late terms of a very long row would be rounded away.
+    index first = begin;
+    do {
+      RunningTotals running[ROWS];
+      for_each_batch(first, STRETCH > 0 ? min(first + STRETCH, end) : end, true, [&](const Elements& here, index) {
 #pragma unroll
-      for (int lane = 0; lane < LANES; ++lane) add_term(a, running[lane % ROWS], here, lane);
-    });
-#define SETTLE(name, Kind, term) totals[r].name = running[r].name.total();
+        for (int lane = 0; lane < LANES; ++lane) add_term(a, running[lane % ROWS], here, lane);
+      });
+#define SETTLE(name, Kind, term) \
+  if (STRETCH > 0) totals[r].name.merge(running[r].name.total()); else totals[r].name = running[r].name.total();
 #pragma unroll
-    for (int r = 0; r < ROWS; ++r) { TOTALS(SETTLE) }
+      for (int r = 0; r < ROWS; ++r) { TOTALS(SETTLE) }
+      first += STRETCH;
+    } while (STRETCH > 0 && first < end);
     merge_workers(totals);
   }
   if (team >= index(a.teams)) return;
@@ -167,7 +172,7 @@ void kernel(const Arguments& a) {
   if (worker == 0) { RESULTS(STORE_RESULT) }
 
 #define STORE_ELEMENTS(y, formula) \
-  for_each_batch(!RESIDENT || !HAS_TOTALS, [&](const Elements& here, index term) { \
+  for_each_batch(begin, end, !RESIDENT || !HAS_TOTALS, [&](const Elements& here, index term) { \
     PUT(y, Term(term, a.term_extent).offset(a.y##_term_stride), \
         [&](int lane) { return y##_of(a, totals[0], values[lane % ROWS], here, lane); }) });
   THEN(STORE_ELEMENTS)
@@ -180,7 +185,7 @@ class FoldKernel {
   explicit FoldKernel(const Fold& fold)
       : fold_(fold),
         tensors_(tensors_of(fold)),
-        lead_(lead_of(fold)),
+        lead_(find_lead()),
         rows_(fold.shape, axes(/*of_rows=*/true), tensors_),
         terms_(fold.shape, axes(/*of_rows=*/false), tensors_) {
     const Layout& lead = tensors_[lead_].layout;
@@ -220,6 +225,8 @@ class FoldKernel {
     call.constant("ITEMS", std::min(items, terms_.count()));
     call.constant("WORKERS", workers_);
     call.constant("RESIDENT", terms_per_part <= workers_ * items ? 1 : 0);
+    const std::int64_t stretch = 128 * items * workers_;
+    call.constant("STRETCH", terms_per_part > stretch ? stretch : 0);
     call.constant("HAS_TOTALS", fold_.totals.empty() ? 0 : 1);
     call.constant("ROW_RANK", Integer(rows_.extents.size()));
     call.constant("TERM_RANK", Integer(terms_.extents.size()));
@@ -261,17 +268,17 @@ class FoldKernel {
     return tensors;
   }
 
-  /// The threads follow the memory of the first input with the most elements of its own.
-  static std::size_t lead_of(const Fold& fold) {
-    const auto own_elements = [&](const Fold::Input& input) {
+  /// The threads follow the memory of the first tensor with the most elements of its own.
+  [[nodiscard]] std::size_t find_lead() const {
+    const auto own_elements = [&](const TensorRef& tensor) {
       std::int64_t count = 1;
-      for (std::size_t axis = 0; axis < fold.shape.rank(); ++axis)
-        count *= input.tensor.layout.strides()[axis] > 0 ? fold.shape[axis] : 1;
+      for (std::size_t axis = 0; axis < fold_.shape.rank(); ++axis)
+        count *= tensor.layout.strides()[axis] > 0 ? fold_.shape[axis] : 1;
       return count;
     };
     std::size_t lead = 0;
-    for (std::size_t i = 1; i < fold.inputs.size(); ++i) {
-      if (own_elements(fold.inputs[i]) > own_elements(fold.inputs[lead])) lead = i;
+    for (std::size_t i = 1; i + 1 < tensors_.size(); ++i) {
+      if (own_elements(tensors_[i]) > own_elements(tensors_[lead])) lead = i;
     }
     return lead;
   }

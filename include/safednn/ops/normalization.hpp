@@ -154,8 +154,7 @@ class NormBuilder
  private:
   template <class Value>
   [[nodiscard]] NormBuilder of_batch(Value Arguments::*member, Value value) const {
-    static_assert(kind == NormKind::batch && sizeof(Value) > 0,
-                  "safednn: only batch_norm has running statistics.");
+    static_assert(kind == NormKind::batch, "safednn: only batch_norm has running statistics.");
     return this->with(member, value);
   }
 };

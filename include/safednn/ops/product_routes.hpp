@@ -190,6 +190,7 @@ inline OperationGraph product_graph(const MatrixProduct& product) {
 /// Slow, but it takes any strides and needs no workspace.
 inline Fold product_fold(const MatrixProduct& product) {
   const std::size_t depth = product.result.shape().rank() - 1;
+  require<Unsupported>(depth + 1 < max_rank, [] { return "it takes up to five batch axes"; });
   const auto widened = [](const TensorRef& tensor, std::size_t axis) {
     return tensor.as(tensor.layout.unsqueezed(axis));
   };

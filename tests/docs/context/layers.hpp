@@ -2,7 +2,7 @@
 
 namespace manual::layers_md {
 
-extern sd::Tensor<float> b, gamma, beta, d_gamma, d_beta;
+extern sd::Tensor<float> b, new_b, gamma, beta, d_gamma, d_beta;
 
 namespace in_batch_norm {
 extern sd::Tensor<float> mean, variance;
