@@ -54,6 +54,13 @@ TEST_CASE("CTC takes 256 labels in 600 frames", "[gpu][memcheck]") {
                         .training());
 }
 
+TEST_CASE("layer and RMS norm take tensors that are aligned to only 16 bytes", "[gpu]") {
+  REQUIRE_GPU();
+  const sd::Context gpu;
+  check_routes(gpu, sd::layer_norm<__half>().input({24, 768}));
+  check_routes(gpu, sd::rms_norm<float>().input({288, 64}));
+}
+
 TEST_CASE("a variance survives a large mean", "[gpu]") {
   REQUIRE_GPU();
   const sd::Context gpu;

@@ -24,7 +24,7 @@ class GraphRecorder {
   struct Binding {
     std::int64_t id;
     std::optional<TensorRef> tensor;
-    alignas(16) std::uint32_t constant;  // As its descriptor says; the norm engines check.
+    alignas(16) std::uint32_t constant;  // Aligned as its descriptor says.
   };
 
   [[nodiscard]] Value input(const TensorRef& tensor) {

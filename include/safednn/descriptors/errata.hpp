@@ -45,6 +45,10 @@ inline bool is_known_to_crash(Pass pass, const Window& window, std::size_t cudnn
   return pass == Pass::backward_data && strided == 3 && dilated && cudnn_version < 91900;
 }
 
+/// Whether layer and RMS norm may refuse operands that are aligned as their graph says. In 9.14,
+/// engine 6 plans for 16 bytes and then executes only at 128; 9.19 is sound.
+inline bool is_norm_known_to_overalign(std::size_t cudnn_version) { return cudnn_version < 91900; }
+
 /// Whether fused attention is known to give wrong results. `plain` is without lengths, a bias or a
 /// bottom-right diagonal, whose rows may see nothing, which cuDNN handles from 9.10 on.
 inline bool is_attention_known_wrong(std::size_t cudnn_version, bool sliding_window, bool plain) {

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "safednn/descriptors/batch_norm_calls.hpp"
+#include "safednn/descriptors/errata.hpp"
 #include "safednn/ops/calls.hpp"
 #include "safednn/ops/fold_routes.hpp"
 #include "safednn/ops/saved.hpp"
@@ -79,6 +80,9 @@ inline void write_norm_backward(Route& route, const NormSpec& spec, const NormPa
 
 /// cuDNN's graph for a layer or RMS norm that saves nothing.
 inline OperationGraph norm_graph(const NormSpec& spec, const NormPass& pass) {
+  require<Unsupported>(!is_norm_known_to_overalign(cudnnGetVersion()), [] {
+    return "this cuDNN may refuse tensors that are aligned to less than 128 bytes; 9.19 does not";
+  });
   const std::int64_t width = spec.parameters().element_count();
   require<Unsupported>(pass.scale && (pass.bias || spec.kind() == NormKind::rms) &&
                            spec.type() != DataType::float64 &&
