@@ -8,7 +8,8 @@ safednn_require_package(dlpack TARGET dlpack::dlpack DEBIAN libdlpack-dev
 add_library(safednn_interop INTERFACE)
 list(TRANSFORM CUDAToolkit_INCLUDE_DIRS APPEND /cccl OUTPUT_VARIABLE cccl_dirs)
 target_include_directories(safednn_interop SYSTEM INTERFACE ${cccl_dirs})
-target_link_libraries(safednn_interop INTERFACE safednn::safednn dlpack::dlpack)
+target_link_libraries(safednn_interop INTERFACE
+  safednn::safednn dlpack::dlpack nlohmann_json::nlohmann_json)
 
 set(SAFEDNN_TEST_FILES "*/*_test.cpp" CACHE STRING "Patterns, under tests/, of the tests to build")
 file(GLOB sources CONFIGURE_DEPENDS support/*.cpp ${SAFEDNN_TEST_FILES})

@@ -163,6 +163,50 @@ class InputFile {
   std::size_t ahead_used_ = 0;
 };
 
+/// A regular file, read at any offset and by any number of threads. Use it inside `naming_file`.
+class RandomAccessFile {
+ public:
+  // Without O_NONBLOCK, opening a named pipe would wait for a writer.
+  explicit RandomAccessFile(const std::filesystem::path& path)
+      : file_(path, O_RDONLY | O_NONBLOCK) {
+    struct stat status {};
+    require_system(::fstat(file_.get(), &status) == 0);
+    require<FileError>(!S_ISDIR(status.st_mode), [] { return explain_errno(EISDIR); });
+    require<FileError>(S_ISREG(status.st_mode), [] {
+      return "it is a pipe or a device, which cannot be read out of order. Save it to a file.";
+    });
+    size_ = static_cast<std::uint64_t>(status.st_size);
+  }
+
+  /// The size that it had when it was opened.
+  [[nodiscard]] std::uint64_t size() const noexcept { return size_; }
+
+  /// Fills `bytes` from `offset`, a range within `size()`.
+  void read(std::uint64_t offset, gsl::span<std::byte> bytes) const {
+    while (!bytes.empty()) {
+      const auto count = static_cast<std::size_t>(system_call([&] {
+        return ::pread(file_.get(), bytes.data(), bytes.size(), static_cast<off_t>(offset));
+      }));
+      require<FileError>(count > 0, [] {
+        return "it was truncated after it was opened. Open it again once it is written.";
+      });
+      bytes = bytes.subspan(count);
+      offset += count;
+    }
+  }
+
+  /// The `limit` bytes from `offset`, or all that are left.
+  [[nodiscard]] std::string read_text(std::uint64_t offset, std::size_t limit) const {
+    std::string text(std::min<std::uint64_t>(limit, size_ - std::min(offset, size_)), '\0');
+    read(offset, gsl::as_writable_bytes(gsl::span(text.data(), text.size())));
+    return text;
+  }
+
+ private:
+  OpenFile file_;
+  std::uint64_t size_ = 0;
+};
+
 /// New contents for a path. They go to a temporary beside it, which `commit()` renames into place
 /// and the destructor otherwise removes. A device or a pipe is written directly instead.
 /// Use it inside `naming_file`.

@@ -12,15 +12,15 @@
 #include "safednn/core/error.hpp"
 #include "safednn/core/shape.hpp"
 #include "safednn/core/text.hpp"
+#include "safednn/io/element_conversion.hpp"
 #include "safednn/io/file.hpp"
+#include "safednn/io/file_signatures.hpp"
 #include "safednn/io/npy_type.hpp"
 
 // A .npy file is the magic string, two bytes of version, the length of a text, that text, and the
 // elements. The text is a Python literal: {'descr': '<f4', 'fortran_order': False, 'shape': (2,), }
 
 namespace safednn::detail {
-
-inline constexpr std::string_view npy_magic = "\x93NUMPY";
 
 struct NpyHeader {
   Shape shape;
@@ -34,39 +34,18 @@ inline std::size_t data_size(const NpyHeader& header) {
   return static_cast<std::size_t>(header.shape.element_count()) * facts_of(header.type).size;
 }
 
-/// The start of `bytes` in quotes, safe to print whatever a file held.
-inline std::string excerpt(std::string_view bytes) {
-  constexpr std::size_t limit = 32;
-  constexpr std::string_view hex = "0123456789abcdef";
-  std::string text = "\"";
-  for (const char c : bytes.substr(0, limit)) {
-    const auto code = static_cast<unsigned char>(c);
-    if (c == '"' || c == '\\') {
-      text += {'\\', c};
-    } else if (c >= ' ' && c <= '~') {
-      text += c;
-    } else {
-      text += {'\\', 'x', hex[code / 16U], hex[code % 16U]};
-    }
-  }
-  return text + (bytes.size() > limit ? "\"..." : "\"");
-}
-
 /// What a file that starts with `bytes` is, given that it is no .npy file, and the fix.
 [[gnu::cold]] inline std::string explain_foreign_file(std::string_view bytes) {
   if (bytes.empty()) return "it is empty. Save the array again with np.save.";
-  if (starts_with(bytes, "PK\3\4") || starts_with(bytes, "PK\5\6")) {
+  if (is_zip(bytes)) {
     return "it is a zip archive, such as an .npz or a PyTorch checkpoint. Unzip an .npz to get its "
            ".npy files, or save one array with np.save.";
   }
-  if (starts_with(bytes, "\x1f\x8b")) return "it is compressed with gzip. Run gunzip on it.";
-  if (bytes.size() > 1 && bytes[0] == '\x80' && bytes[1] >= 2 && bytes[1] <= 5) {
+  if (is_gzip(bytes)) return "it is compressed with gzip. Run gunzip on it.";
+  if (is_pickle(bytes)) {
     return "it is a Python pickle. Load it in Python, and save the array with np.save.";
   }
-  const bool is_text = std::all_of(bytes.begin(), bytes.end(), [](unsigned char c) {
-    return c >= ' ' || c == '\t' || c == '\n' || c == '\r';
-  });
-  if (is_text) {
+  if (is_text(bytes)) {
     return message("it is text that starts with ", excerpt(bytes), ", not a .npy file. Read a ",
                    "table with np.loadtxt, and save it with np.save.");
   }

@@ -7,17 +7,35 @@
 #include <filesystem>
 #include <gsl/assert>
 #include <gsl/span>
-#include <iomanip>
 #include <vector>
 
 #include "safednn/core/data_type.hpp"
 #include "safednn/core/error.hpp"
 #include "safednn/core/layout.hpp"
+#include "safednn/io/element_conversion.hpp"
 #include "safednn/io/file.hpp"
-#include "safednn/io/npy_conversion.hpp"
 #include "safednn/io/npy_header.hpp"
 
 namespace safednn::detail {
+
+/// Fills `values` from `bytes`, which hold elements of `type` in this machine's byte order.
+inline void decode(NpyType type, gsl::span<const std::byte> bytes, gsl::span<ExactValue> values) {
+  switch (type) {
+    case NpyType::boolean: return decode_as<bool>(bytes, values);
+    case NpyType::int8: return decode_as<std::int8_t>(bytes, values);
+    case NpyType::int16: return decode_as<std::int16_t>(bytes, values);
+    case NpyType::int32: return decode_as<std::int32_t>(bytes, values);
+    case NpyType::int64: return decode_as<std::int64_t>(bytes, values);
+    case NpyType::uint8: return decode_as<std::uint8_t>(bytes, values);
+    case NpyType::uint16: return decode_as<std::uint16_t>(bytes, values);
+    case NpyType::uint32: return decode_as<std::uint32_t>(bytes, values);
+    case NpyType::uint64: return decode_as<std::uint64_t>(bytes, values);
+    case NpyType::float16: return decode_as<half>(bytes, values);
+    case NpyType::float32: return decode_as<float>(bytes, values);
+    case NpyType::float64: return decode_as<double>(bytes, values);
+    case NpyType::longdouble: return decode_as<long double>(bytes, values);
+  }
+}
 
 /// Throws `FileError` unless `present` bytes of data are enough for what `header` claims.
 inline void require_npy_data(const NpyHeader& header, std::size_t present) {
@@ -47,7 +65,7 @@ class NpyReader {
       while (!result.empty()) result = result.subspan(read_block(result));
       return;
     }
-    std::vector<std::byte> block(block_elements * size);
+    std::vector<std::byte> block(conversion_block * size);
     gsl::span<const std::byte> unplaced;
     for_each_offset(Layout(shape()).permuted(stored_axes()), [&](std::size_t offset) {
       if (unplaced.empty()) unplaced = gsl::span(block.data(), read_block(block));
@@ -57,8 +75,6 @@ class NpyReader {
   }
 
  private:
-  static constexpr std::size_t block_elements = 8192;
-
   [[nodiscard]] std::size_t element_count() const noexcept {
     return static_cast<std::size_t>(shape().element_count());
   }
@@ -74,7 +90,7 @@ class NpyReader {
 
   /// Puts the file's next elements in `out` as the target type. Returns the bytes that they take.
   std::size_t read_block(gsl::span<std::byte> out) {
-    const std::size_t count = std::min(block_elements, element_count() - position_);
+    const std::size_t count = std::min(conversion_block, element_count() - position_);
     const NpyTypeFacts& stored = facts_of(header_.type);
     if (stored.data_type == target_) {
       read_stored(out.first(count * stored.size));
@@ -94,10 +110,7 @@ class NpyReader {
     const std::size_t size = facts_of(header_.type).size;
     const std::size_t count = file_.read(bytes);
     if (count < bytes.size()) require_npy_data(header_, position_ * size + count);  // It shrank.
-    if (!header_.swapped) return;
-    for (std::size_t at = 0; at < count; at += size) {
-      std::reverse(bytes.data() + at, bytes.data() + at + size);
-    }
+    if (header_.swapped) swap_bytes(bytes, size);
   }
 
   [[noreturn, gnu::cold]] void refuse_value(std::size_t position, ExactValue value) const {
@@ -109,10 +122,8 @@ class NpyReader {
       index[axis] = rest % shape()[axis];
       rest /= shape()[axis];
     }
-    throw FileError(message("element ", index, " is the ", header_.type, ' ',
-                            std::setprecision(facts_of(header_.type).digits), value, ", but ",
-                            target_, " holds ", range_of(target_),
-                            ". Load it as a type that holds it, or change the values."));
+    const NpyTypeFacts& stored = facts_of(header_.type);
+    throw FileError(explain_unfit_value(index, stored.name, stored.digits, value, target_));
   }
 
   InputFile file_;

@@ -29,8 +29,6 @@ enum class NpyType : std::uint8_t {
 
 namespace detail {
 
-inline constexpr bool host_is_big_endian = __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__;
-
 struct NpyTypeFacts {
   NpyType type;
   const char* name;

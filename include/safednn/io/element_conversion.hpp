@@ -1,22 +1,41 @@
 #pragma once
 
+// From the elements that a file holds to the ones that were asked for, in any format.
+
+#include <algorithm>
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
 #include <gsl/span>
+#include <iomanip>
 #include <limits>
+#include <string>
 #include <type_traits>
 
 #include "safednn/core/data_type.hpp"
-#include "safednn/io/npy_type.hpp"
+#include "safednn/core/integers.hpp"
+#include "safednn/core/message.hpp"
 
 namespace safednn::detail {
 
-/// Holds every value of every `NpyType`, so one function per type stands in for one per pair.
+inline constexpr bool host_is_big_endian = __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__;
+
+/// How many elements a reader converts at a time.
+inline constexpr std::size_t conversion_block = 8192;
+
+/// Reverses the byte order of each element of `size` bytes.
+inline void swap_bytes(gsl::span<std::byte> bytes, std::size_t size) {
+  for (std::size_t at = 0; at + size <= bytes.size(); at += size) {
+    std::reverse(bytes.data() + at, bytes.data() + at + size);
+  }
+}
+
+/// Holds every value of every stored type, so one function per type stands in for one per pair.
 using ExactValue = long double;
 static_assert(std::numeric_limits<ExactValue>::digits >= 64);
 
+/// Fills `values` from `bytes`, which hold `Stored` elements in this machine's byte order.
 template <class Stored>
 void decode_as(gsl::span<const std::byte> bytes, gsl::span<ExactValue> values) {
   const std::byte* next = bytes.first(values.size() * sizeof(Stored)).data();
@@ -29,25 +48,6 @@ void decode_as(gsl::span<const std::byte> bytes, gsl::span<ExactValue> values) {
       value = element_cast<ExactValue>(stored);
     }
     next += sizeof(Stored);
-  }
-}
-
-/// Fills `values` from `bytes`, which hold elements of `type` in this machine's byte order.
-inline void decode(NpyType type, gsl::span<const std::byte> bytes, gsl::span<ExactValue> values) {
-  switch (type) {
-    case NpyType::boolean: return decode_as<bool>(bytes, values);
-    case NpyType::int8: return decode_as<std::int8_t>(bytes, values);
-    case NpyType::int16: return decode_as<std::int16_t>(bytes, values);
-    case NpyType::int32: return decode_as<std::int32_t>(bytes, values);
-    case NpyType::int64: return decode_as<std::int64_t>(bytes, values);
-    case NpyType::uint8: return decode_as<std::uint8_t>(bytes, values);
-    case NpyType::uint16: return decode_as<std::uint16_t>(bytes, values);
-    case NpyType::uint32: return decode_as<std::uint32_t>(bytes, values);
-    case NpyType::uint64: return decode_as<std::uint64_t>(bytes, values);
-    case NpyType::float16: return decode_as<half>(bytes, values);
-    case NpyType::float32: return decode_as<float>(bytes, values);
-    case NpyType::float64: return decode_as<double>(bytes, values);
-    case NpyType::longdouble: return decode_as<long double>(bytes, values);
   }
 }
 
@@ -102,6 +102,15 @@ constexpr const char* range_of(DataType type) noexcept {
     case DataType::int64: break;
   }
   return "whole numbers from -9223372036854775808 to 9223372036854775807";
+}
+
+/// Why `encode` stopped at `value`, and the fix. `digits` tell any two `stored` values apart.
+[[gnu::cold]] inline std::string explain_unfit_value(const Integers& index, const char* stored,
+                                                     int digits, ExactValue value,
+                                                     DataType target) {
+  return message("element ", index, " is the ", stored, ' ', std::setprecision(digits), value,
+                 ", but ", target, " holds ", range_of(target),
+                 ". Load it as a type that holds it, or change the values.");
 }
 
 }  // namespace safednn::detail

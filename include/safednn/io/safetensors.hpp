@@ -1,0 +1,81 @@
+#pragma once
+
+// Named tensors from a .safetensors file. Needs nlohmann-json, so safednn.hpp leaves it out.
+
+#include <filesystem>
+#include <gsl/span>
+#include <map>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "safednn/core/data_type.hpp"
+#include "safednn/core/error.hpp"
+#include "safednn/core/host_tensor.hpp"
+#include "safednn/core/shape.hpp"
+#include "safednn/io/file.hpp"
+#include "safednn/io/safetensors_reader.hpp"
+
+namespace safednn {
+
+/// An open safetensors file, whose tensors are read when they are asked for. Copies share the
+/// file, and any number of threads may read it at once. A name that the file lacks is a
+/// `FileError` that lists the nearest ones.
+class Safetensors {
+ public:
+  /// Reads only the header. Throws `FileError` unless it is valid and accounts for the whole file.
+  explicit Safetensors(const std::filesystem::path& path)
+      : reader_(detail::naming_file(
+            "read", path, [&] { return std::make_shared<detail::SafetensorsReader>(path); })) {}
+
+  /// The name of every tensor, sorted.
+  [[nodiscard]] std::vector<std::string> names() const {
+    std::vector<std::string> all;
+    all.reserve(reader().header().entries.size());
+    for (const auto& entry : reader().header().entries) all.push_back(entry.name);
+    return all;
+  }
+
+  [[nodiscard]] bool contains(std::string_view name) const {
+    return reader().find(name) != nullptr;
+  }
+
+  /// Throws `FileError` for a rank over 8.
+  [[nodiscard]] Shape shape(std::string_view name) const {
+    return reader().with_entry(name, [](const auto& entry) { return entry.shape.to_shape(); });
+  }
+
+  /// The stored type as the file spells it, such as "BF16", whether or not it can be loaded.
+  [[nodiscard]] std::string type(std::string_view name) const {
+    return reader().with_entry(name, [](const auto& entry) { return entry.type; });
+  }
+
+  /// The free text that was saved with the tensors. Empty if there is none.
+  [[nodiscard]] std::map<std::string, std::string> metadata() const {
+    return reader().header().metadata;
+  }
+
+  /// The tensor, converted to `T` from a float, integer or bool type. Throws `FileError` unless
+  /// `T` can hold its values: a float type may round one, though not to infinity, and an integer
+  /// type may not.
+  template <class T>
+  [[nodiscard]] HostTensor<T> load(std::string_view name) const {
+    return reader().with_entry(name, [&](const detail::SafetensorsEntry& entry) {
+      // First, because only the shape of a known type was checked against the size of the file.
+      const detail::SafetensorsType& stored = detail::loadable_type(entry);
+      HostTensor<T> tensor(entry.shape.to_shape());
+      reader().read(entry, stored, data_type_of<T>, gsl::as_writable_bytes(tensor.values()));
+      return tensor;
+    });
+  }
+
+ private:
+  [[nodiscard]] const detail::SafetensorsReader& reader() const {
+    return *detail::alive(reader_, "Safetensors");
+  }
+
+  std::shared_ptr<const detail::SafetensorsReader> reader_;
+};
+
+}  // namespace safednn
