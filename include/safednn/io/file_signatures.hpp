@@ -24,9 +24,10 @@ inline bool is_pickle(std::string_view bytes) noexcept {
   return bytes.size() > 2 && bytes[0] == '\x80' && bytes[1] >= 2 && bytes[1] <= 5 && bytes[2] != 0;
 }
 
+/// No control character, and no byte that UTF-8 leaves unused at the top.
 inline bool is_text(std::string_view bytes) noexcept {
   return std::all_of(bytes.begin(), bytes.end(), [](unsigned char c) {
-    return c >= ' ' || c == '\t' || c == '\n' || c == '\r';
+    return (c >= ' ' && c < 0xf5) || c == '\t' || c == '\n' || c == '\r';
   });
 }
 
