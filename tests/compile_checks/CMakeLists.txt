@@ -107,6 +107,10 @@ set(name "the umbrella header precompiles")
 add_compile_test("${name}" ${compile} -x c++-header "${precompiled}" -o "${precompiled}.gch")
 set_tests_properties("${name}" PROPERTIES FIXTURES_SETUP precompiled)
 
+set(name "the umbrella header needs no optional dependency")
+add_compile_test("${name}" ${compile} -x c++ -M -MG "${precompiled}")
+set_tests_properties("${name}" PROPERTIES FAIL_REGULAR_EXPRESSION "nlohmann/|dlpack/")
+
 file(GLOB snippets CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/tests/compile_fail/*.cpp")
 foreach(snippet IN LISTS snippets)
   cmake_path(GET snippet STEM stem)
