@@ -1,0 +1,3 @@
+#pragma once
+
+#include <safednn/io/safetensors.hpp>
