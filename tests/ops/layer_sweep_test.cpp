@@ -1,5 +1,6 @@
 #include "ops/layer_checks.hpp"
 #include "ops/layer_problems.hpp"
+#include "support/kernels.hpp"
 
 namespace layer_sweep_test {
 
@@ -40,28 +41,12 @@ TEST_CASE("random layers have a route on an H100", "[sweep]") {
   });
 }
 
-void compile_kernels(const std::vector<sd::detail::Problem>& calls,
-                     std::set<std::string>& compiled) {
-  for (const sd::detail::Problem& call : calls) {
-    for (const auto& option : call.routes()) {
-      sd::detail::Route route{sd::Policy()};
-      if (!sd::detail::Planner::failure_of([&] { option.write(route); }).empty()) continue;
-      for (const auto& step : route.steps()) {
-        const auto* const kernel = dynamic_cast<const sd::detail::KernelStep*>(step.get());
-        if (kernel == nullptr || !compiled.insert(kernel->call().source()).second) continue;
-        CHECK_THAT(sd::detail::Compiler().compile(kernel->call().source(), 90),
-                   StartsWith("\177ELF"));
-      }
-    }
-  }
-}
-
 TEST_CASE("the kernels of random layers compile", "[sweep]") {
   std::set<std::string> compiled;
   test::sweep(34, [&](test::Random& random) {
     test::RandomLayer(random).with_builder([&](const auto& builder, const sd::Policy& /*policy*/) {
       INFO(builder.spec());
-      compile_kernels(
+      test::compile_kernels(
           decltype(builder.build(std::declval<const sd::Context&>()))::calls_of(builder.spec()),
           compiled);
     });

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <set>
+#include <string>
+#include <vector>
+
+#include "support/random.hpp"
+
+namespace test {
+
+/// Compiles the generic kernels of every route, but for those whose source is in `compiled`.
+inline void compile_kernels(const std::vector<sd::detail::Problem>& calls,
+                            std::set<std::string>& compiled) {
+  for (const sd::detail::Problem& call : calls) {
+    for (const auto& option : call.routes()) {
+      sd::detail::Route route{sd::Policy()};
+      if (!sd::detail::Planner::failure_of([&] { option.write(route); }).empty()) continue;
+      for (const auto& step : route.steps()) {
+        const auto* const kernel = dynamic_cast<const sd::detail::KernelStep*>(step.get());
+        if (kernel == nullptr || !compiled.insert(kernel->call().source()).second) continue;
+        CHECK_THAT(sd::detail::Compiler().compile(kernel->call().source(), 90),
+                   StartsWith("\177ELF"));
+      }
+    }
+  }
+}
+
+}  // namespace test
