@@ -109,3 +109,13 @@ void layers(const sd::Context& gpu, Tensor& x, sd::Tensor<float>& p) {
   norm.forward(x, x, saved, {sd::scale(p), sd::running_mean(p)});
   norm.backward(x, saved, x, sd::accumulate(x), p, p, sd::scale(p));
 }
+
+sd::AnyTensor graph(const sd::Context& gpu, const sd::Tensor<std::int32_t>& ids, Tensor& x) {
+  x = sd::embedding<sd::half>().indices(ids.layout()).table(x.layout()).build(gpu)(ids, x);
+  sd::Graph g;
+  const sd::Symbol w = g.constant<sd::half>(sd::HostTensor<float>({8, 8}));
+  const sd::Symbol y =
+      g.apply(sd::linear<sd::half>(), g.input<sd::half>(x.layout()), w, {sd::bias(w)});
+  g.output(relu(2 * y + g.constant(x)).to<float>());
+  return g.build(gpu)(x);
+}

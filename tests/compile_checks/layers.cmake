@@ -2,7 +2,7 @@
 
 cmake_minimum_required(VERSION 3.22)
 
-set(layers core io specs reference cuda kernels descriptors backend planning ops interop)
+set(layers core io specs reference cuda kernels descriptors backend planning ops graph interop)
 
 file(GLOB_RECURSE headers RELATIVE "${LIBRARY_DIR}" "${LIBRARY_DIR}/*.hpp")
 list(FILTER headers INCLUDE REGEX /)

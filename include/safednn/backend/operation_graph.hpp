@@ -4,6 +4,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <vector>
 
@@ -28,6 +29,14 @@ class OperationGraph : public ExpressionGraph {
     Pass pass;
     std::size_t spatial_rank;
   };
+
+  /// More work on a value before it is stored in `result`.
+  using Sequel = std::function<Value(OperationGraph&, Value, const TensorRef& result)>;
+
+  /// Stores `value`, after the `sequel` if there is one.
+  void finish(Value value, const Sequel& sequel, const TensorRef& result) {
+    output(sequel ? sequel(*this, value, result) : value, result);
+  }
 
   [[nodiscard]] const std::optional<Product>& product() const noexcept { return product_; }
 

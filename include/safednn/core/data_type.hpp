@@ -152,6 +152,16 @@ auto with_float_type(DataType type, const Visit& visit) {
 
 namespace detail {
 
+/// `with_float_type` for every element type.
+template <class Visit>
+auto with_element_type(DataType type, const Visit& visit) {
+  if (is_floating_point(type)) return with_float_type(type, visit);
+  if (type == DataType::int8) return visit(std::int8_t());
+  if (type == DataType::uint8) return visit(std::uint8_t());
+  if (type == DataType::int32) return visit(std::int32_t());
+  return visit(std::int64_t());
+}
+
 /// The address of an `alpha` or a `beta`, which cuDNN and cuBLAS read as double only for double
 /// tensors.
 inline const void* scaling(bool one, DataType type) noexcept {

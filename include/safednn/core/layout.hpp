@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <cstring>
 #include <initializer_list>
+#include <optional>
 #include <ostream>
 #include <type_traits>
 #include <utility>
@@ -223,6 +224,47 @@ class Layout {
 };
 
 namespace detail {
+
+/// A part of a layout, which starts `offset` elements in.
+struct Slice {
+  Layout layout;
+  std::int64_t offset;
+};
+
+/// The indices from `begin` up to `end` along `axis`.
+inline Slice slice_of(const Layout& whole, std::size_t axis, std::int64_t begin, std::int64_t end) {
+  const Shape& shape = whole.shape();
+  require(0 <= begin && begin <= end && end <= shape[axis], [&] {
+    return message("cannot slice ", shape, " from ", begin, " to ", end, " on axis ", axis,
+                   ". Use 0 <= begin <= end <= ", shape[axis], '.');
+  });
+  const Layout part = Layout::strided(shape.with(axis, end - begin), whole.strides());
+  return {part, part.shape().empty() ? 0 : begin * whole.strides()[axis]};
+}
+
+/// The same elements, in the same row-major order, as `shape`. Nothing if no strides can say that.
+inline std::optional<Layout> reshaped(const Layout& from, const Shape& shape) {
+  require(shape.element_count() == from.element_count(), [&] {
+    return message(from.shape(), " has ", from.element_count(), " elements, but ", shape, " has ",
+                   shape.element_count(), ". Give a shape with as many.");
+  });
+  if (shape.empty()) return shape;
+  Integers strides = shape.extents();
+  std::size_t axis = from.rank();
+  std::int64_t run = 1;  // Evenly spaced elements that no new axis has taken yet.
+  std::int64_t stride = 1;
+  for (std::size_t i = shape.rank(); i-- > 0;) {
+    while (run % shape[i] != 0) {
+      if (from.shape()[--axis] == 1) continue;
+      if (run == 1) stride = from.strides()[axis];
+      if (from.strides()[axis] != stride * run) return std::nullopt;
+      run *= from.shape()[axis];
+    }
+    strides[i] = std::exchange(stride, stride * shape[i]);
+    run /= shape[i];
+  }
+  return Layout::strided(shape, strides);
+}
 
 /// Calls `visit(offset)` for every element of `layout`, in row-major order of its indices.
 template <class Visit>

@@ -109,12 +109,8 @@ class AnyView {
 
   /// The indices from `begin` up to `end` along `axis`.
   [[nodiscard]] AnyView slice(std::size_t axis, Integer begin, Integer end) const {
-    detail::require(0 <= begin && begin <= end && end <= shape()[axis], [&] {
-      return detail::message("cannot slice ", shape(), " from ", +begin, " to ", +end, " on axis ",
-                             axis, ". Use 0 <= begin <= end <= ", shape()[axis], '.');
-    });
-    const Layout part = Layout::strided(shape().with(axis, end - begin), layout_.strides());
-    return as(part, part.shape().empty() ? 0 : begin * layout_.strides()[axis]);
+    const detail::Slice part = detail::slice_of(layout_, axis, begin, end);
+    return as(part.layout, part.offset);
   }
 
   [[nodiscard]] AnyView permuted(const Integers& axes) const { return as(layout_.permuted(axes)); }

@@ -117,6 +117,17 @@ inline void check_operands(gsl::span<const Parameter> parameters,
   }
 }
 
+/// Checks that a call writes to no part of `constant`.
+inline void check_spared(const AnyView& constant, gsl::span<const Parameter> parameters,
+                         gsl::span<const AnyView* const> views) {
+  for (std::size_t i = 0; i < views.size(); ++i) {
+    require(parameters[i].access == Access::read || !overlap(constant, *views[i]), [&] {
+      return message(parameters[i].name, " overlaps the constant ", constant.shape(),
+                     " in memory. Give it memory of its own.");
+    });
+  }
+}
+
 /// Checks the caller's workspace for a call that needs `needed` bytes of it.
 inline void check_workspace(const AnyView& workspace, std::size_t needed,
                             gsl::span<const Parameter> parameters,

@@ -12,12 +12,17 @@
 
 namespace safednn::detail {
 
+/// `value` as a double. A decimal literal would round it.
+inline std::string exact_literal(double value) {
+  std::uint64_t bits = 0;
+  std::memcpy(&bits, &value, sizeof bits);
+  return message("__longlong_as_double(", bits, "ull)");
+}
+
 /// `formula`, over `x` and the parameter `p`, both of type `R`, applied to `argument`.
 inline std::string applied(const char* formula, double parameter, const std::string& argument) {
-  std::int64_t bits = 0;  // A decimal literal would round it.
-  std::memcpy(&bits, &parameter, sizeof bits);
-  return message("[&](auto x) { using R = decltype(x); const R p = R(__longlong_as_double(", bits,
-                 ")); return R(", formula, "); }(", argument, ')');
+  return message("[&](auto x) { using R = decltype(x); const R p = R(", exact_literal(parameter),
+                 "); return R(", formula, "); }(", argument, ')');
 }
 
 /// Every formula passes NaN on.

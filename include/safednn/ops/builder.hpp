@@ -12,6 +12,10 @@
 #include "safednn/descriptors/tensor_descriptor.hpp"
 #include "safednn/planning/operation.hpp"
 
+namespace safednn {
+class Graph;
+}
+
 namespace safednn::detail {
 
 /// `Built` is the operation that `build()` returns. It names its `Spec` and the `Arguments` that
@@ -105,6 +109,7 @@ class Builder {
  private:
   template <class>
   friend class safednn::Dynamic;
+  friend class safednn::Graph;
 
   /// For another shape of the `Dynamic` that built `first`, if it has built any.
   [[nodiscard]] Derived lent(const Loan& loan, const Built* first) const {
@@ -119,15 +124,9 @@ class Builder {
     return {arguments_.name(), spec, Built::calls_of(spec), policy_, loan_};
   }
 
-  template <class Planning>
-  [[nodiscard]] Report report(SourceLocation where, const Planning& plan) const {
-    try {
-      return finish(where, plan).report;
-    } catch (const std::exception& error) {
-      Report failure;
-      failure.error = error.what();
-      return failure;
-    }
+  template <class Plan>
+  [[nodiscard]] Report report(SourceLocation where, const Plan& plan) const {
+    return report_of(arguments_.name(), where, [&] { return plan(Spec(type_, arguments_)); });
   }
 
   DataType type_;

@@ -66,7 +66,8 @@ inline ConvolutionPass staged_in(ImageFormat format, Route& route, ConvolutionPa
 }
 
 /// cuDNN's graph for `problem`, with its tensors as they lie.
-inline OperationGraph convolution_graph(const ConvolutionPass& problem, ImageFormat format) {
+inline OperationGraph convolution_graph(const ConvolutionPass& problem, ImageFormat format,
+                                        const OperationGraph::Sequel& sequel = nullptr) {
   ConvolutionGeometry geometry = problem.geometry;
   require<Unsupported>(!is_known_to_crash(problem.pass, geometry.window, cudnnGetVersion()),
                        [] { return "known to crash or hang in this cuDNN"; });
@@ -83,7 +84,7 @@ inline OperationGraph convolution_graph(const ConvolutionPass& problem, ImageFor
   // In this order, cuDNN has precompiled kernels for the chain.
   if (then.residual) value = g.add(value, input(*then.residual));
   if (then.bias) value = g.add(value, input(*then.bias));
-  g.output(g.activate(then.activation, value), result);
+  g.finish(g.activate(then.activation, value), sequel, result);
   return g;
 }
 

@@ -165,7 +165,8 @@ inline void write_product(Route& route, const std::string& name, MatrixProduct p
 }
 
 /// One cuDNN graph for the product and its epilogue.
-inline OperationGraph product_graph(const MatrixProduct& product) {
+inline OperationGraph product_graph(const MatrixProduct& product,
+                                    const OperationGraph::Sequel& sequel = nullptr) {
   const Epilogue& then = product.epilogue;
   const ProductAxes axes = ProductAxes::best_for(product);
   const auto matrices = [&](const TensorRef& tensor, const ProductAxes::Sides& sides) {
@@ -183,7 +184,7 @@ inline OperationGraph product_graph(const MatrixProduct& product) {
   auto value = g.matmul(a, g.input(matrices(product.b, axes.b)));
   if (then.residual) value = g.add(value, g.input(matrices(*then.residual, axes.result)));
   if (then.bias) value = g.add(value, g.input(then.bias->as({1, 1, result.shape()[2]})));
-  g.output(g.activate(then.activation, value), result);
+  g.finish(g.activate(then.activation, value), sequel, result);
   return g;
 }
 

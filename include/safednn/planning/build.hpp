@@ -241,16 +241,19 @@ inline Plans plan_on(ContextState& context, const Request& request) {
   return Build(context, request).run();
 }
 
+/// Gives the plans for a request.
+using Planning = FunctionRef<Plans(const Request&)>;
+
 /// Plans for `context`, and grows its workspace to match. While that would pass the bound of a
 /// loan, or there is no memory for it, plans again under a lower limit: the last routes need none.
-inline Plans plan_and_reserve(const Request& original, ContextState& context) {
+inline Plans plan_and_reserve(const Request& original, ContextState& context, Planning planning) {
   const Turn turn(context.user);
   std::optional<Request> limited;
   std::vector<Rejection> too_large;
   std::exception_ptr shortage;
   const auto plan = [&](const Request& request) {
     try {
-      return plan_on(context, request);
+      return planning(request);
     } catch (const Unsupported&) {  // The caller must not be blamed for a limit that was set here.
       if (shortage) std::rethrow_exception(shortage);
       throw;

@@ -42,8 +42,16 @@ class Operation {
   }
 
  protected:
-  Operation(const Context& gpu, const Request& request) : state_(std::make_shared<State>()) {
-    Plans planned = plan_and_reserve(request, *gpu.state());
+  Operation(const Context& gpu, const Request& request)
+      : Operation(gpu, request, [&](const Request& one) { return plan_on(*gpu.state(), one); },
+                  {}) {}
+
+  /// `constants` are what the plans read besides a call's operands.
+  Operation(const Context& gpu, const Request& request, Planning planning,
+            std::vector<AnyView> constants)
+      : state_(std::make_shared<State>()) {
+    Plans planned = plan_and_reserve(request, *gpu.state(), planning);
+    state_->constants = std::move(constants);
     state_->name = request.operation;
     state_->context = gpu.state();
     state_->may_be_evicted = request.loan != nullptr;
@@ -94,6 +102,7 @@ class Operation {
     const char* name = nullptr;
     std::shared_ptr<ContextState> context;
     std::vector<Call> calls;
+    std::vector<AnyView> constants;
     Report report;
     Captured for_foreign_graphs;
     bool may_be_evicted = false;  // By a `Dynamic`.
@@ -109,6 +118,8 @@ class Operation {
     const int device = context.handle.device();
     const gsl::span<const AnyView* const> views = arguments.operands();
     check_operands(call.parameters, views, device);
+    for (const AnyView& constant : state_->constants)
+      check_spared(constant, call.parameters, views);
     context.require_own_stream();
 
     std::optional<DeviceScope> scope;
@@ -135,6 +146,7 @@ class Operation {
       note_use(*views[i], call.parameters[i].access, stream);
     }
     if (arguments.workspace() != nullptr) note_use(*arguments.workspace(), Access::read, stream);
+    for (const AnyView& constant : state_->constants) note_use(constant, Access::read, stream);
   }
 
   /// A `CudaGraph` takes hold of all that the call uses. The caller's own graph cannot, so this
@@ -150,6 +162,7 @@ class Operation {
     }
     keeper.operations.insert(state_);
     for (const AnyView* view : arguments.operands()) keeper.keep(ViewAccess::storage(*view));
+    for (const AnyView& constant : state_->constants) keeper.keep(ViewAccess::storage(constant));
   }
 
   std::shared_ptr<State> state_;

@@ -115,6 +115,17 @@ struct Plans {
   }
 };
 
+/// What a `check()` returns: the report of what `plan` gives, or else its error.
+inline Report report_of(const char* operation, SourceLocation where, FunctionRef<Plans()> plan) {
+  try {
+    return attributed(operation, where, plan).report;
+  } catch (const std::exception& error) {
+    Report failure;
+    failure.error = error.what();
+    return failure;
+  }
+}
+
 /// The untuned plan of one call.
 inline PlannedCall plan_by_heuristics(const Target& target, const Policy& policy,
                                       const Problem& call) {

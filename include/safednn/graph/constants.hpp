@@ -1,0 +1,138 @@
+#pragma once
+
+// What is done to the constants on the host before they go to the device.
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string_view>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include "safednn/graph/nodes.hpp"
+#include "safednn/planning/context.hpp"
+#include "safednn/reference/normalization.hpp"
+
+namespace safednn::detail {
+
+/// Makes the batch norm `id` a convolution with a new filter and bias, if it follows one that
+/// nothing else reads and all their parameters are on the host.
+inline void fold_batch_norm(GraphNodes& graph, NodeId id, const std::vector<std::size_t>& readers) {
+  const auto* const norm = graph[id].as<AppliedNorm>();
+  if (norm == nullptr || norm->spec().measures()) return;
+  const NodeId before = graph[id].operands[0].node;
+  const auto* const convolution = graph[before].as<AppliedConvolution>();
+  if (convolution == nullptr || readers[before] != 1 || convolution->arguments.residual ||
+      !convolution->arguments.activation.is_identity())
+    return;
+
+  std::map<std::string_view, HostConstant> of_norm, of_layer;
+  for (const auto& [node, found] : {std::pair{id, &of_norm}, std::pair{before, &of_layer}}) {
+    for (std::size_t i = 1; i < graph[node].operands.size(); ++i) {
+      const Edge& edge = graph[node].operands[i];
+      const auto* const constant = graph[edge.node].as<HostConstant>();
+      if (constant == nullptr) return;
+      found->emplace(edge.name, *constant);
+    }
+  }
+
+  AppliedConvolution layer = *convolution;
+  FoldingArguments folding;
+  folding.filter = layer.arguments.filter;
+  folding.epsilon = norm->arguments.epsilon;
+  folding.filter_bias = layer.arguments.bias;
+  if (layer.arguments.transposed) folding.transposed_groups = layer.arguments.groups;
+  const BatchNormFoldingSpec of_filter(layer.type, folding);
+  const Shape channels = of_filter.channels();
+  folding.filter = Layout{channels[0], 1};  // The bias does not depend on the filter.
+  folding.transposed_groups.reset();
+  const BatchNormFoldingSpec of_bias(layer.type, folding);
+
+  const auto fold = [=](const BatchNormFoldingSpec& spec, const HostTensor<double>& w) {
+    const auto values = [](const auto& constants, std::string_view name) {
+      const auto found = constants.find(name);
+      return found != constants.end() ? std::optional(found->second.values()) : std::nullopt;
+    };
+    const std::vector<double> ones(static_cast<std::size_t>(channels[0]), 1);
+    return reference::forward(
+        spec, w,
+        {values(of_norm, "scale").value_or(HostTensor(channels, ones)),
+         values(of_norm, "bias").value_or(HostTensor<double>(channels)),
+         values(of_norm, "running_mean"), values(of_norm, "running_variance")},
+        values(of_layer, "bias"));
+  };
+  const HostConstant new_filter{[=] { return fold(of_filter, of_layer.at("w").values()).filter; }};
+  const HostConstant new_bias{
+      [=] { return fold(of_bias, HostTensor<double>(of_bias.filter().shape())).bias; }};
+
+  const Edge x = graph[before].operands[0];
+  const NodeId filter = graph.add({layer.type, of_filter.filter(), new_filter, "folded filter"});
+  const NodeId bias = graph.add({layer.type, channels, new_bias, "folded bias"});
+  layer.arguments.bias = true;
+  layer.arguments.output = graph[id].layout;
+  GraphNode& node = graph.all[id];
+  node.source = layer;
+  node.name = graph[before].name + " + batch_norm";
+  node.operands = {x, {"w", filter}, {"bias", bias}};
+}
+
+/// Gives the convolution `id` its filter with the channels last, if its input has them so and the
+/// filter is on the host. `twins` has those that were made so far.
+inline void match_filter_to_input(GraphNodes& graph, NodeId id, std::map<NodeId, NodeId>& twins) {
+  const auto* const convolution = graph[id].as<AppliedConvolution>();
+  if (convolution == nullptr) return;
+  const NodeId filter = graph[id].operands[1].node;
+  const Layout wanted = Layout::channels_last(graph[filter].shape());
+  if (graph[filter].as<HostConstant>() == nullptr || graph[filter].layout == wanted ||
+      !has_channels_innermost(*convolution->arguments.input).value_or(false))
+    return;
+
+  AppliedConvolution layer = *convolution;
+  layer.arguments.filter = wanted;
+  if (twins.count(filter) == 0)
+    twins[filter] = graph.add(changed(graph[filter], &GraphNode::layout, wanted));
+  graph.all[id].source = layer;
+  graph.all[id].operands[1].node = twins[filter];
+}
+
+/// The same function, with batch norms folded and filters laid out. Every node keeps its meaning.
+inline GraphNodes prepared(GraphNodes graph) {
+  const std::vector<std::size_t> readers = graph.count_readers();
+  std::map<NodeId, NodeId> twins;
+  for (NodeId id = 0; id < readers.size(); ++id) {
+    if (readers[id] == 0) continue;
+    fold_batch_norm(graph, id, readers);
+    match_filter_to_input(graph, id, twins);
+  }
+  return graph;
+}
+
+inline AnyView uploaded(const Context& gpu, DataType type, const Layout& layout,
+                        const HostTensor<double>& values) {
+  return with_element_type(
+      type, [&](auto zero) -> AnyView { return gpu.upload(values.as<decltype(zero)>(), layout); });
+}
+
+/// Moves the constants that the outputs need to the device, and returns all of those.
+inline std::vector<AnyView> upload_constants(GraphNodes& graph, const Context& gpu) {
+  const std::vector<std::size_t> readers = graph.count_readers();
+  std::vector<AnyView> views;
+  for (NodeId id = 0; id < readers.size(); ++id) {
+    GraphNode& node = graph.all[id];
+    if (readers[id] == 0) continue;
+    if (const auto* const host = node.as<HostConstant>())
+      node.source = DeviceConstant{uploaded(gpu, node.type, node.layout, host->values())};
+    const auto* const constant = node.as<DeviceConstant>();
+    if (constant == nullptr) continue;
+    attributed("constant", node.where, [&] {
+      check_operand({"the tensor", Access::read, node.type, node.layout, size_of(node.type)},
+                    constant->view, gpu.device());
+    });
+    views.push_back(constant->view);
+  }
+  return views;
+}
+
+}  // namespace safednn::detail

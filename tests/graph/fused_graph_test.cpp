@@ -1,0 +1,155 @@
+// Calling a built graph.
+
+#include "support/operands.hpp"
+
+namespace fused_graph_test {
+
+using Half = sd::half;
+using Values = sd::HostTensor<double>;
+
+/// A layer, and more after it than its own fusion has room for.
+struct Chained {
+  explicit Chained(bool convolves) {
+    const sd::Layout layout = convolves ? test::nhwc({2, 16, 8, 8}) : sd::Layout{4, 16, 32};
+    const sd::Shape channels = convolves ? sd::Shape{16, 1, 1} : sd::Shape{32};
+    const auto constant = [&](const sd::Shape& shape) {
+      return g.constant(random.tensor<Half>(shape));
+    };
+    const sd::Symbol x = g.input<Half>(layout, "x");
+    const sd::Symbol sums = convolves
+                                ? g.apply(sd::convolution<Half>(), x, constant({16, 16, 1, 1}))
+                                : g.apply(sd::linear<Half>(), x, constant({32, 32}));
+    g.output(x + tanh(relu(sums + constant(channels)) * constant(channels) - 0.25));
+    input = random.values(layout.shape(), sd::DataType::float16);
+    expected = sd::reference::forward(g, {input})[0];
+  }
+
+  [[nodiscard]] sd::AnyTensor upload(const sd::Context& gpu) const {
+    return gpu.upload_as(sd::DataType::float16, input, g.nodes()[0].layout);
+  }
+
+  void check(const sd::Context& gpu, const sd::AnyView& y) const {
+    test::check_matches(gpu.download_as<double>(y), expected, sd::DataType::float16, {}, 4);
+  }
+
+  test::Random random;
+  sd::Graph g;
+  Values input{sd::Shape()}, expected{sd::Shape()};
+};
+
+TEST_CASE("cuDNN can fuse a whole chain, and the tuner times that against a second kernel",
+          "[gpu]") {
+  REQUIRE_GPU();
+  const sd::Context gpu;
+  const Chained problem(GENERATE(true, false));
+  const sd::Policy tuned = sd::Policy().tuning_budget(std::chrono::seconds(0));
+
+  const sd::FusedGraph whole = problem.g.policy(tuned.only_route("whole chain")).build(gpu);
+  INFO(whole.explain());
+  CHECK(whole.explain().plans.at(0).steps.size() == 1);
+  problem.check(gpu, whole(problem.upload(gpu)));
+
+  const sd::FusedGraph usual = problem.g.build(gpu);
+  CHECK(usual.explain().plans.at(0).steps.back().name == "the chain");
+  problem.check(gpu, usual(problem.upload(gpu)));
+}
+
+TEST_CASE("a graph's second build comes from the cache, and compiles nothing", "[gpu]") {
+  REQUIRE_GPU();
+  const test::TemporaryFolder folder;
+  const Chained problem(true);
+  for (const sd::Origin origin : {sd::Origin::tuning, sd::Origin::cache}) {
+    sd::Context gpu;
+    gpu.use_cache(sd::PlanCache(folder / "plans"));
+    const sd::FusedGraph built =
+        problem.g.policy(sd::Policy().tuning_budget(std::chrono::milliseconds(300))).build(gpu);
+    const sd::Report report = built.explain();
+    INFO(report);
+    CHECK(report.origin == origin);
+    for (const sd::StepReport& step : report.plans.at(0).steps)
+      CHECK((origin == sd::Origin::tuning || !step.compiled));
+    problem.check(gpu, built(problem.upload(gpu)));
+  }
+}
+
+TEST_CASE("a graph's call allocates nothing, and its replay outlives it", "[gpu][memcheck]") {
+  REQUIRE_GPU();
+  const auto counter = std::make_shared<test::CountingResource>();
+  const sd::Context gpu = sd::Context::on_device(0, counter);
+  Chained problem(false);
+  const sd::AnyTensor x = problem.upload(gpu);
+  auto y = gpu.uninitialized<Half>(problem.expected.shape());
+
+  std::optional<sd::CudaGraph> recorded;
+  {
+    const sd::FusedGraph built = problem.g.build(gpu);
+    const int before = counter->allocations;
+    recorded.emplace(gpu, [&] { built.forward(x, y); });
+    CHECK(counter->allocations == before);
+  }
+  recorded->replay();
+  problem.check(gpu, y);
+}
+
+TEST_CASE("builds share uploaded constants, and can run in the caller's workspace",
+          "[gpu][memcheck]") {
+  REQUIRE_GPU();
+  const auto counter = std::make_shared<test::CountingResource>();
+  const sd::Context gpu = sd::Context::on_device(0, counter);
+  sd::Graph g;
+  const sd::Symbol x = g.input<float>({2, 3});
+  const sd::Symbol shifted = x + g.constant(sd::HostTensor<float>({3}, {1, 2, 3}));
+  g.output(shifted / g.apply(sd::reduction<float>(sd::Reducer::sum), shifted));
+  g.upload(gpu);
+
+  const int before = counter->allocations;
+  const sd::FusedGraph built = g.policy(sd::Policy().caller_workspace()).build(gpu);
+  CHECK(counter->allocations == before);
+
+  const auto zeros = gpu.zeros<float>({2, 3});
+  auto y = gpu.uninitialized<float>({2, 3});
+  CHECK_REFUSED(built.forward(zeros, y), sd::InvalidArgument, "sd::workspace");
+  sd::DeviceBuffer<std::uint8_t> memory(gpu, built.workspace_bytes());
+  built.forward({zeros}, {y}, {sd::workspace(memory)});
+  CHECK(gpu.download(y).at({1, 2}) == 0.25F);
+}
+
+TEST_CASE("a graph checks its operands by name, and reads a device constant at each call",
+          "[gpu][memcheck]") {
+  REQUIRE_GPU();
+  const sd::Context gpu;
+  auto factor = gpu.zeros<float>({4});
+  sd::Graph g;
+  g.output(g.input<float>({4}, "signal") * g.constant(factor));
+  const sd::FusedGraph built = g.build(gpu);
+
+  auto x = gpu.upload(test::filled<float>({4}, 2));
+  CHECK_REFUSED(built(gpu.zeros<float>({5})), sd::InvalidArgument, "input \"signal\" is [5]");
+  CHECK_REFUSED(built(x, x), sd::InvalidArgument, "1 input(s)");
+  CHECK_REFUSED(built.forward(x, x), sd::InvalidArgument, "output 0 overlaps input \"signal\"");
+  CHECK_REFUSED(built.forward(x, factor), sd::InvalidArgument, "overlaps the constant [4]");
+
+  gpu.upload_into(test::filled<float>({4}, 3), factor);
+  CHECK(test::all_equal(gpu.download<float>(built(x)), 6));
+
+  g.output(g.constant(gpu.uninitialized<float>({4})));
+  CHECK_REFUSED(g.build(gpu), sd::InvalidArgument, "nothing has written it");
+}
+
+TEST_CASE("a graph takes an empty batch, and converts on the way", "[gpu][memcheck]") {
+  REQUIRE_GPU();
+  const sd::Context gpu;
+  const sd::Shape shape{GENERATE(0, 2), 3, 4, 4};
+  sd::Graph g;
+  const sd::Symbol x =
+      (g.input<std::uint8_t>(shape).to<float>() / 4).to<Half>().laid_out(test::nhwc(shape));
+  g.output(g.apply(sd::max_pooling<Half>().window({2, 2}), x) + 1);
+  const sd::FusedGraph built = g.build(gpu);
+  CHECK(built.explain().plans.size() == 2);
+
+  const auto y = gpu.download<Half>(built(gpu.upload(test::filled<std::uint8_t>(shape, 10))));
+  CHECK(y.shape() == sd::Shape{shape[0], 3, 2, 2});
+  CHECK(test::all_equal(y, 3.5));
+}
+
+}  // namespace fused_graph_test

@@ -1,0 +1,127 @@
+#include <set>
+
+#include "graph/random_graph.hpp"
+#include "support/kernels.hpp"
+
+namespace graph_sweep_test {
+
+namespace detail = sd::detail;
+
+constexpr int graphs = 200;
+
+void check_within(const sd::HostTensor<double>& actual, const test::RandomGraph::Tensor& expected,
+                  double relative_error) {
+  const sd::Comparison comparison =
+      sd::compare(actual, expected.values, {relative_error * expected.roundings, 0});
+  INFO(comparison);
+  CHECK(comparison.ok());
+}
+
+void check_on_gpu(const sd::Context& gpu, const test::RandomGraph& random,
+                  const sd::Policy& policy) {
+  const sd::FusedGraph built = random.graph.policy(policy).build(gpu);
+  INFO(built.explain());
+  std::vector<test::Guarded> inputs, outputs;
+  std::vector<sd::AnyView> read, written;
+  for (const auto& x : random.inputs)
+    read.push_back(
+        inputs.emplace_back(gpu, random.type, x.symbol.layout(), random.alignment, x.values)
+            .view());
+  for (const auto& y : random.outputs)
+    written.push_back(
+        outputs.emplace_back(gpu, random.type, y.symbol.layout(), random.alignment).view());
+
+  built.forward(read, written);
+  for (std::size_t i = 0; i < outputs.size(); ++i)
+    check_within(outputs[i].fetch(), random.outputs[i], test::relative_error(random.type, policy));
+  for (const test::Guarded& x : inputs) CHECK(sd::compare(x.fetch(), x.initial(), 0).ok());
+}
+
+TEST_CASE("random graphs match the references composed", "[gpu][sweep]") {
+  REQUIRE_GPU();
+  const sd::Context gpu;
+  test::sweep(graphs, [&](test::Random& random) {
+    const bool tuned = random.problem() % 25 == 0;
+    const sd::Policy policy =
+        sd::Policy().tuning_budget(std::chrono::milliseconds(100)).tuned(tuned);
+    check_on_gpu(gpu, test::RandomGraph(random, &gpu), policy);
+  });
+}
+
+TEST_CASE("a random graph's own reference is its operations', also with its norms folded",
+          "[sweep]") {
+  test::sweep(graphs, [](test::Random& random) {
+    const test::RandomGraph drawn(random);
+    std::vector<sd::HostTensor<double>> inputs;
+    for (const auto& x : drawn.inputs) inputs.push_back(x.values);
+
+    const auto plain = sd::reference::forward(drawn.graph, inputs);
+    const auto folded = detail::HostGraph::run(detail::prepared(drawn.graph.nodes()), inputs);
+    for (std::size_t i = 0; i < drawn.outputs.size(); ++i) {
+      check_within(plain.at(i), drawn.outputs[i], 1e-13);
+      check_within(folded.at(i), drawn.outputs[i], test::relative_error(drawn.type, {}));
+    }
+  });
+}
+
+TEST_CASE("random graphs have a plan on an H100", "[sweep]") {
+  const sd::GpuProfile profile = sd::GpuProfile::h100();
+  test::sweep(graphs, [&](test::Random& random) {
+    const sd::Report report = test::RandomGraph(random).graph.check(profile);
+    INFO(report);
+    CHECK(report.ok());
+  });
+}
+
+std::vector<detail::PieceCall> calls_of(const detail::GraphNodes& graph,
+                                        const std::vector<detail::Piece>& pieces) {
+  std::vector<detail::PieceCall> calls;
+  for (const detail::Piece& piece : pieces)
+    calls.push_back(detail::PieceWriter::write(graph, piece, 16));
+  return calls;
+}
+
+TEST_CASE("the kernels of random graphs compile", "[sweep]") {
+  std::set<std::string> compiled;
+  test::sweep(12, [&](test::Random& random) {
+    const detail::GraphNodes graph = detail::prepared(test::RandomGraph(random).graph.nodes());
+    for (detail::PieceCall& call : calls_of(graph, detail::cut(graph))) {
+      call.problem.routes().resize(1);
+      test::compile_kernels({call.problem}, compiled);
+    }
+  });
+}
+
+TEST_CASE("no piece of a random graph overwrites what a later one reads", "[sweep]") {
+  test::sweep(graphs, [](test::Random& random) {
+    const detail::GraphNodes graph = detail::prepared(test::RandomGraph(random).graph.nodes());
+    const std::vector<detail::Piece> pieces = detail::cut(graph);
+    const std::vector<detail::PieceCall> calls = calls_of(graph, pieces);
+    const detail::Intermediates memory(graph, pieces, calls);
+
+    std::vector<detail::NodeId> holder(memory.bytes(), graph.all.size());
+    const auto bytes_of = [&](detail::NodeId id) {
+      return gsl::span(holder).subspan(memory.offset_of(id),
+                                       detail::span_bytes(graph[id].type, graph[id].layout));
+    };
+    const auto check_reads = [&](const detail::PieceCall& call, bool after_the_write) {
+      for (std::size_t i = 0; i < call.operands.size(); ++i) {
+        const detail::Parameter& parameter = call.problem.parameters()[i];
+        const detail::NodeId owner = graph.owner(call.operands[i]);
+        if (parameter.access != detail::Access::read || !memory.holds(owner) ||
+            (after_the_write && parameter.may_be_output))
+          continue;
+        const auto bytes = bytes_of(owner);
+        CHECK(std::all_of(bytes.begin(), bytes.end(), [&](auto one) { return one == owner; }));
+      }
+    };
+    for (std::size_t i = 0; i < pieces.size(); ++i) {
+      const detail::NodeId result = pieces[i].back();
+      check_reads(calls[i], false);
+      if (memory.holds(result)) std::fill(bytes_of(result).begin(), bytes_of(result).end(), result);
+      check_reads(calls[i], true);
+    }
+  });
+}
+
+}  // namespace graph_sweep_test
