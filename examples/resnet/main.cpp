@@ -1,0 +1,139 @@
+// Classifies an image with a pretrained ResNet: half, channels last, in one CUDA graph.
+
+#include <algorithm>
+#include <exception>
+#include <filesystem>
+#include <fstream>
+#include <iomanip>
+#include <iostream>
+#include <numeric>
+#include <safednn/io/safetensors.hpp>
+#include <string>
+#include <vector>
+
+#include "image.hpp"
+#include "network.hpp"
+
+namespace {
+
+constexpr const char* usage = R"(Usage: resnet MODEL.safetensors IMAGE [OPTION...]
+Prints the five likeliest classes. MODEL is the model.safetensors of timm/resnet18.a1_in1k or
+timm/resnet50.a1_in1k. IMAGE is a JPEG, PNG, BMP or PPM, or a normalised (N,3,H,W) in a .npy file.
+
+  --labels FILE   the names of the classes, one on each line
+  --save FILE     write the logits as .npy
+  --tuned         time the candidates; SAFEDNN_PLAN_CACHE names a file that keeps the choices
+  --explain       print the pieces of the graph and their engines
+  --reference     compute on the host, slowly, with no GPU
+)";
+
+struct Options {
+  std::vector<std::string> files;
+  std::string labels, save;
+  bool tuned = false, explain = false, reference = false;
+};
+
+Options parse(int argc, char** argv) {
+  Options options;
+  for (int i = 1; i < argc; ++i) {
+    const std::string word = argv[i];
+    if ((word == "--labels" || word == "--save") && i + 1 < argc) {
+      (word == "--save" ? options.save : options.labels) = argv[++i];
+    } else if (word == "--tuned" || word == "--explain" || word == "--reference") {
+      (word == "--tuned"     ? options.tuned
+       : word == "--explain" ? options.explain
+                             : options.reference) = true;
+    } else if (word[0] != '-') {
+      options.files.push_back(word);
+    } else {
+      throw std::runtime_error("cannot use " + word + ".\n" + usage);
+    }
+  }
+  if (options.files.size() != 2) throw std::runtime_error(usage);
+  return options;
+}
+
+resnet::Architecture architecture_of(const sd::Safetensors& file) {
+  resnet::Architecture found{{}, file.contains("layer1.0.conv3.weight"), file.shape("fc.bias")[0]};
+  for (std::size_t stage = 0; stage < 4; ++stage) {
+    int& blocks = found.blocks.at(stage);
+    const std::string layer = "layer" + std::to_string(stage + 1) + '.';
+    while (file.contains(layer + std::to_string(blocks) + ".conv1.weight")) ++blocks;
+  }
+  return found;
+}
+
+std::vector<std::string> read_labels(const std::string& path, std::size_t classes) {
+  std::vector<std::string> labels;
+  if (path.empty()) return std::vector<std::string>(classes);
+  std::ifstream file(path);
+  if (!file) throw std::runtime_error("cannot open " + path);
+  for (std::string line; std::getline(file, line);) {
+    if (line.rfind("\xEF\xBB\xBF", 0) == 0) line.erase(0, 3);  // A byte-order mark.
+    line.erase(line.find_last_not_of(" \t\r") + 1);
+    if (!line.empty()) labels.push_back(line);
+  }
+  if (labels.size() != classes)
+    throw std::runtime_error(path + " has " + std::to_string(labels.size()) +
+                             " labels, but the model has " + std::to_string(classes) + " classes.");
+  return labels;
+}
+
+sd::HostTensor<double> on_gpu(const sd::Graph& graph, const sd::HostTensor<float>& images,
+                              std::int64_t classes, const Options& options) {
+  sd::Context gpu;
+  gpu.use_cache(sd::PlanCache::from_environment());
+  const sd::FusedGraph network = graph.policy(sd::Policy().tuned(options.tuned)).build(gpu);
+  if (options.explain) std::cout << network.explain();
+
+  const auto x = gpu.upload(images.as<sd::half>(), sd::Layout::channels_last(images.shape()));
+  auto logits = gpu.uninitialized<sd::half>({images.shape()[0], classes});
+  sd::CudaGraph(gpu, [&] { network.forward(x, logits); }).replay();
+  return gpu.download_as<double>(logits);
+}
+
+void print_top_five(const sd::HostTensor<double>& logits, const std::vector<std::string>& labels) {
+  const auto all =
+      sd::reference::forward(sd::softmax<double>().input(logits.shape()).spec(), logits);
+  std::vector<std::size_t> order(labels.size());
+  for (auto rest = all.values(); !rest.empty(); rest = rest.subspan(labels.size())) {
+    std::iota(order.begin(), order.end(), std::size_t{0});
+    std::stable_sort(order.begin(), order.end(), [&](auto a, auto b) { return rest[a] > rest[b]; });
+    for (std::size_t i = 0; i < std::min<std::size_t>(5, order.size()); ++i) {
+      std::cout << std::fixed << std::setprecision(2) << std::setw(6) << 100 * rest[order[i]]
+                << "%  class " << order[i] << ' ' << labels[order[i]] << '\n';
+    }
+    if (rest.size() > labels.size()) std::cout << '\n';
+  }
+}
+
+}  // namespace
+
+int main(int argc, char** argv) try {
+  if (argc == 2 && std::string(argv[1]) == "--help") return std::cout << usage ? 0 : 1;
+  const Options options = parse(argc, argv);
+  const sd::Safetensors file(options.files[0]);
+  const resnet::Architecture architecture = architecture_of(file);
+  const auto labels = read_labels(options.labels, static_cast<std::size_t>(architecture.classes));
+  const sd::HostTensor<float> images = std::filesystem::path(options.files[1]).extension() == ".npy"
+                                           ? sd::load_npy<float>(options.files[1])
+                                           : resnet::load_image(options.files[1]);
+
+  // A tensor of another shape than the model expects is refused where the graph uses it.
+  const sd::Graph graph = resnet::Network::graph(
+      architecture,
+      [&](const std::string& name, const sd::Shape&) { return file.load<float>(name); },
+      sd::Layout::channels_last(images.shape()));
+  const sd::HostTensor<double> logits =
+      options.reference ? sd::reference::forward(graph, {images.as<double>()})[0]
+                        : on_gpu(graph, images, architecture.classes, options);
+  print_top_five(logits, labels);
+  if (!options.save.empty()) sd::save_npy(options.save, logits.as<float>());
+  return 0;
+} catch (const sd::NoDevice& error) {
+  std::cerr << error.what() << "\n--reference computes on the host instead.\n";
+  return 1;
+} catch (const std::exception& error) {
+  std::cerr << error.what() << '\n';
+  return 1;
+}
