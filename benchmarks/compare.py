@@ -3,6 +3,7 @@
 Usage: compare.py FILE [CHART.svg]. scripts/bench runs it, and figures.hpp describes the file.
 """
 
+import gc
 import json
 import sys
 import time
@@ -18,6 +19,7 @@ import chart
 try:
     import torch
     import torch_layers
+    import torch_models
     from torch.nn.attention import SDPBackend, sdpa_kernel
 
     HAS_CUDA_TORCH = torch.cuda.is_available()
@@ -173,22 +175,42 @@ def over_floor(case: dict[str, Any]) -> str:
 PROBLEMS: dict[str, Callable[..., Variants]] = {
     "attention": attention,
     "convolution": convolution,
+    "encoder": lambda batch: torch_models.encoder(batch),
     "layer": lambda **arguments: torch_layers.layer(**arguments),
     "lenet": lambda: torch_layers.lenet(),
     "multi_head_attention": multi_head_attention,
+    "resnet50": lambda batch: torch_models.resnet50(batch),
 }
+
+
+def print_peak(case: dict[str, Any], peer: str, call: Call, before: int) -> None:
+    """The most that each side holds in one call: weights, operands and workspace."""
+    gc.collect()
+    torch.cuda.reset_peak_memory_stats()
+    call()
+    ours, theirs = case["peak_bytes"] / 1e6, (torch.cuda.max_memory_allocated() - before) / 1e6
+    print(f"  peak device memory: safednn {ours:.0f} MB, {peer} {theirs:.0f} MB")
 
 
 def peer_times(case: dict[str, Any]) -> dict[str, float]:
     if "peer" in case:
         return {case["peer"]: case["peer_microseconds"]}
+    if case["torch"] == "first_pass":
+        return torch_models.first_pass()
     times = {}
     # Backward runs on its forward's stream, so both must be on the one that is captured.
     with torch.cuda.stream(torch.cuda.Stream()):
         for name, variant in PROBLEMS[case["torch"]](**case["arguments"]).items():
+            if "peak_bytes" in case:
+                torch.compiler.reset()
+                gc.collect()
+            before = torch.cuda.memory_allocated()
             try:
                 with variant() as call:
                     times[name] = microseconds(call, case["calls"])
+                    if "peak_bytes" in case:
+                        print_peak(case, name, call, before)
+                del call
             except RuntimeError as error:
                 reason = str(error).partition("\n")[0]
                 print(f"  {case['name']}: skipped {name}: {reason}")

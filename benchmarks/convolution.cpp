@@ -23,8 +23,7 @@ void time_passes(const sd::Context& gpu, const ConvolutionShape& shape, bool cha
   const auto conv = shape.builder<T>(channels_last).training().policy(as_in_torch()).build(gpu);
   const sd::ConvolutionSpec& spec = conv.spec();
   const sd::Report report = conv.explain();
-  if (const std::string file = bench::environment("SAFEDNN_BENCH_REPORTS"); !file.empty())
-    std::ofstream(file, std::ios::app) << report << '\n';
+  bench::keep_report(report);
 
   const auto x = bench::random_tensor<T>(gpu, spec.input(), 1);
   const auto w = bench::random_tensor<T>(gpu, spec.filter(), 2);

@@ -48,7 +48,7 @@ class Json {
 
 /// safednn's side of a comparison. Add "torch", the name of a function in compare.py's `PROBLEMS`,
 /// and its "arguments". With "flop", the table shows TFLOP/s; with "bytes" and the "unit" (half or
-/// tf32), the floor too.
+/// tf32), the floor too; with "peak_bytes", each side's memory.
 inline Json timed_case(const std::string& name, const Timing& timing) {
   return Json()
       .with("name", name)

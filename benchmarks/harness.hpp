@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 #include <cstdlib>
+#include <fstream>
 #include <functional>
 #include <iomanip>
 #include <iostream>
@@ -49,6 +50,18 @@ struct Benchmark {
 inline std::string environment(const char* name) {
   const char* const value = std::getenv(name);
   return value != nullptr ? value : "";
+}
+
+/// For `scripts/bench --reports`.
+inline void keep_report(const sd::Report& report) {
+  if (const std::string file = environment("SAFEDNN_BENCH_REPORTS"); !file.empty())
+    std::ofstream(file, std::ios::app) << report << '\n';
+}
+
+/// What making this process's `sd::Context` took, once CUDA's own was live.
+inline double& context_microseconds() {
+  static double microseconds = 0;
+  return microseconds;
 }
 
 inline double microseconds_since(std::chrono::steady_clock::time_point start) {

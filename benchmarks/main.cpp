@@ -36,7 +36,10 @@ int main(int argc, char** argv) try {
       return 2;
     }
   }
+  sd::check(cudaFree(nullptr), "cudaFree");  // Starts CUDA.
+  const auto start = std::chrono::steady_clock::now();
   const sd::Context gpu;
+  bench::context_microseconds() = bench::microseconds_since(start);
   std::cout << std::unitbuf << sd::GpuProfile::of_device(gpu.device()).name() << ", cuDNN "
             << cudnnGetVersion() << '\n';
   int status = 0;

@@ -1,18 +1,12 @@
 // How long a new process takes to build an attention, with an empty plan cache and with a full one.
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <chrono>
-#include <cstdio>
-#include <cstdlib>
-#include <filesystem>
-#include <gsl/util>
-#include <string>
 #include <vector>
 
 #include "figures.hpp"
 #include "harness.hpp"
+#include "new_process.hpp"
 
 namespace {
 
@@ -34,31 +28,17 @@ void build_attention(const sd::Context& shared) {
                              .build(gpu);
   attention.forward(q, q, q, o);
   gpu.synchronize();
-  std::cout << "microseconds " << bench::microseconds_since(start) << '\n';
-}
-
-/// CUDA's own disk cache is off, or the first process would warm it for the next.
-double in_new_process() {
-  const std::string command = sd::detail::message("CUDA_CACHE_DISABLE=1 /proc/", getpid(), "/exe ",
-                                                  child_name, " | sed -n 's/^microseconds //p'");
-  const sd::detail::Owned<FILE*, pclose> output(popen(command.c_str(), "r"));
-  double microseconds = 0;
-  if (!output || std::fscanf(output.get(), "%lf", &microseconds) != 1)
-    throw sd::Error("the new process failed");
-  return microseconds;
+  bench::tell_parent(bench::microseconds_since(start));
 }
 
 void start_up(const sd::Context& /*gpu*/) {
-  std::string file = std::filesystem::temp_directory_path() / "safednn-XXXXXX";
-  close(mkstemp(file.data()));
-  setenv("SAFEDNN_PLAN_CACHE", file.c_str(), 1);
-  const auto clean_up = gsl::finally([&] { std::remove(file.c_str()); });
+  const bench::TemporaryCache cache;
   std::vector<double> cold;
   std::vector<double> cached;
   for (int round = 0; round < 3; ++round) {
-    std::filesystem::resize_file(file, 0);
-    cold.push_back(in_new_process());
-    cached.push_back(in_new_process());
+    cache.clear();
+    cold.push_back(bench::in_new_process(child_name));
+    cached.push_back(bench::in_new_process(child_name));
     bench::print_row("half [8,12,1024,64], causal, from the cache", cached.back(),
                      sd::detail::message("cold: ", cold.back(), " us"));
   }
