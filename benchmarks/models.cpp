@@ -72,10 +72,20 @@ void time_model(const std::string& ratio, const sd::Graph& graph,
   const std::vector<sd::AnyView> inputs = make_inputs(gpu);
   const std::vector<sd::AnyView> outputs{gpu.uninitialized(type, result).view()};
   const bench::Timing timing = bench::time_graph(gpu, [&] { network.forward(inputs, outputs); });
+  const std::size_t peak = meter->in_use;
+
+  const sd::HostTensor<double> tuned = gpu.download_as<double>(outputs[0]);
+  graph.build(gpu).forward(inputs, outputs);
+  const sd::HostTensor<double> untuned = gpu.download_as<double>(outputs[0]);
+  const sd::Comparison comparison =
+      sd::compare(tuned, untuned, 0.02 * sd::detail::largest_of(untuned));
+  if (!comparison.ok())
+    throw sd::Error(sd::detail::message("tuning changed the result: ", comparison));
+
   const std::string name = sd::detail::message(peer, ", half, batch ", batch);
   bench::print_row(name, timing.microseconds, network.explain().problem);
   bench::report_ratio(ratio, {bench::timed_case(name, timing)
-                                  .with("peak_bytes", meter->in_use)
+                                  .with("peak_bytes", peak)
                                   .with("torch", peer)
                                   .with("arguments", bench::Json().with("batch", batch))});
 }

@@ -41,7 +41,7 @@ int main(int argc, char** argv) try {
   std::vector<std::string> files;
   bool tuned = false, explain = false, reference = false;
   for (const std::string& word : std::vector<std::string>(argv + 1, argv + argc)) {
-    if (word == "--help") return std::cout << usage ? 0 : 1;
+    if (word == "--help") return (std::cout << usage) ? 0 : 1;
     if (word == "--tuned" || word == "--explain" || word == "--reference") {
       (word == "--tuned" ? tuned : word == "--explain" ? explain : reference) = true;
     } else if (word[0] != '-') {

@@ -31,8 +31,8 @@ inline std::vector<Taps> taps_along(int from, double to) {
   double middle = (std::nearbyint((to - side) / 2) + 0.5) * step;
   for (Taps& taps : all) {
     double total = 0;
-    const int end = std::min(from, static_cast<int>(middle + 2 * width + 0.5));
-    for (int i = std::max(0, static_cast<int>(middle - 2 * width + 0.5)); i < end; ++i) {
+    const int end = std::min(from, static_cast<int>(std::lround(middle + 2 * width)));
+    for (int i = std::max(0, static_cast<int>(std::lround(middle - 2 * width))); i < end; ++i) {
       const double d = std::abs(i + 0.5 - middle) / width;
       taps.emplace_back(i, d < 1 ? (1.5 * d - 2.5) * d * d + 1 : ((2.5 - d / 2) * d - 4) * d + 2);
       total += taps.back().second;

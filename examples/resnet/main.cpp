@@ -110,7 +110,7 @@ void print_top_five(const sd::HostTensor<double>& logits, const std::vector<std:
 }  // namespace
 
 int main(int argc, char** argv) try {
-  if (argc == 2 && std::string(argv[1]) == "--help") return std::cout << usage ? 0 : 1;
+  if (argc == 2 && std::string(argv[1]) == "--help") return (std::cout << usage) ? 0 : 1;
   const Options options = parse(argc, argv);
   const sd::Safetensors file(options.files[0]);
   const resnet::Architecture architecture = architecture_of(file);

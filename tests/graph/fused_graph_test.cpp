@@ -54,6 +54,29 @@ TEST_CASE("cuDNN can fuse a whole chain, and the tuner times that against a seco
   problem.check(gpu, usual(problem.upload(gpu)));
 }
 
+TEST_CASE("a tuned piece is right when it writes over its residual", "[gpu]") {
+  REQUIRE_GPU();
+  const sd::Context gpu;
+  test::Random random;
+  const sd::Layout layout = test::nhwc({2, 32, 8, 8});
+  sd::Graph g;
+  const sd::Symbol x = g.input<Half>(layout);
+  const sd::Symbol w = g.constant(random.tensor<Half>({32, 32, 1, 1}));
+  const auto block = [&](const sd::Symbol& input, const sd::Symbol& residual) {
+    return relu(g.apply(sd::convolution<Half>(), input, w) + residual) / 4;
+  };
+  g.output(block(block(x, block(x, x)), x));
+
+  const char* const route = GENERATE("", "whole chain");
+  const sd::Policy policy = sd::Policy().tuning_budget(std::chrono::milliseconds(200));
+  const sd::FusedGraph built = g.policy(policy.only_route(route)).build(gpu);
+  INFO(built.explain());
+  CHECK_THAT(built.explain().problem, ContainsSubstring("3 piece(s), 8192 bytes"));
+  const Values input = random.values(layout.shape(), sd::DataType::float16);
+  test::check_matches(gpu.download<Half>(built(gpu.upload(input.as<Half>(), layout))),
+                      sd::reference::forward(g, {input})[0], sd::DataType::float16, {}, 4);
+}
+
 TEST_CASE("a graph's second build comes from the cache, and compiles nothing", "[gpu]") {
   REQUIRE_GPU();
   const test::TemporaryFolder folder;
@@ -128,6 +151,10 @@ TEST_CASE("a graph checks its operands by name, and reads a device constant at e
   CHECK_REFUSED(built(x, x), sd::InvalidArgument, "1 input(s)");
   CHECK_REFUSED(built.forward(x, x), sd::InvalidArgument, "output 0 overlaps input \"signal\"");
   CHECK_REFUSED(built.forward(x, factor), sd::InvalidArgument, "overlaps the constant [4]");
+
+  auto y = gpu.uninitialized<float>({4});
+  CHECK_REFUSED(built.forward(x, y, {sd::workspace(factor)}), sd::InvalidArgument,
+                "the workspace overlaps the constant");
 
   gpu.upload_into(test::filled<float>({4}, 3), factor);
   CHECK(test::all_equal(gpu.download<float>(built(x)), 6));

@@ -76,6 +76,7 @@ TEST_CASE("random graphs have a plan on an H100", "[sweep]") {
 std::vector<detail::PieceCall> calls_of(const detail::GraphNodes& graph,
                                         const std::vector<detail::Piece>& pieces) {
   std::vector<detail::PieceCall> calls;
+  calls.reserve(pieces.size());
   for (const detail::Piece& piece : pieces)
     calls.push_back(detail::PieceWriter::write(graph, piece, 16));
   return calls;

@@ -68,6 +68,7 @@ TEST_CASE("a node's named operands are checked") {
   sd::Graph g;
   const sd::Symbol x = image(g), b = zeros(g, {8});
   const auto norm = sd::layer_norm<Half>().bias(false);
+  CHECK_NOTHROW(g.apply(sd::rms_norm<Half>(), x, {sd::scale(b), sd::bias(b)}));
   CHECK_REFUSED(g.apply(norm, x), sd::InvalidArgument, "needs sd::scale");
   CHECK_REFUSED(g.apply(norm, x, {sd::scale(b), sd::scale(b)}), sd::InvalidArgument, "twice");
   CHECK_REFUSED(g.apply(norm, x, {sd::scale(b), sd::mask(b)}), sd::InvalidArgument,
@@ -84,6 +85,10 @@ TEST_CASE("a graph refuses what it would otherwise ignore") {
                 "dropout()");
   CHECK_REFUSED(g.apply(softmax.policy(sd::Policy().tuned()), x), sd::InvalidArgument,
                 "graph.policy(");
+  CHECK_REFUSED(g.apply(softmax.alignment(2), x), sd::InvalidArgument, "graph.alignment(");
+  CHECK_REFUSED(g.apply(softmax.input({9}), x), sd::InvalidArgument, "was told [9]");
+  CHECK_REFUSED(g.constant(sd::HostTensor<std::int64_t>({1}, {(1LL << 53) + 1})),
+                sd::InvalidArgument, "2^53");
   CHECK_REFUSED(x + image(other), sd::InvalidArgument, "another graph");
   CHECK_REFUSED(other.output(x), sd::InvalidArgument, "another graph");
   CHECK_THAT(g.check(sd::GpuProfile::h100()).error, ContainsSubstring("output(symbol)"));
@@ -104,6 +109,16 @@ TEST_CASE("a residual block is two fused convolutions") {
     CHECK(plan.route == "cuDNN, channels last, fused");
     CHECK(plan.steps.size() == 1);
   }
+}
+
+TEST_CASE("a batch norm is not folded into a filter that it would overflow") {
+  sd::Graph g;
+  const sd::Symbol w = g.constant(test::filled<Half>({16, 16, 1, 1}, 300));
+  const sd::Symbol zero = g.constant(sd::HostTensor<float>({16}));
+  g.output(g.apply(sd::batch_norm<Half>().scale(false).bias(false),
+                   g.apply(sd::convolution<Half>(), image(g), w),
+                   {sd::running_mean(zero), sd::running_variance(zero)}));
+  CHECK(pieces_of(g) == Pieces{"convolution", "batch_norm"});
 }
 
 TEST_CASE("what a layer cannot take in is one more kernel") {

@@ -117,15 +117,19 @@ inline void check_operands(gsl::span<const Parameter> parameters,
   }
 }
 
-/// Checks that a call writes to no part of `constant`.
+/// Checks that a call, which may have the caller's `workspace`, writes to no part of `constant`.
 inline void check_spared(const AnyView& constant, gsl::span<const Parameter> parameters,
-                         gsl::span<const AnyView* const> views) {
-  for (std::size_t i = 0; i < views.size(); ++i) {
-    require(parameters[i].access == Access::read || !overlap(constant, *views[i]), [&] {
-      return message(parameters[i].name, " overlaps the constant ", constant.shape(),
+                         gsl::span<const AnyView* const> views, const AnyView* workspace) {
+  const auto check_apart = [&](const char* name, const AnyView& written) {
+    require(!overlap(constant, written), [&] {
+      return message(name, " overlaps the constant ", constant.shape(),
                      " in memory. Give it memory of its own.");
     });
+  };
+  for (std::size_t i = 0; i < views.size(); ++i) {
+    if (parameters[i].access != Access::read) check_apart(parameters[i].name, *views[i]);
   }
+  if (workspace != nullptr) check_apart("the workspace", *workspace);
 }
 
 /// Checks the caller's workspace for a call that needs `needed` bytes of it.

@@ -68,10 +68,11 @@ class Chain {
   [[nodiscard]] const std::vector<TensorRef>& inputs() const noexcept { return inputs_; }
 
   /// For a chain that `start_from` began on a result with its channels on `axis`. cuDNN's `result`
-  /// has them on `cudnn_axis`. What it returns throws `Unsupported` for what cuDNN cannot fuse.
+  /// has them on `cudnn_axis`. What it returns borrows this chain, and throws `Unsupported` for
+  /// what cuDNN cannot fuse.
   [[nodiscard]] OperationGraph::Sequel sequel(std::size_t axis, std::size_t cudnn_axis) const {
-    return [chain = *this, axis, cudnn_axis](OperationGraph& g, OperationGraph::Value value,
-                                             const TensorRef& result) {
+    return [&chain = *this, axis, cudnn_axis](OperationGraph& g, OperationGraph::Value value,
+                                              const TensorRef& result) {
       const Shape channels = Shape(Integers::filled(result.shape().rank(), 1))
                                  .with(cudnn_axis, result.shape()[cudnn_axis]);
       const auto other = [&](const Side& side) {

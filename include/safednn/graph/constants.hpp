@@ -2,6 +2,8 @@
 
 // What is done to the constants on the host before they go to the device.
 
+#include <algorithm>
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <map>
@@ -17,8 +19,14 @@
 
 namespace safednn::detail {
 
+inline double largest_of(const HostTensor<double>& tensor) {
+  double most = 0;
+  for (const double value : tensor.values()) most = std::max(most, std::abs(value));
+  return most;
+}
+
 /// Makes the batch norm `id` a convolution with a new filter and bias, if it follows one that
-/// nothing else reads and all their parameters are on the host.
+/// nothing else reads, all their parameters are on the host, and the new ones cannot overflow.
 inline void fold_batch_norm(GraphNodes& graph, NodeId id, const std::vector<std::size_t>& readers) {
   const auto* const norm = graph[id].as<AppliedNorm>();
   if (norm == nullptr || norm->spec().measures()) return;
@@ -50,12 +58,12 @@ inline void fold_batch_norm(GraphNodes& graph, NodeId id, const std::vector<std:
   folding.transposed_groups.reset();
   const BatchNormFoldingSpec of_bias(layer.type, folding);
 
+  const std::vector<double> ones(static_cast<std::size_t>(channels[0]), 1);
   const auto fold = [=](const BatchNormFoldingSpec& spec, const HostTensor<double>& w) {
     const auto values = [](const auto& constants, std::string_view name) {
       const auto found = constants.find(name);
       return found != constants.end() ? std::optional(found->second.values()) : std::nullopt;
     };
-    const std::vector<double> ones(static_cast<std::size_t>(channels[0]), 1);
     return reference::forward(
         spec, w,
         {values(of_norm, "scale").value_or(HostTensor(channels, ones)),
@@ -63,6 +71,12 @@ inline void fold_batch_norm(GraphNodes& graph, NodeId id, const std::vector<std:
          values(of_norm, "running_mean"), values(of_norm, "running_variance")},
         values(of_layer, "bias"));
   };
+  if (layer.type == DataType::float16) {  // A channel with no variance has a large factor.
+    const HostTensor<double> column(of_bias.filter().shape(), ones);
+    const reference::FoldedLayer<double> factors = fold(of_bias, column);
+    const double reach = largest_of(factors.filter) * largest_of(of_layer.at("w").values());
+    if (!(std::max(reach, largest_of(factors.bias)) <= 65504)) return;
+  }
   const HostConstant new_filter{[=] { return fold(of_filter, of_layer.at("w").values()).filter; }};
   const HostConstant new_bias{
       [=] { return fold(of_bias, HostTensor<double>(of_bias.filter().shape())).bias; }};

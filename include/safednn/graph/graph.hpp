@@ -114,8 +114,7 @@ class Graph {
                            detail::valid_alignment(bytes, DataType::uint8));
   }
 
-  /// Uploads the constants that the outputs need now, so that later builds share them and the host
-  /// can let them go.
+  /// Uploads the constants that the outputs need now, so that later builds share them.
   void upload(const Context& gpu) {
     detail::GraphNodes graph = prepared(nodes());
     detail::in_call("graph", [&] { upload_constants(graph, gpu); });
@@ -159,7 +158,16 @@ class Graph {
 
   template <class Stored>
   Symbol host_constant(DataType type, HostTensor<Stored> values, std::string name) {
-    static_cast<void>(values.values());  // Throws if it was moved from.
+    for ([[maybe_unused]] const Stored value : values.values()) {  // Throws if it was moved from.
+      if constexpr (std::is_same_v<Stored, std::int64_t>) {
+        constexpr std::int64_t exact = std::int64_t{1} << 53;
+        detail::require(value >= -exact && value <= exact, [&] {
+          return detail::message("constant: ", value,
+                                 " is beyond 2^53, the limit for one on the host. ",
+                                 "Upload it, and give constant() the tensor.");
+        });
+      }
+    }
     const auto kept = std::make_shared<const HostTensor<Stored>>(std::move(values));
     return add({type, kept->shape(),
                 detail::HostConstant{[kept] { return kept->template as<double>(); }},
@@ -176,18 +184,23 @@ class Graph {
                   "Write an attention layer as linear() and attention().");
     const Applied applied{operation.type_, operation.arguments_, Built::calls_of};
     return {nodes_, detail::attributed(applied.arguments.name(), where, [&] {
-              return add_computation(nodes(), applied, edges(operation.policy_, operands, named),
-                                     where);
+              require_no_own(operation.policy_, applied.arguments.alignment);
+              return add_computation(nodes(), applied, edges(operands, named), where);
             })};
   }
 
-  [[nodiscard]] std::vector<detail::Edge> edges(const Policy& own,
-                                                std::initializer_list<const Symbol*> operands,
-                                                const Named& named) const {
-    detail::require(detail::message(own) == detail::message(Policy()), [] {
-      return "its builder has a policy, but a graph has one for all its nodes. Give it as "
-             "graph.policy(...).build(gpu).";
+  static void require_no_own(const Policy& policy, std::int64_t alignment) {
+    const bool aligns = alignment != detail::default_alignment;
+    detail::require(!aligns && detail::message(policy) == detail::message(Policy()), [&] {
+      const char* const setter = aligns ? "alignment" : "policy";
+      return detail::message("its builder has its own ", setter,
+                             ", but a graph has one for all its ", "nodes. Give it as graph.",
+                             setter, "(...).build(gpu).");
     });
+  }
+
+  [[nodiscard]] std::vector<detail::Edge> edges(std::initializer_list<const Symbol*> operands,
+                                                const Named& named) const {
     std::vector<detail::Edge> all;
     for (const Symbol* operand : operands) all.push_back({nullptr, operand->id_in(nodes())});
     for (const NamedSymbol& one : named) all.push_back({one.name, one.symbol.id_in(nodes())});

@@ -32,7 +32,15 @@ class GivenOperands {
       return message("it is applied to ", count, " operand(s), but takes ", layouts.size(),
                      ". Give ", what, ", and then any others by name, as in {sd::bias(b)}.");
     });
-    for (std::size_t i = 0; i < count; ++i) *layouts.begin()[i] = graph_[edges_[i].node].layout;
+    for (std::size_t i = 0; i < count; ++i) {
+      std::optional<Layout>& declared = *layouts.begin()[i];
+      const Layout& actual = graph_[edges_[i].node].layout;
+      require(!declared || declared->shape() == actual.shape(), [&] {
+        return message("its builder was told ", declared->shape(), ", but the operand is ",
+                       actual.shape(), ". Leave the operands' layouts out of the builder.");
+      });
+      declared = actual;
+    }
   }
 
   [[nodiscard]] const GraphNode& first() const { return graph_[edges_.front().node]; }
@@ -52,6 +60,11 @@ class GivenOperands {
 
 inline void declare(UnaryArguments& arguments, const GivenOperands& given) {
   given.take({&arguments.input}, "the input");
+}
+
+inline void declare(NormArguments& arguments, const GivenOperands& given) {
+  given.take({&arguments.input}, "the input");
+  if (given.named("bias") != nullptr) arguments.bias = true;
 }
 
 inline void declare(ConversionArguments& arguments, const GivenOperands& given) {
@@ -118,7 +131,7 @@ inline NodeId match_operand(GraphNodes& graph, const Parameter& parameter, std::
   });
   require(edge != given.end(), [&] {
     return message("it needs sd::", name, ", but has none. Pass {sd::", name,
-                   "(symbol)} as the last argument.");
+                   "(symbol)} as the last argument, or turn it off on the builder.");
   });
   const NodeId id = edge->node;
   given.erase(edge);
@@ -152,8 +165,9 @@ inline NodeId add_call(GraphNodes& graph, GraphNode node, const std::vector<Prob
   }
   require(given.empty(), [&] {
     return message("sd::", given[0].name,
-                   find_edge(node.operands, given[0].name) ? " is given twice. Give it once."
-                                                           : " is no operand of it. Leave it out.");
+                   find_edge(node.operands, given[0].name)
+                       ? " is given twice. Give it once."
+                       : " is no operand of it. Leave it out; to add a tensor, use +.");
   });
   return graph.add(std::move(node));
 }

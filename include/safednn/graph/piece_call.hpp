@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <functional>
 #include <iomanip>
 #include <map>
 #include <optional>
@@ -149,12 +148,12 @@ class PieceWriter {
     const ConvolutionPass pass{Pass::forward, {spec.window(), spec.groups(), spec.flips_filter()},
                                ref_at(0),     ref_at(1),
                                ref_at(2),     epilogue_of(spec, 1)};
-    add_whole_chain_route(pass.epilogue, [pass, sequel = chain_.sequel(1, 1)] {
+    add_whole_chain_route(pass.epilogue, [pass, chain = chain_] {
       const ImageFormat last(/*channels_last=*/true);
       require<Unsupported>(
           last.holds_all({pass.x, pass.w, pass.y, pass.epilogue.residual.value_or(pass.y)}),
           [] { return "it is given only aligned tensors with their channels last"; });
-      return convolution_graph(pass, last, sequel);
+      return convolution_graph(pass, last, chain.sequel(1, 1));
     });
   }
 
@@ -163,15 +162,16 @@ class PieceWriter {
     if (rank < 2) return;
     const TensorRef w = ref_at(1).as(of_rank(spec.weight(), rank));
     const MatrixProduct product{ref_at(0), transposed(w), ref_at(2), epilogue_of(spec, rank - 1)};
-    add_whole_chain_route(product.epilogue, [product, sequel = chain_.sequel(rank - 1, 2)] {
-      return product_graph(product, sequel);
+    add_whole_chain_route(product.epilogue, [product, rank, chain = chain_] {
+      return product_graph(product, chain.sequel(rank - 1, 2));
     });
   }
 
   /// cuDNN has to compile this one, and it does not always win, so it is left to the tuner.
-  void add_whole_chain_route(const Epilogue& then, std::function<OperationGraph()> describe) {
+  template <class Describe>
+  void add_whole_chain_route(const Epilogue& then, const Describe& describe) {
     if (!OperationGraph::has(then.activation)) return;
-    const auto write = [describe = std::move(describe)](Route& route) {
+    const auto write = [describe](Route& route) {
       require<Unsupported>(route.policy().is_tuned(),
                            [] { return "only Policy().tuned() tries it"; });
       route.add(graph_step("forward, fused", describe()));

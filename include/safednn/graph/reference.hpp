@@ -37,7 +37,11 @@ class HostGraph {
     });
     HostGraph host(graph);
     for (std::size_t i = 0; i < inputs.size(); ++i) {
-      require_shape("an input", inputs[i].shape(), graph[graph.inputs[i]].layout);
+      const Shape& declared = graph[graph.inputs[i]].shape();
+      require(inputs[i].shape() == declared, [&] {
+        return message("reference: input ", i, " is ", inputs[i].shape(), ", but the graph has ",
+                       declared, ". Give values of that shape.");
+      });
       host.values_[graph.inputs[i]] = std::move(inputs[i]);
     }
     for (NodeId id = 0; id < graph.all.size(); ++id) host.compute(id);

@@ -80,7 +80,7 @@ class Schedule {
 
   /// One call, on the inputs and then the outputs.
   [[nodiscard]] Request request(const Policy& policy) const {
-    return {"graph", description_, {whole_}, policy};
+    return {"graph", description_, {whole_}, policy, nullptr, intermediates_.bytes()};
   }
 
   /// Keeps the names of that call's parameters alive.

@@ -150,6 +150,10 @@ class Symbol {
 
   [[nodiscard]] Symbol converted(DataType type, const Layout& layout, SourceLocation where) const {
     return derive("conversion", where, [&](detail::GraphNodes& graph) {
+      detail::require(layout.shape() == shape(), [&] {
+        return detail::message("the symbol is ", shape(), ", but the layout ", layout.shape(),
+                               ". Give one of its shape, or use reshaped().");
+      });
       return add_conversion(graph, id_, type, layout, where);
     });
   }

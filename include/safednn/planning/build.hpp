@@ -272,8 +272,9 @@ inline Plans plan_and_reserve(const Request& original, ContextState& context, Pl
         return planned;
       }
     } catch (const OutOfMemory&) {
-      if (context.cache && context.cache->is_read_only()) throw;
-      limit = std::max(bytes / 4, context.workspace_bytes());
+      const std::size_t least = request.least_workspace;
+      if (bytes <= least || (context.cache && context.cache->is_read_only())) throw;
+      limit = std::max(least + (bytes - least) / 4, context.workspace_bytes());
       reason = "out of memory";
       shortage = std::current_exception();
     }

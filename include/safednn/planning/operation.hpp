@@ -119,7 +119,7 @@ class Operation {
     const gsl::span<const AnyView* const> views = arguments.operands();
     check_operands(call.parameters, views, device);
     for (const AnyView& constant : state_->constants)
-      check_spared(constant, call.parameters, views);
+      check_spared(constant, call.parameters, views, arguments.workspace());
     context.require_own_stream();
 
     std::optional<DeviceScope> scope;

@@ -30,6 +30,7 @@ struct Request {
   std::vector<Problem> calls;
   Policy policy;
   const Loan* loan = nullptr;
+  std::size_t least_workspace = 0;  ///< That no choice of routes can spare.
 };
 
 /// The plans for a request, and their report.
