@@ -9,8 +9,8 @@ using Values = sd::HostTensor<double>;
 
 /// A layer, and more after it than its own fusion has room for.
 struct Chained {
-  explicit Chained(bool convolves) {
-    const sd::Layout layout = convolves ? test::nhwc({2, 16, 8, 8}) : sd::Layout{4, 16, 32};
+  explicit Chained(bool convolves)
+      : layout(convolves ? test::nhwc({2, 16, 8, 8}) : sd::Layout{4, 16, 32}) {
     const sd::Shape channels = convolves ? sd::Shape{16, 1, 1} : sd::Shape{32};
     const auto constant = [&](const sd::Shape& shape) {
       return g.constant(random.tensor<Half>(shape));
@@ -25,13 +25,14 @@ struct Chained {
   }
 
   [[nodiscard]] sd::AnyTensor upload(const sd::Context& gpu) const {
-    return gpu.upload_as(sd::DataType::float16, input, g.nodes()[0].layout);
+    return gpu.upload_as(sd::DataType::float16, input, layout);
   }
 
   void check(const sd::Context& gpu, const sd::AnyView& y) const {
     test::check_matches(gpu.download_as<double>(y), expected, sd::DataType::float16, {}, 4);
   }
 
+  sd::Layout layout;
   test::Random random;
   sd::Graph g;
   Values input{sd::Shape()}, expected{sd::Shape()};

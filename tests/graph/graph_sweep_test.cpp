@@ -9,6 +9,10 @@ namespace detail = sd::detail;
 
 constexpr int graphs = 200;
 
+detail::GraphNodes prepared(const sd::Graph& graph) {
+  return detail::prepared(detail::GraphAccess::nodes(graph));
+}
+
 void check_within(const sd::HostTensor<double>& actual, const test::RandomGraph::Tensor& expected,
                   double relative_error) {
   const sd::Comparison comparison =
@@ -56,7 +60,7 @@ TEST_CASE("a random graph's own reference is its operations', also with its norm
     for (const auto& x : drawn.inputs) inputs.push_back(x.values);
 
     const auto plain = sd::reference::forward(drawn.graph, inputs);
-    const auto folded = detail::HostGraph::run(detail::prepared(drawn.graph.nodes()), inputs);
+    const auto folded = detail::HostGraph::run(prepared(drawn.graph), inputs);
     for (std::size_t i = 0; i < drawn.outputs.size(); ++i) {
       check_within(plain.at(i), drawn.outputs[i], 1e-13);
       check_within(folded.at(i), drawn.outputs[i], test::relative_error(drawn.type, {}));
@@ -85,7 +89,7 @@ std::vector<detail::PieceCall> calls_of(const detail::GraphNodes& graph,
 TEST_CASE("the kernels of random graphs compile", "[sweep]") {
   std::set<std::string> compiled;
   test::sweep(12, [&](test::Random& random) {
-    const detail::GraphNodes graph = detail::prepared(test::RandomGraph(random).graph.nodes());
+    const detail::GraphNodes graph = prepared(test::RandomGraph(random).graph);
     for (detail::PieceCall& call : calls_of(graph, detail::cut(graph))) {
       call.problem.routes().resize(1);
       test::compile_kernels({call.problem}, compiled);
@@ -95,7 +99,7 @@ TEST_CASE("the kernels of random graphs compile", "[sweep]") {
 
 TEST_CASE("no piece of a random graph overwrites what a later one reads", "[sweep]") {
   test::sweep(graphs, [](test::Random& random) {
-    const detail::GraphNodes graph = detail::prepared(test::RandomGraph(random).graph.nodes());
+    const detail::GraphNodes graph = prepared(test::RandomGraph(random).graph);
     const std::vector<detail::Piece> pieces = detail::cut(graph);
     const std::vector<detail::PieceCall> calls = calls_of(graph, pieces);
     const detail::Intermediates memory(graph, pieces, calls);

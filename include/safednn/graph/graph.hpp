@@ -16,6 +16,10 @@
 
 namespace safednn {
 
+namespace detail {
+struct GraphAccess;
+}
+
 /// A forward computation on symbolic tensors, which `build()` cuts into fused pieces. Writing it
 /// needs no GPU, and a mistake throws `InvalidArgument` at its line. Copies share their nodes, and
 /// serve one thread at a time.
@@ -151,9 +155,11 @@ class Graph {
   /// For Graphviz's `dot`, with a box around each piece.
   [[nodiscard]] std::string to_graphviz() const { return detail::to_graphviz(prepared(nodes())); }
 
+ private:
+  friend struct detail::GraphAccess;
+
   [[nodiscard]] detail::GraphNodes& nodes() const { return *detail::alive(nodes_, "Graph"); }
 
- private:
   Symbol add(detail::GraphNode node) { return {nodes_, nodes().add(std::move(node))}; }
 
   template <class Stored>
@@ -229,6 +235,11 @@ class Graph {
   std::shared_ptr<detail::GraphNodes> nodes_ = std::make_shared<detail::GraphNodes>();
   Policy policy_;
   std::size_t alignment_ = detail::default_alignment;
+};
+
+/// What the library, and not its user, may do with a graph.
+struct detail::GraphAccess {
+  static const GraphNodes& nodes(const Graph& graph) { return graph.nodes(); }
 };
 
 }  // namespace safednn

@@ -10,6 +10,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <type_traits>
 #include <utility>
 #include <variant>
@@ -145,9 +146,9 @@ class PieceWriter {
 
   void add_whole_chain_route(const ConvolutionSpec& spec) {
     if (spec.is_transposed()) return;
-    const ConvolutionPass pass{Pass::forward, {spec.window(), spec.groups(), spec.flips_filter()},
-                               ref_at(0),     ref_at(1),
-                               ref_at(2),     epilogue_of(spec, 1)};
+    const ConvolutionPass pass{Pass::forward,  {spec.window(), spec.groups(), spec.flips_filter()},
+                               ref_named("x"), ref_named("w"),
+                               ref_named("y"), epilogue_of(spec, 1)};
     add_whole_chain_route(pass.epilogue, [pass, chain = chain_] {
       const ImageFormat last(/*channels_last=*/true);
       require<Unsupported>(
@@ -160,8 +161,9 @@ class PieceWriter {
   void add_whole_chain_route(const LinearSpec& spec) {
     const std::size_t rank = spec.input().rank();
     if (rank < 2) return;
-    const TensorRef w = ref_at(1).as(of_rank(spec.weight(), rank));
-    const MatrixProduct product{ref_at(0), transposed(w), ref_at(2), epilogue_of(spec, rank - 1)};
+    const TensorRef w = ref_named("w").as(of_rank(spec.weight(), rank));
+    const MatrixProduct product{ref_named("x"), transposed(w), ref_named("y"),
+                                epilogue_of(spec, rank - 1)};
     add_whole_chain_route(product.epilogue, [product, rank, chain = chain_] {
       return product_graph(product, chain.sequel(rank - 1, 2));
     });
@@ -180,12 +182,11 @@ class PieceWriter {
     routes.insert(routes.begin() + 1, {"cuDNN, with the whole chain", write});
   }
 
-  /// Its tensors follow the input, the weights and the result.
   [[nodiscard]] Epilogue epilogue_of(const Fusion& fusion, std::size_t axis) const {
     Epilogue then;
     const Shape ones(Integers::filled(result_.shape().rank(), 1));
-    if (fusion.bias()) then.bias = ref_at(3).as(ones.with(axis, result_.shape()[axis]));
-    if (fusion.residual()) then.residual = ref_at(fusion.bias() ? 4 : 3);
+    if (fusion.bias()) then.bias = ref_named("bias").as(ones.with(axis, result_.shape()[axis]));
+    if (fusion.residual()) then.residual = ref_named("residual");
     then.activation = fusion.activation();
     return then;
   }
@@ -204,6 +205,14 @@ class PieceWriter {
   [[nodiscard]] TensorRef ref_at(std::size_t index) const {
     const Parameter& parameter = call_.problem.parameters()[index];
     return {1 + index, parameter.type, parameter.layout, parameter.alignment};
+  }
+
+  /// A parameter that the first operation has.
+  [[nodiscard]] TensorRef ref_named(std::string_view name) const {
+    const std::vector<Parameter>& all = call_.problem.parameters();
+    const auto found = std::find_if(all.begin(), all.end(),
+                                    [&](const Parameter& one) { return name == one.name; });
+    return ref_at(static_cast<std::size_t>(found - all.begin()));
   }
 
   [[nodiscard]] TensorRef ref_to(NodeId id) const {

@@ -167,7 +167,7 @@ namespace reference {
 /// to their element type.
 [[nodiscard]] inline std::vector<HostTensor<double>> forward(
     const Graph& graph, std::vector<HostTensor<double>> inputs) {
-  return detail::HostGraph::run(graph.nodes(), std::move(inputs));
+  return detail::HostGraph::run(detail::GraphAccess::nodes(graph), std::move(inputs));
 }
 
 }  // namespace reference
