@@ -64,14 +64,25 @@ class RandomGraph {
     return inputs.back();
   }
 
+  static Values rounded(const Values& values, sd::DataType to) {
+    return with_float_type(
+        to, [&](auto zero) { return values.as<decltype(zero)>().template as<double>(); });
+  }
+
+  template <class T>
+  sd::HostTensor<T> integers(const sd::Shape& shape, std::int64_t least, std::int64_t most) {
+    sd::HostTensor<T> all(shape);
+    for (T& value : all.values()) value = static_cast<T>(random_.between(least, most));
+    return all;
+  }
+
   /// From `middle - spread` to `middle + spread`.
   Tensor constant(const sd::Shape& shape, double spread = 1, double middle = 0,
                   std::optional<sd::DataType> other_type = {}) {
     const sd::DataType stored = other_type.value_or(type);
     Values values = random_.values(shape, stored);
     for (double& value : values.values()) value = middle + spread * value;
-    values = with_float_type(
-        stored, [&](auto zero) { return values.as<decltype(zero)>().template as<double>(); });
+    values = rounded(values, stored);
     const bool on_device = random_.one_in(6) && gpu_ != nullptr;
     return {on_device ? graph.constant(gpu_->upload_as(stored, values))
                       : graph.constant(stored, values),
@@ -93,6 +104,7 @@ class RandomGraph {
   }
 
   Tensor pointwise(const Tensor& x) {
+    if (random_.one_in(10)) return conversion(x);
     using A = sd::Activation;
     if (random_.one_in(3)) {
       const A function = random_.pick(
@@ -111,6 +123,20 @@ class RandomGraph {
                          : random_.one_in(4) ? input(x.shape())
                                              : constant(part_of(x.shape()));
     return random_.one_in(3) ? combine(kind, other, x) : combine(kind, x, other);
+  }
+
+  /// To another layout, or through a wider type and back.
+  Tensor conversion(const Tensor& x) {
+    if (type == sd::DataType::float64 || random_.one_in(2)) {
+      const sd::Layout layout =
+          random_.one_in(2) ? nhwc(x.shape()) : random_.any_strides(x.shape(), false);
+      return {x.symbol.laid_out(layout), x.values, x.roundings};
+    }
+    const sd::DataType wider =
+        type == sd::DataType::float32 ? sd::DataType::float64 : sd::DataType::float32;
+    const Tensor y = with_number(sd::Operator::multiply,
+                                 {x.symbol.to(wider), rounded(x.values, wider), x.roundings});
+    return result(y.symbol.to(type), rounded(y.values, type), 1, y.roundings);
   }
 
   /// A shape that broadcasts to `shape`, and is often a bias's.
@@ -166,6 +192,12 @@ class RandomGraph {
       });
     }
     const auto axis = static_cast<std::size_t>(random_.between(0, 3));
+    if (random_.one_in(3)) {
+      return gathered(x.symbol.slice(axis, 0, 1).broadcast_to(from), [&](sd::Integers at) {
+        at[axis] = 0;
+        return at;
+      });
+    }
     const std::int64_t begin = random_.between(0, from[axis] / 2);
     return gathered(x.symbol.slice(axis, begin, from[axis]), [&](sd::Integers at) {
       at[axis] += begin;
@@ -175,7 +207,7 @@ class RandomGraph {
 
   Tensor heavy(const Tensor& x) {
     const sd::Integers axis{random_.between(0, 3)};
-    switch (random_.between(0, 13)) {
+    switch (random_.between(0, 16)) {
       case 0:
         return unary(sd::max_pooling(type).window({3, 3}).stride(random_.between(1, 2)).padding(1),
                      x);
@@ -196,6 +228,9 @@ class RandomGraph {
       case 10:
         if (x.shape()[2] > 12) return linear(x);
         return norm(sd::batch_norm(type), convolution(sd::transposed_convolution(type), x));
+      case 11: return unary(sd::local_response_norm(type).size(3).alpha(0.5), x);
+      case 12: return combine(sd::Operator::add, embedding(x.shape()), x);
+      case 13: return attention(x);
       default: return convolution(sd::convolution(type), x);
     }
   }
@@ -242,6 +277,14 @@ class RandomGraph {
                   sd::reference::forward(spec, x.values, w.values), 1, x.roundings);
   }
 
+  Tensor embedding(const sd::Shape& shape) {
+    const Tensor table = constant({7, shape[3]});
+    const auto rows = integers<std::int32_t>({shape[0], shape[1], shape[2]}, 0, 6);
+    const auto spec = sd::embedding(type).indices(rows.shape()).table(table.shape()).spec();
+    return result(graph.apply(sd::embedding(type), graph.constant(rows), table.symbol),
+                  sd::reference::forward(spec, rows, table.values), 1, 0);
+  }
+
   /// A large epsilon keeps a row of equal values from magnifying errors.
   template <class Builder>
   Tensor norm(const Builder& start, const Tensor& x) {
@@ -268,10 +311,33 @@ class RandomGraph {
   Tensor attention(const Tensor& x) {
     const Tensor k = constant(x.shape());
     const auto builder = sd::attention(type).causal(random_.one_in(2));
-    const auto spec = builder.query(x.shape()).key(x.shape()).value(x.shape()).spec();
-    return result(graph.apply(builder, x.symbol, k.symbol, x.symbol),
-                  sd::reference::forward(spec, x.values, k.values, x.values), 1 + largest(x.values),
-                  x.roundings + 1);
+    auto declared = builder.query(x.shape()).key(x.shape()).value(x.shape());
+    const std::int64_t batch = x.shape()[0], length = x.shape()[2];
+    sd::Graph::Named named;
+    sd::reference::ScoreOperands operands;
+    if (random_.one_in(3)) {
+      const Tensor bias = constant({1, x.shape()[1], length, length});
+      declared = declared.bias(bias.shape());
+      named.push_back(sd::bias(bias.symbol));
+      operands.bias = bias.values;
+    }
+    if (random_.one_in(3)) {
+      const auto mask = integers<std::uint8_t>({batch, 1, length, length}, 0, 2);
+      declared = declared.mask(mask.shape());
+      named.push_back(sd::mask(graph.constant(mask)));
+      operands.mask = mask.as<double>();
+    }
+    const auto add_lengths = [&](sd::NamedSymbol (*name)(sd::Symbol), auto& lengths) {
+      if (!random_.one_in(3)) return false;
+      lengths = integers<std::int32_t>({batch}, 0, length);
+      named.push_back(name(graph.constant(*lengths)));
+      return true;
+    };
+    declared = declared.query_lengths(add_lengths(sd::query_lengths, operands.query_lengths));
+    declared = declared.key_lengths(add_lengths(sd::key_lengths, operands.key_lengths));
+    return result(graph.apply(builder, x.symbol, k.symbol, x.symbol, named),
+                  sd::reference::forward(declared.spec(), x.values, k.values, x.values, operands),
+                  1 + largest(x.values), x.roundings + 1);
   }
 
   Random& random_;
