@@ -55,6 +55,32 @@ TEST_CASE("cuDNN can fuse a whole chain, and the tuner times that against a seco
   problem.check(gpu, usual(problem.upload(gpu)));
 }
 
+TEST_CASE("an H100 has an engine for a whole chain, with or without a bias and a residual") {
+  const bool convolves = GENERATE(true, false), has_bias = GENERATE(true, false);
+  const bool has_residual = GENERATE(true, false);
+  CAPTURE(convolves, has_bias, has_residual);
+  test::Random random;
+  sd::Graph g;
+  const auto constant = [&](const sd::Shape& shape) {
+    return g.constant(random.tensor<Half>(shape));
+  };
+  const sd::Layout layout = convolves ? test::nhwc({2, 16, 8, 8}) : sd::Layout{4, 8, 16};
+  const sd::Symbol x = g.input<Half>(layout);
+  sd::Graph::Named named;
+  if (has_bias) named.push_back(sd::bias(constant({16})));
+  if (has_residual) named.push_back(sd::residual(g.input<Half>(layout)));
+  const sd::Symbol sums = convolves
+                              ? g.apply(sd::convolution<Half>(), x, constant({16, 16, 1, 1}), named)
+                              : g.apply(sd::linear<Half>(), x, constant({16, 16}), named);
+  g.output(tanh(relu(sums) * 0.5));
+
+  const sd::Report report =
+      g.policy(sd::Policy().tuned().only_route("whole chain")).check(sd::GpuProfile::h100());
+  INFO(report);
+  REQUIRE(report.ok());
+  CHECK(report.plans.at(0).steps.size() == 1);
+}
+
 TEST_CASE("a tuned piece is right when it writes over its residual", "[gpu]") {
   REQUIRE_GPU();
   const sd::Context gpu;

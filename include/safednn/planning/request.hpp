@@ -127,18 +127,24 @@ inline Report report_of(const char* operation, SourceLocation where, FunctionRef
   }
 }
 
-/// The untuned plan of one call.
+/// The plan of one call, with nothing timed.
 inline PlannedCall plan_by_heuristics(const Target& target, const Policy& policy,
                                       const Problem& call) {
-  Planner planner(target, policy.tuned(false), call);
+  Planner planner(target, policy, call);
   return planner.finish(planner.first());
 }
 
-/// A profile cannot be timed, so it shows the untuned choice.
+/// A profile cannot be timed, so it shows the choice that the tuner would have to beat.
 inline Plans plan_on(const GpuProfile& profile, const Request& request) {
   Plans result(request, profile.name());
+  const Target target{nullptr, nullptr, &profile};
   result.plan_all(request.calls, [&](const Problem& call) {
-    return plan_by_heuristics({nullptr, nullptr, &profile}, request.policy, call);
+    try {
+      return plan_by_heuristics(target, request.policy.tuned(false), call);
+    } catch (const Unsupported&) {
+      if (!request.policy.is_tuned()) throw;
+      return plan_by_heuristics(target, request.policy, call);
+    }
   });
   require_compatible_cudnn();
   return result;
