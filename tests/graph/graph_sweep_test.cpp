@@ -71,8 +71,7 @@ TEST_CASE("a random graph's own reference is its operations', also with its norm
 TEST_CASE("random graphs hold every kind of operation, and every operand of attention") {
   std::set<std::size_t> kinds;
   std::set<std::string> operands;
-  for (std::uint64_t number = 0; number < graphs; ++number) {
-    test::Random random(std::uint64_t{1} << 32 | number);
+  const auto collect = [&](test::Random& random) {
     const detail::GraphNodes graph = prepared(test::RandomGraph(random).graph);
     for (const detail::Piece& piece : detail::cut(graph)) {
       for (const detail::NodeId id : piece)
@@ -80,7 +79,8 @@ TEST_CASE("random graphs hold every kind of operation, and every operand of atte
       if (graph[piece.front()].name != "attention") continue;
       for (const detail::Edge& edge : graph[piece.front()].operands) operands.insert(edge.name);
     }
-  }
+  };
+  test::sweep(graphs, collect, /*resizable=*/false);
   CHECK(kinds.size() == std::variant_size_v<detail::Computation>);
   for (const char* name : {"bias", "mask", "query_lengths", "key_lengths"})
     CHECK(operands.count(name) == 1);

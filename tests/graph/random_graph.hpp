@@ -64,25 +64,13 @@ class RandomGraph {
     return inputs.back();
   }
 
-  static Values rounded(const Values& values, sd::DataType to) {
-    return with_float_type(
-        to, [&](auto zero) { return values.as<decltype(zero)>().template as<double>(); });
-  }
-
-  template <class T>
-  sd::HostTensor<T> integers(const sd::Shape& shape, std::int64_t least, std::int64_t most) {
-    sd::HostTensor<T> all(shape);
-    for (T& value : all.values()) value = static_cast<T>(random_.between(least, most));
-    return all;
-  }
-
   /// From `middle - spread` to `middle + spread`.
   Tensor constant(const sd::Shape& shape, double spread = 1, double middle = 0,
                   std::optional<sd::DataType> other_type = {}) {
     const sd::DataType stored = other_type.value_or(type);
     Values values = random_.values(shape, stored);
     for (double& value : values.values()) value = middle + spread * value;
-    values = rounded(values, stored);
+    values = rounded_to(stored, values);
     const bool on_device = random_.one_in(6) && gpu_ != nullptr;
     return {on_device ? graph.constant(gpu_->upload_as(stored, values))
                       : graph.constant(stored, values),
@@ -135,8 +123,8 @@ class RandomGraph {
     const sd::DataType wider =
         type == sd::DataType::float32 ? sd::DataType::float64 : sd::DataType::float32;
     const Tensor y = with_number(sd::Operator::multiply,
-                                 {x.symbol.to(wider), rounded(x.values, wider), x.roundings});
-    return result(y.symbol.to(type), rounded(y.values, type), 1, y.roundings);
+                                 {x.symbol.to(wider), rounded_to(wider, x.values), x.roundings});
+    return result(y.symbol.to(type), rounded_to(type, y.values), 1, y.roundings);
   }
 
   /// A shape that broadcasts to `shape`, and is often a bias's.
@@ -279,7 +267,7 @@ class RandomGraph {
 
   Tensor embedding(const sd::Shape& shape) {
     const Tensor table = constant({7, shape[3]});
-    const auto rows = integers<std::int32_t>({shape[0], shape[1], shape[2]}, 0, 6);
+    const auto rows = random_.integers<std::int32_t>({shape[0], shape[1], shape[2]}, 0, 6);
     const auto spec = sd::embedding(type).indices(rows.shape()).table(table.shape()).spec();
     return result(graph.apply(sd::embedding(type), graph.constant(rows), table.symbol),
                   sd::reference::forward(spec, rows, table.values), 1, 0);
@@ -322,14 +310,14 @@ class RandomGraph {
       operands.bias = bias.values;
     }
     if (random_.one_in(3)) {
-      const auto mask = integers<std::uint8_t>({batch, 1, length, length}, 0, 2);
+      const auto mask = random_.integers<std::uint8_t>({batch, 1, length, length}, 0, 2);
       declared = declared.mask(mask.shape());
       named.push_back(sd::mask(graph.constant(mask)));
       operands.mask = mask.as<double>();
     }
     const auto add_lengths = [&](sd::NamedSymbol (*name)(sd::Symbol), auto& lengths) {
       if (!random_.one_in(3)) return false;
-      lengths = integers<std::int32_t>({batch}, 0, length);
+      lengths = random_.integers<std::int32_t>({batch}, 0, length);
       named.push_back(name(graph.constant(*lengths)));
       return true;
     };

@@ -34,8 +34,8 @@ TEST_CASE("embeddings of any strides match the reference", "[gpu][memcheck]") {
   for (int i = 0; i < 16; ++i) {
     const sd::DataType type = random.float_type();
     const sd::Shape rows{random.between(1, 9), random.pick({1, 5, 16})};
-    sd::HostTensor<std::int64_t> ids(random.pick<sd::Shape>({{}, {7}, {3, 4}, {0, 2}}));
-    for (std::int64_t& id : ids.values()) id = random.between(0, rows[0] - 1);
+    const auto ids = random.integers<std::int64_t>(
+        random.pick<sd::Shape>({{}, {7}, {3, 4}, {0, 2}}), 0, rows[0] - 1);
 
     const auto layout = [&](const sd::Shape& shape) {
       return random.one_in(2) ? random.any_strides(shape, false) : sd::Layout(shape);

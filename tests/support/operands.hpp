@@ -74,9 +74,7 @@ class Guarded {
     const auto all = memory.values();
     std::fill(all.begin(), all.end(), nan);
     if (given != nullptr) {
-      const std::vector<double> values = with_float_type(type, [&](auto zero) {
-        return given->as<decltype(zero)>().template as<double>().values();
-      });
+      const std::vector<double> values = rounded_to(type, *given).values();
       auto next = values.begin();
       sd::detail::for_each_offset(layout_,
                                   [&](std::size_t offset) { all[margin_ + offset] = *next++; });

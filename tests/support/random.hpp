@@ -23,6 +23,11 @@ namespace test {
 
 using sd::with_float_type;
 
+inline sd::HostTensor<double> rounded_to(sd::DataType type, const sd::HostTensor<double>& values) {
+  return with_float_type(
+      type, [&](auto zero) { return values.as<decltype(zero)>().template as<double>(); });
+}
+
 /// Draws the same numbers with every standard library.
 class Random {
  public:
@@ -52,8 +57,14 @@ class Random {
     sd::HostTensor<double> result(shape);
     for (double& value : result.values())
       value = static_cast<double>(engine_() >> 11) * 0x1p-52 - 1;
-    return with_float_type(
-        type, [&](auto zero) { return result.as<decltype(zero)>().template as<double>(); });
+    return rounded_to(type, result);
+  }
+
+  template <class T>
+  sd::HostTensor<T> integers(const sd::Shape& shape, std::int64_t least, std::int64_t most) {
+    sd::HostTensor<T> result(shape);
+    for (T& value : result.values()) value = static_cast<T>(between(least, most));
+    return result;
   }
 
   template <class T>
