@@ -40,7 +40,8 @@ int main(int argc, char** argv) try {
   const auto start = std::chrono::steady_clock::now();
   const sd::Context gpu;
   bench::context_microseconds() = bench::microseconds_since(start);
-  std::cout << std::unitbuf << sd::GpuProfile::of_device(gpu.device()).name() << ", cuDNN "
+  // Not from a `GpuProfile`, which would load cuDNN's engines before a start-up is timed.
+  std::cout << std::unitbuf << sd::detail::device_name(gpu.device()) << ", cuDNN "
             << cudnnGetVersion() << '\n';
   int status = 0;
   for (const bench::Benchmark* benchmark : chosen) {
