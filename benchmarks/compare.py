@@ -146,12 +146,12 @@ def convolution(
 
 @cache
 def ceilings() -> dict[str, float]:
-    """Bytes and FLOP per microsecond, of a large copy and of large matrix products."""
+    """Bytes and FLOP per microsecond, of a large negation and of large matrix products."""
     with torch.cuda.stream(torch.cuda.Stream()):
         source = normal((1 << 28,), torch.float, 0)
-        rates = {
-            "bytes": 2 * source.nbytes / microseconds(partial(source.clone().copy_, source), 5)
-        }
+        # A copy would become a graph's memcpy node, which is slower than a kernel.
+        negate = partial(torch.neg, source, out=torch.empty_like(source))
+        rates = {"bytes": 2 * source.nbytes / microseconds(negate, 5)}
         before, torch.backends.cuda.matmul.allow_tf32 = torch.backends.cuda.matmul.allow_tf32, True
         for unit, dtype in {"half": torch.half, "tf32": torch.float}.items():
             a = normal((4096, 4096), dtype, 0)
