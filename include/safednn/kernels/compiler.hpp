@@ -29,7 +29,8 @@ class Compiler {
 
     const int known = newest_architecture_up_to(architecture);
     const bool native = known == architecture;
-    const std::string target = message("--gpu-architecture=", native ? "sm_" : "compute_", known);
+    const std::string target = message("--gpu-architecture=", native ? "sm_" : "compute_", known,
+                                       native && known == 90 ? "a" : "");  // With wgmma.
     const std::array<const char*, 3> options{target.c_str(), "--std=c++17", "-default-device"};
     const nvrtcResult result = nvrtc_.find<decltype(nvrtcCompileProgram)>("nvrtcCompileProgram")(
         program, static_cast<int>(options.size()), options.data());

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <cstring>
 #include <gsl/assert>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -13,11 +14,21 @@
 #include "safednn/core/error.hpp"
 #include "safednn/cuda/tensor_ref.hpp"
 #include "safednn/kernels/prelude.hpp"
+#include "safednn/kernels/tensor_map.hpp"
 
 namespace safednn::detail {
 
-/// Threads in every block of every generic kernel.
+/// Threads in a block of a generic kernel, unless that is a `Resident`.
 inline constexpr std::int64_t block_threads = 256;
+
+/// Those that have a kernel's instructions.
+enum class Gpus : std::uint8_t { all, from_ampere, hopper };
+
+/// A block that has an SM to itself, and loops over the work.
+struct Resident {
+  std::int64_t threads;
+  std::int64_t shared_bytes;
+};
 
 /// A generic kernel made specific: its source, its grid and its arguments.
 ///
@@ -26,7 +37,11 @@ inline constexpr std::int64_t block_threads = 256;
 /// calls that store the values, and so cannot disagree with them.
 class KernelCall {
  public:
-  using Words = std::array<std::int64_t, 256>;
+  /// The device's `Arguments`, which start with the tensor maps.
+  union Packed {
+    std::array<CUtensorMap, 16> maps;
+    std::array<std::int64_t, 256> words;
+  };
 
   /// `body` defines `void kernel(const Arguments& a)`.
   KernelCall(std::string name, std::string body) : name_(std::move(name)), body_(std::move(body)) {}
@@ -50,6 +65,15 @@ class KernelCall {
     fields_ += message("  ", tensor.type, "* ", name, ";\n");
     tensors_.emplace_back(words_.size(), tensor);
     words_.push_back(0);
+  }
+
+  /// `a.<name>`, for the copy engine. These come before all other arguments.
+  void tensor_map(const std::string& name, const TensorMap& map) {
+    constexpr std::size_t its_words = sizeof(CUtensorMap) / sizeof(std::int64_t);
+    Expects(words_.size() == maps_.size() * its_words);
+    fields_ += message("  TensorMap ", name, ";\n");
+    maps_.push_back(map);
+    words_.resize(words_.size() + its_words);
   }
 
   void number(const std::string& name, std::int64_t value) {
@@ -123,10 +147,24 @@ class KernelCall {
   /// For a grid of about one block to each SM. The compiler then spends registers on loading early.
   void use_every_register() noexcept { bounds_ = "THREADS, 1"; }
 
-  /// For a body with instructions that Turing lacks.
-  void require_ampere() noexcept { needs_ampere_ = true; }
+  /// The grid then has no more blocks than the GPU has SMs.
+  void set_resident(const Resident& block) noexcept {
+    resident_ = block;
+    use_every_register();
+  }
 
-  [[nodiscard]] bool needs_ampere() const noexcept { return needs_ampere_; }
+  /// It may start before the kernel ahead of it has ended, and calls `await_earlier_kernels`.
+  void start_early() noexcept { starts_early_ = true; }
+
+  void require(Gpus gpus) noexcept { gpus_ = gpus; }
+
+  [[nodiscard]] Gpus gpus() const noexcept { return gpus_; }
+  [[nodiscard]] bool starts_early() const noexcept { return starts_early_; }
+  [[nodiscard]] const std::optional<Resident>& resident() const noexcept { return resident_; }
+  [[nodiscard]] const std::vector<TensorMap>& maps() const noexcept { return maps_; }
+  [[nodiscard]] std::int64_t threads() const noexcept {
+    return resident_ ? resident_->threads : block_threads;
+  }
   [[nodiscard]] const std::string& name() const noexcept { return name_; }
   [[nodiscard]] const std::array<std::int64_t, 2>& blocks() const noexcept { return blocks_; }
 
@@ -144,7 +182,7 @@ class KernelCall {
     std::int64_t blocks = 0;
     for (std::size_t i = 0; i < calls.size(); ++i) {
       KernelCall part = calls[i];
-      Expects(part.blocks_[1] == 1 && part.steps_.empty());
+      Expects(part.blocks_[1] == 1 && part.steps_.empty() && !part.resident_);
       part.number("first_block", blocks);
       part.define("#define blockIdx uint3{::blockIdx.x - unsigned(a.first_block), 0, 0}");
       all.parts_ +=
@@ -165,8 +203,9 @@ class KernelCall {
   /// What a profiler shows.
   [[nodiscard]] std::string entry_point() const { return "safednn_" + name_; }
 
-  /// Fills `words` with the device's `Arguments`.
-  void pack(const Addresses& addresses, Words& words) const {
+  /// Fills in all but the `maps()`, which take the driver.
+  void pack(const Addresses& addresses, Packed& packed) const {
+    auto& words = packed.words;
     Expects(words_.size() <= words.size());
     std::copy(words_.begin(), words_.end(), words.begin());
     for (const auto& [i, per_trip] : steps_) words[i] += addresses.trip * per_trip;
@@ -180,7 +219,7 @@ class KernelCall {
 
   [[nodiscard]] std::string device_code() const {
     return message(parts_, "using index = ", wide_ ? "long long" : "int", ";\n",
-                   "constexpr int THREADS = ", block_threads, ";\n",
+                   "constexpr int THREADS = ", threads(), ";\n",
                    parts_.empty() ? kernel_prelude : "", "struct Arguments {\n", fields_, "};\n",
                    definitions_, body_);
   }
@@ -198,10 +237,13 @@ class KernelCall {
   std::vector<std::int64_t> words_;
   std::vector<std::pair<std::size_t, TensorRef>> tensors_;
   std::vector<std::pair<std::size_t, std::int64_t>> steps_;
+  std::vector<TensorMap> maps_;
   std::array<std::int64_t, 2> blocks_{};
+  std::optional<Resident> resident_;
   const char* bounds_ = "THREADS";
+  Gpus gpus_ = Gpus::all;
   bool wide_ = false;
-  bool needs_ampere_ = false;
+  bool starts_early_ = false;
 };
 
 }  // namespace safednn::detail

@@ -85,6 +85,8 @@ template <class T, int N> struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16
 template <int N, class T> Pack<T, N> load(const T* from) { return *(const Pack<T, N>*)from; }
 template <int N, class T> void store(T* to, const Pack<T, N>& pack) { *(Pack<T, N>*)to = pack; }
 
+struct alignas(64) TensorMap { int64_t opaque[16]; };
+
 // Divides 31-bit numbers by a multiplication and a shift.
 struct Divisor {
   int64_t value, magic, shift;

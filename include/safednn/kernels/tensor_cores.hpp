@@ -16,11 +16,16 @@ void multiply_add(float (&sums)[4], const unsigned (&left)[4], const unsigned* r
 }
 )cuda";
 
-/// Defines `multiply_add` for a 16-bit `type`, and `TYPE` as PTX spells it.
-inline void use_tensor_cores(KernelCall& call, DataType type) {
+/// Defines `TYPE` as PTX spells a 16-bit `type`.
+inline void define_ptx_type(KernelCall& call, DataType type) {
   call.define(type == DataType::float16 ? R"(#define TYPE "f16")" : R"(#define TYPE "bf16")");
+}
+
+/// Defines that, and `multiply_add`.
+inline void use_tensor_cores(KernelCall& call, DataType type) {
+  define_ptx_type(call, type);
   call.define(tensor_core_source);
-  call.require_ampere();
+  call.require(Gpus::from_ampere);
 }
 
 }  // namespace safednn::detail

@@ -7,31 +7,20 @@
 #include <initializer_list>
 #include <string>
 
-#include "safednn/kernels/small_convolution.hpp"
 #include "safednn/ops/convolution_as_matmul.hpp"
 #include "safednn/ops/cudnn_convolution.hpp"
 #include "safednn/ops/reshaped_convolution.hpp"
+#include "safednn/ops/tile_routes.hpp"
 #include "safednn/planning/problem.hpp"
 
 namespace safednn::detail {
 
-inline void add_small_tiles_route(Problem& problem, const ConvolutionPass& pass) {
-  const Epilogue& then = pass.epilogue;
-  if (!is_small_convolution(pass) || (then.bias && then.bias->alignment < default_alignment) ||
-      !ImageFormat(/*channels_last=*/true)
-           .holds_all({pass.x, pass.w, pass.y, then.residual.value_or(pass.y)}))
-    return;
-  problem.route("small tiles", [=](Route& route) {
-    route.add(kernel_step("forward", small_convolution_kernel(pass)));
-  });
-}
-
 /// Whether these win depends on the copies that they make, so it takes the tuner to tell.
 inline void add_reshaped_routes(Problem& problem, const ConvolutionPass& pass) {
   const ImageFormat last(/*channels_last=*/true);
+  const bool keeps_y = pass.pass == Pass::forward && pass.y.shape()[1] % 8 == 0;
   const auto add_cudnn_route = [&](const char* what, Gathered gathered) {
     const std::string name = message("cuDNN, ", what);
-    const bool keeps_y = pass.pass == Pass::forward && pass.y.shape()[1] % 8 == 0;
     if (keeps_y && may_fuse(pass, last)) {
       problem.route(name + ", fused", [=](Route& route) {
         Reshaping(pass, gathered, last).write(route, true, [&](const ConvolutionPass& inner) {
@@ -45,8 +34,16 @@ inline void add_reshaped_routes(Problem& problem, const ConvolutionPass& pass) {
       });
     });
   };
-  if (Reshaping(pass, Gathered::none, last).pads())
-    add_cudnn_route("channels padded", Gathered::none);
+  const auto add_large_tiles_route = [&](const char* what, Gathered gathered) {
+    if (!keeps_y || size_of(pass.y.type) != 2 || !last.holds(pass.y)) return;
+    problem.route(message("large tiles, ", what), [=](Route& route) {
+      Reshaping(pass, gathered, last).write(route, true, [&](const ConvolutionPass& inner) {
+        convolve_in_large_tiles(route, inner);
+      });
+    });
+  };
+  const bool pads = Reshaping(pass, Gathered::none, last).pads();
+  if (pads) add_cudnn_route("channels padded", Gathered::none);
 
   const std::int64_t taps = pass.terms() / pass.w.shape()[1];
   if (pass.geometry.flips_filter && taps > 1) return;
@@ -68,11 +65,14 @@ inline void add_reshaped_routes(Problem& problem, const ConvolutionPass& pass) {
     if (pass.x.shape()[1] > few_channels || wider <= channels || wider > most_gathered ||
         !is_affordable(reshaping))
       continue;
-    add_cudnn_route(gathered == Gathered::strides ? "strides gathered" : "rows gathered", gathered);
+    const char* const what = gathered == Gathered::strides ? "strides gathered" : "rows gathered";
+    add_cudnn_route(what, gathered);
+    add_large_tiles_route(what, gathered);
     channels = wider;
   }
 
-  add_small_tiles_route(problem, pass);
+  if (pads) add_large_tiles_route("channels padded", Gathered::none);
+  add_tile_routes(problem, pass);
 
   const ImageFormat format = ImageFormat::nearest({pass.y});
   const Reshaping patches(pass, Gathered::all, format);

@@ -11,6 +11,7 @@
 
 #include "safednn/kernels/epilogue.hpp"
 #include "safednn/ops/fold_routes.hpp"
+#include "safednn/ops/tile_routes.hpp"
 #include "safednn/planning/graph_step.hpp"
 #include "safednn/planning/matmul_step.hpp"
 
@@ -213,6 +214,29 @@ inline Fold product_fold(const MatrixProduct& product) {
   return fold.result(result, activated(product.epilogue.activation, sum));
 }
 
+/// A linear layer's product as a convolution of images of one pixel, if it is one.
+inline std::optional<ConvolutionPass> as_convolution(const MatrixProduct& product) {
+  const TensorRef weight = transposed(product.b);
+  const std::size_t last = weight.shape().rank() - 1;
+  Epilogue then = product.epilogue;
+  const auto is_packed = [](const TensorRef& tensor) {
+    return tensor.layout == Layout(tensor.shape());
+  };
+  if (weight.layout.element_count() != weight.shape()[last - 1] * weight.shape()[last] ||
+      product.result.shape() != product.a.shape().with(last, weight.shape()[last - 1]) ||
+      !is_packed(product.a) || !is_packed(weight) || !is_packed(product.result) ||
+      !is_packed(then.residual.value_or(product.result)))
+    return std::nullopt;
+  const auto images = [&](const TensorRef& rows) {
+    const std::int64_t width = rows.shape()[rows.shape().rank() - 1];
+    return rows.as({rows.layout.element_count() / width, width, 1});
+  };
+  if (then.bias) then.bias = images(*then.bias);
+  if (then.residual) then.residual = images(*then.residual);
+  return ConvolutionPass{Pass::forward,  {lifted(Window(), 1), 1, false}, images(product.a),
+                         images(weight), images(product.result),          then};
+}
+
 inline void add_product_routes(Problem& problem, const MatrixProduct& product) {
   if (product.a.shape().empty() || product.b.shape().empty())
     return add_empty_route(problem, product.result);
@@ -223,6 +247,7 @@ inline void add_product_routes(Problem& problem, const MatrixProduct& product) {
     problem.route("cuDNN, fused", [=](Route& route) {
       route.add(graph_step("multiply, fused", product_graph(product)));
     });
+  if (const auto convolution = as_convolution(product)) add_tile_routes(problem, *convolution);
   // On a small product, its one launch can beat cuBLASLt's and the epilogue's.
   const Shape& result = product.result.shape();
   const bool small = result.element_count() <= (1 << 22) / product.a.shape()[result.rank() - 1];

@@ -56,6 +56,7 @@ class KernelStep final : public SingleStep {
         call_(call) {}
 
   [[nodiscard]] const KernelCall& call() const noexcept { return call_; }
+  [[nodiscard]] bool needs_library() const noexcept override { return false; }
 
  private:
   class Loaded final : public Executable {
@@ -81,9 +82,10 @@ class KernelStep final : public SingleStep {
   }
 
   [[nodiscard]] const char* objection_on(const Target& target) const override {
-    if (!call_.needs_ampere()) return nullptr;
+    if (call_.gpus() == Gpus::all) return nullptr;
     const int architecture =
         target.profile != nullptr ? target.profile->architecture() : target.kernels->architecture();
+    if (call_.gpus() == Gpus::hopper) return architecture != 90 ? "needs a Hopper GPU" : nullptr;
     return architecture < 80 ? "needs the tensor cores of Ampere or a later GPU" : nullptr;
   }
 

@@ -130,6 +130,9 @@ class Step : public Polymorphic<Step> {
     return candidates(target, policy, Source::heuristics).at(0);
   }
 
+  /// Whether it has cuDNN or cuBLASLt set itself up.
+  [[nodiscard]] virtual bool needs_library() const noexcept { return true; }
+
   const std::string name;
   const Provider provider;
 };
