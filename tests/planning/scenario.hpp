@@ -67,6 +67,7 @@ class Offered final : public Candidate {
 /// A list for each `Source`.
 struct Lists {
   std::vector<Offer> heuristics, slow_heuristics{}, fallback{};
+  bool needs_library = true;
 };
 
 class Listed final : public Step {
@@ -82,6 +83,7 @@ class Listed final : public Step {
                                        const std::string& id) const override {
     throw sd::Unsupported("there is no " + id);
   }
+  [[nodiscard]] bool needs_library() const noexcept override { return lists_.needs_library; }
 
  private:
   Lists lists_;

@@ -12,11 +12,15 @@ namespace policy_test {
 namespace sd = safednn;
 using sd::Policy;
 using sd::detail::message;
-using Flags = std::array<bool, 5>;
+using Flags = std::array<bool, 6>;
 
 Flags flags_of(const Policy& policy) {
-  return {policy.uses_caller_workspace(), policy.is_deterministic(), policy.allows_tf32(),
-          policy.allows_reduced_precision_sums(), policy.is_tuned()};
+  return {policy.uses_caller_workspace(),
+          policy.is_deterministic(),
+          policy.allows_tf32(),
+          policy.allows_reduced_precision_sums(),
+          policy.is_tuned(),
+          policy.wants_quick_start()};
 }
 
 TEST_CASE("the default policy gives up no precision and limits no workspace", "[specs]") {
@@ -25,8 +29,12 @@ TEST_CASE("the default policy gives up no precision and limits no workspace", "[
 }
 
 TEST_CASE("each flag of a policy turns on and off alone, in a copy", "[specs]") {
-  const std::array setters{&Policy::caller_workspace, &Policy::deterministic, &Policy::allow_tf32,
-                           &Policy::allow_reduced_precision_sums, &Policy::tuned};
+  const std::array setters{&Policy::caller_workspace,
+                           &Policy::deterministic,
+                           &Policy::allow_tf32,
+                           &Policy::allow_reduced_precision_sums,
+                           &Policy::tuned,
+                           &Policy::quick_start};
   for (std::size_t i = 0; i < setters.size(); ++i) {
     CAPTURE(i);
     Flags expected{};
@@ -49,6 +57,7 @@ TEST_CASE("a negative workspace limit is refused, not taken as a huge one", "[sp
 
 TEST_CASE("a policy prints as the expression that makes it", "[specs]") {
   CHECK(message(Policy()) == "Policy()");
+  CHECK(message(Policy().quick_start().tuned()) == "Policy().tuned().quick_start()");
   CHECK(message(Policy().tuned().allow_tf32().workspace_limit(0)) ==
         "Policy().workspace_limit(0).allow_tf32().tuned()");
   CHECK(message(Policy().caller_workspace().deterministic().allow_reduced_precision_sums()) ==

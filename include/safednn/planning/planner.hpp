@@ -61,11 +61,23 @@ class Planner {
   /// The first route that works, on the first engines that do: cuDNN's heuristics before its
   /// fallback engines. Throws `Unsupported`, with every reason, if there is none.
   [[nodiscard]] Draft first() {
-    for (const Problem::Option& option : problem_.routes()) {
-      if (std::optional<Draft> draft = try_route(option)) return std::move(*draft);
+    for (const bool preferred : {true, false}) {
+      for (const Problem::Option& option : problem_.routes()) {
+        if (prefers(option) != preferred) continue;
+        if (std::optional<Draft> draft = try_route(option)) return std::move(*draft);
+      }
     }
     throw Unsupported(message("no route can run ", problem_.name(), " under ", policy_, ":\n  ",
                               join(rejected_, "\n  "), '\n', advice()));
+  }
+
+  /// Whether `Policy::quick_start` puts this route before the others, however fast those are.
+  [[nodiscard]] bool prefers(const Problem::Option& option) const {
+    if (!policy_.wants_quick_start() || option.last_resort) return false;
+    Route route(policy_);
+    if (!failure_of([&] { option.write(route); }).empty()) return false;
+    return std::none_of(route.steps().begin(), route.steps().end(),
+                        [](const SharedStep& step) { return step->needs_library(); });
   }
 
   /// What the tuner has to beat. A policy may leave only engines that need it to be tuned.

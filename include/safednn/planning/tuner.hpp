@@ -77,7 +77,9 @@ class Tuner {
   }
 
   void search() {
+    const bool only_preferred = has_usual_ && planner_.prefers(*field_[0].draft.option);
     for (const Problem::Option& option : planner_.problem().routes()) {
+      if (only_preferred && !planner_.prefers(option)) continue;
       if (option.last_resort || field_.has(&option) || !(field_.empty() || has_time(end_of_lists)))
         continue;
       if (const std::optional<Draft> draft = planner_.try_route(option)) enter_route(*draft);

@@ -86,6 +86,12 @@ class Policy {
     return detail::changed(tuned(), &Policy::budget_, time);
   }
 
+  /// Where the library's own kernels suit a call, they run it, even if cuDNN or cuBLASLt would be
+  /// faster. From a plan cache they load at once, while those libraries take tenths of a second.
+  [[nodiscard]] Policy quick_start(bool on = true) const {
+    return detail::changed(*this, &Policy::quick_start_, on);
+  }
+
   /// `call` runs on this engine of cuDNN's, or building fails. Spell it as `explain()` does:
   /// "eng7_k24=2", or "eng7" to leave the knobs open. Engines are numbered anew for each pass.
   [[nodiscard]] Policy pin_engine(const std::string& engine,
@@ -112,6 +118,7 @@ class Policy {
   [[nodiscard]] bool allows_reduced_precision_sums() const noexcept {
     return reduced_precision_sums_;
   }
+  [[nodiscard]] bool wants_quick_start() const noexcept { return quick_start_; }
   [[nodiscard]] bool is_tuned() const noexcept { return tuned_; }
   [[nodiscard]] std::chrono::duration<double> max_tuning_time() const noexcept { return budget_; }
   [[nodiscard]] const std::vector<detail::EngineRule>& engine_rules() const noexcept {
@@ -133,6 +140,7 @@ class Policy {
     } else if (policy.tuned_) {
       out << ".tuning_budget(" << policy.budget_.count() << "s)";
     }
+    if (policy.quick_start_) out << ".quick_start()";
     for (const detail::EngineRule& rule : policy.rules_) {
       out << (rule.pins ? ".pin" : ".exclude") << "_engine(\"" << rule.engine << "\", \""
           << rule.call << "\")";
@@ -164,6 +172,7 @@ class Policy {
   bool tf32_ = false;
   bool reduced_precision_sums_ = false;
   bool tuned_ = false;
+  bool quick_start_ = false;
   std::chrono::duration<double> budget_ = default_budget;
   std::vector<detail::EngineRule> rules_;
   std::string route_;
