@@ -59,14 +59,20 @@ class MeteredResource final : public sd::MemoryResource {
   std::shared_ptr<sd::MemoryResource> source_;
 };
 
+struct Measurement {
+  bench::Timing timing;
+  std::size_t peak_bytes;
+};
+
+using InputMaker = std::function<std::vector<sd::AnyView>(const sd::Context&)>;
+
 /// A call allocates nothing, so what is in use after it is its peak.
-void time_model(const std::string& ratio, const sd::Graph& graph,
-                const std::function<std::vector<sd::AnyView>(const sd::Context&)>& make_inputs,
-                const sd::Shape& result, sd::DataType type, const char* peer, int batch) {
+Measurement time_model(const std::string& name, const sd::Graph& graph, const sd::Policy& policy,
+                       const InputMaker& make_inputs, const sd::Shape& result, sd::DataType type) {
   const auto meter = std::make_shared<MeteredResource>(0);
   sd::Context gpu = sd::Context::on_device(0, meter);
   gpu.use_cache(sd::PlanCache::from_environment());
-  const sd::FusedGraph network = graph.policy(model_policy()).build(gpu);
+  const sd::FusedGraph network = graph.policy(policy).build(gpu);
   bench::keep_report(network.explain());
 
   const std::vector<sd::AnyView> inputs = make_inputs(gpu);
@@ -82,17 +88,26 @@ void time_model(const std::string& ratio, const sd::Graph& graph,
   if (!comparison.ok())
     throw sd::Error(sd::detail::message("tuning changed the result: ", comparison));
 
-  const std::string name = sd::detail::message(peer, ", half, batch ", batch);
   bench::print_row(name, timing.microseconds, network.explain().problem);
-  bench::report_ratio(ratio, {bench::timed_case(name, timing)
-                                  .with("peak_bytes", peak)
-                                  .with("torch", peer)
+  return {timing, peak};
+}
+
+std::string case_name(const char* model, int batch) {
+  return sd::detail::message(model, ", half, batch ", batch);
+}
+
+void report_model(const std::string& ratio, const char* model, int batch, const Measurement& ours) {
+  bench::report_ratio(ratio, {bench::timed_case(case_name(model, batch), ours.timing)
+                                  .with("peak_bytes", ours.peak_bytes)
+                                  .with("torch", model)
                                   .with("arguments", bench::Json().with("batch", batch))});
 }
 
-constexpr const char* resnet_child = "resnet50_in_a_new_process";
+constexpr const char* quick_child = "resnet50_starting_quickly";
+constexpr const char* plain_child = "resnet50_in_a_new_process";
 
 /// From a live CUDA context to the first result, less the loading of the weights.
+template <bool Quick>
 void start_resnet(const sd::Context& shared) {
   sd::Context gpu = shared.share();
   sd::Graph graph = resnet50(32);
@@ -102,7 +117,7 @@ void start_resnet(const sd::Context& shared) {
 
   const auto start = std::chrono::steady_clock::now();
   gpu.use_cache(sd::PlanCache::from_environment());
-  const sd::FusedGraph network = graph.policy(model_policy()).build(gpu);
+  const sd::FusedGraph network = graph.policy(model_policy().quick_start(Quick)).build(gpu);
   const sd::AnyTensor logits = network(x);
   gpu.synchronize();
   const double time = bench::microseconds_since(start);
@@ -110,23 +125,35 @@ void start_resnet(const sd::Context& shared) {
   bench::tell_parent(bench::context_microseconds() + time);
 }
 
+/// The median of three new processes.
+double time_start(const std::string& name, const char* child) {
+  std::vector<double> times(3);
+  for (double& time : times) time = bench::in_new_process(child);
+  std::sort(times.begin(), times.end());
+  bench::print_row(name, times[1], "in a new process, from the cache");
+  return times[1];
+}
+
+/// The ratios are all under one policy, so the plans that start are those whose speed is counted.
 void time_resnet(const sd::Context& /*gpu*/) {
   const bench::TemporaryCache cache;
-  for (const int batch : {32, 1}) {
+  const auto time = [](const std::string& name, int batch, const sd::Policy& policy) {
     const auto inputs = [&](const sd::Context& gpu) {
       return std::vector<sd::AnyView>{bench::random_tensor<sd::half>(gpu, images(batch)).view()};
     };
-    time_model(sd::detail::message("resnet50_b", batch, "_vs_torch"), resnet50(batch), inputs,
-               {batch, 1000}, sd::DataType::float16, "resnet50", batch);
+    return time_model(name, resnet50(batch), policy, inputs, {batch, 1000}, sd::DataType::float16);
+  };
+  for (const int batch : {32, 1}) {
+    report_model(sd::detail::message("resnet50_b", batch, "_vs_torch"), "resnet50", batch,
+                 time(case_name("resnet50", batch), batch, model_policy().quick_start()));
   }
-
-  std::vector<double> times(3);
-  for (double& time : times) time = bench::in_new_process(resnet_child);
-  std::sort(times.begin(), times.end());
   const char* const name = "resnet50, batch 32, to the first result";
-  bench::print_row(name, times[1], "in a new process, from the cache");
+  const bench::Timing start{time_start(name, quick_child), 1};
   bench::report_ratio("warm_start_vs_torch",
-                      {bench::timed_case(name, {times[1], 1}).with("torch", "first_pass")});
+                      {bench::timed_case(name, start).with("torch", "first_pass")});
+
+  time("without quick_start(): batch 32", 32, model_policy());
+  time_start("without quick_start(): to the first result", plain_child);
 }
 
 void time_encoder(const sd::Context& /*gpu*/) {
@@ -141,14 +168,17 @@ void time_encoder(const sd::Context& /*gpu*/) {
     const sd::HostTensor<std::int32_t> lengths({batch}, std::vector(batch, tokens));
     return std::vector<sd::AnyView>{gpu.upload(ids).view(), gpu.upload(lengths).view()};
   };
-  time_model("encoder_vs_torch", encoder::Network::graph(size, random_weights, batch, tokens),
-             inputs, {batch, size.width}, sd::DataType::float32, "encoder", batch);
+  const sd::Graph graph = encoder::Network::graph(size, random_weights, batch, tokens);
+  report_model("encoder_vs_torch", "encoder", batch,
+               time_model(case_name("encoder", batch), graph, model_policy(), inputs,
+                          {batch, size.width}, sd::DataType::float32));
 }
 
 const bench::Benchmark resnet_benchmark("resnet", time_resnet,
                                         {"resnet50_b32_vs_torch", "resnet50_b1_vs_torch",
                                          "warm_start_vs_torch"});
 const bench::Benchmark encoder_benchmark("encoder", time_encoder, {"encoder_vs_torch"});
-const bench::Benchmark resnet_child_benchmark(resnet_child, start_resnet, {}, /*is_hidden=*/true);
+const bench::Benchmark quick_benchmark(quick_child, start_resnet<true>, {}, /*is_hidden=*/true);
+const bench::Benchmark plain_benchmark(plain_child, start_resnet<false>, {}, /*is_hidden=*/true);
 
 }  // namespace

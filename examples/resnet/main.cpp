@@ -23,6 +23,7 @@ timm/resnet50.a1_in1k. IMAGE is a JPEG, PNG, BMP or PPM, or a normalised (N,3,H,
   --labels FILE   the names of the classes, one on each line
   --save FILE     write the logits as .npy
   --tuned         time the candidates; SAFEDNN_PLAN_CACHE names a file that keeps the choices
+  --quick-start   run on the library's own kernels, which load at once from that file
   --explain       print the pieces of the graph and their engines
   --reference     compute on the host, slowly, with no GPU
 )";
@@ -30,7 +31,7 @@ timm/resnet50.a1_in1k. IMAGE is a JPEG, PNG, BMP or PPM, or a normalised (N,3,H,
 struct Options {
   std::vector<std::string> files;
   std::string labels, save;
-  bool tuned = false, explain = false, reference = false;
+  bool tuned = false, quick_start = false, explain = false, reference = false;
 };
 
 Options parse(int argc, char** argv) {
@@ -39,10 +40,10 @@ Options parse(int argc, char** argv) {
     const std::string word = argv[i];
     if ((word == "--labels" || word == "--save") && i + 1 < argc) {
       (word == "--save" ? options.save : options.labels) = argv[++i];
-    } else if (word == "--tuned" || word == "--explain" || word == "--reference") {
-      (word == "--tuned"     ? options.tuned
-       : word == "--explain" ? options.explain
-                             : options.reference) = true;
+    } else if (word == "--tuned" || word == "--quick-start") {
+      (word == "--tuned" ? options.tuned : options.quick_start) = true;
+    } else if (word == "--explain" || word == "--reference") {
+      (word == "--explain" ? options.explain : options.reference) = true;
     } else if (word[0] != '-') {
       options.files.push_back(word);
     } else {
@@ -83,7 +84,8 @@ sd::HostTensor<double> on_gpu(const sd::Graph& graph, const sd::HostTensor<float
                               std::int64_t classes, const Options& options) {
   sd::Context gpu;
   gpu.use_cache(sd::PlanCache::from_environment());
-  const sd::FusedGraph network = graph.policy(sd::Policy().tuned(options.tuned)).build(gpu);
+  const sd::Policy policy = sd::Policy().tuned(options.tuned).quick_start(options.quick_start);
+  const sd::FusedGraph network = graph.policy(policy).build(gpu);
   if (options.explain) std::cout << network.explain();
 
   const auto x = gpu.upload(images.as<sd::half>(), sd::Layout::channels_last(images.shape()));

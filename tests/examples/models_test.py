@@ -13,9 +13,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-WHERE = pytest.mark.parametrize(
-    "where",
-    [pytest.param(["--reference"], id="host"), pytest.param([], marks=pytest.mark.gpu, id="gpu")],
+PLACES = [
+    pytest.param(["--reference"], id="host"),
+    pytest.param([], marks=pytest.mark.gpu, id="gpu"),
+]
+WHERE = pytest.mark.parametrize("where", PLACES)
+ALSO_QUICKLY = pytest.mark.parametrize(
+    "where", [*PLACES, pytest.param(["--quick-start"], marks=pytest.mark.gpu, id="quick")]
 )
 
 # "This is an example sentence", "Each sentence is converted" and "Hello", as BERT's tokens.
@@ -69,7 +73,7 @@ def save(path, tensors):
     return path
 
 
-@WHERE
+@ALSO_QUICKLY
 @pytest.mark.parametrize("model", ["resnet18.a1_in1k", "resnet50.a1_in1k"])
 def test_a_published_resnet_gives_pytorchs_top_five(bin_dir, tmp_path, model, where):
     torch, timm = pytest.importorskip("torch"), pytest.importorskip("timm")
@@ -95,12 +99,12 @@ def test_a_published_resnet_gives_pytorchs_top_five(bin_dir, tmp_path, model, wh
     np.testing.assert_allclose(np.load(logits), expected.numpy(), atol=0.1)
 
 
-@WHERE
+@ALSO_QUICKLY
 def test_resnet_50_matches_pytorch_on_random_weights(bin_dir, tmp_path, where):
     torch, torchvision = pytest.importorskip("torch"), pytest.importorskip("torchvision")
     torch.manual_seed(1)
     network = torchvision.models.resnet50()
-    images = torch.randn((2, 3, 64, 64) if where else (4, 3, 224, 224))
+    images = torch.randn((2, 3, 64, 64) if "--reference" in where else (4, 3, 224, 224))
     with torch.no_grad():
         for name, norm in network.named_modules():
             if isinstance(norm, torch.nn.BatchNorm2d):
