@@ -1,6 +1,8 @@
 // The library's own kernel for convolutions and linear layers on Hopper.
 
-#include "ops/against_reference.hpp"
+#include <future>
+
+#include "ops/layer_checks.hpp"
 #include "ops/random_problems.hpp"
 
 namespace large_convolution_test {
@@ -8,6 +10,7 @@ namespace large_convolution_test {
 using test::nhwc;
 
 sd::Policy large_tiles() { return sd::Policy().only_route("large tiles"); }
+sd::Policy no_copy() { return sd::Policy().only_route("large tiles, no copy"); }
 
 void require_hopper() {
   REQUIRE_GPU();
@@ -71,14 +74,12 @@ TEST_CASE("a row of the window is one tap only where that reads no padding") {
   CHECK(steps(16, 0, 0, 2) == 9);
 }
 
-bool is_offered(const sd::Report& report) {
-  return report.ok() && report.plans[0].route == "large tiles";
+template <class Builder>
+bool offered(const Builder& builder) {
+  return builder.policy(no_copy()).check(sd::GpuProfile::h100()).ok();
 }
 
 TEST_CASE("large tiles are offered only for the convolutions that they take") {
-  const auto offered = [](const auto& builder) {
-    return is_offered(builder.policy(large_tiles()).check(sd::GpuProfile::h100()));
-  };
   const auto usual = Case{300, 64, 64, 3, {}}.builder();
   CHECK(offered(usual.bias().residual()));
   CHECK(offered(usual.stride(8).padding({128, 0}, {0, 0})));
@@ -104,12 +105,11 @@ TEST_CASE("large tiles are offered only for the convolutions that they take") {
 }
 
 TEST_CASE("large tiles are offered only for the products that are a linear layer's") {
-  const auto offered = [](const auto& builder) {
-    return is_offered(builder.policy(large_tiles()).check(sd::GpuProfile::h100()));
-  };
   const auto usual = sd::linear<sd::half>().input({4, 9, 64}).weight({24, 64});
   CHECK(offered(usual.bias().residual()));
   CHECK(offered(usual.input({64})));
+  CHECK(offered(usual.input({16384}).weight({24, 16384})));
+  CHECK_FALSE(offered(usual.input({16392}).weight({24, 16392})));
   CHECK_FALSE(offered(usual.input(sd::Layout::strided({4, 9, 64}, {1152, 128, 1}))));
   CHECK_FALSE(offered(usual.weight(sd::Layout{64, 24}.transposed())));
   CHECK_FALSE(offered(usual.weight({20, 64})));
@@ -133,47 +133,66 @@ TEST_CASE("large tiles say that they need Hopper") {
              ContainsSubstring("needs a Hopper GPU"));
 }
 
-/// On the tensors as they are, though few channels would be gathered first.
-void check_as_given(const sd::Context& gpu, const sd::ConvolutionSpec& spec) {
-  const auto conv =
-      test::on_route<sd::Convolution<sd::half>>(gpu, spec, {}, [](const auto& routes) {
-        return std::find_if(routes.begin(), routes.end(),
-                            [](const auto& route) { return route.name == "large tiles"; });
-      });
-  CHECK(is_offered(conv.explain()));
-  test::Random random;
-  test::check_against_reference(gpu, conv, random);
-}
-
 TEST_CASE("large tiles match the reference in each tiling", "[gpu][memcheck]") {
   require_hopper();
   const sd::Context gpu;
   const auto builder = each_tiling().builder().bias().residual().activation(sd::Activation::relu());
-  check_as_given(gpu, builder.spec());
+  CHECK(test::check_built(gpu, builder.policy(no_copy())).plans[0].steps.size() == 1);
 }
 
 TEST_CASE("large tiles match the reference at the limits of a window", "[gpu]") {
   require_hopper();
   const sd::Context gpu;
-  const auto builder =
-      sd::convolution<sd::half>().input(nhwc({2, 8, 3, 140})).filter(nhwc({8, 8, 2, 2}));
-  check_as_given(gpu, builder.stride(8).padding({128, 0}, {0, 128}).spec());
-  check_as_given(gpu, builder.padding({0, 0}, {128, 1}).spec());
-  check_as_given(gpu, builder.dilation({1, 128}).spec());
-  check_as_given(gpu, builder.dilation({1, 255}).padding({0, 128}, {0, 127}).spec());
+  const auto builder = sd::convolution<sd::half>()
+                           .input(nhwc({2, 8, 3, 140}))
+                           .filter(nhwc({8, 8, 2, 2}))
+                           .policy(no_copy());
+  test::check_built(gpu, builder.stride(8).padding({128, 0}, {0, 128}));
+  test::check_built(gpu, builder.padding({0, 0}, {128, 1}));
+  test::check_built(gpu, builder.dilation({1, 128}));
+  test::check_built(gpu, builder.dilation({1, 255}).padding({0, 128}, {0, 127}));
 }
 
 TEST_CASE("large tiles give a transposed convolution's data gradient, and accumulate", "[gpu]") {
   require_hopper();
   const sd::Context gpu;
+  const sd::Layout x = GENERATE(nhwc({2, 16, 5, 7}), sd::Layout{2, 16, 5, 7});
   const auto builder = sd::transposed_convolution<sd::half>()
-                           .input(nhwc({2, 16, 5, 7}))
+                           .input(x)
                            .filter(nhwc({16, 24, 3, 3}))
                            .stride(2)
                            .training()
                            .policy(sd::Policy().quick_start());
   for (const sd::PlanReport& plan : test::check_built(gpu, builder).plans)
-    CHECK((plan.route == "large tiles") == sd::detail::starts_with(plan.call, "backward_data"));
+    CHECK(sd::detail::starts_with(plan.route, "large tiles") ==
+          sd::detail::starts_with(plan.call, "backward_data"));
+}
+
+TEST_CASE("large tiles give a product's left gradient, and accumulate", "[gpu]") {
+  require_hopper();
+  const sd::Context gpu;
+  const auto product = sd::matmul<sd::half>()
+                           .left({3, 50, 72})
+                           .right({72, 40})
+                           .training()
+                           .policy(sd::Policy().quick_start())
+                           .build(gpu);
+  for (const sd::PlanReport& plan : product.explain().plans)
+    CHECK(sd::detail::starts_with(plan.route, "large tiles") ==
+          sd::detail::starts_with(plan.call, "backward_left"));
+  test::Random random;
+  test::check_against_reference(gpu, product, random);
+}
+
+TEST_CASE("large tiles run on a thread that has not used CUDA", "[gpu]") {
+  require_hopper();
+  const sd::Context gpu;
+  const auto ones = gpu.upload(test::filled<sd::half>({8, 8}, 1));
+  auto y = gpu.zeros<sd::half>({8, 8});
+  const auto layer =
+      sd::linear<sd::half>().input({8, 8}).weight({8, 8}).policy(no_copy()).build(gpu);
+  std::async(std::launch::async, [&] { layer.forward(ones, ones, y); }).get();
+  CHECK(test::all_equal(gpu.download(y), 8));
 }
 
 TEST_CASE("a large-tile kernel that starts early waits for what it reads and overwrites", "[gpu]") {
@@ -218,36 +237,41 @@ TEST_CASE("random convolutions match the reference in large tiles", "[gpu][sweep
     test::RandomProblem p(random);
     p.rank = std::min<std::size_t>(p.rank, 2);
     p.draw_window(random, /*spill=*/true);
-    p.alignment = 16;
     p.policy = large_tiles();
+    const bool repacks = random.one_in(4);
+    if (!repacks) p.alignment = 16;
+    const auto lay = [&](const sd::Shape& shape, bool is_input) {
+      return repacks ? p.layout(random, shape, is_input) : nhwc(shape);
+    };
     const auto shape = [&](std::int64_t outer, std::int64_t channels, const sd::Integers& extents) {
-      return nhwc(sd::detail::image_shape(outer, channels, extents));
+      return lay(sd::detail::image_shape(outer, channels, extents), true);
     };
     // Many outputs of few terms, or the reverse. Odd channels are padded or gathered.
     const bool is_deep = random.one_in(2);
     const std::int64_t c =
         (random.one_in(4) ? random.pick({1, 3}) : 8) * random.between(1, is_deep ? 20 : 3);
-    const std::int64_t k = 8 * random.between(1, is_deep ? 10 : 40);
+    const std::int64_t k = (random.one_in(8) ? 3 : 8) * random.between(1, is_deep ? 10 : 40);
     auto builder =
         p.with_window(sd::convolution(random.pick({sd::DataType::float16, sd::DataType::bfloat16}))
                           .input(shape(random.between(1, is_deep ? 3 : 40), c, p.extents))
                           .filter(shape(k, c, p.size)));
-    // Extents of 1 can leave the format of the input and the filter open.
-    builder = builder.output(nhwc(builder.spec().output().shape()));
+    builder = builder.output(lay(builder.spec().output().shape(), false));
     test::check_against_reference(gpu, with_random_epilogue(random, builder).build(gpu), random);
   });
 }
 
 TEST_CASE("random linear layers match the reference in large and in small tiles", "[gpu][sweep]") {
-  require_hopper();
+  REQUIRE_GPU();
   const sd::Context gpu;
+  const bool is_hopper = sd::detail::architecture_of(gpu.device()) == 90;
   test::sweep(64, [&](test::Random& random) {
     const std::int64_t inputs = 8 * random.between(1, 40), rows = random.between(1, 200);
     const auto builder =
         sd::linear(random.pick({sd::DataType::float16, sd::DataType::bfloat16}))
             .input(random.pick({sd::Shape{inputs}, sd::Shape{rows, inputs}, {3, rows, inputs}}))
             .weight({8 * random.between(1, 40), inputs})
-            .policy(sd::Policy().only_route(random.one_in(3) ? "small tiles" : "large tiles"));
+            .policy(sd::Policy().only_route(random.one_in(3) || !is_hopper ? "small tiles"
+                                                                           : "large tiles"));
     test::check_against_reference(gpu, with_random_epilogue(random, builder).build(gpu), random);
   });
 }

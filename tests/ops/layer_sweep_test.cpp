@@ -14,7 +14,7 @@ TEST_CASE("random layers match the reference", "[gpu][sweep]") {
       INFO(builder.spec());
       using Built = decltype(builder.build(gpu));
       // A route that refuses the problem passes it on to the next.
-      for (const std::ptrdiff_t first : {0, 1, 2}) {
+      for (const std::ptrdiff_t first : {0, 1, 2, 3, 4}) {
         const auto calls = Built::calls_of(builder.spec());
         if (first >= sd::Integer(calls[0].routes().size())) break;
         const auto built =

@@ -27,9 +27,11 @@ TEST_CASE("each kind of problem is offered the reshaping that suits it") {
         sd::convolution<sd::half>().input(x).filter(w).stride(stride).groups(groups).spec());
   };
   CHECK(of({32, 3, 224, 224}, {64, 3, 7, 7}, 2) ==
-        Names{"cuDNN, channels padded", "cuDNN, strides gathered", "cuDNN, rows gathered",
+        Names{"cuDNN, channels padded", "cuDNN, strides gathered", "large tiles, strides gathered",
+              "cuDNN, rows gathered", "large tiles, rows gathered", "large tiles, channels padded",
               "matrix product of patches"});
-  CHECK(of({32, 250, 56, 56}, {250, 250, 5, 5}, 1) == Names{"cuDNN, channels padded"});
+  CHECK(of({32, 250, 56, 56}, {250, 250, 5, 5}, 1) ==
+        Names{"cuDNN, channels padded", "large tiles, channels padded"});
   CHECK(of({32, 256, 14, 14}, {64, 256, 1, 1}, 1) == Names{"matrix product"});
   CHECK(of({32, 256, 14, 14}, {64, 256, 1, 1}, 2) == Names{"matrix product of patches"});
   CHECK(of({32, 3, 14, 14}, {3, 1, 3, 3}, 1, 3).empty());

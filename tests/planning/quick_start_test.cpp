@@ -44,11 +44,15 @@ TEST_CASE("a quick start takes the tile kernels, but no last resort") {
   const auto conv = [](auto builder, int channels) {
     return builder.input(nhwc({32, channels, 56, 56})).filter(nhwc({64, channels, 3, 3}));
   };
-  CHECK(route(conv(sd::convolution<sd::half>(), 64)) == "large tiles");
+  CHECK(route(conv(sd::convolution<sd::half>(), 64)) == "large tiles, no copy");
   CHECK(route(conv(sd::convolution<sd::half>(), 250)) == "large tiles, channels padded");
+  CHECK(route(conv(sd::convolution<sd::half>(), 64).filter({64, 64, 3, 3})) ==
+        "large tiles, repacked");
+  CHECK(route(sd::linear<sd::half>().input({32, 2048}).weight({1000, 2048})) == "small tiles");
+  CHECK(route(sd::linear<sd::half>().input({32, 100352}).weight({64, 100352})) == "matrix product");
   CHECK_THAT(route(conv(sd::convolution<float>(), 64)), StartsWith("cuDNN"));
   CHECK(route(sd::linear<sd::bfloat16>().input({32, 128, 384}).weight({1536, 384})) ==
-        "large tiles");
+        "large tiles, no copy");
 }
 
 TEST_CASE("a quick start gathers a stem's few channels before it pads them") {

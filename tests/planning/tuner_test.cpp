@@ -112,6 +112,13 @@ TEST_CASE("engines on a route that is wrong cannot vouch for each other") {
   CHECK(s.plan(tuned()).route == "sound");
 }
 
+TEST_CASE("routes on one kernel of the library's cannot vouch for each other") {
+  Scenario s;
+  s.heuristics({{"eng1", 100}}).route("tiles, padded", {Lists{{{"", 40, 0, Quirk::wrong}}}});
+  s.route("tiles, gathered", {Lists{{{"", 41, 0, Quirk::wrong}}}});
+  CHECK(s.plan(tuned()).route == "only");
+}
+
 TEST_CASE("an engine that was found wrong stays dropped if memory then runs out") {
   Scenario s;
   s.heuristics({{"wrong", 40, 0, Quirk::wrong}, {"first", 90}, {"second", 80}});

@@ -24,8 +24,7 @@ class Kernel {
   /// code only from CUDA 12.8 on.
   Kernel(std::string key, std::string image, const KernelCall& call)
       : key_(std::move(key)), image_(std::move(image)) {
-    safednn::check(cudaSetDevice(current_device()),
-                   "cudaSetDevice");  // Binds its context to this thread.
+    bind_context();
     const auto unload = driver_.find<decltype(cuModuleUnload)>("cuModuleUnload");
     CUmodule module = nullptr;
     call_driver<decltype(cuModuleLoadData)>("cuModuleLoadData", &module, image_.data());
@@ -48,31 +47,43 @@ class Kernel {
   [[nodiscard]] const std::string& image() const noexcept { return image_; }
 
   void launch(const KernelCall& call, const Addresses& addresses, cudaStream_t stream) const {
+    CUresult result = try_launch(call, addresses, stream);
+    if (result == CUDA_ERROR_INVALID_CONTEXT) {  // A thread that has not used CUDA yet.
+      bind_context();
+      result = try_launch(call, addresses, stream);
+    }
+    check_driver(result, "launching a kernel");
+  }
+
+ private:
+  /// The driver, unlike the runtime, does not give a thread its device's context by itself.
+  static void bind_context() { safednn::check(cudaSetDevice(current_device()), "cudaSetDevice"); }
+
+  [[nodiscard]] CUresult try_launch(const KernelCall& call, const Addresses& addresses,
+                                    cudaStream_t stream) const {
     KernelCall::Packed packed;
     call.pack(addresses, packed);
-    for (std::size_t i = 0; i < call.maps().size(); ++i)
-      check_driver(call.maps()[i].encode(encoders_, addresses, packed.maps[i]),
-                   "cuTensorMapEncode");
+    for (std::size_t i = 0; i < call.maps().size(); ++i) {
+      const CUresult result = call.maps()[i].encode(encoders_, addresses, packed.maps[i]);
+      if (result != CUDA_SUCCESS) return result;
+    }
 
     CUlaunchAttribute early{};
     early.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
     early.value.programmaticStreamSerializationAllowed = 1;
-    const CUlaunchConfig configuration{
-        static_cast<unsigned>(std::min(call.blocks()[0], most_blocks_)),
-        static_cast<unsigned>(call.blocks()[1]),
-        1,
-        static_cast<unsigned>(call.threads()),
-        1,
-        1,
-        shared_bytes_,
-        stream,
-        &early,
-        call.starts_early() && can_capture_early_starts_ ? 1U : 0U};
+    CUlaunchConfig launch{};
+    launch.gridDimX = static_cast<unsigned>(std::min(call.blocks()[0], most_blocks_));
+    launch.gridDimY = static_cast<unsigned>(call.blocks()[1]);
+    launch.blockDimX = static_cast<unsigned>(call.threads());
+    launch.gridDimZ = launch.blockDimY = launch.blockDimZ = 1;
+    launch.sharedMemBytes = shared_bytes_;
+    launch.hStream = stream;
+    launch.attrs = &early;
+    launch.numAttrs = call.starts_early() && allows_early_starts_ ? 1 : 0;
     void* arguments = &packed;
-    check_driver(launch_(&configuration, function_, &arguments, nullptr), "cuLaunchKernelEx");
+    return launch_(&launch, function_, &arguments, nullptr);
   }
 
- private:
   /// The driver and the runtime number their errors alike.
   static void check_driver(CUresult result, const char* call) {
     if (result != CUDA_SUCCESS) throw_cuda_error(static_cast<cudaError_t>(result), call);
@@ -107,7 +118,7 @@ class Kernel {
   std::string image_;
   SharedLibrary driver_{"libcuda.so.1"};
   decltype(cuLaunchKernelEx)* launch_ = driver_.find<decltype(cuLaunchKernelEx)>(launch_symbol);
-  bool can_capture_early_starts_ = driver_version() >= 12030;
+  bool allows_early_starts_ = driver_version() >= 12030;  // Older ones cannot capture them.
   MapEncoders encoders_;
   Shared<CUmodule> module_;
   CUfunction function_ = nullptr;

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
+#include <gsl/assert>
 
 #include "safednn/kernels/convolution.hpp"
 #include "safednn/kernels/hopper.hpp"
@@ -163,7 +164,8 @@ void kernel(const Arguments& a) {
 }
 )cuda";
 
-/// A pass as the kernel sees it: in 2-D, with its channels last.
+/// A pass as the kernel sees it, with its channels last. Its window has two axes, unless it is a
+/// 3-D one, which the kernel does not take.
 struct LargeProduct {
   bool pointwise;
   Window window;
@@ -190,6 +192,12 @@ struct LargeProduct {
   [[nodiscard]] std::int64_t taps() const { return window[0].size * window[1].size; }
   [[nodiscard]] std::int64_t steps() const {
     return taps() * divide_up(channels, TensorMap::row_elements);
+  }
+
+  /// Whether even the least tiles occupy only a quarter of a large GPU, for this many steps.
+  [[nodiscard]] bool leaves_sms_idle_for(std::int64_t count) const {
+    constexpr std::int64_t side = 64;
+    return divide_up(pixels, side) * divide_up(filters, side) <= 32 && steps() >= count;
   }
 };
 
@@ -232,16 +240,17 @@ struct LargeTiling {
   }
 };
 
-/// Whether the kernel takes a pass of these sizes.
+/// Whether the kernel takes a pass of these sizes, and is not far too slow for it.
 inline bool is_large_convolution(const ConvolutionPass& problem) {
   const Shape& w = problem.w.shape();
   if (problem.pass != Pass::forward || size_of(problem.x.type) != 2 || w[0] % 8 != 0 ||
       w[1] % 8 != 0)
     return false;
   constexpr std::int64_t most = 1 << 30;  // Coordinates have 32 bits.
+  constexpr std::int64_t too_long = 257;  // No sum is shared among blocks.
   const LargeProduct product(problem);
   return product.window.size() == 2 && TensorMap::can_slide(product.window[0]) &&
-         TensorMap::can_slide(product.window[1]) &&
+         TensorMap::can_slide(product.window[1]) && !product.leaves_sms_idle_for(too_long) &&
          std::max({product.pixels, product.filters, problem.terms(),
                    problem.x.layout.element_count() / w[1]}) <= most;
 }
@@ -266,10 +275,10 @@ inline void add_large_operands(KernelCall& call, const ConvolutionPass& problem,
   call.tensor_map("y", {matrix(problem.y), /*rows=*/16});  // Each warp stores its own.
 
   const Epilogue& then = problem.epilogue;
-  const bool adds = then.accumulates || then.residual;
-  if (adds) call.tensor_map("residual", {matrix(then.residual.value_or(problem.y)), tiling.pixels});
+  if (then.residual) call.tensor_map("residual", {matrix(*then.residual), tiling.pixels});
   if (then.bias) call.tensor("bias", *then.bias);
-  call.define(message("#define RESIDUAL ", adds ? 1 : 0, "\n#define BIAS ", then.bias ? 1 : 0));
+  call.define(
+      message("#define RESIDUAL ", then.residual ? 1 : 0, "\n#define BIAS ", then.bias ? 1 : 0));
 
   constexpr std::int64_t part_of_l2 = 1 << 22;
   call.tensor("weights", problem.w);
@@ -277,8 +286,9 @@ inline void add_large_operands(KernelCall& call, const ConvolutionPass& problem,
 }
 
 /// For a large convolution with one group and a filter that is not flipped. Its tensors have their
-/// channels last, have no gaps, and are aligned to 16 bytes.
+/// channels last, have no gaps, and are aligned to 16 bytes. To accumulate, make y the residual.
 inline KernelCall large_convolution_kernel(const ConvolutionPass& problem) {
+  Expects(!problem.epilogue.accumulates);
   const LargeProduct product(problem);
   const LargeTiling tiling = LargeTiling::best_for(product);
   KernelCall call("large_convolution", large_convolution_source);

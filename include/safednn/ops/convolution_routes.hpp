@@ -18,9 +18,9 @@ namespace safednn::detail {
 /// Whether these win depends on the copies that they make, so it takes the tuner to tell.
 inline void add_reshaped_routes(Problem& problem, const ConvolutionPass& pass) {
   const ImageFormat last(/*channels_last=*/true);
-  const bool keeps_y = pass.pass == Pass::forward && pass.y.shape()[1] % 8 == 0;
   const auto add_cudnn_route = [&](const char* what, Gathered gathered) {
     const std::string name = message("cuDNN, ", what);
+    const bool keeps_y = pass.pass == Pass::forward && pass.y.shape()[1] % 8 == 0;
     if (keeps_y && may_fuse(pass, last)) {
       problem.route(name + ", fused", [=](Route& route) {
         Reshaping(pass, gathered, last).write(route, true, [&](const ConvolutionPass& inner) {
@@ -35,7 +35,7 @@ inline void add_reshaped_routes(Problem& problem, const ConvolutionPass& pass) {
     });
   };
   const auto add_large_tiles_route = [&](const char* what, Gathered gathered) {
-    if (!keeps_y || size_of(pass.y.type) != 2 || !last.holds(pass.y)) return;
+    if (pass.pass != Pass::forward || size_of(pass.y.type) != 2) return;
     problem.route(message("large tiles, ", what), [=](Route& route) {
       Reshaping(pass, gathered, last).write(route, true, [&](const ConvolutionPass& inner) {
         convolve_in_large_tiles(route, inner);

@@ -88,15 +88,23 @@ inline OperationGraph convolution_graph(const ConvolutionPass& problem, ImageFor
   return g;
 }
 
-/// One cuDNN graph for the pass and its epilogue, with copies of the tensors not in `format`.
-inline void convolve_fused(ImageFormat format, Route& route, const ConvolutionPass& problem,
-                           Engines engines) {
+/// Has `convolve` do the pass and its epilogue, on copies of the tensors that are not in `format`.
+inline void convolve_staged(ImageFormat format, Route& route, const ConvolutionPass& problem,
+                            FunctionRef<void(const ConvolutionPass&)> convolve) {
   route.write_through(problem.result(), format.of(problem.result()), [&](const TensorRef& result) {
     ConvolutionPass staged = staged_in(format, route, problem, result);
-    // The bias too: the fused engines ignore the alignment that they are told of it.
+    // The bias too: cuDNN's fused engines ignore the alignment that they are told of it.
     for (std::optional<TensorRef>* addend : {&staged.epilogue.residual, &staged.epilogue.bias}) {
       if (*addend) *addend = route.gathered(**addend, format.of(**addend));
     }
+    convolve(staged);
+  });
+}
+
+/// One cuDNN graph for the pass and its epilogue.
+inline void convolve_fused(ImageFormat format, Route& route, const ConvolutionPass& problem,
+                           Engines engines) {
+  convolve_staged(format, route, problem, [&](const ConvolutionPass& staged) {
     route.add(graph_step(message(pass_name(problem.pass), ", fused"),
                          convolution_graph(staged, format), engines));
   });

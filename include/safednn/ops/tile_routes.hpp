@@ -2,9 +2,12 @@
 
 // The routes on the library's own tensor-core kernels, for convolutions and linear layers.
 
+#include <cstdint>
+#include <utility>
+
 #include "safednn/kernels/large_convolution.hpp"
 #include "safednn/kernels/small_convolution.hpp"
-#include "safednn/ops/image_format.hpp"
+#include "safednn/ops/cudnn_convolution.hpp"
 #include "safednn/planning/problem.hpp"
 
 namespace safednn::detail {
@@ -17,22 +20,34 @@ inline bool lies_in_tiles(const ConvolutionPass& pass) {
              .holds_all({pass.x, pass.w, pass.y, then.residual.value_or(pass.y)});
 }
 
-inline void convolve_in_large_tiles(Route& route, const ConvolutionPass& pass) {
-  require<Unsupported>(is_large_convolution(pass) && lies_in_tiles(pass),
-                       [] { return "its kernel does not take these sizes or layouts"; });
-  route.add(kernel_step("forward", large_convolution_kernel(pass)));
+/// Repacks the tensors that lie otherwise.
+inline void convolve_in_large_tiles(Route& route, ConvolutionPass pass) {
+  require<Unsupported>(is_large_convolution(pass),
+                       [] { return "its kernel does not suit this window or these sizes"; });
+  if (std::exchange(pass.epilogue.accumulates, false)) pass.epilogue.residual = pass.y;
+  convolve_staged(ImageFormat(/*channels_last=*/true), route, pass,
+                  [&](const ConvolutionPass& staged) {
+                    route.add(kernel_step("forward", large_convolution_kernel(staged)));
+                  });
 }
 
 /// For one group, and a filter that is not flipped.
 inline void add_tile_routes(Problem& problem, const ConvolutionPass& pass) {
-  if (!lies_in_tiles(pass)) return;
-  if (is_large_convolution(pass))
-    problem.route("large tiles", [=](Route& route) { convolve_in_large_tiles(route, pass); });
-  if (is_small_convolution(pass)) {
+  const bool as_given = lies_in_tiles(pass);
+  const auto add_small_tiles = [&] {
+    if (!as_given || !is_small_convolution(pass)) return;
     problem.route("small tiles", [=](Route& route) {
       route.add(kernel_step("forward", small_convolution_kernel(pass)));
     });
-  }
+  };
+  if (!is_large_convolution(pass)) return add_small_tiles();
+
+  constexpr std::int64_t long_sum = 32;  // Small tiles share one out among their warps.
+  const bool small_first = LargeProduct(pass).leaves_sms_idle_for(long_sum);
+  if (small_first) add_small_tiles();
+  problem.route(as_given ? "large tiles, no copy" : "large tiles, repacked",
+                [=](Route& route) { convolve_in_large_tiles(route, pass); });
+  if (!small_first) add_small_tiles();
 }
 
 }  // namespace safednn::detail

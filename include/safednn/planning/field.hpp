@@ -78,7 +78,10 @@ class Field {
       const std::string id = choice.candidate->id();
       if (!id.empty()) engines += id.substr(0, id.find('_')) + ' ';
     }
-    entrants_.push_back({draft, timing, route, engines.empty() ? route : engines, route + engines});
+    // Routes with no engine share their kernel if their names agree up to a comma.
+    const std::string kernel = route.substr(0, route.find(','));
+    entrants_.push_back(
+        {draft, timing, route, engines.empty() ? kernel : engines, route + engines});
     best_ = std::min(best_, timing.microseconds);
   }
 
