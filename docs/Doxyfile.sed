@@ -8,7 +8,7 @@
     :comment
     N
     /\n  \/\/\/[^\n]*$/b comment
-    /\n  (class|struct) [^\n]*$/s|///[^\n]*||g
+    /\n  (class|struct|union) [^\n]*$/s|///[^\n]*||g
   }
   b
 }

@@ -221,7 +221,8 @@ TEST_CASE("a large-tile kernel that starts early waits for what it reads and ove
   enqueue();
   sd::CudaGraph(gpu, enqueue).replay();
   const sd::HostTensor<double> result = gpu.download_as<double>(x);
-  CHECK(std::count(result.values().begin(), result.values().end(), 2 * calls) == rows * width);
+  CHECK(std::count(result.values().begin(), result.values().end(), 2 * calls) ==
+        std::int64_t{rows} * width);
 }
 
 template <class Builder>
