@@ -3,46 +3,19 @@
 #include <future>
 
 #include "ops/layer_checks.hpp"
-#include "ops/random_problems.hpp"
+#include "ops/tile_cases.hpp"
 
 namespace large_convolution_test {
 
 using test::nhwc;
+using test::require_hopper;
 
 sd::Policy large_tiles() { return sd::Policy().only_route("large tiles"); }
 sd::Policy no_copy() { return sd::Policy().only_route("large tiles, no copy"); }
 
-void require_hopper() {
-  REQUIRE_GPU();
-  if (sd::detail::architecture_of(sd::current_device()) != 90)
-    test::skip("large tiles need a Hopper GPU");
-}
+using Case = test::TileCase<2>;
 
-/// No extent is a multiple of the tile's.
-struct Case {
-  int side, channels, filters, size;
-  sd::Integers tiling;
-
-  [[nodiscard]] sd::Layout x() const { return nhwc({2, channels, side, side}); }
-  [[nodiscard]] sd::Layout w() const { return nhwc({filters, channels, size, size}); }
-  [[nodiscard]] auto builder() const {
-    return sd::convolution<sd::half>().input(x()).filter(w()).padding(size / 2);
-  }
-
-  [[nodiscard]] sd::detail::ConvolutionPass pass() const {
-    const sd::ConvolutionSpec spec = builder().spec();
-    const auto ref = [](const sd::Layout& layout) {
-      return sd::detail::TensorRef{0, sd::DataType::float16, layout, 16};
-    };
-    return {sd::detail::Pass::forward,
-            {spec.window(), 1, false},
-            ref(x()),
-            ref(w()),
-            ref(spec.output())};
-  }
-};
-
-/// In the last three, a block takes several tiles.
+/// No extent is a multiple of the tile's. In the last three, a block takes several tiles.
 Case each_tiling() {
   return GENERATE(Case{5, 72, 56, 3, {64, 64}}, Case{47, 8, 72, 3, {64, 128}},
                   Case{65, 72, 56, 1, {128, 64}}, Case{113, 8, 72, 1, {128, 128}},
@@ -203,8 +176,7 @@ TEST_CASE("a large-tile kernel that starts early waits for what it reads and ove
   sd::HostTensor<float> identity({width, width});
   for (std::size_t i = 0; i < width; ++i) identity.values()[i * (width + 1)] = 1;
   const auto w = gpu.upload(identity.as<sd::half>());
-  const auto one =
-      gpu.upload(sd::HostTensor<float>({width}, std::vector(width, 1.0F)).as<sd::half>());
+  const auto one = gpu.upload(test::filled<sd::half>({width}, 1));
   auto x = gpu.zeros<sd::half>({rows, width}), y = gpu.zeros<sd::half>({rows, width});
   const auto layer = sd::linear<sd::half>()
                          .input(x.layout())
@@ -223,12 +195,6 @@ TEST_CASE("a large-tile kernel that starts early waits for what it reads and ove
   const sd::HostTensor<double> result = gpu.download_as<double>(x);
   CHECK(std::count(result.values().begin(), result.values().end(), 2 * calls) ==
         std::int64_t{rows} * width);
-}
-
-template <class Builder>
-Builder with_random_epilogue(test::Random& random, Builder builder) {
-  builder = builder.bias(random.one_in(2)).residual(random.one_in(2));
-  return random.one_in(2) ? builder.activation(test::random_activation(random)) : builder;
 }
 
 TEST_CASE("random convolutions match the reference in large tiles", "[gpu][sweep]") {

@@ -1,7 +1,7 @@
 // The library's own kernel for convolutions of few pixels.
 
 #include "ops/against_reference.hpp"
-#include "ops/random_problems.hpp"
+#include "ops/tile_cases.hpp"
 
 namespace small_convolution_test {
 
@@ -12,30 +12,9 @@ using test::nhwc;
 
 sd::Policy small_tiles() { return sd::Policy().only_route("small tiles"); }
 
+using Case = test::TileCase<1>;
+
 /// No extent is a multiple of the tile's.
-struct Case {
-  int side, channels, filters, size;
-  sd::Integers tiling;
-
-  [[nodiscard]] sd::Layout x() const { return nhwc({1, channels, side, side}); }
-  [[nodiscard]] sd::Layout w() const { return nhwc({filters, channels, size, size}); }
-  [[nodiscard]] auto builder() const {
-    return sd::convolution<sd::half>().input(x()).filter(w()).padding(size / 2);
-  }
-
-  [[nodiscard]] sd::detail::ConvolutionPass pass() const {
-    const sd::ConvolutionSpec spec = builder().spec();
-    const auto ref = [](const sd::Layout& layout) {
-      return sd::detail::TensorRef{0, sd::DataType::float16, layout, 16};
-    };
-    return {sd::detail::Pass::forward,
-            {spec.window(), 1, false},
-            ref(x()),
-            ref(w()),
-            ref(spec.output())};
-  }
-};
-
 Case each_tiling() {
   return GENERATE(Case{57, 8, 168, 1, {32, 32, 1}}, Case{57, 40, 72, 1, {32, 32, 2}},
                   Case{57, 16, 40, 3, {32, 32, 4}}, Case{27, 24, 104, 3, {32, 32, 8}},
@@ -124,13 +103,10 @@ TEST_CASE("random convolutions match the reference in small tiles", "[gpu][sweep
     auto builder =
         p.with_window(sd::convolution(random.pick({sd::DataType::float16, sd::DataType::bfloat16}))
                           .input(shape(random.between(1, is_deep ? 3 : 24), c, p.extents))
-                          .filter(shape(k, c, p.size)))
-            .bias(random.one_in(2))
-            .residual(random.one_in(2));
+                          .filter(shape(k, c, p.size)));
     // Extents of 1 can leave the format of the input and the filter open.
     builder = builder.output(nhwc(builder.spec().output().shape()));
-    if (random.one_in(2)) builder = builder.activation(test::random_activation(random));
-    test::check_against_reference(gpu, builder.build(gpu), random);
+    test::check_against_reference(gpu, with_random_epilogue(random, builder).build(gpu), random);
   });
 }
 

@@ -3,6 +3,7 @@
 #include <fstream>
 #include <sstream>
 
+#include "ops/tile_cases.hpp"
 #include "planning/scenario.hpp"
 
 namespace quick_start_test {
@@ -76,9 +77,8 @@ bool has_loaded_engines() {
 }
 
 TEST_CASE("a network that starts quickly loads neither cuBLASLt nor cuDNN's engines", "[gpu]") {
-  REQUIRE_GPU();
+  test::require_hopper();
   const sd::Context gpu;
-  if (architecture_of(gpu.device()) != 90) test::skip("large tiles need a Hopper GPU");
   if (has_loaded_engines()) test::skip("this process has loaded them already");
 
   test::Random random;
