@@ -157,6 +157,22 @@ TEST_CASE("large tiles give a product's left gradient, and accumulate", "[gpu]")
   test::check_against_reference(gpu, product, random);
 }
 
+TEST_CASE("large tiles are right to the last of more than 2^31 elements", "[gpu][large]") {
+  require_hopper();
+  const sd::Context gpu;
+  constexpr std::int64_t rows = (1 << 22) + 100, last = 200;
+  test::Random random;
+  const auto values = random.values({last, 8}, sd::DataType::float16);
+  const auto weight = random.values({512, 8}, sd::DataType::float16);
+  const auto builder = sd::linear<sd::half>().weight(weight.shape()).policy(no_copy());
+
+  auto x = gpu.zeros<sd::half>({rows, 8});
+  gpu.upload_into(values.as<sd::half>(), x.view().slice(0, rows - last, rows));
+  const auto y = builder.input(x.layout()).build(gpu)(x, gpu.upload(weight.as<sd::half>()));
+  test::check_matches(gpu.download(y.view().slice(0, rows - last, rows)),
+                      sd::reference::forward(builder.input(values.shape()).spec(), values, weight));
+}
+
 TEST_CASE("large tiles run on a thread that has not used CUDA", "[gpu]") {
   require_hopper();
   const sd::Context gpu;
