@@ -34,6 +34,13 @@ inline int existing_device(int device) {
   return device;
 }
 
+/// 12030 for a driver of CUDA 12.3.
+inline int driver_version() {
+  int version = 0;
+  safednn::check(cudaDriverGetVersion(&version), "cudaDriverGetVersion");
+  return version;
+}
+
 inline int device_attribute(cudaDeviceAttr attribute, int device) {
   int value = 0;
   safednn::check(cudaDeviceGetAttribute(&value, attribute, device), "cudaDeviceGetAttribute");

@@ -102,12 +102,6 @@ class Kernel {
     most_blocks_ = device_attribute(cudaDevAttrMultiProcessorCount, current_device());
   }
 
-  [[nodiscard]] int driver_version() const {
-    int version = 0;
-    call_driver<decltype(cuDriverGetVersion)>("cuDriverGetVersion", &version);
-    return version;
-  }
-
 #ifdef CUDA_API_PER_THREAD_DEFAULT_STREAM
   static constexpr const char* launch_symbol = "cuLaunchKernelEx_ptsz";
 #else

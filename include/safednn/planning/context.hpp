@@ -88,13 +88,11 @@ struct ContextState {
   /// All of the hardware and the software that a cached choice depends on.
   [[nodiscard]] std::string describe_machine() const {
     int runtime = 0;
-    int driver = 0;
     safednn::check(cudaRuntimeGetVersion(&runtime), "cudaRuntimeGetVersion");
-    safednn::check(cudaDriverGetVersion(&driver), "cudaDriverGetVersion");
     return message(gpu_name, " (sm_", architecture_of(handle.device()), ", ",
                    device_attribute(cudaDevAttrMultiProcessorCount, handle.device()),
                    " SMs), cuDNN ", version_text(cudnnGetVersion()), ", CUDA ", runtime,
-                   ", driver ", driver);
+                   ", driver ", driver_version());
   }
 
   Turn::Holder user{};
