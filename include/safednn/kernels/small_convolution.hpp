@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <gsl/assert>
 
 #include "safednn/kernels/convolution.hpp"
 #include "safednn/kernels/tensor_cores.hpp"
@@ -223,8 +224,9 @@ inline bool is_small_convolution(const ConvolutionPass& problem) {
 }
 
 /// For a small convolution with one group and a filter that is not flipped. Its tensors have their
-/// channels last, have no gaps, and are aligned to 16 bytes.
+/// channels last, have no gaps, and are aligned to 16 bytes. To accumulate, make y the residual.
 inline KernelCall small_convolution_kernel(const ConvolutionPass& problem) {
+  Expects(!problem.epilogue.accumulates);
   const Shape& y = problem.y.shape();
   KernelCall call = window_kernel("small_convolution", small_convolution_source,
                                   problem.geometry.window, problem.y.type, y.with(1, 1), 1);
@@ -238,9 +240,9 @@ inline KernelCall small_convolution_kernel(const ConvolutionPass& problem) {
   call.tensor("y", problem.y);
 
   const Epilogue& then = problem.epilogue;
-  if (then.accumulates || then.residual) {
+  if (then.residual) {
     call.define("#define RESIDUAL");
-    call.tensor("residual", then.residual.value_or(problem.y));
+    call.tensor("residual", *then.residual);
   }
   if (then.bias) {
     call.define("#define BIAS");

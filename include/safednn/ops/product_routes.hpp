@@ -219,13 +219,10 @@ inline std::optional<ConvolutionPass> as_convolution(const MatrixProduct& produc
   const TensorRef weight = transposed(product.b);
   const std::size_t last = weight.shape().rank() - 1;
   Epilogue then = product.epilogue;
-  const auto is_packed = [](const TensorRef& tensor) {
-    return tensor.layout == Layout(tensor.shape());
-  };
   if (weight.layout.element_count() != weight.shape()[last - 1] * weight.shape()[last] ||
       product.result.shape() != product.a.shape().with(last, weight.shape()[last - 1]) ||
-      !is_packed(product.a) || !is_packed(weight) || !is_packed(product.result) ||
-      !is_packed(then.residual.value_or(product.result)))
+      !product.a.layout.is_packed() || !weight.layout.is_packed() ||
+      !product.result.layout.is_packed() || (then.residual && !then.residual->layout.is_packed()))
     return std::nullopt;
   const auto images = [&](const TensorRef& rows) {
     const std::int64_t width = rows.shape()[rows.shape().rank() - 1];

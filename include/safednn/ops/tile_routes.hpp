@@ -20,12 +20,17 @@ inline bool lies_in_tiles(const ConvolutionPass& pass) {
              .holds_all({pass.x, pass.w, pass.y, then.residual.value_or(pass.y)});
 }
 
+/// Those kernels accumulate by taking the result as their residual.
+inline ConvolutionPass without_accumulation(ConvolutionPass pass) {
+  if (std::exchange(pass.epilogue.accumulates, false)) pass.epilogue.residual = pass.y;
+  return pass;
+}
+
 /// Repacks the tensors that lie otherwise.
-inline void convolve_in_large_tiles(Route& route, ConvolutionPass pass) {
+inline void convolve_in_large_tiles(Route& route, const ConvolutionPass& pass) {
   require<Unsupported>(is_large_convolution(pass),
                        [] { return "its kernel does not suit this window or these sizes"; });
-  if (std::exchange(pass.epilogue.accumulates, false)) pass.epilogue.residual = pass.y;
-  convolve_staged(ImageFormat(/*channels_last=*/true), route, pass,
+  convolve_staged(ImageFormat(/*channels_last=*/true), route, without_accumulation(pass),
                   [&](const ConvolutionPass& staged) {
                     route.add(kernel_step("forward", large_convolution_kernel(staged)));
                   });
@@ -37,7 +42,7 @@ inline void add_tile_routes(Problem& problem, const ConvolutionPass& pass) {
   const auto add_small_tiles = [&] {
     if (!as_given || !is_small_convolution(pass)) return;
     problem.route("small tiles", [=](Route& route) {
-      route.add(kernel_step("forward", small_convolution_kernel(pass)));
+      route.add(kernel_step("forward", small_convolution_kernel(without_accumulation(pass))));
     });
   };
   if (!is_large_convolution(pass)) return add_small_tiles();
