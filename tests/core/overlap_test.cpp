@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <random>
 #include <set>
 
 #include "support/catch.hpp"
+#include "support/random.hpp"
 
 namespace overlap_test {
 
@@ -17,16 +17,12 @@ using sd::detail::overlaps_itself;
 
 constexpr int trials = 3000;
 
-static std::int64_t between(std::mt19937& random, std::int64_t lowest, std::int64_t highest) {
-  return lowest + static_cast<std::int64_t>(random()) % (highest - lowest + 1);
-}
-
-static Layout random_layout(std::mt19937& random) {
+static Layout random_layout(test::Random& random) {
   sd::Integers extents;
   sd::Integers strides;
-  for (std::int64_t left = between(random, 0, 4); left > 0; --left) {
-    extents.push_back(between(random, 1, 4));
-    strides.push_back(between(random, 0, 12));
+  for (std::int64_t left = random.between(0, 4); left > 0; --left) {
+    extents.push_back(random.between(1, 4));
+    strides.push_back(random.between(0, 12));
   }
   return Layout::strided(sd::Shape(extents), strides);
 }
@@ -43,7 +39,7 @@ static std::set<std::int64_t> bytes(const Layout& layout, std::size_t size, std:
 }
 
 TEST_CASE("a layout overlaps itself exactly when two offsets coincide", "[core]") {
-  std::mt19937 random(1);
+  test::Random random(1);
   int overlapping = 0;
   for (int trial = 0; trial < trials; ++trial) {
     const Layout layout = random_layout(random);
@@ -58,14 +54,14 @@ TEST_CASE("a layout overlaps itself exactly when two offsets coincide", "[core]"
 }
 
 TEST_CASE("two tensors overlap exactly when they share a byte", "[core]") {
-  std::mt19937 random(2);
+  test::Random random(2);
   int overlapping = 0;
   for (int trial = 0; trial < trials; ++trial) {
     const Layout a = random_layout(random);
     const Layout b = random_layout(random);
-    const std::size_t a_size = std::size_t{1} << (random() % 4);
-    const std::size_t b_size = std::size_t{1} << (random() % 4);
-    const std::int64_t distance = between(random, -60, 60);
+    const std::size_t a_size = std::size_t{1} << random.between(0, 3);
+    const std::size_t b_size = std::size_t{1} << random.between(0, 3);
+    const std::int64_t distance = random.between(-60, 60);
     const auto a_bytes = bytes(a, a_size, 0);
     const auto b_bytes = bytes(b, b_size, distance);
     const bool expected = std::any_of(b_bytes.begin(), b_bytes.end(),
