@@ -60,7 +60,7 @@ TEST_CASE("a route that is fast because it leaves something out loses", "[gpu][t
   std::vector<Problem> calls = sd::Convolution<float>::calls_of(spec);
   calls[0].route("cheating", [&](Route& route) {
     const TensorRef y{3, spec.type(), spec.output(), 16};
-    route.add(kernel_step("clear", zero_kernel(clears ? y : y.slice(0, 0, 1))));
+    route.add(kernel_step("clear", zero_kernel(clears ? y : y.narrowed(0, 0, 1))));
   });
   const sd::Convolution<float> conv(gpu, spec, {"rigged", spec, calls, sd::Policy().tuned()});
   CHECK_THAT(conv.explain().to_string(), ContainsSubstring("\"cheating\": gives wrong values"));

@@ -35,7 +35,8 @@ struct TensorRef {
   }
 
   /// `extent` indices from `begin` along `axis`.
-  [[nodiscard]] TensorRef slice(std::size_t axis, std::int64_t begin, std::int64_t extent) const {
+  [[nodiscard]] TensorRef narrowed(std::size_t axis, std::int64_t begin,
+                                   std::int64_t extent) const {
     TensorRef result = as(Layout::strided(shape().with(axis, extent), layout.strides()));
     result.offset += result.moved_by(axis, begin);
     return result;

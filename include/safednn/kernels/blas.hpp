@@ -197,7 +197,7 @@ class BlasMatmul {
   /// Of every matrix in the batch.
   static std::uint32_t alignment(const TensorRef& matrix) {
     const TensorRef all = matrix.as(batched(matrix));
-    return static_cast<std::uint32_t>(all.shape()[0] > 1 ? all.slice(0, 1, 1).alignment
+    return static_cast<std::uint32_t>(all.shape()[0] > 1 ? all.narrowed(0, 1, 1).alignment
                                                          : all.alignment);
   }
 

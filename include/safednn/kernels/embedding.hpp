@@ -29,7 +29,7 @@ inline KernelCall embedding_kernel(const TensorRef& indices, const TensorRef& ta
   const std::int64_t rows = table.shape()[0];
   TensorRef row =
       table.as(Layout::strided({table.shape()[1]}, {table.layout.strides()[1]})).broadcast_to(all);
-  if (rows > 1) row.alignment = table.slice(0, 1, 1).alignment;
+  if (rows > 1) row.alignment = table.narrowed(0, 1, 1).alignment;
   const TensorRef spread = indices.as(indices.layout.unsqueezed(all.rank() - 1)).broadcast_to(all);
 
   Iteration loops(all, y.layout.axis_order(), {y, row, spread});

@@ -74,7 +74,7 @@ class AttentionGraph {
     }
     if (const double dropout = pass.scores.dropout(); dropout > 0) {
       const auto word = [&](std::int64_t i) {
-        return g_.input(pass.random->slice(0, i, 1).as({1, 1, 1, 1}));
+        return g_.input(pass.random->narrowed(0, i, 1).as({1, 1, 1, 1}));
       };
       const Value seed = word(0);
       kept_ = g_.bernoulli(1 - dropout, seed, word(1), pass.scores.shape());

@@ -83,7 +83,7 @@ class UnfusedAttention {
   }
 
   static TensorRef part(const TensorRef& tensor, std::int64_t first, std::int64_t count) {
-    return count == tensor.shape()[2] ? tensor : tensor.slice(2, first, count).stepping(2);
+    return count == tensor.shape()[2] ? tensor : tensor.narrowed(2, first, count).stepping(2);
   }
 
   /// A packed (B, H, S, D) as one matrix for each key head, with the rows of all its query heads.

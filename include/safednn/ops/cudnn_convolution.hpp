@@ -38,8 +38,8 @@ inline ConvolutionPass padded_explicitly(ImageFormat format, Route& route,
   for (std::size_t i = 0; i < window.size(); ++i) {
     WindowAxis& axis = window[i];
     const std::int64_t used = std::clamp<std::int64_t>(shape[i + 2] - axis.before, 0, axis.input);
-    inside = inside.slice(i + 2, axis.before, used);
-    problem.x = problem.x.slice(i + 2, 0, used);
+    inside = inside.narrowed(i + 2, axis.before, used);
+    problem.x = problem.x.narrowed(i + 2, 0, used);
     axis.input = shape[i + 2];
     axis.before = axis.after = 0;
   }
@@ -143,7 +143,7 @@ inline bool may_fuse(const ConvolutionPass& problem, ImageFormat format) {
 /// The pass on `count` images from `first`, moving on by as many with each trip of a loop.
 inline ConvolutionPass on_images(ConvolutionPass problem, std::int64_t first, std::int64_t count) {
   const auto narrow = [&](TensorRef& tensor) {
-    tensor = tensor.slice(0, first, count).stepping(0);
+    tensor = tensor.narrowed(0, first, count).stepping(0);
   };
   narrow(problem.x);
   narrow(problem.y);

@@ -71,7 +71,8 @@ class CudnnMultiHead final : public Executable {
     const TensorRef from{0, source.type, part.layout.shape(), source.alignment};
     const std::int64_t span = part.layout.span();
     const TensorRef packed{1, source.type, {part.offset + span}, allocation_alignment};
-    const KernelCall call = copy_kernel(from, packed.slice(0, part.offset, span).as(part.layout));
+    const KernelCall call =
+        copy_kernel(from, packed.narrowed(0, part.offset, span).as(part.layout));
     copies_.push_back({source, call, kernels.get(call)});
   }
 

@@ -30,7 +30,7 @@ class FoldInParts {
         const DataType type =
             field == std::string_view("at") ? DataType::int64 : whole.arithmetic();
         const TensorRef partial = route.scratch(type, Layout::strided(second.shape, strides));
-        first.result(partial.slice(part_axis, 0, 1), message(total.name, '.', field));
+        first.result(partial.narrowed(part_axis, 0, 1), message(total.name, '.', field));
         second.input(message(total.name, '_', field), partial);
         fields += message(total.name, '_', field, ", ");
       }

@@ -160,12 +160,12 @@ class FusedAttention {
     const TensorRef result = stand_in(tensor);
     if (result.shape() != tensor.shape())
       route_.add(kernel_step("clear the padding", zero_kernel(result)));
-    if (!suits(tensor)) route_.copy("repack", tensor, result.slice(3, 0, tensor.shape()[3]));
+    if (!suits(tensor)) route_.copy("repack", tensor, result.narrowed(3, 0, tensor.shape()[3]));
     return result;
   }
 
   void scatter(const TensorRef& staged, const TensorRef& tensor) const {
-    if (!suits(tensor)) route_.copy("unpack", staged.slice(3, 0, tensor.shape()[3]), tensor);
+    if (!suits(tensor)) route_.copy("unpack", staged.narrowed(3, 0, tensor.shape()[3]), tensor);
   }
 
   /// The bias and the mask as one packed tensor that is added to the scores.

@@ -35,8 +35,8 @@ inline LinearRefs linear_of(const MultiHeadAttentionSpec& spec, const WeightRefs
                                                       : index_of(first);
   const std::int64_t begin = stacked ? spec.packed_row(first) : 0;
   const std::int64_t rows = spec.packed_row(last) + spec.weight(last)[0] - spec.packed_row(first);
-  LinearRefs linear{refs.weights[i].slice(0, begin, rows), std::nullopt};
-  if (!refs.biases.empty()) linear.bias = refs.biases[i].slice(0, begin, rows);
+  LinearRefs linear{refs.weights[i].narrowed(0, begin, rows), std::nullopt};
+  if (!refs.biases.empty()) linear.bias = refs.biases[i].narrowed(0, begin, rows);
   return linear;
 }
 
@@ -60,8 +60,8 @@ struct LayerMemory {
           take(arena, spec, projections[i], spec.packed_row(projections[last + 1]) - start);
       groups.push_back({projections[i], projections[last], result});
       for (; i <= last; ++i) {
-        heads.push_back(split(result.slice(2, spec.packed_row(projections[i]) - start,
-                                           spec.weight(projections[i])[0]),
+        heads.push_back(split(result.narrowed(2, spec.packed_row(projections[i]) - start,
+                                              spec.weight(projections[i])[0]),
                               spec.heads_of(projections[i])));
       }
     }

@@ -157,7 +157,7 @@ class RecurrentWriter {
     if (!all) return std::nullopt;
     const std::int64_t directions = pass_.spec.directions();
     const TensorRef part =
-        all->slice(0, ranges_[i].first * directions, ranges_[i].count * directions);
+        all->narrowed(0, ranges_[i].first * directions, ranges_[i].count * directions);
     const Placement need{part.shape(), default_alignment};
     return access == Access::read ? route_.gathered(part, need) : result(part, need);
   }

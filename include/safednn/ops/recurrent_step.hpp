@@ -102,8 +102,8 @@ class RecurrentStep final : public SingleStep {
                         pitch = static_cast<std::size_t>(shape[1]) * row;
       for (std::int64_t b = 0; b < shape[1]; ++b) {
         if (lengths[b] > 0) continue;
-        safednn::check(cudaMemcpy2DAsync(on.addresses.of(to->as(shape).slice(1, b, 1)), pitch,
-                                         on.addresses.of(from->as(shape).slice(1, b, 1)), pitch,
+        safednn::check(cudaMemcpy2DAsync(on.addresses.of(to->as(shape).narrowed(1, b, 1)), pitch,
+                                         on.addresses.of(from->as(shape).narrowed(1, b, 1)), pitch,
                                          row, static_cast<std::size_t>(shape[0]),
                                          cudaMemcpyDeviceToDevice, on.stream),
                        "passing a state through");
