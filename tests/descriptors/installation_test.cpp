@@ -1,3 +1,4 @@
+#include "support/faults.hpp"
 #include "support/operands.hpp"
 
 namespace installation_test {
@@ -10,6 +11,18 @@ TEST_CASE("a cuDNN older than the headers is named, with both versions and its f
                  ContainsSubstring("/usr/lib/libcudnn.so.9.14.0"));
   CHECK(installation_fault(91901, 91900, {"/wheel/libcudnn.so.9"}).empty());
   CHECK(installation_fault(91400, 91900, {"/wheel/libcudnn.so.9"}).empty());
+}
+
+TEST_CASE("a cuDNN older than the headers is refused before it is used") {
+  const std::string headers = sd::detail::version_text(CUDNN_VERSION);
+  const test::PretendedCudnn older(90100);
+  CHECK_REFUSED(sd::GpuProfile::h100(), sd::CudnnError, headers, "older 9.1.0", "libcudnn.so.9");
+}
+
+TEST_CASE("a context refuses a cuDNN older than the headers", "[gpu]") {
+  REQUIRE_GPU();
+  const test::PretendedCudnn older(90100);
+  CHECK_REFUSED(sd::Context(), sd::CudnnError, "older 9.1.0", "libcudnn.so.9");
 }
 
 TEST_CASE("sub-libraries of two installations are named") {

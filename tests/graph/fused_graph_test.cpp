@@ -1,5 +1,7 @@
 // Calling a built graph.
 
+#include <set>
+
 #include "support/operands.hpp"
 
 namespace fused_graph_test {
@@ -49,6 +51,15 @@ TEST_CASE("cuDNN can fuse a whole chain, and the tuner times that against a seco
   INFO(whole.explain());
   CHECK(whole.explain().plans.at(0).steps.size() == 1);
   problem.check(gpu, whole(problem.upload(gpu)));
+
+  const sd::FusedGraph fastest = problem.g.policy(sd::Policy().tuned()).build(gpu);
+  const sd::Report report = fastest.explain();
+  INFO(report);
+  std::set<std::string> timed;
+  for (const sd::Trial& trial : report.plans.at(0).trials) timed.insert(trial.route);
+  CHECK(timed.count("cuDNN, with the whole chain") == 1);
+  CHECK(timed.size() > 1);
+  problem.check(gpu, fastest(problem.upload(gpu)));
 
   const sd::FusedGraph usual = problem.g.build(gpu);
   CHECK(usual.explain().plans.at(0).steps.back().name == "the chain");

@@ -19,9 +19,15 @@ def run(command, environment):
     return subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
 
 
-def test_a_kernel_that_cannot_be_compiled_names_the_library(bin_dir, without_builtins):
-    compiling = [bin_dir / "safednn_tests", "a GPU newer than NVRTC gets PTX"]
-    result = run(compiling, without_builtins)
+@pytest.mark.parametrize(
+    "compiling",
+    [
+        pytest.param("a GPU newer than NVRTC gets PTX", id="compiler"),
+        pytest.param("CTC takes 256 labels in 600 frames", marks=pytest.mark.gpu, id="build"),
+    ],
+)
+def test_a_kernel_that_cannot_be_compiled_names_the_library(bin_dir, without_builtins, compiling):
+    result = run([bin_dir / "safednn_tests", compiling], without_builtins)
     assert result.returncode != 0
     assert "libnvrtc-builtins.so" in "".join(result.stdout.split())
 

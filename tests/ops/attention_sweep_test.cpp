@@ -173,4 +173,21 @@ TEST_CASE("random attention layers match the reference", "[gpu][sweep]") {
   });
 }
 
+TEST_CASE("an attention layer takes a broadcast gradient", "[gpu]") {
+  REQUIRE_GPU();
+  const sd::Context gpu;
+  const sd::Shape x{2, 33, 64};
+  const auto builder =
+      sd::multi_head_attention<sd::half>()
+          .query(x)
+          .heads(2)
+          .residual(GENERATE(false, true))
+          .training()
+          .output_gradient(sd::Layout(GENERATE(sd::Shape(), sd::Shape{64})).broadcast_to(x));
+  Random random;
+  test::check_against_reference(
+      gpu, builder.weights(test::random_weights<sd::half>(builder.spec(), random)).build(gpu),
+      random);
+}
+
 }  // namespace attention_sweep_test

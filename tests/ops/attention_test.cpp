@@ -21,22 +21,42 @@ TEST_CASE("cuDNN offers its flash kernel on an H100, for every option and both p
   const sd::GpuProfile h100 = sd::GpuProfile::h100();
   const auto plain = self<Brain>({2, 4, 256, 64}).training();
   const auto grouped = plain.key({2, 2, 512, 64}).value({2, 2, 512, 128});
-  std::vector builders{plain,
-                       plain.causal(),
-                       grouped,
-                       grouped.causal(sd::Diagonal::bottom_right).key_lengths(),
-                       plain.bias({2, 1, 1, 256}),
-                       plain.mask({256, 256}),
-                       plain.dropout(0.1).seed(1),
-                       plain.policy(sd::Policy().deterministic()),
-                       self<Brain>({2, 8, 10, 15}).training()};
-  if (cudnnGetVersion() != 91400) builders.push_back(plain.sliding_window(32));
+  const std::array builders{plain,
+                            plain.causal(),
+                            grouped,
+                            grouped.causal(sd::Diagonal::bottom_right).key_lengths(),
+                            plain.bias({2, 1, 1, 256}),
+                            plain.mask({256, 256}),
+                            plain.dropout(0.1).seed(1),
+                            plain.policy(sd::Policy().deterministic()),
+                            self<Brain>({2, 8, 10, 15}).training()};
   for (const auto& builder : builders) {
     const sd::Report report = builder.check(h100);
     INFO(report);
     CHECK(all_fused(report));
   }
   CHECK(self<float>({2, 8, 128, 64}).check(h100).plans.at(0).route == "matrix products");
+}
+
+TEST_CASE("the flash kernel is kept from the versions of cuDNN in which it is wrong") {
+  using sd::detail::is_attention_known_wrong;
+  const auto version = GENERATE(as<std::size_t>(), 90900, 91000, 91001, 91002, 91300, 91400, 91401);
+  CAPTURE(version);
+  const bool always = version == 91000 || version == 91001;
+  CHECK(is_attention_known_wrong(version, /*sliding_window=*/false, /*plain=*/true) == always);
+  CHECK(is_attention_known_wrong(version, /*sliding_window=*/false, /*plain=*/false) ==
+        (always || version == 90900));
+  CHECK(is_attention_known_wrong(version, /*sliding_window=*/true, /*plain=*/true) ==
+        (always || version == 90900 || version == 91400));
+}
+
+TEST_CASE("a sliding window is fused, or takes another route in cuDNN 9.14.0") {
+  const sd::Report report =
+      self<Brain>({2, 4, 256, 64}).sliding_window(32).training().check(sd::GpuProfile::h100());
+  INFO(report);
+  REQUIRE(report.ok());
+  for (const sd::PlanReport& plan : report.plans)
+    CHECK(test::is_fused(plan) == (cudnnGetVersion() != 91400));
 }
 
 TEST_CASE("decoding under a mask must name its diagonal") {

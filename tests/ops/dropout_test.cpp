@@ -5,15 +5,19 @@ namespace dropout_test {
 TEST_CASE("dropout and its gradient match the reference in any layout", "[gpu][memcheck]") {
   REQUIRE_GPU();
   const sd::Context gpu;
+  const bool is_broadcast = GENERATE(false, true);
   test::Random random;
   for (const sd::Shape& shape :
        {sd::Shape{}, sd::Shape{0, 4}, sd::Shape{1027}, sd::Shape{3, 8, 5, 4}, sd::Shape{2, 6, 7}}) {
     test::with_float_type(random.float_type(), [&](auto zero) {
       using T = decltype(zero);
       const sd::Layout input = random.any_strides(shape, true);
+      const sd::Layout gradient = is_broadcast ? sd::Layout(sd::Shape()).broadcast_to(shape)
+                                               : random.any_strides(shape, false);
       const auto dropout = sd::dropout<T>()
                                .input(input)
                                .output(random.any_strides(shape, false))
+                               .output_gradient(gradient)
                                .probability(0.3)
                                .seed(5)
                                .build(gpu);
@@ -21,7 +25,7 @@ TEST_CASE("dropout and its gradient match the reference in any layout", "[gpu][m
       INFO(spec);
       const test::Operands make(gpu, dropout, random);
       const test::Guarded x = make.input(spec.input()), y = make.output(spec.output());
-      const test::Guarded dy = make.input(spec.output()), dx = make.output(spec.input_gradient());
+      const test::Guarded dy = make.input(gradient), dx = make.output(spec.input_gradient());
       sd::Saved saved(dropout);
       dropout.forward(x.view(), y.view(), saved);
       dropout.backward(dy.view(), saved, dx.view());

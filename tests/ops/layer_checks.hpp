@@ -301,8 +301,11 @@ void check_against_reference(const sd::Context& gpu, const sd::CtcLoss<T>& built
   const Labels labels(gpu, spec.label_type(), spec.labels(),
                       [&] { return (spec.blank() + random.between(1, x[2] - 1)) % x[2]; });
   const auto lengths = [&](std::int64_t most) {
-    return Labels(gpu, sd::DataType::int32, {x[0]},
-                  [&] { return random.one_in(2) ? most : random.between(-1, most + 1); });
+    bool is_full = x[0] > 1;  // The first sample of a batch has every frame and every label.
+    return Labels(gpu, sd::DataType::int32, {x[0]}, [&] {
+      return std::exchange(is_full, false) || random.one_in(2) ? most
+                                                               : random.between(-1, most + 1);
+    });
   };
   const Labels frames = lengths(x[1]), letters = lengths(spec.labels().shape()[1]);
   check_loss(gpu, built, random, labels,

@@ -85,12 +85,25 @@ TEST_CASE("an engine that a CUDA graph cannot capture is never taken") {
 }
 
 TEST_CASE("errata hold for their pass, rank and versions only") {
-  CHECK(is_known_wrong(Pass::forward, 3, 23, 91400));
-  CHECK_FALSE(is_known_wrong(Pass::forward, 3, 23, 91900));
+  CHECK(is_known_wrong(Pass::forward, 3, 23, 90800));
+  CHECK(is_known_wrong(Pass::forward, 3, 23, 91501));
+  CHECK_FALSE(is_known_wrong(Pass::forward, 3, 23, 91600));
   CHECK_FALSE(is_known_wrong(Pass::forward, 2, 23, 91400));
   CHECK(is_known_wrong(Pass::backward_data, 3, 23, 91900));
-  CHECK(is_known_wrong(Pass::forward, 2, 5, 92301));
   CHECK_FALSE(is_known_wrong(Pass::forward, 2, 5, 92300));
+  CHECK(is_known_wrong(Pass::forward, 2, 5, 92301));
+  CHECK(is_known_wrong(Pass::forward, 2, 5, 92401));
+  CHECK_FALSE(is_known_wrong(Pass::forward, 2, 5, 92500));
+}
+
+TEST_CASE("an engine that is known to be wrong is not taken even if it is pinned") {
+  const sd::Report report = sd::convolution<sd::half>()
+                                .input({2, 32, 8, 8, 8})
+                                .filter({32, 32, 3, 3, 3})
+                                .training()
+                                .policy(sd::Policy().pin_engine("eng23", "backward_data"))
+                                .check(sd::GpuProfile::h100());
+  CHECK_THAT(report.error, ContainsSubstring("known to give wrong results"));
 }
 
 TEST_CASE("only a dilated data gradient with three strides is kept from an older cuDNN") {

@@ -14,6 +14,7 @@ namespace test {
 namespace {
 
 thread_local FailingCall* failing = nullptr;
+thread_local std::size_t pretended_version = 0;
 std::atomic<std::int64_t> objects = 0;
 
 template <class Status, class Create>
@@ -35,6 +36,10 @@ FailingCall::~FailingCall() { failing = nullptr; }
 bool FailingCall::strikes(Fault kind) noexcept {
   return failing != nullptr && failing->kind_ == kind && failing->calls_to_go_-- == 0;
 }
+
+PretendedCudnn::PretendedCudnn(std::size_t version) noexcept { pretended_version = version; }
+
+PretendedCudnn::~PretendedCudnn() { pretended_version = 0; }
 
 std::int64_t live_objects() noexcept { return objects; }
 
@@ -66,8 +71,14 @@ double heap_bytes() noexcept {
     if (test::FailingCall::strikes(test::Fault::host_allocation)) throw std::bad_alloc(); \
     return __real_##name(bytes);                                                          \
   }
+#define WRAP_VERSION(name)                                                           \
+  extern "C" std::size_t __real_##name();                                            \
+  extern "C" std::size_t __wrap_##name() {                                           \
+    return test::pretended_version != 0 ? test::pretended_version : __real_##name(); \
+  }
 
 WRAP_NEW(_Znwm)
+WRAP_VERSION(cudnnGetVersion)
 WRAP_CUDNN(cudnnCreate)
 WRAP_DESTROY(cudnnDestroy)
 WRAP_CUDNN(cudnnCreateTensorDescriptor)

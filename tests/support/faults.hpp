@@ -3,6 +3,7 @@
 // Failures on demand. The linker sends the test program's own calls of operator new, and of what
 // creates cuDNN's and CUDA's objects, through faults.cpp. Calls inside other libraries are spared.
 
+#include <cstddef>
 #include <cstdint>
 
 namespace test {
@@ -28,6 +29,15 @@ class FailingCall {
  private:
   Fault kind_;
   std::int64_t calls_to_go_;
+};
+
+/// While this lives, `cudnnGetVersion()` gives `version` on this thread.
+class PretendedCudnn {
+ public:
+  explicit PretendedCudnn(std::size_t version) noexcept;
+  PretendedCudnn(const PretendedCudnn&) = delete;
+  PretendedCudnn& operator=(const PretendedCudnn&) = delete;
+  ~PretendedCudnn();
 };
 
 /// Descriptors, handles, streams, events and pools that were created and not yet destroyed.
