@@ -1,6 +1,7 @@
 // Classifies an image with a pretrained ResNet: half, channels last, in one CUDA graph.
 
 #include <algorithm>
+#include <cmath>
 #include <exception>
 #include <filesystem>
 #include <fstream>
@@ -12,7 +13,7 @@
 #include <vector>
 
 #include "image.hpp"
-#include "network.hpp"
+#include "model_file.hpp"
 
 namespace {
 
@@ -54,14 +55,12 @@ Options parse(int argc, char** argv) {
   return options;
 }
 
-resnet::Architecture architecture_of(const sd::Safetensors& file) {
-  resnet::Architecture found{{}, file.contains("layer1.0.conv3.weight"), file.shape("fc.bias")[0]};
-  for (std::size_t stage = 0; stage < 4; ++stage) {
-    int& blocks = found.blocks.at(stage);
-    const std::string layer = "layer" + std::to_string(stage + 1) + '.';
-    while (file.contains(layer + std::to_string(blocks) + ".conv1.weight")) ++blocks;
-  }
-  return found;
+sd::HostTensor<float> read_images(const std::string& path) {
+  if (std::filesystem::path(path).extension() != ".npy") return resnet::load_image(path);
+  sd::HostTensor<float> images = sd::load_npy<float>(path);
+  if (images.shape().rank() != 4 || images.shape()[1] != 3)
+    throw std::runtime_error(path + " must hold images as (N,3,H,W).");
+  return images;
 }
 
 std::vector<std::string> read_labels(const std::string& path, std::size_t classes) {
@@ -95,6 +94,10 @@ sd::HostTensor<double> on_gpu(const sd::Graph& graph, const sd::HostTensor<float
 }
 
 void print_top_five(const sd::HostTensor<double>& logits, const std::vector<std::string>& labels) {
+  for (const double logit : logits.values()) {
+    if (!std::isfinite(logit))
+      throw std::runtime_error("a logit is not finite. Are the images finite and normalised?");
+  }
   const auto all =
       sd::reference::forward(sd::softmax<double>().input(logits.shape()).spec(), logits);
   std::vector<std::size_t> order(labels.size());
@@ -115,20 +118,14 @@ int main(int argc, char** argv) try {
   if (argc == 2 && std::string(argv[1]) == "--help") return (std::cout << usage) ? 0 : 1;
   const Options options = parse(argc, argv);
   const sd::Safetensors file(options.files[0]);
-  const resnet::Architecture architecture = architecture_of(file);
-  const auto labels = read_labels(options.labels, static_cast<std::size_t>(architecture.classes));
-  const sd::HostTensor<float> images = std::filesystem::path(options.files[1]).extension() == ".npy"
-                                           ? sd::load_npy<float>(options.files[1])
-                                           : resnet::load_image(options.files[1]);
+  const std::int64_t classes = resnet::architecture_of(file).classes;
+  const auto labels = read_labels(options.labels, static_cast<std::size_t>(classes));
+  const sd::HostTensor<float> images = read_images(options.files[1]);
 
-  // A tensor of another shape than the model expects is refused where the graph uses it.
-  const sd::Graph graph = resnet::Network::graph(
-      architecture,
-      [&](const std::string& name, const sd::Shape&) { return file.load<float>(name); },
-      sd::Layout::channels_last(images.shape()));
+  const sd::Graph graph = resnet::graph_of(file, sd::Layout::channels_last(images.shape()));
   const sd::HostTensor<double> logits =
       options.reference ? sd::reference::forward(graph, {images.as<double>()})[0]
-                        : on_gpu(graph, images, architecture.classes, options);
+                        : on_gpu(graph, images, classes, options);
   print_top_five(logits, labels);
   if (!options.save.empty()) sd::save_npy(options.save, logits.as<float>());
   return 0;

@@ -154,19 +154,22 @@ def test_the_encoder_gives_the_embeddings_of_transformers(bin_dir, tmp_path, is_
     assert (embeddings * expected).sum(1).min() >= 0.999
 
 
-@pytest.fixture
-def stem_only(tmp_path):
+def stem():
     """A ResNet with no blocks. Its logit k is k times the first channel, at the least 0."""
     w = np.zeros((64, 3, 7, 7))
     w[0, 0, 3, 3] = 1
     norm = {"weight": 1, "bias": 0, "running_mean": 0, "running_var": 1}
     tensors = {f"bn1.{name}": np.full(64, value) for name, value in norm.items()}
-    tensors |= {
+    return tensors | {
         "conv1.weight": w,
         "fc.weight": np.outer(range(6), np.eye(64)[0]),
         "fc.bias": np.zeros(6),
     }
-    return save(tmp_path / "stem.safetensors", tensors)
+
+
+@pytest.fixture
+def stem_only(tmp_path):
+    return save(tmp_path / "stem.safetensors", stem())
 
 
 @pytest.fixture
@@ -194,6 +197,30 @@ def test_resnet_names_what_is_wrong_with_its_files(bin_dir, tmp_path, stem_only,
     assert "red.ppm" in refusal_of(resnet, red, stem_only)
     (tmp_path / "two").write_text("a\nb\n")
     assert "has 2 labels" in refusal_of(resnet, stem_only, red, "--labels", tmp_path / "two")
+
+
+@pytest.mark.parametrize(
+    ("name", "shape"),
+    [("conv1.weight", (64, 3, 3, 3)), ("bn1.bias", (1,)), ("layer1.0.se.fc1.weight", (4, 64))],
+)
+def test_resnet_refuses_a_variant_that_it_would_compute_wrongly(
+    bin_dir, tmp_path, red, name, shape
+):
+    variant = save(tmp_path / "variant", stem() | {name: np.ones(shape)})
+    assert name in refusal_of(bin_dir / "resnet", variant, red, "--reference")
+
+
+@pytest.mark.parametrize(
+    ("images", "cause"),
+    [
+        (np.ones(5), "(N,3,H,W)"),
+        (np.ones((1, 8, 8, 3)), "(N,3,H,W)"),
+        (np.full((1, 3, 8, 8), np.nan), "not finite"),
+    ],
+)
+def test_resnet_refuses_arrays_that_are_no_images(bin_dir, tmp_path, stem_only, images, cause):
+    np.save(tmp_path / "x.npy", images)
+    assert cause in refusal_of(bin_dir / "resnet", stem_only, tmp_path / "x.npy", "--reference")
 
 
 @pytest.mark.parametrize(
