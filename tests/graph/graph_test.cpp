@@ -1,5 +1,7 @@
 // Writing a graph, and how it is cut. None of it needs a GPU.
 
+#include <limits>
+
 #include "support/operands.hpp"
 
 namespace graph_test {
@@ -73,7 +75,29 @@ TEST_CASE("a node's named operands are checked") {
   CHECK_REFUSED(g.apply(norm, x, {sd::scale(b), sd::scale(b)}), sd::InvalidArgument, "twice");
   CHECK_REFUSED(g.apply(norm, x, {sd::scale(b), sd::mask(b)}), sd::InvalidArgument,
                 "sd::mask is no");
-  CHECK_REFUSED(g.apply(norm, x, {sd::scale(zeros(g, {9}))}), sd::InvalidArgument, "[9]", "[8]");
+  CHECK_REFUSED(g.apply(norm, x, {sd::scale(zeros(g, {9}))}), sd::InvalidArgument, "[9]", "[8]",
+                "Give that shape.");
+  CHECK_REFUSED(g.apply(norm, x, {sd::scale(zeros(g, {1, 8}))}), sd::InvalidArgument,
+                "with reshaped()");
+
+  const sd::Symbol w = zeros(g, {16, 16, 1, 1});
+  const auto convolution = sd::convolution<Half>();
+  CHECK_REFUSED(g.apply(convolution, x, w, {sd::residual(b)}), sd::InvalidArgument,
+                "broadcast_to()");
+  CHECK_NOTHROW(g.apply(convolution, x, w, {sd::residual(b.broadcast_to(x.shape()))}));
+}
+
+TEST_CASE("a constant is never rounded to infinity") {
+  sd::Graph g;
+  const double infinity = std::numeric_limits<double>::infinity();
+  const auto with = [&](double value) {
+    return sd::HostTensor<double>({3}, {-infinity, value, 1});
+  };
+  CHECK_NOTHROW(g.constant<Half>(with(65519)));
+  CHECK_REFUSED(g.constant<Half>(with(65520)), sd::InvalidArgument, "65520", "up to 65504");
+  CHECK_REFUSED(g.constant<Half>(with(-1e9), "mask"), sd::InvalidArgument, "mask", "-1e+09");
+  CHECK_NOTHROW(g.constant<sd::bfloat16>(with(-1e9)));
+  CHECK_REFUSED(g.constant(sd::DataType::float32, with(1e300)), sd::InvalidArgument, "float holds");
 }
 
 TEST_CASE("a graph refuses what it would otherwise ignore") {
@@ -86,6 +110,7 @@ TEST_CASE("a graph refuses what it would otherwise ignore") {
   CHECK_REFUSED(g.apply(softmax.policy(sd::Policy().tuned()), x), sd::InvalidArgument,
                 "graph.policy(");
   CHECK_REFUSED(g.apply(softmax.alignment(2), x), sd::InvalidArgument, "graph.alignment(");
+  CHECK_REFUSED(g.alignment(3), sd::InvalidArgument, "any tensor", "power of two");
   CHECK_REFUSED(g.apply(softmax.input({9}), x), sd::InvalidArgument, "was told [9]");
   CHECK_REFUSED(g.constant(sd::DataType::int32, sd::HostTensor<float>({1})), sd::InvalidArgument,
                 "values.as<int32_t>()");

@@ -40,7 +40,7 @@ TEST_CASE("a residual may be a broadcast, but of no other shape than the output"
   const Layout broadcast = Layout{1, 5, 6}.broadcast_to({2, 5, 6});
   CHECK(plain().residual(broadcast).spec().residual() == broadcast);
   CHECK_REFUSED(plain().residual({1, 5, 6}).spec(), InvalidArgument,
-                "residual was given as [1,5,6]", "makes it [2,5,6]");
+                "residual was given as [1,5,6]", "output is [2,5,6]", "broadcast_to()");
 }
 
 TEST_CASE("an activation prints as the call that makes it, with its default", "[specs]") {

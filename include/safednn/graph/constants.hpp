@@ -9,11 +9,13 @@
 #include <map>
 #include <optional>
 #include <string_view>
+#include <type_traits>
 #include <utility>
 #include <variant>
 #include <vector>
 
 #include "safednn/graph/nodes.hpp"
+#include "safednn/io/element_conversion.hpp"
 #include "safednn/planning/context.hpp"
 #include "safednn/reference/normalization.hpp"
 
@@ -23,6 +25,28 @@ inline double largest_of(const HostTensor<double>& tensor) {
   double most = 0;
   for (const double value : tensor.values()) most = std::max(most, std::abs(value));
   return most;
+}
+
+/// A constant passes through a double, and is then rounded to `type`.
+template <class Stored>
+void require_constant_fits(DataType type, const HostTensor<Stored>& values, std::string_view name) {
+  const auto subject = [&] { return message("constant", name.empty() ? "" : " ", name, ": "); };
+  double extreme = 0;
+  for (const Stored value : values.values()) {
+    if constexpr (std::is_same_v<Stored, std::int64_t>) {
+      constexpr std::int64_t exact = std::int64_t{1} << 53;
+      require(value >= -exact && value <= exact, [&] {
+        return message(subject(), value, " is beyond 2^53, the limit for one on the host. ",
+                       "Upload it, and give constant() the tensor.");
+      });
+    }
+    const auto wide = element_cast<double>(value);
+    if (std::abs(wide) > std::abs(extreme) && is_finite(wide)) extreme = wide;
+  }
+  require(can_hold(type, extreme), [&] {
+    return message(subject(), "it has the value ", extreme, ", but ", type, " holds ",
+                   range_of(type), ". Give a type that holds it, or change the values.");
+  });
 }
 
 /// Makes the batch norm `id` a convolution with a new filter and bias, if it follows one that

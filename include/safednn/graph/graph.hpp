@@ -118,8 +118,7 @@ class Graph {
 
   /// What the address of every input and output is a multiple of, in bytes: 16 unless told.
   [[nodiscard]] Graph alignment(Integer bytes) const {
-    return detail::changed(*this, &Graph::alignment_,
-                           detail::valid_alignment(bytes, DataType::uint8));
+    return detail::changed(*this, &Graph::alignment_, detail::valid_alignment(bytes));
   }
 
   /// Uploads the constants that the outputs need now, so that later builds share them.
@@ -168,16 +167,7 @@ class Graph {
 
   template <class Stored>
   Symbol host_constant(DataType type, HostTensor<Stored> values, std::string name) {
-    for ([[maybe_unused]] const Stored value : values.values()) {  // Throws if it was moved from.
-      if constexpr (std::is_same_v<Stored, std::int64_t>) {
-        constexpr std::int64_t exact = std::int64_t{1} << 53;
-        detail::require(value >= -exact && value <= exact, [&] {
-          return detail::message("constant: ", value,
-                                 " is beyond 2^53, the limit for one on the host. ",
-                                 "Upload it, and give constant() the tensor.");
-        });
-      }
-    }
+    detail::require_constant_fits(type, values, name);
     const auto kept = std::make_shared<const HostTensor<Stored>>(std::move(values));
     return add({type, kept->shape(),
                 detail::HostConstant{[kept] { return kept->template as<double>(); }},

@@ -142,8 +142,9 @@ inline NodeId match_operand(GraphNodes& graph, const Parameter& parameter, std::
                    " is expected. Convert it with .to<", parameter.type, ">(), or declare it so.");
   });
   require(node.shape() == parameter.layout.shape(), [&] {
+    const bool reshapes = node.shape().element_count() == parameter.layout.shape().element_count();
     return message(name, " is ", node.shape(), ", but ", parameter.layout.shape(),
-                   " is expected. Give that shape; reshaped() changes it with no copy.");
+                   " is expected. Give that shape", reshapes ? ", with reshaped()." : ".");
   });
   if (node.layout == parameter.layout) return id;
   return add_conversion(graph, id, node.type, parameter.layout, where);

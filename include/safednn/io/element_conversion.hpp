@@ -3,6 +3,7 @@
 // From the elements that a file holds to the ones that were asked for, in any format.
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
@@ -85,6 +86,11 @@ std::size_t encode_as(gsl::span<const ExactValue> values, gsl::span<std::byte> b
                                         gsl::span<std::byte> bytes) {
   return with_element_type(type,
                            [&](auto zero) { return encode_as<decltype(zero)>(values, bytes); });
+}
+
+inline bool can_hold(DataType type, ExactValue value) {
+  std::array<std::byte, sizeof(double)> element{};
+  return encode(type, {&value, 1}, element) == 1;
 }
 
 /// The values that `encode` takes for `type`, in words.

@@ -43,7 +43,12 @@ class Fusion {
                      "leave activation() out, and apply it separately with sd::activation().");
     });
     if (arguments.bias) bias_ = Layout{channels};
-    if (arguments.residual) residual_ = layout_or("residual", arguments.residual_layout, output);
+    if (!arguments.residual) return;
+    residual_ = arguments.residual_layout.value_or(output);
+    require(residual_->shape() == output.shape(), [&] {
+      return message("residual was given as ", residual_->shape(), ", but the output is ",
+                     output.shape(), ". Give that shape, with broadcast_to() if it repeats.");
+    });
   }
 
   /// Each setting after a comma.

@@ -28,11 +28,13 @@ const T& given(const std::optional<T>& argument, const char* name) {
   return *argument;
 }
 
-inline std::size_t valid_alignment(std::int64_t bytes, DataType type) {
-  const auto least = static_cast<std::int64_t>(size_of(type));
+/// For operands of `type`, or of any type.
+inline std::size_t valid_alignment(std::int64_t bytes,
+                                   std::optional<DataType> type = std::nullopt) {
+  const auto least = static_cast<std::int64_t>(type ? size_of(*type) : 1);
   require(bytes >= least && (bytes & (bytes - 1)) == 0, [&] {
-    return message("alignment(", bytes, ") does not suit ", type, ". Give a power of two of at ",
-                   "least ", least, ", in bytes.");
+    return message("alignment(", bytes, ") does not suit ", type ? message(*type) : "any tensor",
+                   ". Give a power of two of at least ", least, ", in bytes.");
   });
   return static_cast<std::size_t>(std::min(bytes, default_alignment));  // No kernel needs more.
 }
