@@ -86,8 +86,10 @@ TEST_CASE("an engine that a CUDA graph cannot capture is never taken") {
 
 TEST_CASE("errata hold for their pass, rank and versions only") {
   CHECK(is_known_wrong(Pass::forward, 3, 23, 90800));
+  CHECK(is_known_wrong(Pass::forward, 3, 23, 91400));
   CHECK(is_known_wrong(Pass::forward, 3, 23, 91501));
   CHECK_FALSE(is_known_wrong(Pass::forward, 3, 23, 91600));
+  CHECK_FALSE(is_known_wrong(Pass::forward, 3, 23, 91900));
   CHECK_FALSE(is_known_wrong(Pass::forward, 2, 23, 91400));
   CHECK(is_known_wrong(Pass::backward_data, 3, 23, 91900));
   CHECK_FALSE(is_known_wrong(Pass::forward, 2, 5, 92300));
