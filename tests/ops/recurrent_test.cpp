@@ -110,8 +110,13 @@ sd::RecurrentBuilder<void> random_network(test::Random& random) {
   const bool exact = sd::size_of(p.type) > 2;
   const auto cell = random.pick({sd::Cell::tanh, exact ? sd::Cell::relu : sd::Cell::gru,
                                  sd::Cell::lstm, sd::Cell::lstm, sd::Cell::gru});
-  const sd::Shape x{p.batch, random.pick({1, 2, 5, 9}), random.pick({1, 3, 8, 16})};
-  const std::int64_t hidden = random.pick({1, 5, 8, 32}), layers = random.pick({1, 1, 2, 3});
+  sd::Shape x{p.batch, random.pick({1, 2, 5, 9}), random.pick({1, 3, 8, 16})};
+  std::int64_t hidden = random.pick({1, 5, 8, 32});
+  const std::int64_t layers = random.pick({1, 1, 2, 3});
+  if (!exact && random.one_in(8)) {  // Enough rows for cuBLASLt to split the weights' gradient.
+    x = x.with(0, sd::detail::divide_up<std::int64_t>(random.pick({1281, 1537, 2561}), x[1]));
+    hidden = std::min<std::int64_t>(hidden, 8);
+  }
   auto builder =
       sd::rnn(p.type, cell)
           .input(random.one_in(3) ? sd::detail::steps_first(x) : p.layout(random, x, true))
