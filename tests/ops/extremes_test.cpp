@@ -47,7 +47,7 @@ TEST_CASE("the kernels for large values and long sums compile") {
   CHECK(compiled.size() > 10);
 }
 
-TEST_CASE("the errata keep squares that can overflow from cuDNN") {
+TEST_CASE("the errata keep sums that can overflow from cuDNN") {
   const auto on_cudnn = [](const auto& builder) {
     return builder.policy(sd::Policy().only_route("cuDNN")).check(sd::GpuProfile::h100()).error;
   };
@@ -55,6 +55,9 @@ TEST_CASE("the errata keep squares that can overflow from cuDNN") {
   CHECK_THAT(on_cudnn(sd::batch_norm<float>().input({8, 8, 4}).training()), overflows);
   CHECK_THAT(on_cudnn(sd::reduction<float>(sd::Reducer::norm2).input({8, 8})), overflows);
   CHECK_THAT(on_cudnn(sd::local_response_norm<float>().input({1, 8, 4}).size(3)), overflows);
+  CHECK_THAT(on_cudnn(sd::reduction<float>(sd::Reducer::mean).input({8, 8})), overflows);
+  CHECK_THAT(on_cudnn(sd::average_pooling<float>().input({1, 8, 4, 4}).window({2, 2})), overflows);
+  CHECK(on_cudnn(sd::average_pooling<sd::half>().input({1, 8, 4, 4}).window({2, 2})).empty());
   CHECK(on_cudnn(sd::batch_norm<sd::half>().input({8, 8, 4}).training()).empty());
   CHECK(on_cudnn(sd::batch_norm<float>().input({8, 8, 4})).empty());
 }
@@ -161,6 +164,38 @@ TEST_CASE("a mean is right although the sum overflows", "[gpu]") {
   check_close(gpu.download_as<double>(mean(x)), filled<double>({1, 2}, -2e38), 1e-5);
   const auto pool = sd::average_pooling<float>().input(shape).global().build(gpu);
   check_close(gpu.download_as<double>(pool(x)), filled<double>({1, 2, 1}, -2e38), 1e-5);
+}
+
+TEMPLATE_TEST_CASE("a window's average is right although its sum overflows", "[gpu]", float, double,
+                   sd::bfloat16) {
+  REQUIRE_GPU();
+  const sd::Context gpu;
+  const int exponent = sizeof(TestType) == 8 ? 1023 : 127;
+  const sd::Shape shape{1, 8, 4, 4};
+  const sd::Layout layout = GENERATE(true, false) ? test::nhwc(shape) : sd::Layout(shape);
+  // Each channel has one value, and tiny ones are neighbours of huge ones.
+  const auto by_channel = [&](const sd::Shape& of) {
+    Doubles tensor = filled<double>(of, 0);
+    for (std::size_t i = 0; i < tensor.values().size(); ++i) {
+      const std::size_t channel = i * 8 / tensor.values().size();
+      tensor.values()[i] =
+          channel % 2 == 0 ? -std::ldexp(1.5, exponent) : std::ldexp(1, 4 - exponent);
+    }
+    return tensor;
+  };
+  const auto x = gpu.upload(by_channel(shape).template as<TestType>(), layout);
+  const Doubles expected = by_channel({1, 8, 2, 2});
+  const auto builder = sd::average_pooling<TestType>().input(layout).window({2, 2});
+  for (const sd::Policy& policy :
+       {sd::Policy(), sd::Policy().tuned(), sd::Policy().only_route("without NVRTC")}) {
+    const auto pooling = builder.policy(policy).build(gpu);
+    INFO(pooling.explain());
+    CHECK(sd::compare(gpu.download_as<double>(pooling(x)), expected, 0).ok());
+  }
+  const sd::PoolingDescriptor pooling = builder.descriptor();
+  auto y = gpu.uninitialized<TestType>(pooling.spec().output());
+  sd::pooling_forward(gpu.handle(), pooling, {pooling.input(), x}, {pooling.output(), y});
+  CHECK(sd::compare(gpu.download_as<double>(y), expected, 0).ok());
 }
 
 TEST_CASE("a local response of 1e30 and its gradient are right", "[gpu]") {

@@ -57,7 +57,7 @@ class OperationGraph : public ExpressionGraph {
   [[nodiscard]] Value pooling(PoolingMode mode, const Window& window, Value x,
                               const Layout& result) {
     const DataType sum = accumulator_of(type(x));
-    set_job(PoolingJob{mode, window});
+    set_job(PoolingJob{mode, window, sums_may_overflow(type(x))});
     const auto configure = [=](Node& node) {
       node.set(CUDNN_ATTR_OPERATION_RESAMPLE_FWD_DESC, resample_node(mode, window, sum));
     };

@@ -71,6 +71,7 @@ namespace errata {
 inline constexpr Erratum::Range all{};
 inline constexpr const char* own_tests = "safednn's tests on H100 and H200, cuDNN 9.14 and 9.19";
 inline constexpr const char* wrong = "is known to give wrong results in this cuDNN";
+inline constexpr const char* overflows = "may overflow on the way to a result that the type holds";
 
 inline bool is_strided_and_dilated(const Window& window) {
   const auto strided = [](const WindowAxis& axis) { return axis.stride > 1; };
@@ -305,14 +306,14 @@ inline constexpr std::array table{
             "may refuse tensors that are aligned to less than 128 bytes in cuDNN before 9.19",
             own_tests},
     Erratum{Library::cudnn, all, all,
-            +[](const NormJob& job, const Platform&) { return job.type != DataType::float16; },
+            +[](const NormJob& job, const Platform&) { return sums_may_overflow(job.type); },
             "is known to overflow on values that the type holds, and to miss a large mean",
             own_tests},
     Erratum{Library::cudnn, all, all,
             +[](const ReductionJob& job, const Platform&) {
-              return job.squares && job.type != DataType::float16;
+              return job.shrinks && sums_may_overflow(job.type);
             },
-            "may overflow on the squares of values that the type holds", own_tests},
+            overflows, own_tests},
     Erratum{Library::cudnn, all, all,
             +[](const ReductionJob& job, const Platform&) { return job.terms > longest_layer_sum; },
             "may lose terms of a sum this long", own_tests},
@@ -324,6 +325,9 @@ inline constexpr std::array table{
     Erratum{Library::cudnn, all, all,
             +[](const PoolingJob& job, const Platform&) { return job.mode == PoolingMode::max; },
             "is known to give the lowest finite value for a window of minus infinity", own_tests},
+    Erratum{Library::cudnn, all, all,
+            +[](const PoolingJob& job, const Platform&) { return job.may_overflow; },
+            overflows, own_tests},
     Erratum{Library::cudnn, all, all,
             +[](const PoolingJob& job, const Platform&) {
               const auto overhangs = [](const WindowAxis& axis) {

@@ -110,10 +110,14 @@ struct AttentionJob {
   bool dropout = false;
 };
 
+/// Sums are in float at least, which holds any sum of halves, and of their squares.
+inline bool sums_may_overflow(DataType type) noexcept { return type != DataType::float16; }
+
 /// The forward pass of a pooling.
 struct PoolingJob {
   PoolingMode mode;
   Window window;
+  bool may_overflow;  ///< Whether a window's sum can, with nothing after it to mend the result.
 };
 
 /// A layer norm or an RMS norm.
@@ -124,15 +128,15 @@ struct NormJob {
 /// Any other call that gathers terms: a reduction, a softmax, a batch norm or a local response.
 struct ReductionJob {
   DataType type;
-  std::int64_t terms;  ///< For each result.
-  bool squares = false;
+  std::int64_t terms;    ///< For each result.
+  bool shrinks = false;  ///< Whether a result is a root or a fraction of its sum.
 };
 
 /// Of `all` into `results`.
 inline ReductionJob reduction_job(const TensorRef& all, const Shape& results,
-                                  bool squares = false) {
+                                  bool shrinks = false) {
   return {all.type, all.layout.element_count() / std::max<std::int64_t>(results.element_count(), 1),
-          squares};
+          shrinks};
 }
 
 /// A recurrent layer, on the kernel that keeps its weights on the chip.

@@ -15,16 +15,20 @@ SAFEDNN_BEGIN_DEPRECATED_CALLS
 namespace safednn {
 
 /// `cudnnPoolingForward`, checked likewise. Where that has an erratum, as for any maximum, a kernel
-/// of the library's runs instead.
+/// of the library's runs instead. That kernel also mends the averages whose sums overflowed.
 inline void pooling_forward(const Handle& handle, const PoolingDescriptor& pooling,
                             const Described& x, const Described& y) {
   const PoolingSpec& spec = pooling.spec();
   const auto enqueue = [&](const auto& memory, void*) {
     const auto platform = detail::Platform::of_device(handle.device());
-    if (detail::find_erratum(platform, detail::PoolingJob{spec.mode(), spec.window()}) != nullptr)
-      return detail::PtxPooling(spec).enqueue(memory[0], memory[1], handle.current_stream());
-    safednn::check(detail::enqueue_pooling(handle.get(), pooling, memory[0], memory[1]),
-                   "cudnnPoolingForward");
+    const detail::PoolingJob job{spec.mode(), spec.window(), /*may_overflow=*/false};
+    const bool by_cudnn = detail::find_erratum(platform, job) == nullptr;
+    if (by_cudnn) {
+      safednn::check(detail::enqueue_pooling(handle.get(), pooling, memory[0], memory[1]),
+                     "cudnnPoolingForward");
+      if (!detail::sums_may_overflow(spec.type())) return;
+    }
+    detail::PtxPooling(spec).enqueue(memory[0], memory[1], handle.current_stream(), by_cudnn);
   };
   detail::in_call("pooling_forward", [&] {
     detail::checked_call(handle, spec.type(), std::make_index_sequence<2>(),

@@ -75,18 +75,31 @@ void compute(const Arguments& a, Place output) {
 }
 )cuda";
 
+/// A mean that is not finite is taken again from scaled terms, in case only its sum overflowed.
 inline constexpr const char* average_pooling_source = R"cuda(
 void compute(const Arguments& a, Place output) {
-  WindowSum sum[LANES];
-  for_each_tap(a, output, [&](index, Place input) {
-    const auto x = load<LANES>(a.x + input.offset(a.x_stride));
-#pragma unroll
-    for (int lane = 0; lane < LANES; ++lane) sum[lane] += widen(x[lane]);
-  });
   const Real divisor = divisor_at(a, output);
-  Real mean[LANES];
+  const auto take_means = [&](Real (&mean)[LANES], Real unit) {
+    WindowSum sum[LANES];
+    for_each_tap(a, output, [&](index, Place input) {
+      const auto x = load<LANES>(a.x + input.offset(a.x_stride));
 #pragma unroll
-  for (int lane = 0; lane < LANES; ++lane) mean[lane] = sum[lane].value / divisor;
+      for (int lane = 0; lane < LANES; ++lane) sum[lane] += widen(x[lane]) * unit;
+    });
+#pragma unroll
+    for (int lane = 0; lane < LANES; ++lane) mean[lane] = sum[lane].value / divisor / unit;
+  };
+  Real mean[LANES];
+  take_means(mean, 1);
+  bool finite = true;
+#pragma unroll
+  for (int lane = 0; lane < LANES; ++lane) finite &= isfinite(mean[lane]);
+  if (!same<T, half> && !finite) {
+    Real again[LANES];
+    take_means(again, 0x1p-64f);
+#pragma unroll
+    for (int lane = 0; lane < LANES; ++lane) mean[lane] = isfinite(mean[lane]) ? mean[lane] : again[lane];
+  }
   store_lanes(a.y + output.offset(a.y_stride), mean);
 }
 )cuda";

@@ -54,12 +54,13 @@ class PtxPooling {
     }
   }
 
-  /// In the current CUDA context.
-  void enqueue(void* x, void* y, cudaStream_t stream) const {
+  /// In the current CUDA context. `only_where_not_finite` mends what another kernel wrote to `y`.
+  void enqueue(void* x, void* y, cudaStream_t stream, bool only_where_not_finite = false) const {
     constexpr std::uint32_t threads = 256;
     std::uint32_t count = count_;
+    std::uint32_t keeps_finite = only_where_not_finite ? 1 : 0;
     ptx_pooling::Axes axes = axes_;
-    std::array<void*, 4> arguments{&x, &y, &count, &axes};
+    std::array<void*, 5> arguments{&x, &y, &count, &keeps_finite, &axes};
     const CUresult result =
         loaded().launch(reinterpret_cast<CUfunction>(kernel_), (count + threads - 1) / threads, 1,
                         1, threads, 1, 1, 0, stream, arguments.data(), nullptr);

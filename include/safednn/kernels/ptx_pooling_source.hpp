@@ -47,10 +47,11 @@ inline constexpr const char* opening = R"ptx(
 .reg .b16 %bits, %low;
 .reg .b32 %rest, %output, %start, %size, %to, %a, %b, %at<6>, %taps<5>, %left<5>, %step<5>;
 .reg .b64 %address;
-.reg .f64 %wide, %sum, %divisor;
+.reg .f64 %wide, %sum, %scaled, %divisor;
 mov.u32 %a, %ctaid.x; mov.u32 %b, %ntid.x; mov.u32 %rest, %tid.x; mad.lo.u32 %rest, %a, %b, %rest;
 ld.param.u32 %a, [count]; setp.ge.u32 %p, %rest, %a; @%p ret;
-mov.u32 %at5, 0; mov.u32 %to, 0; mov.f64 %sum, 0.0; mov.f64 %divisor, 1.0; mov.pred %blind, 0;
+mov.u32 %at5, 0; mov.u32 %to, 0; mov.pred %blind, 0;
+mov.f64 %sum, 0.0; mov.f64 %scaled, 0.0; mov.f64 %divisor, 1.0;
 )ptx";
 
 /// Takes axis `i` off the thread's number `%rest`. Moves `%to` to the output and `%at5` to the
@@ -89,7 +90,8 @@ inline std::string entry_point(DataType type, bool averages) {
   return message("safednn_", averages ? "average" : "max", "_pooling_", type);
 }
 
-/// An average sums in double. In a maximum a NaN wins, and nothing beats it.
+/// An average sums in double; doubles also in units of 2^64, for when that sum overflows. In a
+/// maximum a NaN wins, and nothing beats it. With `keeps_finite`, finite outputs stay as they are.
 inline std::string kernel(const Element& element, bool averages) {
   const char* const real = element.real;
   const bool wide = element.type == DataType::float64;
@@ -97,19 +99,26 @@ inline std::string kernel(const Element& element, bool averages) {
     return message("ld.param.u64 %address, [", tensor, "]; cvta.to.global.u64 %address, %address;\n",
                    "mad.wide.u32 %address, ", offset, ", ", size_of(element.type), ", %address;\n");
   };
-  const std::string add = message(wide ? "mov.f64" : "cvt.f64.f32", " %wide, %value; add.f64 %sum, %sum, %wide;\n");
-  const std::string divide = message("div.rn.f64 %sum, %sum, %divisor; ", wide ? "mov.f64" : "cvt.rn.f32.f64", " %result, %sum;\n");
+  const char* const add = wide ? "add.f64 %sum, %sum, %value; fma.rn.f64 %scaled, %value, 0d3BF0000000000000, %scaled;\n"
+                               : "cvt.f64.f32 %wide, %value; add.f64 %sum, %sum, %wide;\n";
+  const char* const divide = wide ? "div.rn.f64 %sum, %sum, %divisor; div.rn.f64 %scaled, %scaled, %divisor;\n"
+                                    "mul.f64 %scaled, %scaled, 0d43F0000000000000; testp.finite.f64 %p, %sum;\n"
+                                    "selp.f64 %result, %sum, %scaled, %p;\n"
+                                  : "div.rn.f64 %sum, %sum, %divisor; cvt.rn.f32.f64 %result, %sum;\n";
+  const std::string keep = message("ld.param.u32 %a, [keeps_finite]; setp.eq.u32 %p, %a, 0; @%p bra compute;\n",
+                                   address("y", "%to"), element.load, " testp.finite.", real, " %p, %value; @%p ret;\ncompute:\n");
   const std::string compare = message("setp.nan.", real, " %p, %value, %value; setp.gt.or.", real, " %p, %value, %result, %p;\n",
                                       "selp.", real, " %result, %value, %result, %p;\n");
   std::string placing;
-  std::string loops = message(address("x", "%at0"), element.load, '\n', averages ? add : compare);
+  std::string loops = message(address("x", "%at0"), element.load, '\n', averages ? add : compare.c_str());
   for (std::size_t i = 0; i < Axes().size(); ++i) {
     placing += place_window(i);
     loops = loop(i, loops);
   }
   return message(".visible .entry ", entry_point(element.type, averages),
-                 "(.param .u64 x, .param .u64 y, .param .u32 count, .param .align 4 .b8 axes[", sizeof(Axes), "]) {\n",
-                 ".reg .", real, " %value, %result;", opening, placing,
+                 "(.param .u64 x, .param .u64 y, .param .u32 count, .param .u32 keeps_finite,\n"
+                 ".param .align 4 .b8 axes[", sizeof(Axes), "]) {\n",
+                 ".reg .", real, " %value, %result;", opening, placing, keep,
                  "mov.", real, " %result, 0dFFF0000000000000; @%blind bra done;\n", loops,
                  "done:\n", averages ? divide : "", address("y", "%to"), element.store, "\nret;\n}\n");
 }

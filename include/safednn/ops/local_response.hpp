@@ -26,7 +26,7 @@ inline std::vector<Problem> local_response_calls(const LocalResponseSpec& spec) 
   const TensorRef y = forward.result("y", spec.output(), "output");
   add_descriptor_route(
       forward, [=] { return cudnn_local_response(spec, x, y); },
-      ReductionJob{spec.type(), spec.size(), /*squares=*/true});
+      ReductionJob{spec.type(), spec.size(), /*shrinks=*/true});
   add_direct_route(forward, x, std::nullopt, y);
   calls.add_gradient("backward", [&](Problem& call) {
     const TensorRef input = call.input("x", spec.input(), "input");

@@ -211,7 +211,7 @@ class NormCalls {
   void add_batch_norm_route(Problem& call, const NormPass& pass) const {
     if (spec_.kind() != NormKind::batch) return;
     std::optional<ReductionJob> job;
-    if (spec_.measures()) job = reduction_job(pass.x, spec_.parameters(), /*squares=*/true);
+    if (spec_.measures()) job = reduction_job(pass.x, spec_.parameters(), /*shrinks=*/true);
     add_descriptor_route(
         call, [spec = spec_, pass] { return cudnn_batch_norm(spec, pass); }, job);
   }

@@ -64,9 +64,9 @@ class PtxPoolingStep final : public SingleStep {
   TensorRef x_, y_;
 };
 
-/// cuDNN goes first only for averages in channels first. Its maximum has an erratum, and in
-/// channels last the generic kernel is much faster. Its graph engine for that layout is never used,
-/// since it overruns a bfloat16 output with floats (seen on 9.19).
+/// cuDNN goes first only for averages of halves in channels first. Its other poolings have errata,
+/// and in channels last the generic kernel is much faster. Its graph engine for that layout is
+/// never used, since it overruns a bfloat16 output with floats (seen on 9.19).
 inline void add_pooling_routes(Problem& problem, const PoolingSpec& spec, const TensorRef& x,
                                const TensorRef& y) {
   if (y.shape().empty()) return add_empty_route(problem, y);
@@ -76,14 +76,15 @@ inline void add_pooling_routes(Problem& problem, const PoolingSpec& spec, const 
   const bool channels_last = ImageFormat(true).holds_all({x, y});
   const auto add_cudnn_route = [&] {
     if (std::max(x.layout.span(), y.layout.span()) > int_limit) return;
+    const PoolingJob job{spec.mode(), spec.window(), sums_may_overflow(spec.type())};
     if (channels_last && fits_descriptor(spec)) {
       problem.route("cuDNN's descriptor API", [=](Route& route) {
-        require_sound(route.platform(), PoolingJob{spec.mode(), spec.window()});
+        require_sound(route.platform(), job);
         route.add(pooling_descriptor_step(spec, x, y));
       });
     } else if (channels_first && !channels_last && fits_cudnn(spec)) {
       problem.route("cuDNN, channels first", [=](Route& route) {
-        require_sound(route.platform(), PoolingJob{spec.mode(), spec.window()});
+        require_sound(route.platform(), job);
         route.add(graph_step("forward", pooling_graph(spec, x, y)));
       });
     }
@@ -95,7 +96,7 @@ inline void add_pooling_routes(Problem& problem, const PoolingSpec& spec, const 
     add_fold_route(problem, is_max ? fold.total("all", totals::maximum, "x").result(y, "all.value")
                                    : fold.mean(y));
   }
-  const bool cudnn_first = channels_first && !is_max;
+  const bool cudnn_first = channels_first && !is_max && !sums_may_overflow(spec.type());
   if (cudnn_first) add_cudnn_route();
   problem.route("direct", [=](Route& route) {
     route.add(kernel_step("forward", pooling_forward_kernel(spec, x, y)));

@@ -79,7 +79,7 @@ inline std::vector<Problem> reduction_calls(const ReductionSpec& spec) {
   if (!spec.locates())
     add_descriptor_route(
         forward, [=] { return cudnn_reduction(spec.kind(), x, y); },
-        reduction_job(x, y.shape(), spec.kind() == Reducer::norm2));
+        reduction_job(x, y.shape(), spec.kind() == Reducer::norm2 || spec.kind() == Reducer::mean));
 
   calls.add_gradient("backward", [&](Problem& call) {
     Fold fold(x.shape(), spec.rows());
