@@ -113,7 +113,8 @@ TEST_CASE("a cached build with gradients survives a failure at each point", "[gp
 
 TEST_CASE("a pooling's build survives a failure at each point", "[gpu]") {
   REQUIRE_GPU();
-  check_each_point(sd::average_pooling<float>().input({2, 4, 8, 8}).window({2, 2}).training());
+  // Averages of half are the poolings that cuDNN runs.
+  check_each_point(sd::average_pooling<sd::half>().input({2, 4, 8, 8}).window({2, 2}).training());
 }
 
 TEST_CASE("an attention's build survives a failure at each point", "[gpu]") {
