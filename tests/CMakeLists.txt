@@ -11,8 +11,8 @@ target_include_directories(safednn_interop SYSTEM INTERFACE ${cccl_dirs})
 target_link_libraries(safednn_interop INTERFACE
   safednn::safednn dlpack::dlpack nlohmann_json::nlohmann_json)
 
-set(SAFEDNN_TEST_FILES "*/*_test.cpp" CACHE STRING "Patterns, under tests/, of the tests to build")
-file(GLOB sources CONFIGURE_DEPENDS support/*.cpp ${SAFEDNN_TEST_FILES})
+set(SAFEDNN_TEST_FILES "*_test.cpp" CACHE STRING "Patterns, under tests/, of the tests to build")
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS support/*.cpp ${SAFEDNN_TEST_FILES})
 
 safednn_add_program(safednn_tests ${sources})
 target_link_libraries(safednn_tests PRIVATE safednn_interop Catch2::Catch2)

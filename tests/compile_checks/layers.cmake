@@ -1,25 +1,68 @@
-# Fails if a header in a folder of LIBRARY_DIR includes one from a later folder.
+# Fails if a header in LIBRARY_DIR includes one that its place does not allow. docs/architecture.md
+# has the table.
 
 cmake_minimum_required(VERSION 3.22)
 
-set(layers core io specs reference cuda kernels descriptors backend planning ops graph interop)
+# A header is in the first layer whose pattern it matches, and may include that and those before it.
+set(layers
+  "^(detail/)?core/"
+  "^detail/platform/"
+  "^(detail/)?io/"
+  "^specs/|^ops/.*spec(-inl)?\\.hpp"
+  "^reference/|^ops/.*/reference(-inl)?\\.hpp"
+  "^(detail/)?cuda/"
+  "^detail/(jit|kernels)/"
+  "^descriptors/|^detail/cudnn/"
+  "^planning/|^detail/planner/"
+  "^ops/common/"
+  "^ops/"
+  "^(detail/)?graph/"
+  "^interop/|^[^/]*$")
+set(specs 3)
+set(references 4)
+set(operations 10)
+
+# USER>USED: the operations that are built on another.
+set(uses cross_entropy>softmax multi_head_attention>attention)
+
+function(find_layer header result)
+  set(index 0)
+  foreach(pattern IN LISTS layers)
+    if(header MATCHES "${pattern}")
+      set(${result} ${index} PARENT_SCOPE)
+      return()
+    endif()
+    math(EXPR index "${index} + 1")
+  endforeach()
+  message(FATAL_ERROR "${header}: give its folder a place in ${CMAKE_CURRENT_LIST_FILE}")
+endfunction()
+
+function(check_include header included)
+  find_layer(${header} own)
+  find_layer(${included} other)
+  string(REGEX REPLACE "^ops/([a-z_]+).*" "\\1" user ${header})
+  string(REGEX REPLACE "^ops/([a-z_]+).*" "\\1" used ${included})
+  if(other GREATER own)
+    set(rule "which is in a later layer")
+  elseif((own EQUAL specs OR own EQUAL references) AND other GREATER 0 AND other LESS specs)
+    set(rule "but specs and references use nothing of the system")
+  elseif(other EQUAL references AND own GREATER references AND own LESS 9)
+    set(rule "but only operations and graphs use references")
+  elseif(own EQUAL operations AND other EQUAL operations AND NOT user STREQUAL used
+         AND NOT "${user}>${used}" IN_LIST uses)
+    set(rule "which is another operation's. Share it through ops/common/, or list the use")
+  endif()
+  if(rule)
+    message(SEND_ERROR "${header} includes ${included}, ${rule}")
+  endif()
+endfunction()
 
 file(GLOB_RECURSE headers RELATIVE "${LIBRARY_DIR}" "${LIBRARY_DIR}/*.hpp")
-list(FILTER headers INCLUDE REGEX /)
 foreach(header IN LISTS headers)
-  string(REGEX MATCH "^[^/]+" layer "${header}")
-  list(FIND layers ${layer} position)
-  if(position EQUAL -1)
-    message(SEND_ERROR "${header}: give ${layer}/ a place in ${CMAKE_CURRENT_LIST_FILE}")
-    continue()
-  endif()
-  math(EXPR count "${position} + 1")
-  list(SUBLIST layers 0 ${count} allowed)
-  list(JOIN allowed | allowed)
-
-  file(STRINGS "${LIBRARY_DIR}/${header}" includes REGEX "^ *# *include *(\"|<safednn/)")
-  list(FILTER includes EXCLUDE REGEX "[\"<]safednn/(${allowed})/")
-  foreach(line IN LISTS includes)
-    message(SEND_ERROR "${header} may include only safednn/(${allowed})/, but has ${line}")
+  file(STRINGS "${LIBRARY_DIR}/${header}" lines REGEX "^ *# *include")
+  foreach(line IN LISTS lines)
+    if(line MATCHES "[\"<]safednn/([^\">]+)")
+      check_include(${header} ${CMAKE_MATCH_1})
+    endif()
   endforeach()
 endforeach()

@@ -6,7 +6,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <iostream>
-#include <safednn/io/element_conversion.hpp>
+#include <safednn/detail/io/element_conversion.hpp>
 #include <safednn/reference/compare.hpp>
 
 #ifndef __FAST_MATH__

@@ -5,8 +5,8 @@
 #include <optional>
 
 #include "harness.hpp"
+#include "safednn/detail/planner/recipe.hpp"
 #include "safednn/planning/plan_cache.hpp"
-#include "safednn/planning/recipe.hpp"
 #include "safednn/specs/engine_id.hpp"
 
 namespace fuzz {

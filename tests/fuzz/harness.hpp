@@ -12,7 +12,7 @@
 #include <string>
 #include <string_view>
 
-#include "safednn/io/file.hpp"
+#include "safednn/detail/platform/file.hpp"
 
 namespace fuzz {
 

@@ -1,7 +1,7 @@
 #include <cmath>
 #include <tuple>
 
-#include "ops/attention_checks.hpp"
+#include "ops/attention/checks.hpp"
 #include "support/faults.hpp"
 
 namespace dynamic_test {

@@ -4,7 +4,7 @@
 #include <set>
 
 #include "io/files.hpp"
-#include "ops/attention_checks.hpp"
+#include "ops/attention/checks.hpp"
 
 namespace plan_cache_test {
 

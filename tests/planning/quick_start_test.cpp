@@ -3,8 +3,8 @@
 #include <fstream>
 #include <sstream>
 
-#include "ops/tile_cases.hpp"
-#include "planning/scenario.hpp"
+#include "detail/planner/scenario.hpp"
+#include "ops/convolution/tile_cases.hpp"
 
 namespace quick_start_test {
 

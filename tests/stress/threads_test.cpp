@@ -1,7 +1,7 @@
 #include <future>
 #include <thread>
 
-#include "safednn/planning/turn.hpp"
+#include "safednn/detail/planner/thread_guard.hpp"
 #include "support/operands.hpp"
 #include "support/threads.hpp"
 

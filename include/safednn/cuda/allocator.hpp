@@ -11,10 +11,10 @@
 
 #include "safednn/core/error.hpp"
 #include "safednn/core/integers.hpp"
-#include "safednn/cuda/foreign_graphs.hpp"
 #include "safednn/cuda/memory_resource.hpp"
 #include "safednn/cuda/stream.hpp"
-#include "safednn/cuda/stream_order.hpp"
+#include "safednn/detail/cuda/foreign_graphs.hpp"
+#include "safednn/detail/cuda/stream_order.hpp"
 
 namespace safednn {
 namespace detail {

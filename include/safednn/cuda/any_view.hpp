@@ -12,8 +12,8 @@
 #include "safednn/core/data_type.hpp"
 #include "safednn/core/error.hpp"
 #include "safednn/core/layout.hpp"
-#include "safednn/cuda/capture.hpp"
-#include "safednn/cuda/storage.hpp"
+#include "safednn/detail/cuda/capture.hpp"
+#include "safednn/detail/cuda/storage.hpp"
 
 namespace safednn {
 

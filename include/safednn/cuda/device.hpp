@@ -5,8 +5,8 @@
 #include <string>
 
 #include "safednn/core/error.hpp"
-#include "safednn/cuda/driver.hpp"
 #include "safednn/cuda/error.hpp"
+#include "safednn/detail/cuda/driver.hpp"
 
 namespace safednn {
 

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "safednn/cuda/allocator.hpp"
-#include "safednn/cuda/transfer.hpp"
 #include "safednn/cuda/view.hpp"
+#include "safednn/detail/cuda/transfer.hpp"
 
 namespace safednn {
 

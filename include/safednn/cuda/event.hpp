@@ -4,7 +4,7 @@
 
 #include <chrono>
 
-#include "safednn/core/owned.hpp"
+#include "safednn/cuda/owned.hpp"
 #include "safednn/cuda/stream.hpp"
 
 namespace safednn {

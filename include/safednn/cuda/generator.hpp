@@ -3,8 +3,8 @@
 #include <array>
 #include <cstdint>
 
-#include "safednn/cuda/transfer.hpp"
-#include "safednn/specs/dropout.hpp"
+#include "safednn/detail/cuda/transfer.hpp"
+#include "safednn/ops/dropout/spec.hpp"
 
 namespace safednn {
 

@@ -8,9 +8,9 @@
 #include <memory>
 
 #include "safednn/core/error.hpp"
-#include "safednn/core/owned.hpp"
 #include "safednn/cuda/device.hpp"
 #include "safednn/cuda/error.hpp"
+#include "safednn/cuda/owned.hpp"
 
 namespace safednn {
 

@@ -6,10 +6,10 @@
 #include <utility>
 
 #include "safednn/core/error.hpp"
-#include "safednn/core/owned.hpp"
 #include "safednn/cuda/device.hpp"
 #include "safednn/cuda/error.hpp"
-#include "safednn/cuda/timeline.hpp"
+#include "safednn/cuda/owned.hpp"
+#include "safednn/detail/cuda/timeline.hpp"
 
 namespace safednn {
 

@@ -10,8 +10,8 @@
 #include <vector>
 
 #include "safednn/descriptors/convolution_descriptor.hpp"
-#include "safednn/descriptors/errata.hpp"
 #include "safednn/descriptors/handle.hpp"
+#include "safednn/detail/cudnn/errata.hpp"
 #include "safednn/specs/policy.hpp"
 
 SAFEDNN_BEGIN_DEPRECATED_CALLS

@@ -12,9 +12,9 @@
 
 #include "safednn/descriptors/convolution_descriptor.hpp"
 #include "safednn/descriptors/dropout_descriptor.hpp"
-#include "safednn/descriptors/errata.hpp"
 #include "safednn/descriptors/seq_data_descriptor.hpp"
-#include "safednn/specs/multi_head_attention.hpp"
+#include "safednn/detail/cudnn/errata.hpp"
+#include "safednn/ops/multi_head_attention/spec.hpp"
 
 SAFEDNN_BEGIN_DEPRECATED_CALLS
 namespace safednn::detail {

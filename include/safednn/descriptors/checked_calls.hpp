@@ -13,9 +13,9 @@
 #include <utility>
 
 #include "safednn/cuda/extras.hpp"
-#include "safednn/cuda/operand_check.hpp"
 #include "safednn/descriptors/handle.hpp"
 #include "safednn/descriptors/tensor_descriptor.hpp"
+#include "safednn/detail/cuda/operand_check.hpp"
 
 namespace safednn {
 

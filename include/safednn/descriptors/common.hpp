@@ -10,7 +10,7 @@
 
 #include "safednn/core/data_type.hpp"
 #include "safednn/core/integers.hpp"
-#include "safednn/core/owned.hpp"
+#include "safednn/cuda/owned.hpp"
 #include "safednn/descriptors/error.hpp"
 #include "safednn/specs/policy.hpp"
 #include "safednn/specs/window.hpp"

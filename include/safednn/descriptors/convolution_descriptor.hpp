@@ -9,8 +9,8 @@
 
 #include "safednn/descriptors/common.hpp"
 #include "safednn/descriptors/filter_descriptor.hpp"
-#include "safednn/descriptors/planned_call.hpp"
-#include "safednn/specs/convolution.hpp"
+#include "safednn/detail/cudnn/planned_call.hpp"
+#include "safednn/ops/convolution/spec.hpp"
 #include "safednn/specs/policy.hpp"
 
 SAFEDNN_BEGIN_DEPRECATED_CALLS

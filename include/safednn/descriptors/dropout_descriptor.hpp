@@ -6,7 +6,7 @@
 #include "safednn/cuda/device_buffer.hpp"
 #include "safednn/descriptors/common.hpp"
 #include "safednn/descriptors/handle.hpp"
-#include "safednn/specs/dropout.hpp"
+#include "safednn/ops/dropout/spec.hpp"
 
 SAFEDNN_BEGIN_DEPRECATED_CALLS
 namespace safednn {

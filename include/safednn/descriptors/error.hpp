@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "safednn/core/error.hpp"
-#include "safednn/descriptors/installation.hpp"
+#include "safednn/detail/cudnn/installation.hpp"
 
 namespace safednn {
 

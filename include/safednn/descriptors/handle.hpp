@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "safednn/core/owned.hpp"
+#include "safednn/cuda/owned.hpp"
 #include "safednn/cuda/stream.hpp"
 #include "safednn/descriptors/error.hpp"
 

@@ -7,7 +7,7 @@
 
 #include "safednn/cuda/device_buffer.hpp"
 #include "safednn/descriptors/attention_descriptor.hpp"
-#include "safednn/specs/attention_weights.hpp"
+#include "safednn/ops/multi_head_attention/weights_spec.hpp"
 
 namespace safednn {
 

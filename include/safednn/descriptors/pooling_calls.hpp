@@ -6,9 +6,9 @@
 #include <utility>
 
 #include "safednn/descriptors/checked_calls.hpp"
-#include "safednn/descriptors/errata.hpp"
 #include "safednn/descriptors/pooling_descriptor.hpp"
-#include "safednn/kernels/ptx_pooling.hpp"
+#include "safednn/detail/cudnn/errata.hpp"
+#include "safednn/detail/kernels/ptx_pooling.hpp"
 
 SAFEDNN_BEGIN_DEPRECATED_CALLS
 

@@ -4,8 +4,8 @@
 
 #include "safednn/descriptors/common.hpp"
 #include "safednn/descriptors/tensor_descriptor.hpp"
+#include "safednn/ops/pooling/spec.hpp"
 #include "safednn/specs/policy.hpp"
-#include "safednn/specs/pooling.hpp"
 
 SAFEDNN_BEGIN_DEPRECATED_CALLS
 namespace safednn {

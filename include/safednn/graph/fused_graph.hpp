@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "safednn/graph/schedule.hpp"
+#include "safednn/detail/graph/schedule.hpp"
 #include "safednn/planning/operation.hpp"
 
 namespace safednn {

@@ -9,9 +9,9 @@
 #include <utility>
 #include <vector>
 
-#include "safednn/graph/constants.hpp"
+#include "safednn/detail/graph/constants.hpp"
+#include "safednn/detail/graph/graphviz.hpp"
 #include "safednn/graph/fused_graph.hpp"
-#include "safednn/graph/graphviz.hpp"
 #include "safednn/graph/symbol.hpp"
 
 namespace safednn {

@@ -10,17 +10,18 @@
 #include <vector>
 
 #include "safednn/graph/graph.hpp"
-#include "safednn/reference/activation.hpp"
-#include "safednn/reference/arithmetic.hpp"
-#include "safednn/reference/attention.hpp"
-#include "safednn/reference/conversion.hpp"
-#include "safednn/reference/convolution.hpp"
-#include "safednn/reference/embedding.hpp"
-#include "safednn/reference/linear.hpp"
-#include "safednn/reference/matmul.hpp"
-#include "safednn/reference/pooling.hpp"
-#include "safednn/reference/reduction.hpp"
-#include "safednn/reference/softmax.hpp"
+#include "safednn/ops/activation/reference.hpp"
+#include "safednn/ops/arithmetic/reference.hpp"
+#include "safednn/ops/attention/reference.hpp"
+#include "safednn/ops/conversion/reference.hpp"
+#include "safednn/ops/convolution/reference.hpp"
+#include "safednn/ops/embedding/reference.hpp"
+#include "safednn/ops/linear/reference.hpp"
+#include "safednn/ops/local_response/reference.hpp"
+#include "safednn/ops/matmul/reference.hpp"
+#include "safednn/ops/pooling/reference.hpp"
+#include "safednn/ops/reduction/reference.hpp"
+#include "safednn/ops/softmax/reference.hpp"
 
 namespace safednn {
 namespace detail {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "safednn/core/narrowing.hpp"
-#include "safednn/graph/inference.hpp"
+#include "safednn/detail/graph/shape_inference.hpp"
 #include "safednn/ops/activation.hpp"
 #include "safednn/ops/arithmetic.hpp"
 

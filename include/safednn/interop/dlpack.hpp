@@ -17,7 +17,7 @@
 
 #include "safednn/cuda/any_view.hpp"
 #include "safednn/cuda/event.hpp"
-#include "safednn/cuda/operand_check.hpp"
+#include "safednn/detail/cuda/operand_check.hpp"
 
 namespace safednn {
 namespace detail {

@@ -9,11 +9,11 @@
 #include "safednn/core/data_type.hpp"
 #include "safednn/core/host_tensor.hpp"
 #include "safednn/core/shape.hpp"
-#include "safednn/io/file.hpp"
-#include "safednn/io/npy_header.hpp"
-#include "safednn/io/npy_reader.hpp"
+#include "safednn/detail/io/npy_header.hpp"
+#include "safednn/detail/io/npy_reader.hpp"
+#include "safednn/detail/platform/file.hpp"
+#include "safednn/detail/platform/output_file.hpp"
 #include "safednn/io/npy_type.hpp"
-#include "safednn/io/output_file.hpp"
 
 namespace safednn {
 namespace detail {

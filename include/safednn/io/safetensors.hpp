@@ -14,8 +14,8 @@
 #include "safednn/core/error.hpp"
 #include "safednn/core/host_tensor.hpp"
 #include "safednn/core/shape.hpp"
-#include "safednn/io/file.hpp"
-#include "safednn/io/safetensors_reader.hpp"
+#include "safednn/detail/io/safetensors_reader.hpp"
+#include "safednn/detail/platform/file.hpp"
 
 namespace safednn {
 

@@ -2,12 +2,12 @@
 
 #include <vector>
 
-#include "safednn/cuda/overwritten.hpp"
-#include "safednn/descriptors/layer_calls.hpp"
-#include "safednn/kernels/activation.hpp"
-#include "safednn/ops/calls.hpp"
-#include "safednn/ops/result_builder.hpp"
-#include "safednn/specs/activation_layer.hpp"
+#include "safednn/detail/cuda/overwritten.hpp"
+#include "safednn/detail/kernels/activation.hpp"
+#include "safednn/ops/activation/cudnn.hpp"
+#include "safednn/ops/activation/spec.hpp"
+#include "safednn/ops/common/call_list.hpp"
+#include "safednn/ops/common/result_builder.hpp"
 
 namespace safednn {
 namespace detail {

@@ -5,12 +5,12 @@
 #include <string_view>
 #include <vector>
 
-#include "safednn/cuda/overwritten.hpp"
-#include "safednn/descriptors/layer_calls.hpp"
-#include "safednn/ops/calls.hpp"
-#include "safednn/ops/fold_routes.hpp"
-#include "safednn/ops/result_builder.hpp"
-#include "safednn/specs/arithmetic.hpp"
+#include "safednn/detail/cuda/overwritten.hpp"
+#include "safednn/ops/arithmetic/cudnn.hpp"
+#include "safednn/ops/arithmetic/spec.hpp"
+#include "safednn/ops/common/call_list.hpp"
+#include "safednn/ops/common/result_builder.hpp"
+#include "safednn/ops/common/row_reduction_routes.hpp"
 
 namespace safednn {
 namespace detail {

@@ -4,10 +4,10 @@
 #include <optional>
 #include <vector>
 
-#include "safednn/ops/attention_routes.hpp"
-#include "safednn/ops/saved.hpp"
-#include "safednn/ops/score_builder.hpp"
-#include "safednn/specs/attention.hpp"
+#include "safednn/ops/attention/routes.hpp"
+#include "safednn/ops/attention/spec.hpp"
+#include "safednn/ops/common/saved.hpp"
+#include "safednn/ops/common/score_builder.hpp"
 
 namespace safednn {
 namespace detail {

@@ -2,10 +2,10 @@
 
 #include <vector>
 
-#include "safednn/ops/builder.hpp"
-#include "safednn/ops/calls.hpp"
-#include "safednn/ops/fold_routes.hpp"
-#include "safednn/specs/batch_norm_folding.hpp"
+#include "safednn/ops/batch_norm_folding/spec.hpp"
+#include "safednn/ops/common/builder.hpp"
+#include "safednn/ops/common/call_list.hpp"
+#include "safednn/ops/common/row_reduction_routes.hpp"
 
 namespace safednn {
 namespace detail {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <vector>
 
-#include "safednn/ops/builder.hpp"
-#include "safednn/specs/conversion.hpp"
+#include "safednn/ops/common/builder.hpp"
+#include "safednn/ops/conversion/spec.hpp"
 
 namespace safednn {
 namespace detail {

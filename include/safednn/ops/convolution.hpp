@@ -3,10 +3,10 @@
 #include <type_traits>
 
 #include "safednn/descriptors/convolution_descriptor.hpp"
-#include "safednn/ops/convolution_calls.hpp"
-#include "safednn/ops/fused_operation.hpp"
-#include "safednn/ops/window_builder.hpp"
-#include "safednn/specs/convolution.hpp"
+#include "safednn/ops/common/weighted_operation.hpp"
+#include "safednn/ops/common/window_builder.hpp"
+#include "safednn/ops/convolution/calls.hpp"
+#include "safednn/ops/convolution/spec.hpp"
 
 namespace safednn {
 

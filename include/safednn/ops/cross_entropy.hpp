@@ -3,7 +3,8 @@
 #include <string>
 #include <vector>
 
-#include "safednn/ops/loss_builder.hpp"
+#include "safednn/ops/common/loss_builder.hpp"
+#include "safednn/ops/cross_entropy/spec.hpp"
 #include "safednn/ops/softmax.hpp"
 
 namespace safednn {

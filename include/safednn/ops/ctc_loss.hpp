@@ -3,8 +3,9 @@
 #include <cstdint>
 #include <vector>
 
-#include "safednn/kernels/ctc.hpp"
-#include "safednn/ops/loss_builder.hpp"
+#include "safednn/ops/common/loss_builder.hpp"
+#include "safednn/ops/ctc_loss/kernels.hpp"
+#include "safednn/ops/ctc_loss/spec.hpp"
 
 namespace safednn {
 namespace detail {

@@ -5,10 +5,10 @@
 #include <vector>
 
 #include "safednn/descriptors/dropout_descriptor.hpp"
-#include "safednn/kernels/dropout.hpp"
-#include "safednn/ops/random_builder.hpp"
-#include "safednn/ops/saved.hpp"
-#include "safednn/specs/dropout.hpp"
+#include "safednn/detail/kernels/dropout.hpp"
+#include "safednn/ops/common/random_builder.hpp"
+#include "safednn/ops/common/saved.hpp"
+#include "safednn/ops/dropout/spec.hpp"
 
 namespace safednn {
 namespace detail {

@@ -14,8 +14,8 @@
 #include <utility>
 #include <vector>
 
-#include "safednn/ops/builder.hpp"
-#include "safednn/ops/operand_layouts.hpp"
+#include "safednn/ops/common/builder.hpp"
+#include "safednn/ops/common/operand_layouts.hpp"
 
 namespace safednn {
 

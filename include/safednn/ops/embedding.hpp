@@ -3,9 +3,9 @@
 #include <cstdint>
 #include <vector>
 
-#include "safednn/kernels/embedding.hpp"
-#include "safednn/ops/builder.hpp"
-#include "safednn/specs/embedding.hpp"
+#include "safednn/ops/common/builder.hpp"
+#include "safednn/ops/embedding/kernels.hpp"
+#include "safednn/ops/embedding/spec.hpp"
 
 namespace safednn {
 namespace detail {

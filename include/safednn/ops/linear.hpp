@@ -4,10 +4,10 @@
 #include <cstddef>
 #include <vector>
 
-#include "safednn/ops/fused_operation.hpp"
-#include "safednn/ops/product_routes.hpp"
-#include "safednn/ops/result_builder.hpp"
-#include "safednn/specs/linear.hpp"
+#include "safednn/ops/common/product_routes.hpp"
+#include "safednn/ops/common/result_builder.hpp"
+#include "safednn/ops/common/weighted_operation.hpp"
+#include "safednn/ops/linear/spec.hpp"
 
 namespace safednn {
 namespace detail {

@@ -3,10 +3,10 @@
 #include <optional>
 #include <vector>
 
-#include "safednn/descriptors/layer_calls.hpp"
-#include "safednn/kernels/local_response.hpp"
-#include "safednn/ops/calls.hpp"
-#include "safednn/ops/result_builder.hpp"
+#include "safednn/ops/common/call_list.hpp"
+#include "safednn/ops/common/result_builder.hpp"
+#include "safednn/ops/local_response/cudnn.hpp"
+#include "safednn/ops/local_response/kernels.hpp"
 
 namespace safednn {
 namespace detail {

@@ -2,10 +2,10 @@
 
 #include <vector>
 
-#include "safednn/ops/calls.hpp"
-#include "safednn/ops/product_routes.hpp"
-#include "safednn/ops/result_builder.hpp"
-#include "safednn/specs/matmul.hpp"
+#include "safednn/ops/common/call_list.hpp"
+#include "safednn/ops/common/product_routes.hpp"
+#include "safednn/ops/common/result_builder.hpp"
+#include "safednn/ops/matmul/spec.hpp"
 
 namespace safednn {
 namespace detail {

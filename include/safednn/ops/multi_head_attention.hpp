@@ -9,10 +9,10 @@
 #include <variant>
 
 #include "safednn/descriptors/attention_descriptor.hpp"
-#include "safednn/ops/layer_weights.hpp"
-#include "safednn/ops/multi_head_calls.hpp"
-#include "safednn/ops/parameter_gradient.hpp"
-#include "safednn/ops/score_builder.hpp"
+#include "safednn/ops/common/parameter_gradient.hpp"
+#include "safednn/ops/common/score_builder.hpp"
+#include "safednn/ops/multi_head_attention/calls.hpp"
+#include "safednn/ops/multi_head_attention/weights.hpp"
 
 namespace safednn {
 namespace detail {

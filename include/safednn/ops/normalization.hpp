@@ -5,8 +5,8 @@
 #include <type_traits>
 #include <utility>
 
-#include "safednn/ops/normalization_calls.hpp"
-#include "safednn/ops/result_builder.hpp"
+#include "safednn/ops/common/result_builder.hpp"
+#include "safednn/ops/normalization/calls.hpp"
 
 namespace safednn {
 

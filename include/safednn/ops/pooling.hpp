@@ -4,10 +4,10 @@
 #include <vector>
 
 #include "safednn/descriptors/pooling_descriptor.hpp"
-#include "safednn/ops/calls.hpp"
-#include "safednn/ops/pooling_routes.hpp"
-#include "safednn/ops/window_builder.hpp"
-#include "safednn/specs/pooling.hpp"
+#include "safednn/ops/common/call_list.hpp"
+#include "safednn/ops/common/window_builder.hpp"
+#include "safednn/ops/pooling/routes.hpp"
+#include "safednn/ops/pooling/spec.hpp"
 
 namespace safednn {
 namespace detail {

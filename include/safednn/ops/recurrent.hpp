@@ -8,12 +8,12 @@
 #include <utility>
 #include <vector>
 
-#include "safednn/ops/parameter_gradient.hpp"
-#include "safednn/ops/random_builder.hpp"
-#include "safednn/ops/recurrent_calls.hpp"
-#include "safednn/ops/result_builder.hpp"
-#include "safednn/ops/weight_values.hpp"
-#include "safednn/specs/recurrent_weights.hpp"
+#include "safednn/ops/common/parameter_gradient.hpp"
+#include "safednn/ops/common/random_builder.hpp"
+#include "safednn/ops/common/result_builder.hpp"
+#include "safednn/ops/common/weight_values.hpp"
+#include "safednn/ops/recurrent/calls.hpp"
+#include "safednn/ops/recurrent/weights_spec.hpp"
 
 namespace safednn {
 namespace detail {

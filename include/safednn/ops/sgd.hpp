@@ -4,14 +4,14 @@
 #include <string>
 #include <vector>
 
-#include "safednn/kernels/dropout.hpp"
-#include "safednn/kernels/stochastic_rounding.hpp"
-#include "safednn/ops/calls.hpp"
-#include "safednn/ops/fold_routes.hpp"
-#include "safednn/ops/parameter_gradient.hpp"
-#include "safednn/ops/random_builder.hpp"
-#include "safednn/ops/saved.hpp"
-#include "safednn/specs/sgd.hpp"
+#include "safednn/detail/kernels/dropout.hpp"
+#include "safednn/ops/common/call_list.hpp"
+#include "safednn/ops/common/parameter_gradient.hpp"
+#include "safednn/ops/common/random_builder.hpp"
+#include "safednn/ops/common/row_reduction_routes.hpp"
+#include "safednn/ops/common/saved.hpp"
+#include "safednn/ops/sgd/kernels.hpp"
+#include "safednn/ops/sgd/spec.hpp"
 
 namespace safednn {
 namespace detail {

@@ -2,11 +2,11 @@
 
 #include <vector>
 
-#include "safednn/descriptors/layer_calls.hpp"
-#include "safednn/ops/calls.hpp"
-#include "safednn/ops/fold_routes.hpp"
-#include "safednn/ops/result_builder.hpp"
-#include "safednn/specs/softmax.hpp"
+#include "safednn/ops/common/call_list.hpp"
+#include "safednn/ops/common/result_builder.hpp"
+#include "safednn/ops/common/row_reduction_routes.hpp"
+#include "safednn/ops/softmax/cudnn.hpp"
+#include "safednn/ops/softmax/spec.hpp"
 
 namespace safednn {
 namespace detail {

@@ -15,14 +15,14 @@
 #include "safednn/core/philox.hpp"
 #include "safednn/cuda/operand.hpp"
 #include "safednn/cuda/tensor.hpp"
-#include "safednn/cuda/transfer.hpp"
 #include "safednn/descriptors/handle.hpp"
-#include "safednn/kernels/kernel_cache.hpp"
-#include "safednn/kernels/map.hpp"
+#include "safednn/detail/cuda/transfer.hpp"
+#include "safednn/detail/jit/kernel_cache.hpp"
+#include "safednn/detail/kernels/map.hpp"
+#include "safednn/detail/planner/shared_workspace.hpp"
+#include "safednn/detail/planner/thread_guard.hpp"
 #include "safednn/planning/plan_cache.hpp"
 #include "safednn/planning/report.hpp"
-#include "safednn/planning/shared_workspace.hpp"
-#include "safednn/planning/turn.hpp"
 
 namespace safednn {
 namespace detail {

@@ -5,7 +5,7 @@
 #include <memory>
 #include <utility>
 
-#include "safednn/cuda/recording.hpp"
+#include "safednn/detail/cuda/recording.hpp"
 #include "safednn/planning/context.hpp"
 
 namespace safednn {

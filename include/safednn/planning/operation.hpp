@@ -13,10 +13,10 @@
 #include <vector>
 
 #include "safednn/cuda/extras.hpp"
-#include "safednn/planning/arguments.hpp"
-#include "safednn/planning/build.hpp"
+#include "safednn/detail/planner/bound_operands.hpp"
+#include "safednn/detail/planner/build.hpp"
+#include "safednn/detail/planner/forward_log.hpp"
 #include "safednn/planning/context.hpp"
-#include "safednn/planning/forward_log.hpp"
 
 namespace safednn {
 template <class Op>

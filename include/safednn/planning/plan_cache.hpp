@@ -13,7 +13,7 @@
 #include <vector>
 
 #include "safednn/core/integers.hpp"
-#include "safednn/io/entry_file.hpp"
+#include "safednn/detail/io/entry_file.hpp"
 
 namespace safednn {
 namespace detail {

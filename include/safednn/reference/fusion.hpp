@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-#include "safednn/reference/activation.hpp"
+#include "safednn/ops/activation/reference.hpp"
 #include "safednn/reference/operands.hpp"
 
 namespace safednn {

@@ -8,7 +8,7 @@
 #include <ostream>
 #include <string_view>
 
-#include "safednn/core/text.hpp"
+#include "safednn/detail/core/text.hpp"
 
 namespace safednn::detail {
 

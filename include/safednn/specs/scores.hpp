@@ -10,7 +10,7 @@
 #include <ostream>
 
 #include "safednn/core/floating_point.hpp"
-#include "safednn/specs/dropout.hpp"
+#include "safednn/ops/dropout/spec.hpp"
 #include "safednn/specs/result_spec.hpp"
 
 namespace safednn {

@@ -1,0 +1,119 @@
+#pragma once
+
+// Which cuDNN this process has loaded. cuDNN opens its sub-libraries by name, and does not notice
+// when the loader finds some of them in another installation.
+
+#include <link.h>
+
+#include <algorithm>
+#include <cstddef>
+#include <filesystem>
+#include <string>
+#include <string_view>
+#include <system_error>
+#include <vector>
+
+#include "safednn/core/message.hpp"
+#include "safednn/descriptors/cudnn.hpp"
+#include "safednn/detail/core/text.hpp"
+#include "safednn/detail/jit/compiler.hpp"
+#include "safednn/detail/platform/shared_library.hpp"
+
+namespace safednn::detail {
+
+/// "9.14.0" for 91400.
+inline std::string version_text(std::size_t version) {
+  return message(version / 10000, '.', version / 100 % 100, '.', version % 100);
+}
+
+/// With symbolic links resolved.
+inline std::vector<std::string> loaded_cudnn_files() {
+  std::vector<std::string> files;
+  dl_iterate_phdr(
+      [](dl_phdr_info* library, std::size_t, void* found) {
+        const std::string_view path = library->dlpi_name;
+        const std::string_view name = path.substr(path.find_last_of('/') + 1);
+        if (starts_with(name, "libcudnn") && name.find(".so.9") != std::string_view::npos) {
+          std::error_code error;
+          const std::string real = std::filesystem::canonical(path, error);
+          static_cast<std::vector<std::string>*>(found)->emplace_back(error ? path : real);
+        }
+        return 0;
+      },
+      &files);
+  return files;
+}
+
+/// Grows whenever the process loads a library.
+inline unsigned long long libraries_loaded() noexcept {
+  unsigned long long count = 0;
+  dl_iterate_phdr(
+      [](dl_phdr_info* library, std::size_t, void* found) {
+        *static_cast<unsigned long long*>(found) = library->dlpi_adds;
+        return 1;
+      },
+      &count);
+  return count;
+}
+
+/// Sub-libraries export no version. A package puts it in their names (`.so.9.14.0`); a wheel does
+/// not, and is known by its folder.
+inline bool is_one_installation(const std::vector<std::string>& files) {
+  const auto origin = [](const std::string& file) {
+    const std::string suffix = file.substr(std::min(file.rfind(".so."), file.size()));
+    return suffix.size() > std::string_view(".so.9").size() ? suffix
+                                                            : file.substr(0, file.rfind('/'));
+  };
+  return std::all_of(files.begin(), files.end(), [&](const std::string& file) {
+    return origin(file) == origin(files.front());
+  });
+}
+
+/// What is wrong with the loaded cuDNN, and the fix. Empty if nothing is.
+inline std::string installation_fault(std::size_t compiled, std::size_t loaded,
+                                      const std::vector<std::string>& files) {
+  if (loaded / 100 < compiled / 100) {  // cuDNN promises compatibility only with newer libraries.
+    return message("this program was compiled with cuDNN ", version_text(compiled),
+                   ", but loaded the older ", version_text(loaded), " from ", join(files, ", "),
+                   ". Put the newer one first on LD_LIBRARY_PATH, or recompile with the older.");
+  }
+  if (is_one_installation(files)) return {};
+  return message("cuDNN ", version_text(loaded),
+                 " is mixed with parts of another installation: ", join(files, ", "),
+                 ". Put one complete cuDNN first on LD_LIBRARY_PATH.");
+}
+
+/// cuDNN opens cuBLASLt and NVRTC by name when an engine first needs them, without the program's
+/// run path, and aborts if cuBLASLt is not there. So this opens those that cuDNN would not find;
+/// the others stay unloaded, which saves a tenth of a second. `cuda` is the major version that
+/// cuDNN was built for. Returns what is wrong, and the fix, or nothing.
+inline std::string open_toolkit_for_cudnn(int cuda) {
+  constexpr const char* cudnn = "libcudnn_graph.so.9";  // Its siblings have the same run path.
+  const std::string blas = message("libcublasLt.so.", cuda);
+  if (is_hidden_from(cudnn, blas) && !SharedLibrary::if_present(blas)) {
+    constexpr int ours = CUDART_VERSION / 1000;
+    const std::string cause = message("cuDNN needs ", blas, ", which could not be loaded. ");
+    if (cuda == ours) return cause + "Install cuBLAS, or add its folder to LD_LIBRARY_PATH.";
+    return message(cause, "This cuDNN (", join(loaded_cudnn_files(), ", "), ") is built for CUDA ",
+                   cuda, ", but the program for CUDA ", ours, ". Put a cuDNN for CUDA ", ours,
+                   ", such as the wheel nvidia-cudnn-cu", ours, ", first on LD_LIBRARY_PATH.");
+  }
+  const std::string nvrtc = message("libnvrtc.so.", cuda);
+  if (is_hidden_from(cudnn, nvrtc) && SharedLibrary::if_present(nvrtc))
+    static_cast<void>(Compiler(cuda));  // With its builtins.
+  return {};
+}
+
+/// The sub-library without which cuDNN offers no engines, if it is not among `files`. cuDNN passes
+/// over one of another version in silence.
+inline const char* missing_part(const std::vector<std::string>& files) {
+  for (const char* part : {"libcudnn_engines_precompiled", "libcudnn_heuristic"}) {
+    const auto is_part = [&](const std::string& file) {
+      return file.find(part) != std::string::npos;
+    };
+    if (std::none_of(files.begin(), files.end(), is_part)) return part;
+  }
+  return nullptr;
+}
+
+}  // namespace safednn::detail

@@ -1,0 +1,51 @@
+#pragma once
+
+// Telling from a file's first bytes what it is, for a reader that was given the wrong one.
+
+#include <algorithm>
+#include <cstddef>
+#include <string>
+#include <string_view>
+
+#include "safednn/detail/core/text.hpp"
+
+namespace safednn::detail {
+
+inline constexpr std::string_view npy_magic = "\x93NUMPY";
+
+inline bool is_zip(std::string_view bytes) noexcept {
+  return starts_with(bytes, "PK\3\4") || starts_with(bytes, "PK\5\6");
+}
+
+inline bool is_gzip(std::string_view bytes) noexcept { return starts_with(bytes, "\x1f\x8b"); }
+
+/// A pickle starts with its protocol, and then an opcode.
+inline bool is_pickle(std::string_view bytes) noexcept {
+  return bytes.size() > 2 && bytes[0] == '\x80' && bytes[1] >= 2 && bytes[1] <= 5 && bytes[2] != 0;
+}
+
+/// No control character, and no byte that UTF-8 leaves unused at the top.
+inline bool is_text(std::string_view bytes) noexcept {
+  return std::all_of(bytes.begin(), bytes.end(), [](unsigned char c) {
+    return (c >= ' ' && c < 0xf5) || c == '\t' || c == '\n' || c == '\r';
+  });
+}
+
+/// The start of `bytes` in quotes, safe to print whatever a file held.
+inline std::string excerpt(std::string_view bytes, std::size_t limit = 32) {
+  constexpr std::string_view hex = "0123456789abcdef";
+  std::string text = "\"";
+  for (const char c : bytes.substr(0, limit)) {
+    const auto code = static_cast<unsigned char>(c);
+    if (c == '"' || c == '\\') {
+      text += {'\\', c};
+    } else if (c >= ' ' && c <= '~') {
+      text += c;
+    } else {
+      text += {'\\', 'x', hex[code / 16U], hex[code % 16U]};
+    }
+  }
+  return text + (bytes.size() > limit ? "\"..." : "\"");
+}
+
+}  // namespace safednn::detail

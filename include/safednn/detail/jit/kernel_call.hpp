@@ -1,0 +1,262 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <gsl/assert>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "safednn/core/error.hpp"
+#include "safednn/detail/cuda/tensor_ref.hpp"
+#include "safednn/detail/jit/prelude.hpp"
+#include "safednn/detail/jit/tensor_map.hpp"
+
+namespace safednn::detail {
+
+/// Threads in a block of a generic kernel, unless that is a `Resident`.
+inline constexpr std::int64_t block_threads = 256;
+
+/// Those that have a kernel's instructions.
+enum class Gpus : std::uint8_t { all, from_ampere, hopper };
+
+/// A block that has an SM to itself, and loops over the work.
+struct Resident {
+  std::int64_t threads;
+  std::int64_t shared_bytes;
+};
+
+/// A generic kernel made specific: its source, its grid and its arguments.
+///
+/// Constants go into the source, and make another kernel. Sizes and strides are arguments, so a
+/// new shape rarely compiles anything. The device's `struct Arguments` is generated from the same
+/// calls that store the values, and so cannot disagree with them.
+class KernelCall {
+ public:
+  /// The device's `Arguments`, which start with the tensor maps.
+  union Packed {
+    std::array<CUtensorMap, 16> maps;
+    std::array<std::int64_t, 256> words;
+  };
+
+  /// `body` defines `void kernel(const Arguments& a)`.
+  KernelCall(std::string name, std::string body) : name_(std::move(name)), body_(std::move(body)) {}
+
+  /// Source that goes before the body, and after `Arguments`.
+  void define(const std::string& code) { definitions_ += code + '\n'; }
+
+  void constant(const std::string& name, std::int64_t value) {
+    cover(value);
+    define(message("constexpr index ", name, " = ", value, ';'));
+  }
+
+  void constants(const std::string& name, const Integers& values) {
+    for (const std::int64_t value : values) cover(value);
+    define(message("constexpr index ", name, "[] = {", join(values, ", "), "};"));
+  }
+
+  /// `a.<name>`, a typed pointer.
+  void tensor(const std::string& name, const TensorRef& tensor) {
+    cover(tensor.layout.span());
+    fields_ += message("  ", tensor.type, "* ", name, ";\n");
+    tensors_.emplace_back(words_.size(), tensor);
+    words_.push_back(0);
+  }
+
+  /// `a.<name>`, for the copy engine. These come before all other arguments.
+  void tensor_map(const std::string& name, const TensorMap& map) {
+    constexpr std::size_t its_words = sizeof(CUtensorMap) / sizeof(std::int64_t);
+    Expects(words_.size() == maps_.size() * its_words);
+    fields_ += message("  TensorMap ", name, ";\n");
+    maps_.push_back(map);
+    words_.resize(words_.size() + its_words);
+  }
+
+  void number(const std::string& name, std::int64_t value) {
+    cover(value);
+    word(name, value);
+  }
+
+  /// A number that is no index, and so does not widen them.
+  void word(const std::string& name, std::int64_t value) {
+    fields_ += message("  int64_t ", name, ";\n");
+    words_.push_back(value);
+  }
+
+  /// A number that grows by `per_trip` with each trip of a loop.
+  void stepping(const std::string& name, std::int64_t first, std::int64_t per_trip) {
+    steps_.emplace_back(words_.size(), per_trip);
+    number(name, first);
+  }
+
+  /// A tensor with its strides, of which those that never matter are 0.
+  void strided(const std::string& name, const TensorRef& ref) {
+    Integers steps = ref.layout.strides();
+    for (std::size_t axis = 0; axis < steps.size(); ++axis) {
+      if (ref.shape()[axis] == 1) steps[axis] = 0;
+    }
+    tensor(name, ref);
+    strides(name, steps);
+  }
+
+  void numbers(const std::string& name, const Integers& values) {
+    fields_ += message("  int64_t ", name, '[', values.size(), "];\n");
+    for (const std::int64_t value : values) push(value);
+  }
+
+  /// `a.<name>_stride`, for the prelude's `Position::offset`.
+  void strides(const std::string& name, const Integers& values) {
+    const auto unit_axis = std::find(values.begin(), values.end(), 1) - values.begin();
+    fields_ += message("  Strides<", values.size(), ", ", unit_axis, "> ", name, "_stride;\n");
+    for (const std::int64_t value : values) push(value);
+  }
+
+  void real(const std::string& name, double value) {
+    fields_ += message("  double ", name, ";\n");
+    std::memcpy(&words_.emplace_back(), &value, sizeof value);
+  }
+
+  /// Gives the source `in_range(a, "operand", value, least, most)`. Where that is false, the next
+  /// download or `synchronize()` throws.
+  void checks_values() {
+    fault_words_.push_back(words_.size());
+    word("faults", 0);
+    definitions_.insert(0, fault_source);
+  }
+
+  /// Extents to split a flat index by: what the prelude's `Position` takes.
+  void divisors(const std::string& name, const Integers& values) {
+    fields_ += message("  Divisor ", name, '[', values.size(), "];\n");
+    for (const std::int64_t value : values) {
+      push(value);
+      // Granlund and Montgomery's method. Unused with 64-bit indices.
+      const std::int64_t divisor = std::clamp<std::int64_t>(value, 1, narrow_limit);
+      std::int64_t shift = 0;
+      while ((std::int64_t{1} << shift) < divisor) ++shift;
+      words_.push_back((((std::int64_t{1} << shift) - divisor) << 32) / divisor + 1);
+      words_.push_back(shift);
+    }
+  }
+
+  /// Widens `index` if it could not hold the sum of two values as large as this.
+  void cover(std::int64_t value) noexcept {
+    wide_ = wide_ || std::max(value, -value) >= narrow_limit;
+  }
+
+  void set_blocks(std::int64_t x, std::int64_t y = 1) {
+    cover(x * block_threads);
+    blocks_ = {x, y};
+  }
+
+  /// For a grid of about one block to each SM. The compiler then spends registers on loading early.
+  void use_every_register() noexcept { bounds_ = "THREADS, 1"; }
+
+  /// The grid then has no more blocks than the GPU has SMs.
+  void set_resident(const Resident& block) noexcept {
+    resident_ = block;
+    use_every_register();
+  }
+
+  /// It may start before the kernel ahead of it has ended, and calls `await_earlier_kernels`.
+  void start_early() noexcept { starts_early_ = true; }
+
+  void require(Gpus gpus) noexcept { gpus_ = gpus; }
+
+  [[nodiscard]] Gpus gpus() const noexcept { return gpus_; }
+  [[nodiscard]] bool starts_early() const noexcept { return starts_early_; }
+  [[nodiscard]] const std::optional<Resident>& resident() const noexcept { return resident_; }
+  [[nodiscard]] const std::vector<TensorMap>& maps() const noexcept { return maps_; }
+  [[nodiscard]] std::int64_t threads() const noexcept {
+    return resident_ ? resident_->threads : block_threads;
+  }
+  [[nodiscard]] const std::string& name() const noexcept { return name_; }
+  [[nodiscard]] const std::array<std::int64_t, 2>& blocks() const noexcept { return blocks_; }
+
+  [[nodiscard]] std::string source() const {
+    return message(device_code(), "extern \"C\" __global__ __launch_bounds__(", bounds_, ") void ",
+                   entry_point(), "(const __grid_constant__ Arguments a) { kernel(a); }\n");
+  }
+
+  /// One launch for independent map and window kernels, which are often shorter than the gap
+  /// between two launches. Each gets a range of the blocks.
+  friend KernelCall side_by_side(const std::vector<KernelCall>& calls) {
+    if (calls.size() == 1) return calls[0];
+    KernelCall all(message(calls[0].name_, "_x", calls.size()), "");
+    std::string branches;
+    std::int64_t blocks = 0;
+    for (std::size_t i = 0; i < calls.size(); ++i) {
+      KernelCall part = calls[i];
+      Expects(part.blocks_[1] == 1 && part.steps_.empty() && !part.resident_);
+      part.number("first_block", blocks);
+      part.define("#define blockIdx uint3{::blockIdx.x - unsigned(a.first_block), 0, 0}");
+      all.parts_ +=
+          message("namespace part", i, " {\n", part.device_code(), "#undef blockIdx\n}\n");
+      all.fields_ += message("  part", i, "::Arguments of", i, ";\n");
+      for (const auto& [word, tensor] : part.tensors_)
+        all.tensors_.emplace_back(all.words_.size() + word, tensor);
+      for (const std::size_t word : part.fault_words_)
+        all.fault_words_.push_back(all.words_.size() + word);
+      for (const std::int64_t word : part.words_) all.words_.push_back(word);
+      branches = message("  if (blockIdx.x >= a.of", i, ".first_block) return part", i,
+                         "::kernel(a.of", i, ");\n", branches);
+      blocks += part.blocks_[0];
+    }
+    all.body_ = "void kernel(const Arguments& a) {\n" + branches + "}\n";
+    all.set_blocks(blocks);
+    return all;
+  }
+
+  /// What a profiler shows.
+  [[nodiscard]] std::string entry_point() const { return "safednn_" + name_; }
+
+  /// Fills in all but the `maps()`, which take the driver.
+  void pack(const Addresses& addresses, Packed& packed) const {
+    auto& words = packed.words;
+    Expects(words_.size() <= words.size());
+    std::copy(words_.begin(), words_.end(), words.begin());
+    for (const auto& [i, per_trip] : steps_) words[i] += addresses.trip * per_trip;
+    for (const std::size_t i : fault_words_)
+      words[i] = reinterpret_cast<std::intptr_t>(addresses.faults);
+    for (const auto& [i, ref] : tensors_) {
+      words[i] = reinterpret_cast<std::intptr_t>(addresses.of(ref));
+    }
+  }
+
+ private:
+  static constexpr std::int64_t narrow_limit = std::int64_t{1} << 30;
+
+  [[nodiscard]] std::string device_code() const {
+    return message(parts_, "using index = ", wide_ ? "long long" : "int", ";\n",
+                   "constexpr int THREADS = ", threads(), ";\n",
+                   parts_.empty() ? kernel_prelude : "", "struct Arguments {\n", fields_, "};\n",
+                   definitions_, body_);
+  }
+
+  void push(std::int64_t value) {
+    cover(value);
+    words_.push_back(value);
+  }
+
+  std::string name_;
+  std::string body_;
+  std::string parts_;  // The code of kernels that run side by side.
+  std::string definitions_;
+  std::string fields_;
+  std::vector<std::int64_t> words_;
+  std::vector<std::pair<std::size_t, TensorRef>> tensors_;
+  std::vector<std::pair<std::size_t, std::int64_t>> steps_;
+  std::vector<std::size_t> fault_words_;
+  std::vector<TensorMap> maps_;
+  std::array<std::int64_t, 2> blocks_{};
+  std::optional<Resident> resident_;
+  const char* bounds_ = "THREADS";
+  Gpus gpus_ = Gpus::all;
+  bool wide_ = false;
+  bool starts_early_ = false;
+};
+
+}  // namespace safednn::detail

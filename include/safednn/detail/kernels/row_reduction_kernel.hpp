@@ -1,0 +1,216 @@
+#pragma once
+
+// The kernel of a `Fold`. The order of its sums depends only on the problem, so it is
+// deterministic.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "safednn/detail/jit/kernel_call.hpp"
+#include "safednn/detail/kernels/iteration.hpp"
+#include "safednn/detail/kernels/row_reduction.hpp"
+#include "safednn/detail/kernels/row_reduction_source.hpp"
+
+namespace safednn::detail {
+
+/// Lays a fold, which is not empty, on a grid.
+class FoldKernel {
+ public:
+  explicit FoldKernel(const Fold& fold)
+      : fold_(fold),
+        tensors_(tensors_of(fold)),
+        lead_(find_lead()),
+        rows_(fold.shape, axes(/*of_rows=*/true), tensors_),
+        terms_(fold.shape, axes(/*of_rows=*/false), tensors_) {
+    const Layout& lead = tensors_[lead_].layout;
+    for (const std::int64_t entry : lead.axis_order()) {
+      const auto axis = static_cast<std::size_t>(entry);
+      if (fold.shape[axis] > 1 && lead.strides()[axis] > 0) across_rows_ = fold.rows[axis] > 1;
+    }
+    lanes_ = std::min<std::int64_t>(8, widest_pack_of(lead_));
+    for (std::size_t i = 0; i < tensors_.size(); ++i) {
+      const std::int64_t per_word = 16 / Integer(size_of(tensors_[i].type));
+      lanes_of_.push_back({fastest().strides[i][fastest().last()],
+                           widest_pack_of(i) >= std::min(lanes_, per_word)});
+    }
+    (across_rows_ ? rows_ : terms_).coarsen(fastest().last(), lanes_);
+    const std::int64_t least_teams = across_rows_ ? power_of_two_for(rows_.count(), 16) : 1;
+    workers_ = power_of_two_for(divide_up(terms_.count(), items), block_threads / least_teams);
+  }
+
+  /// How many parts to cut each row into, so that few rows still fill a GPU. Without totals, parts
+  /// cost nothing.
+  [[nodiscard]] std::int64_t useful_parts() const {
+    const std::int64_t enough_blocks = fold_.totals.empty() ? 4096 : 1024;
+    const std::int64_t batches = terms_.count() / (workers_ * items);
+    return std::max<std::int64_t>(
+        1, std::min(enough_blocks / blocks(), fold_.totals.empty() ? batches : batches / 2));
+  }
+
+  /// In several `parts`, a fold with totals stores the results of each one element further on.
+  [[nodiscard]] KernelCall call(std::int64_t parts = 1) const {
+    KernelCall call("fold", fold_source);
+    if (fold_.is_checked) call.checks_values();
+    const std::int64_t terms_per_part = divide_up(terms_.count(), parts);
+    call.define(message("using Real = ", fold_.arithmetic(), ';'));
+    call.constant("SIXTEEN_BITS", size_of(fold_.inputs.at(0).tensor.type) == 2 ? 1 : 0);
+    call.define(totals_source + fold_.definitions);
+    call.constant("ACROSS_ROWS", across_rows_ ? 1 : 0);
+    call.constant("LANES", lanes_);
+    call.constant("ITEMS", std::min(items, terms_.count()));
+    call.constant("WORKERS", workers_);
+    call.constant("RESIDENT", terms_per_part <= workers_ * items ? 1 : 0);
+    add_levels(call, terms_per_part);
+    call.constant("HAS_TOTALS", fold_.totals.empty() ? 0 : 1);
+    if (fold_.scaling != Fold::Scaling::none) {
+      call.define("#define SCALED " + fold_.totals.at(0).name);
+      call.constant("MAY_GROW", fold_.scaling == Fold::Scaling::either_way ? 1 : 0);
+    }
+    call.constant("ROW_RANK", Integer(rows_.extents.size()));
+    call.constant("TERM_RANK", Integer(terms_.extents.size()));
+    call.divisors("row_extent", rows_.extents);
+    call.divisors("term_extent", terms_.extents);
+    call.number("teams", rows_.count());
+    call.number("terms", terms_.count());
+    call.number("terms_per_part", terms_per_part);
+    call.number("part_step", fold_.totals.empty() ? 0 : 1);
+    call.cover(fold_.is_indexed ? fold_.shape.element_count() : 0);
+    call.strides("i", terms_.strides.back());
+    call.number("i_step", lanes_of_.back().step);
+    add_names(call);
+    call.set_blocks(blocks(), parts);
+    return call;
+  }
+
+ private:
+  static constexpr std::int64_t items = 4;
+
+  /// How a tensor's lanes lie.
+  struct Lanes {
+    std::int64_t step;
+    bool packed;
+  };
+
+  /// The inputs, the results, the elements, and last a stand-in whose offsets are the indices.
+  static std::vector<TensorRef> tensors_of(const Fold& fold) {
+    std::vector<TensorRef> tensors;
+    for (const Fold::Input& input : fold.inputs) tensors.push_back(input.tensor);
+    for (const Fold::Result& result : fold.results)
+      tensors.push_back(result.tensor.broadcast_to(fold.shape));
+    if (fold.elements) tensors.push_back(fold.elements->tensor);
+    Shape row = fold.shape;
+    for (std::size_t axis = 0; axis < row.rank(); ++axis) {
+      if (!fold.is_indexed || fold.rows[axis] > 1) row = row.with(axis, 1);
+    }
+    tensors.push_back({0, DataType::int64, Layout(row).broadcast_to(fold.shape), 1});
+    return tensors;
+  }
+
+  /// The threads follow the memory of the first tensor with the most elements of its own.
+  [[nodiscard]] std::size_t find_lead() const {
+    const auto own_elements = [&](const TensorRef& tensor) {
+      std::int64_t count = 1;
+      for (std::size_t axis = 0; axis < fold_.shape.rank(); ++axis)
+        count *= tensor.layout.strides()[axis] > 0 ? fold_.shape[axis] : 1;
+      return count;
+    };
+    std::size_t lead = 0;
+    for (std::size_t i = 1; i + 1 < tensors_.size(); ++i) {
+      if (own_elements(tensors_[i]) > own_elements(tensors_[lead])) lead = i;
+    }
+    return lead;
+  }
+
+  [[nodiscard]] Integers axes(bool of_rows) const {
+    Integers result;
+    for (const std::int64_t axis : tensors_[lead_].layout.axis_order()) {
+      if ((fold_.rows[static_cast<std::size_t>(axis)] > 1) == of_rows) result.push_back(axis);
+    }
+    return result;
+  }
+
+  [[nodiscard]] const Iteration& fastest() const noexcept { return across_rows_ ? rows_ : terms_; }
+  [[nodiscard]] std::int64_t blocks() const {
+    return divide_up(rows_.count(), block_threads / workers_);
+  }
+
+  [[nodiscard]] std::int64_t widest_pack_of(std::size_t i) const {
+    std::int64_t lanes =
+        widest_pack(tensors_[i], fastest().extents, fastest().strides[i], fastest().last());
+    for (const std::int64_t stride : (across_rows_ ? terms_ : rows_).strides[i]) {
+      while (stride % lanes != 0) lanes /= 2;
+    }
+    return lanes;
+  }
+
+  void add_tensor(KernelCall& call, const std::string& name, std::size_t i) const {
+    const Integers& along_row = terms_.strides[i];
+    const bool has_lanes = lanes_of_[i].step != 0;
+    call.tensor(name, tensors_[i]);
+    call.strides(name, rows_.strides[i]);
+    call.strides(name + "_term", along_row);
+    call.number(name + "_step", lanes_of_[i].step);
+    call.define(message("using ", name, "_TYPE = ", tensors_[i].type, ';'));
+    call.constant(name + "_LANES", has_lanes ? lanes_ : 1);
+    call.constant(name + "_PACKED", has_lanes && lanes_of_[i].packed ? 1 : 0);
+    call.constant(name + "_PER_ROW", along_row == Integers::filled(along_row.size(), 0) ? 1 : 0);
+  }
+
+  void add_levels(KernelCall& call, std::int64_t terms) const {
+    constexpr std::int64_t fan_in = 32;
+    const std::int64_t stretch = 16 * items * workers_;
+    std::int64_t levels = 1;
+    for (std::int64_t rest = divide_up(terms, stretch); rest > 1; rest = divide_up(rest, fan_in))
+      ++levels;
+    call.constant("STRETCH", stretch);
+    call.constant("FAN_IN", fan_in);
+    call.constant("LEVELS", fold_.totals.empty() ? 1 : levels);
+  }
+
+  /// Defines the lists that the source expands.
+  void add_names(KernelCall& call) const {
+    std::size_t tensor = 0;
+    std::string lists = "#define INPUTS(F)";
+    for (const Fold::Input& input : fold_.inputs) {
+      add_tensor(call, input.name, tensor++);
+      lists += message(" F(", input.name, ')');
+    }
+    const auto add_result = [&](const Fold::Result& result) {
+      const std::string name = message("result", tensor);
+      add_tensor(call, name, tensor++);
+      call.word(name + "_accumulates", result.accumulates ? 1 : 0);
+      lists += message(" F(", name, ", (", result.formula, "))");
+    };
+    lists += "\n#define RESULTS(F)";
+    for (const Fold::Result& result : fold_.results) add_result(result);
+    lists += "\n#define THEN(F)";
+    if (fold_.elements) add_result(*fold_.elements);
+    lists += "\n#define REALS(F)";
+    for (const auto& [name, number] : fold_.reals) {
+      call.real(name, number);
+      lists += message(" F(", name, ')');
+    }
+    lists += "\n#define TOTALS(F)";
+    for (const Fold::Total& total : fold_.totals)
+      lists += message(" F(", total.name, ", ", total.kind.name, ", (", total.term, "))");
+    lists += "\n#define VALUES(F)";
+    for (const Fold::Value& value : fold_.values)
+      lists += message(" F(", value.name, ", (", value.formula, "))");
+    call.define(lists);
+  }
+
+  const Fold& fold_;
+  std::vector<TensorRef> tensors_;
+  std::size_t lead_;
+  Iteration rows_;  // Both count packs.
+  Iteration terms_;
+  bool across_rows_ = false;
+  std::int64_t lanes_ = 1;
+  std::vector<Lanes> lanes_of_;
+  std::int64_t workers_ = 1;
+};
+
+}  // namespace safednn::detail

@@ -1,0 +1,88 @@
+#pragma once
+
+#include <algorithm>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "safednn/detail/planner/meter.hpp"
+#include "safednn/detail/planner/planner.hpp"
+
+namespace safednn::detail {
+
+/// Tells whether two drafts of one problem compute the same values.
+class Agreement {
+ public:
+  Agreement(const Problem& problem, const Policy& policy, Meter& meter)
+      : meter_(meter), is_product_(problem.is_product()) {
+    for (const Parameter& parameter : problem.parameters()) {
+      if (parameter.type == DataType::bfloat16) narrow_to(0.04, 0x1p8);
+      if (parameter.type == DataType::float16) narrow_to(0.01, 0x1p11);
+      if (parameter.type == DataType::float32)
+        narrow_to(policy.allows_tf32() ? 0.01 : 0.001, 0x1p24);
+    }
+  }
+
+  /// Whether two runs give the same bits.
+  [[nodiscard]] bool repeats(const Draft& draft) {
+    const Plan plan = draft.plan();
+    const Difference found = worst_of(meter_.differences(plan, plan, std::nullopt));
+    return found.largest == 0 && found.unlike == 0;
+  }
+
+  /// How far apart they are. Empty if they agree.
+  [[nodiscard]] std::string dispute(const Draft& a, const Draft& b) {
+    for (const Difference& found : meter_.differences(a.plan(), b.plan(), std::nullopt)) {
+      if (found.unlike > 0) return "with NaN, infinities or unwritten elements that differ";
+      if (found.largest > tolerance_ * found.magnitude)
+        return message("off by ", found.largest, " in values of up to ", found.magnitude);
+    }
+    return a.is_inexact() || b.is_inexact() ? "" : dispute_on_whole_numbers(a.plan(), b.plan());
+  }
+
+ private:
+  static constexpr int most_thinnings = 8;
+
+  /// Whole numbers that differ at all differ by more.
+  static constexpr double half_a_term = 0.5;
+
+  void narrow_to(double tolerance, double exact_up_to) noexcept {
+    tolerance_ = std::max(tolerance_, tolerance);
+    exact_up_to_ = std::min(exact_up_to_, exact_up_to);
+  }
+
+  /// Among fractions, one term of a long sum is lost in the rounding. So the terms become 1 and -1,
+  /// and as many of them zero as it takes for the sums to be exact.
+  [[nodiscard]] std::string dispute_on_whole_numbers(const Plan& a, const Plan& b) {
+    for (int i = 0; i < most_thinnings; ++i) {
+      const Difference found = worst_of(meter_.differences(a, b, density_));
+      // On such large operands, a softmax or a recurrence would magnify any rounding.
+      if (found.fraction > 0 && !is_product_) break;
+      // A partial sum can be larger than the largest total.
+      const double limit = found.fraction > 0 ? half_a_term / tolerance_ : exact_up_to_ / 2;
+      if (found.magnitude <= limit) {
+        if (found.largest < half_a_term) break;
+        return message("off by ", found.largest, " on whole numbers");
+      }
+      density_ *= 0.6 * limit / found.magnitude;
+    }
+    return "";
+  }
+
+  static Difference worst_of(const std::vector<Difference>& all) noexcept {
+    Difference worst;
+    for (const Difference& one : all) {
+      worst = {std::max(worst.largest, one.largest), std::max(worst.magnitude, one.magnitude),
+               std::max(worst.fraction, one.fraction), std::max(worst.unlike, one.unlike)};
+    }
+    return worst;
+  }
+
+  Meter& meter_;
+  bool is_product_;
+  double tolerance_ = 1e-8;  // Far above what rounding does, and far below a wrong index.
+  double exact_up_to_ = 0x1p53;
+  double density_ = 1;  // What the last comparison needed.
+};
+
+}  // namespace safednn::detail

@@ -1,0 +1,294 @@
+#pragma once
+
+// Where the plans for a GPU come from: the cache, the nearest shape, the tuner or the heuristics.
+
+#include <algorithm>
+#include <cstddef>
+#include <exception>
+#include <iomanip>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "safednn/detail/planner/request.hpp"
+#include "safednn/detail/planner/testbed.hpp"
+#include "safednn/detail/planner/tuner.hpp"
+#include "safednn/planning/context.hpp"
+
+namespace safednn::detail {
+
+/// All that the choice depends on. `machine` is `ContextState::machine`.
+inline std::string plan_key(const Request& request, const std::string& machine) {
+  std::string key =
+      message(std::setprecision(17), "plan on ", machine, "; ", request.spec, "; ", request.policy);
+  for (const Problem& call : request.calls) {
+    key += "; " + call.name() + ':';
+    for (const Parameter& operand : call.parameters())
+      key += message(' ', operand.type, operand.layout, '@', operand.alignment);
+  }
+  return key;
+}
+
+/// Plans one request on a context.
+class Build {
+ public:
+  Build(ContextState& context, const Request& request)
+      : context_(context),
+        request_(request),
+        cache_(context.cache             ? &*context.cache
+               : request.loan != nullptr ? &request.loan->cache
+                                         : nullptr),
+        target_{context.handle.get(), &context.kernels, nullptr,
+                cache_ != nullptr ? &stored_code_ : nullptr} {}
+  Build(const Build&) = delete;
+  Build& operator=(const Build&) = delete;
+
+  [[nodiscard]] Plans run() {
+    const auto scope = context_.handle.stream().scope();
+    context_.handle.stream().require_not_capturing("building an operation");
+    context_.require_own_stream();
+    const RelaxedCaptureScope relaxed;
+    context_.unload_spare_kernels();
+    Plans result = cache_ != nullptr ? through_cache() : decide();
+    context_.require_compatible_libraries();
+
+    const Policy& policy = request_.policy;
+    const bool arbitrary = policy.is_tuned() || result.report.origin == Origin::borrowed;
+    if (policy.is_deterministic() && arbitrary && !on_disk_) {
+      notes_.emplace_back(
+          "this choice repeats its bits only within this process, because no cache file holds it. "
+          "Give the context a PlanCache with a path.");
+    }
+    if (cache_ != nullptr) {
+      for (std::string& problem : cache_->problems()) notes_.push_back(std::move(problem));
+    }
+    result.report.notes = std::move(notes_);
+    return result;
+  }
+
+ private:
+  Plans through_cache() {
+    std::string own_key = plan_key(request_, context_.machine);
+    std::string borrowed_key = own_key + "; borrowed";
+    std::optional<Plans> result;
+    if (request_.loan != nullptr && request_.loan->may_borrow)
+      result = look_up(borrowed_key, Origin::borrowed);
+    if (!result) result = look_up(own_key, Origin::cache);
+    CacheAccess::count(*cache_, result.has_value());
+    require<Unsupported>(result || !cache_->is_read_only(), [&] { return describe_miss(); });
+    if (result) {
+      store_code(*result);
+      return std::move(*result);
+    }
+
+    result = decide();
+    if (provisional_) return std::move(*result);
+    store_code(*result);
+    const bool borrowed = result->report.origin == Origin::borrowed;
+    std::string& key = borrowed ? borrowed_key : own_key;
+    if (!CacheAccess::put(*cache_, key, recipe_text(result->report), /*replace=*/false)) {
+      on_disk_ = CacheAccess::is_on_disk(*cache_, key);
+    } else if (auto theirs = look_up(key, borrowed ? Origin::borrowed : Origin::cache)) {
+      result = std::move(theirs);  // All take the first choice, and so compute the same bits.
+    }
+    return std::move(*result);
+  }
+
+  /// An entry that fails here may suit others, such as those with another cuBLASLt. So it stays,
+  /// and `key` moves on to the entry for those on whom it fails in the same way.
+  std::optional<Plans> look_up(std::string& key, Origin origin) {
+    std::optional<Plans> result;
+    std::string failure;
+    while (const std::optional<std::string> entry = CacheAccess::find(*cache_, key)) {
+      failure = Planner::failure_of([&] { result = follow(*entry, Origin::cache); });
+      if (result) {
+        result->report.origin = origin;
+        on_disk_ = CacheAccess::is_on_disk(*cache_, key);
+        return result;
+      }
+      key += "; after failure " + Hash().add(failure).text();
+    }
+    if (!failure.empty()) notes_.push_back("the cache's entry could not be used: " + failure);
+    return result;
+  }
+
+  /// Throws `Error` unless every call can follow its recipe.
+  [[nodiscard]] Plans follow(std::string_view recipes, Origin origin) const {
+    Plans result(request_, context_.gpu_name);
+    result.report.origin = origin;
+    for (const Problem& call : request_.calls) {
+      const Recipe recipe = take_recipe(recipes);
+      Planner planner(target_, request_.policy, call);
+      PlannedCall planned = planner.finish(planner.recall(recipe, origin));
+      if (origin == Origin::cache) planned.report.microseconds = recipe.microseconds;
+      result.add(std::move(planned));
+    }
+    return result;
+  }
+
+  [[nodiscard]] std::string describe_miss() const {
+    std::string text =
+        message("the read-only plan cache ", cache_->path(), " has no plan for ", request_.spec,
+                ", under ", request_.policy, ", on ", context_.machine,
+                ". Build it once with a writable cache, on such a machine.");
+    for (const std::string& note : notes_) text += "\n  " + note;
+    for (const std::string& problem : cache_->problems()) text += "\n  " + problem;
+    return text;
+  }
+
+  Plans decide() {
+    if (request_.loan != nullptr && !request_.loan->recipes.empty()) {
+      std::optional<Plans> borrowed;
+      const std::string failure =
+          Planner::failure_of([&] { borrowed = follow(request_.loan->recipes, Origin::borrowed); });
+      if (borrowed) return std::move(*borrowed);
+      notes_.push_back("the nearest shape's choice does not fit: " + failure);
+    }
+    Plans result(request_, context_.gpu_name);
+    if (!request_.policy.is_tuned()) {
+      result.plan_all(request_.calls, [&](const Problem& call) {
+        return plan_by_heuristics(target_, request_.policy, call);
+      });
+      return result;
+    }
+    result.report.origin = Origin::tuning;
+    const Handle recorder(Stream::create(context_.handle.device(), cudaStreamNonBlocking));
+    result.plan_all(request_.calls,
+                    [&](const Problem& call) { return tune(call, recorder, result.report); });
+    context_.allocator.release_unused();
+    return result;
+  }
+
+  PlannedCall tune(const Problem& call, const Handle& recorder, const Report& so_far) {
+    Planner planner(target_, request_.policy, call);
+    const Draft usual = planner.untuned_choice();
+    const auto& operands =
+        call.parameters();  // The testbed replays graphs, which have no host part.
+    if (std::any_of(operands.begin(), operands.end(), [](const auto& one) { return one.on_host; }))
+      return planner.finish(usual);
+    std::optional<Testbed> testbed;
+    try {
+      testbed.emplace(context_, recorder, call.parameters());
+    } catch (const OutOfMemory&) {
+      notes_.push_back(
+          message(call.name(), " was not tuned, for want of memory for a set of operands."));
+      provisional_ = true;
+      return planner.finish(usual);
+    }
+    const auto observer = [&](TuningProgress progress) {
+      progress.problem = so_far.problem;
+      if (context_.on_tuning) context_.on_tuning(progress);
+    };
+    std::optional<Recipe> twin;
+    if (call.accumulates() && !so_far.plans.empty()) twin = recipe_of(so_far.plans.back());
+    PlannedCall planned = Tuner::tune(planner, *testbed, observer, usual, twin);
+    if (planned.provisional) {
+      notes_.push_back(message("the tuning of ", call.name(),
+                               " was cut short, so no cache will keep it. If memory ran out, free "
+                               "some, or set Policy().workspace_limit()."));
+      provisional_ = true;
+    }
+    return planned;
+  }
+
+  [[nodiscard]] std::string code_key(const std::string& key) const {
+    return code_prefix + context_.machine + "; " + key;
+  }
+
+  [[nodiscard]] std::optional<std::string> find_code(const std::string& key) const {
+    return CacheAccess::find(*cache_, code_key(key));
+  }
+
+  void store_code(const Plans& chosen) {
+    for (const Plan& plan : chosen.plans) {
+      for (const SharedExecutable& step : plan.steps) {
+        if (step->code_key.empty()) continue;
+        if (cache_->is_read_only()) {
+          if (step->compiled) {
+            notes_.push_back(message("the ", step->code_key, " was compiled, since the read-only ",
+                                     "cache lacks it. Write the cache again to spare that."));
+          }
+          continue;
+        }
+        const std::string key = code_key(step->code_key);
+        if (!step->compiled && CacheAccess::contains(*cache_, key)) continue;
+        const std::optional<std::string> stored = CacheAccess::find(*cache_, key);
+        const std::string failure = Planner::failure_of([&] {
+          if (const std::string code = step->code(); code != stored)
+            CacheAccess::put(*cache_, key, code, /*replace=*/stored.has_value());
+        });
+        if (!failure.empty()) {
+          notes_.push_back(message(
+              "the ", step->code_key,
+              " cannot be cached. Exclude that engine, or have it compiled in each process: ",
+              failure));
+        }
+      }
+    }
+  }
+
+  ContextState& context_;
+  const Request& request_;
+  const PlanCache* cache_;
+  CodeStore stored_code_ = [this](const std::string& key) { return find_code(key); };
+  Target target_;
+  std::vector<std::string> notes_;
+  bool provisional_ = false;
+  bool on_disk_ = false;
+};
+
+inline Plans plan_on(ContextState& context, const Request& request) {
+  const Turn turn(context.user);
+  return Build(context, request).run();
+}
+
+/// Gives the plans for a request.
+using Planning = FunctionRef<Plans(const Request&)>;
+
+/// Plans for `context`, and grows its workspace to match. While that would pass the bound of a
+/// loan, or there is no memory for it, plans again under a lower limit: the last routes of most
+/// operations need none. A bound that no route can keep is dropped.
+inline Plans plan_and_reserve(const Request& original, ContextState& context, Planning planning) {
+  const Turn turn(context.user);
+  std::optional<Request> limited;
+  std::vector<Rejection> too_large;
+  std::exception_ptr shortage;
+  bool is_bounded = original.loan != nullptr;
+  const auto plan = [&] {
+    try {
+      return planning(limited ? *limited : original);
+    } catch (const Unsupported&) {  // The caller must not be blamed for a limit that was set here.
+      if (shortage) std::rethrow_exception(shortage);
+      if (!limited) throw;
+    }
+    is_bounded = false;
+    too_large.clear();
+    return planning(original);
+  };
+  for (;;) {
+    Plans planned = plan();
+    const std::size_t bytes = planned.workspace_bytes();
+    std::size_t limit = is_bounded ? original.loan->workspace_bound : bytes;
+    const char* reason = "over the bound of the range that was warmed up";
+    try {
+      if (bytes <= limit) {
+        if (!original.policy.uses_caller_workspace()) context.reserve_workspace(bytes);
+        planned.reject_first(std::move(too_large));
+        return planned;
+      }
+    } catch (const OutOfMemory&) {
+      const std::size_t least = original.least_workspace;
+      if (bytes <= least || (context.cache && context.cache->is_read_only())) throw;
+      limit = std::max(least + (bytes - least) / 4, context.workspace_bytes());
+      reason = "out of memory";
+      shortage = std::current_exception();
+    }
+    too_large.push_back({message("plans with ", bytes, " bytes of workspace"), reason});
+    limited = original;
+    limited->policy = original.policy.workspace_limit(limit);
+  }
+}
+
+}  // namespace safednn::detail

@@ -1,0 +1,153 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <limits>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "safednn/core/function_ref.hpp"
+#include "safednn/detail/planner/planner.hpp"
+#include "safednn/planning/plan_cache.hpp"
+
+namespace safednn::detail {
+
+/// What an operation for one shape gets from the `Dynamic` that builds it.
+struct Loan {
+  PlanCache cache;  ///< For want of the context's.
+  bool may_borrow = false;
+  std::string recipes;  ///< Of the nearest shape, if one is near enough.
+  std::size_t workspace_bound = std::numeric_limits<std::size_t>::max();
+};
+
+/// Everything that a spec asks of the planner.
+struct Request {
+  const char* operation;
+  Printable spec;
+  std::vector<Problem> calls;
+  Policy policy;
+  const Loan* loan = nullptr;
+  std::size_t least_workspace = 0;  ///< That no choice of routes can spare.
+};
+
+/// The plans for a request, and their report.
+struct Plans {
+  std::vector<Plan> plans;
+  Report report;
+
+  /// With no call planned yet. Throws `InvalidArgument` if the policy names a call that is not
+  /// there.
+  Plans(const Request& request, const std::string& gpu) {
+    report.problem = message(request.spec);
+    report.gpu = message(gpu, " with cuDNN ", version_text(cudnnGetVersion()));
+    report.policy = request.policy;
+    for (const EngineRule& rule : request.policy.engine_rules()) require_call(rule, request.calls);
+  }
+
+  [[nodiscard]] std::size_t workspace_bytes() const {
+    std::size_t most = 0;
+    for (const Plan& plan : plans) most = std::max(most, plan.workspace_bytes());
+    return most;
+  }
+
+  /// The first call chooses the family of routes. If a later one has none in it, all start again
+  /// without it.
+  void plan_all(std::vector<Problem> calls, FunctionRef<PlannedCall(const Problem&)> plan) {
+    std::vector<Rejection> abandoned;
+    const char* family = nullptr;
+    while (plans.size() < calls.size()) {
+      Problem call = calls[plans.size()];
+      if (family != nullptr) keep_routes(call, family, true);
+      try {
+        PlannedCall planned = plan(call);
+        family = planned.family;
+        add(std::move(planned));
+      } catch (const Unsupported& error) {
+        if (family == nullptr) throw;
+        abandoned.push_back({message("routes with ", family), error.what()});
+        for (Problem& each : calls) keep_routes(each, family, false);
+        bool has_another = false;
+        for (const Problem::Option& route : calls[0].routes())
+          has_another = has_another || route.family != nullptr;
+        if (!has_another) throw;
+        plans.clear();
+        report.plans.clear();
+        family = nullptr;
+      }
+    }
+    reject_first(std::move(abandoned));
+  }
+
+  void add(PlannedCall call) {
+    last_cudnn_reason();  // Discards cuDNN's notes on engines, which a later error would repeat.
+    plans.push_back(std::move(call.plan));
+    report.plans.push_back(std::move(call.report));
+  }
+
+  /// Reports what was rejected before these plans were begun.
+  void reject_first(std::vector<Rejection> earlier) {
+    std::vector<Rejection>& rejected = report.plans.front().rejected;
+    for (const Rejection& later : rejected) earlier.push_back(later);
+    rejected.swap(earlier);
+  }
+
+ private:
+  static void keep_routes(Problem& call, std::string_view family, bool in_it) {
+    std::vector<Problem::Option> kept;
+    for (Problem::Option& route : call.routes()) {
+      if ((route.family != nullptr && route.family == family) == in_it)
+        kept.push_back(std::move(route));
+    }
+    call.routes().swap(kept);
+  }
+
+  static void require_call(const EngineRule& rule, const std::vector<Problem>& calls) {
+    std::string names;
+    for (const Problem& call : calls) {
+      if (rule.holds_for(call.name())) return;
+      names += message(names.empty() ? "\"" : ", \"", call.name(), '"');
+    }
+    throw InvalidArgument(message("the policy has an engine for the call \"", rule.call,
+                                  "\", but the calls are ", names,
+                                  ". Name one of those; gradients need .training()."));
+  }
+};
+
+/// What a `check()` returns: the report of what `plan` gives, or else its error.
+inline Report report_of(const char* operation, SourceLocation where, FunctionRef<Plans()> plan) {
+  try {
+    return attributed(operation, where, plan).report;
+  } catch (const std::exception& error) {
+    Report failure;
+    failure.error = error.what();
+    return failure;
+  }
+}
+
+/// The plan of one call, with nothing timed.
+inline PlannedCall plan_by_heuristics(const Target& target, const Policy& policy,
+                                      const Problem& call) {
+  Planner planner(target, policy, call);
+  return planner.finish(planner.first());
+}
+
+/// A profile cannot be timed, so it shows the choice that the tuner would have to beat.
+inline Plans plan_on(const GpuProfile& profile, const Request& request) {
+  Plans result(request, profile.name());
+  const Target target{nullptr, nullptr, &profile};
+  result.plan_all(request.calls, [&](const Problem& call) {
+    try {
+      return plan_by_heuristics(target, request.policy.tuned(false), call);
+    } catch (const Unsupported&) {
+      if (!request.policy.is_tuned()) throw;
+      return plan_by_heuristics(target, request.policy, call);
+    }
+  });
+  require_compatible_cudnn();
+  return result;
+}
+
+}  // namespace safednn::detail

@@ -1,0 +1,135 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <utility>
+#include <vector>
+
+#include "safednn/core/function_ref.hpp"
+#include "safednn/cuda/any_view.hpp"
+#include "safednn/detail/kernels/map.hpp"
+#include "safednn/detail/planner/single_step.hpp"
+
+namespace safednn::detail {
+
+/// A call's buffers are its workspace, then its operands.
+inline constexpr std::size_t workspace_buffer = 0;
+
+/// The steps from `begin` up to `end` run in order, `trips` times over.
+struct Loop {
+  std::int64_t trips;
+  std::size_t begin;
+  std::size_t end;
+};
+
+/// How a step needs a tensor to lie.
+struct Placement {
+  Layout layout;
+  std::size_t alignment = 1;
+
+  [[nodiscard]] bool holds(const TensorRef& tensor) const {
+    return tensor.layout == layout && tensor.alignment >= alignment;
+  }
+};
+
+/// One way to compute a call: its steps, and the temporary tensors between them.
+class Route {
+ public:
+  explicit Route(Policy policy, const Platform& platform = {})
+      : policy_(std::move(policy)), platform_(platform) {}
+
+  /// The planner enforces it in any case, but a route may suit itself to it.
+  [[nodiscard]] const Policy& policy() const noexcept { return policy_; }
+
+  /// For a route that can steer around an erratum. Its steps enforce them in any case.
+  [[nodiscard]] const Platform& platform() const noexcept { return platform_; }
+
+  /// What the workspace limit leaves for further temporaries.
+  [[nodiscard]] std::size_t room() const noexcept {
+    return policy_.max_workspace() - std::min(policy_.max_workspace(), arena_.used());
+  }
+
+  /// Where temporaries are taken from.
+  [[nodiscard]] Arena& arena() noexcept { return arena_; }
+  [[nodiscard]] TensorRef scratch(DataType type, const Layout& layout) {
+    return arena_.take(type, layout);
+  }
+
+  void add(SharedStep step) {
+    steps_.push_back(std::move(step));
+    loops_.back().end = steps_.size();
+  }
+
+  void copy(const char* what, const TensorRef& from, const TensorRef& to) {
+    add(kernel_step(what, copy_kernel(from, to)));
+  }
+
+  /// `tensor` if it lies as a step needs it to, or else a temporary that does.
+  [[nodiscard]] TensorRef stand_in(const TensorRef& tensor, const Placement& need) {
+    return need.holds(tensor) ? tensor : scratch(tensor.type, need.layout);
+  }
+
+  /// The same, holding the values of `tensor`.
+  [[nodiscard]] TensorRef gathered(const TensorRef& tensor, const Placement& need) {
+    const TensorRef result = stand_in(tensor, need);
+    if (!need.holds(tensor)) copy("repack", tensor, result);
+    return result;
+  }
+
+  /// Has `write` fill the stand-in of `tensor`, and brings the values back.
+  void write_through(const TensorRef& tensor, const Placement& need,
+                     FunctionRef<void(const TensorRef&)> write) {
+    const TensorRef result = stand_in(tensor, need);
+    write(result);
+    if (!need.holds(tensor)) copy("unpack", result, tensor);
+  }
+
+  [[nodiscard]] TensorRef packed(const TensorRef& tensor) {
+    return gathered(tensor, {tensor.shape()});
+  }
+
+  /// The temporaries that `write` takes end with it.
+  void with_own_temporaries(FunctionRef<void()> write) {
+    const Arena outer = arena_;
+    write();
+    most_used_ = std::max(most_used_, std::exchange(arena_, outer).used());
+  }
+
+  /// Covers `total` items in parts of at most `most`. `write(first, count)` adds the steps for one
+  /// part, which a loop repeats on tensors that are `stepping`; it is called again for a remainder.
+  /// Its temporaries end with it. Throws `Unsupported` inside another such loop, unless that
+  /// has only one part, whose tensors must then not be `stepping`.
+  void in_parts(std::int64_t total, std::int64_t most,
+                FunctionRef<void(std::int64_t, std::int64_t)> write) {
+    if (most >= total) return with_own_temporaries([&] { write(0, total); });
+    require<Unsupported>(!std::exchange(in_parts_, true),
+                         [] { return "one of its parts would have to be cut again"; });
+    const std::int64_t part = most > 8 ? most - most % 8 : most;  // Keeps parts aligned.
+    const auto loop = [&](std::int64_t trips, std::int64_t first, std::int64_t count) {
+      loops_.push_back({trips, steps_.size(), steps_.size()});
+      with_own_temporaries([&] { write(first, count); });
+      loops_.push_back({1, steps_.size(), steps_.size()});
+    };
+    loop(total / part, 0, part);
+    if (const std::int64_t rest = total % part; rest > 0) loop(1, total - rest, rest);
+    in_parts_ = false;
+  }
+
+  [[nodiscard]] const std::vector<SharedStep>& steps() const noexcept { return steps_; }
+  [[nodiscard]] const std::vector<Loop>& loops() const noexcept { return loops_; }
+  [[nodiscard]] std::size_t scratch_bytes() const noexcept {
+    return round_up(std::max(most_used_, arena_.used()), allocation_alignment);
+  }
+
+ private:
+  std::vector<SharedStep> steps_;
+  std::vector<Loop> loops_{{1, 0, 0}};
+  Policy policy_;
+  Platform platform_;
+  Arena arena_{workspace_buffer, allocation_alignment};
+  std::size_t most_used_ = 0;
+  bool in_parts_ = false;
+};
+
+}  // namespace safednn::detail

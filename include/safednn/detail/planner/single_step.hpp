@@ -1,0 +1,131 @@
+#pragma once
+
+// Steps that can be done in one way only.
+
+#include <cstddef>
+#include <memory>
+#include <string>
+#include <utility>
+
+#include "safednn/detail/cudnn/planned_call.hpp"
+#include "safednn/detail/planner/step.hpp"
+
+namespace safednn::detail {
+
+/// A derived class has only `prepare` to write.
+class SingleStep : public Step {
+ public:
+  SingleStep(std::string its_name, std::string engine, StepStatus on_profile) noexcept
+      : Step(std::move(its_name), Provider::own),
+        engine_(std::move(engine)),
+        on_profile_(on_profile) {}
+
+  [[nodiscard]] Candidates candidates(const Target& target, const Policy& /*policy*/,
+                                      Source source) const final {
+    if (source != Source::heuristics) return {};
+    return {Candidate::make<Only>(*this, target)};
+  }
+
+ private:
+  [[nodiscard]] virtual SharedExecutable prepare(const Target& target) const = 0;
+  [[nodiscard]] virtual const char* objection_on(const Target& /*target*/) const { return nullptr; }
+
+  class Only final : public Candidate {
+   public:
+    Only(const SingleStep& step, const Target& target) : step_(step), target_(target) {
+      on_profile = step.on_profile_;
+      objection = step.objection_on(target);
+    }
+    [[nodiscard]] std::string name() const override { return step_.engine_; }
+    [[nodiscard]] SharedExecutable prepare() const override { return step_.prepare(target_); }
+
+   private:
+    const SingleStep& step_;
+    Target target_;
+  };
+
+  std::string engine_;
+  StepStatus on_profile_;
+};
+
+class KernelStep final : public SingleStep {
+ public:
+  KernelStep(std::string its_name, const KernelCall& call)
+      : SingleStep(std::move(its_name), message("generic ", call.name(), " kernel"),
+                   StepStatus::offered),
+        call_(call) {}
+
+  [[nodiscard]] const KernelCall& call() const noexcept { return call_; }
+  [[nodiscard]] bool needs_library() const noexcept override { return false; }
+
+ private:
+  class Loaded final : public Executable {
+   public:
+    Loaded(const KernelCall& call, const Target& target) : call_(call) {
+      const std::size_t before = target.kernels->compilations();
+      kernel_ = target.kernels->get(call, target.stored_code);
+      code_key = kernel_->key();
+      compiled = target.kernels->compilations() > before;
+    }
+    void enqueue(const Launch& on) const override {
+      kernel_->launch(call_, on.addresses, on.stream);
+    }
+    [[nodiscard]] std::string code() const override { return kernel_->image(); }
+
+   private:
+    KernelCall call_;
+    std::shared_ptr<const Kernel> kernel_;
+  };
+
+  [[nodiscard]] SharedExecutable prepare(const Target& target) const override {
+    return Executable::make<Loaded>(call_, target);
+  }
+
+  [[nodiscard]] const char* objection_on(const Target& target) const override {
+    if (call_.gpus() == Gpus::all) return nullptr;
+    const int architecture = target.platform().architecture;
+    if (call_.gpus() == Gpus::hopper) return architecture != 90 ? "needs a Hopper GPU" : nullptr;
+    return architecture < 80 ? "needs the tensor cores of Ampere or a later GPU" : nullptr;
+  }
+
+  KernelCall call_;
+};
+
+/// A call of cuDNN's descriptor API.
+class DescriptorStep final : public SingleStep {
+ public:
+  explicit DescriptorStep(CudnnCall call)
+      : SingleStep("call", call.name, StepStatus::needs_device), call_(std::move(call)) {}
+
+ private:
+  class Ready final : public Executable {
+   public:
+    Ready(CudnnCall call, cudnnHandle_t handle) : call_(std::move(call)) {
+      if (call_.ask_workspace)
+        safednn::check(call_.ask_workspace(handle, &workspace_bytes), "asking for the workspace");
+    }
+    void enqueue(const Launch& on) const override {
+      safednn::check(call_.enqueue({on.handle, on.addresses, on.workspace, workspace_bytes}),
+                     call_.name);
+    }
+
+   private:
+    CudnnCall call_;
+  };
+
+  [[nodiscard]] SharedExecutable prepare(const Target& target) const override {
+    return Executable::make<Ready>(call_, target.handle);
+  }
+
+  CudnnCall call_;
+};
+
+inline SharedStep kernel_step(std::string name, const KernelCall& call) {
+  return Step::make<KernelStep>(std::move(name), call);
+}
+
+inline SharedStep descriptor_step(CudnnCall call) {
+  return Step::make<DescriptorStep>(std::move(call));
+}
+
+}  // namespace safednn::detail

@@ -1,0 +1,151 @@
+#pragma once
+
+// What the planner sees of any kind of work: a step offers candidates, which become executables.
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "safednn/descriptors/gpu_profile.hpp"
+#include "safednn/detail/cuda/tensor_ref.hpp"
+#include "safednn/detail/cudnn/jobs.hpp"
+#include "safednn/detail/jit/kernel_cache.hpp"
+#include "safednn/planning/report.hpp"
+#include "safednn/specs/policy.hpp"
+
+namespace safednn::detail {
+
+/// What is planned for: a GPU, with its handle and kernels, or else a profile.
+struct Target {
+  cudnnHandle_t handle = nullptr;
+  KernelCache* kernels = nullptr;
+  const GpuProfile* profile = nullptr;
+  const CodeStore* stored_code = nullptr;
+
+  [[nodiscard]] Platform platform() const {
+    if (profile != nullptr) return {profile->architecture(), profile->multiprocessors()};
+    return kernels != nullptr ? Platform::of_device(current_device()) : Platform();
+  }
+};
+
+/// All that a step needs to run.
+struct Launch {
+  cudnnHandle_t handle;
+  cudaStream_t stream;  ///< The handle's.
+  Addresses addresses;
+  void* workspace;  ///< The step's own.
+};
+
+/// A base for what is only ever used through pointers and references.
+class Interface {
+ public:
+  Interface() = default;
+  Interface(const Interface&) = delete;
+  Interface& operator=(const Interface&) = delete;
+  virtual ~Interface() = default;
+};
+
+/// The base of a family of immutable objects, which are shared through pointers to `Base`.
+template <class Base>
+class Polymorphic : public Interface {
+ public:
+  /// Unlike `std::make_shared`, this instantiates nothing for each derived class.
+  template <class Derived, class... Arguments>
+  [[nodiscard]] static std::shared_ptr<const Base> make(Arguments&&... arguments) {
+    const Base* const object = new Derived(std::forward<Arguments>(arguments)...);
+    return std::shared_ptr<const Base>(object);
+  }
+};
+
+/// A step that is ready to run. The base does nothing, and stands in on a profile.
+class Executable : public Polymorphic<Executable> {
+ public:
+  explicit Executable(std::size_t workspace = 0) noexcept : workspace_bytes(workspace) {}
+
+  virtual void enqueue(const Launch& /*on*/) const {}
+
+  /// What a `CodeStore` should keep of it.
+  [[nodiscard]] virtual std::string code() const { return {}; }
+
+  std::size_t workspace_bytes;
+  std::string code_key;   ///< Empty if it needs no compiler.
+  bool compiled = false;  ///< Just now, and not found in a cache.
+};
+
+using SharedExecutable = std::shared_ptr<const Executable>;
+
+class Candidate;
+using SharedCandidate = std::shared_ptr<const Candidate>;
+using Candidates = std::vector<SharedCandidate>;
+
+/// One way to do a step, not yet paid for. It must not outlive the step.
+class Candidate : public Polymorphic<Candidate> {
+ public:
+  /// For people.
+  [[nodiscard]] virtual std::string name() const = 0;
+
+  /// What `Step::recall` takes. Those of one engine are alike up to their first '_'.
+  [[nodiscard]] virtual std::string id() const { return {}; }
+
+  /// Finalises or compiles. Throws `Error` if that shows that it will not do.
+  [[nodiscard]] virtual SharedExecutable prepare() const = 0;
+
+  /// The same engine with one knob turned, in each way that it accepts.
+  [[nodiscard]] virtual Candidates neighbours() const { return {}; }
+
+  /// How far it can get on a profile. `offered` also means that `prepare` compiles.
+  StepStatus on_profile = StepStatus::planned;
+
+  /// A lower bound, to spare `prepare`.
+  std::size_t workspace_bytes = 0;
+
+  /// Whether it rounds even small integers, as an FFT does.
+  bool inexact = false;
+
+  /// Why the policy, an erratum or the GPU forbids it, if one does.
+  const char* objection = nullptr;
+};
+
+/// The lists that candidates come from, in the order that they are consulted.
+enum class Source : std::uint8_t {
+  heuristics,
+  slow_heuristics,  ///< Only for the tuner.
+  fallback
+};
+
+/// Whose candidates a step has.
+enum class Provider : std::uint8_t {
+  own,  ///< There is only one, and so no choice to make or to remember.
+  cudnn,
+  blas
+};
+
+class Step : public Polymorphic<Step> {
+ public:
+  Step(std::string its_name, Provider its_provider) noexcept
+      : name(std::move(its_name)), provider(its_provider) {}
+
+  /// Best first. Throws `Error` if the step cannot even be described.
+  [[nodiscard]] virtual Candidates candidates(const Target& target, const Policy& policy,
+                                              Source source) const = 0;
+
+  /// The candidate with this `id()`, without asking any heuristics. Throws `Error` if there is
+  /// none.
+  [[nodiscard]] virtual SharedCandidate recall(const Target& target, const Policy& policy,
+                                               const std::string& /*id*/) const {
+    return candidates(target, policy, Source::heuristics).at(0);
+  }
+
+  /// Whether it has cuDNN or cuBLASLt set itself up.
+  [[nodiscard]] virtual bool needs_library() const noexcept { return true; }
+
+  const std::string name;
+  const Provider provider;
+};
+
+using SharedStep = std::shared_ptr<const Step>;
+
+}  // namespace safednn::detail

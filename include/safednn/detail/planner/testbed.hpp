@@ -1,0 +1,226 @@
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <algorithm>
+#include <array>
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "safednn/cuda/event.hpp"
+#include "safednn/detail/cuda/recording.hpp"
+#include "safednn/detail/cuda/transfer.hpp"
+#include "safednn/detail/kernels/difference.hpp"
+#include "safednn/detail/planner/meter.hpp"
+#include "safednn/planning/context.hpp"
+
+namespace safednn::detail {
+
+/// Runs plans for the tuner: on operands of its own, so that the caller's are never touched, and by
+/// graph replay, so that it times the GPU and not the launches.
+class Testbed final : public Meter {
+ public:
+  /// Throws `OutOfMemory` if there is no room for the operands. The context's stream may be a
+  /// default one, which cannot be captured, so `recorder` has another.
+  Testbed(ContextState& context, const Handle& recorder, const std::vector<Parameter>& parameters)
+      : context_(context),
+        stream_(context.handle.stream()),
+        recorder_(recorder),
+        parameters_(parameters),
+        buffers_{nullptr} {
+    for (const Parameter& parameter : parameters) {
+      operands_.push_back(allocate(parameter.type, parameter.layout.span()));
+      buffers_.push_back(ViewAccess::address(operands_.back()));
+    }
+  }
+
+  [[nodiscard]] Run run_once(const Plan& plan) override {
+    fill_for_timing();
+    run(plan);  // Loads the kernels.
+    const auto before = now();
+    const Event start(stream_);
+    run(plan);
+    const Event end(stream_);
+    const std::chrono::duration<double, std::micro> launching = now() - before;
+    return {end.since(start).count(), launching.count()};
+  }
+
+  [[nodiscard]] std::unique_ptr<Stopwatch> stopwatch(const Plan& plan, int repeats) override {
+    fill_for_timing();
+    reserve(plan.workspace_bytes());
+    Recording recording(recorder_.stream(), [&] {
+      for (int i = 0; i < repeats; ++i)
+        plan.enqueue(recorder_.get(), recorder_.stream().get(), buffers_);
+    });
+    return std::make_unique<Replayer>(stream_, std::move(recording), repeats, workspace_);
+  }
+
+  [[nodiscard]] std::vector<Difference> differences(const Plan& a, const Plan& b,
+                                                    std::optional<double> density) override {
+    workspace_.reset();  // The largest candidate's may leave no room for the copies.
+    run_afresh(a, density);
+    std::vector<AnyView> copies;
+    for (std::size_t i = 0; i < operands_.size(); ++i) {
+      const AnyView& result = operands_[i];
+      copies.push_back(allocate(result.type(), is_compared(i) ? result.shape()[0] : 0));
+      copy(ViewAccess::address(copies.back()), result.data(), span_bytes(copies.back()));
+    }
+    run_afresh(b, density);
+    std::vector<Difference> found;
+    for (std::size_t i = 0; i < operands_.size(); ++i) {
+      if (is_compared(i)) found.push_back(compare(copies[i], operands_[i]));
+    }
+    return found;
+  }
+
+ private:
+  class Replayer final : public Stopwatch {
+   public:
+    Replayer(const Stream& stream, Recording recording, int repeats,
+             std::shared_ptr<Storage> workspace) noexcept
+        : stream_(stream),
+          recording_(std::move(recording)),
+          repeats_(repeats),
+          workspace_(std::move(workspace)) {}
+
+    [[nodiscard]] double microseconds() override {
+      recording_.launch(stream_);  // Keeps the GPU busy while the host enqueues what is timed.
+      const Event start(stream_);
+      recording_.launch(stream_);
+      return Event(stream_).since(start).count() / repeats_;
+    }
+
+   private:
+    const Stream& stream_;
+    Recording recording_;
+    int repeats_;
+    std::shared_ptr<Storage> workspace_;
+  };
+
+  [[nodiscard]] AnyView allocate(DataType type, std::int64_t count) const {
+    return ViewAccess::allocate(context_.allocator, type, {count});
+  }
+
+  void reserve(std::size_t bytes) {
+    if (bytes == 0 || (workspace_ && bytes <= workspace_->bytes())) return;
+    workspace_.reset();
+    workspace_ = std::make_shared<Storage>(context_.allocator, bytes);
+    buffers_[workspace_buffer] = workspace_->data();
+  }
+
+  void run(const Plan& plan) {
+    reserve(plan.workspace_bytes());
+    plan.enqueue(context_.handle.get(), stream_.get(), buffers_);
+  }
+
+  void fill_for_timing() {
+    if (std::exchange(holds_noise_, true)) return;
+    for (const AnyView& operand : operands_) fill_with_noise(operand);
+  }
+
+  /// With NaN in what it must write. Lengths and masks hide some elements, so that a plan which
+  /// ignores them shows.
+  void run_afresh(const Plan& plan, std::optional<double> density) {
+    holds_noise_ = false;
+    for (std::size_t i = 0; i < operands_.size(); ++i) {
+      const Parameter& parameter = parameters_[i];
+      if (parameter.access == Access::write) {
+        fill(operands_[i], 0xff);
+      } else if (is_floating_point(parameter.type) && density) {
+        draw(i, {-1, 2, 2, *density});
+      } else if (parameter.type == DataType::int32) {
+        draw(i, {1, 1, 61, 1});
+      } else if (parameter.type == DataType::uint8 && parameter.layout.rank() > 1) {
+        draw(i, {1, 0, 1, 0.75});
+      } else {
+        fill_with_noise(operands_[i]);
+      }
+    }
+    run(plan);
+  }
+
+  [[nodiscard]] bool is_compared(std::size_t i) const {
+    return parameters_[i].access != Access::read && is_floating_point(parameters_[i].type) &&
+           !operands_[i].shape().empty();
+  }
+
+  static TensorRef ref(std::size_t buffer, const AnyView& view) {
+    return {buffer, view.type(), view.layout(), allocation_alignment};
+  }
+
+  void launch(const KernelCall& call, gsl::span<void* const> buffers) const {
+    context_.kernels.get(call)->launch(call, {buffers}, stream_.get());
+  }
+
+  void draw(std::size_t i, const WholeNumbers& numbers) const {
+    if (operands_[i].shape().empty()) return;
+    launch(whole_numbers_kernel(ref(1 + i, operands_[i]), numbers, Integer(1 + i)), buffers_);
+  }
+
+  [[nodiscard]] Difference compare(const AnyView& a, const AnyView& b) const {
+    const AnyView figures = allocate(DataType::float32, sizeof(Difference) / sizeof(float));
+    fill(figures, 0);
+    const std::array buffers{ViewAccess::address(a), ViewAccess::address(b),
+                             ViewAccess::address(figures)};
+    launch(difference_kernel(ref(0, a), ref(1, b), ref(2, figures)), buffers);
+    Difference found;
+    copy_to_host(stream_, figures, &found);
+    return found;
+  }
+
+  /// Random values, since a GPU runs faster on zeros, and small ones, so that no sum overflows.
+  /// Other bytes make a mask that hides nothing, lengths that fill the tensor, and small floats.
+  void fill_with_noise(const AnyView& memory) const {
+    if (!is_floating_point(memory.type())) return fill(memory, 0x2c);
+    with_float_type(memory.type(), [&](auto zero) { scatter<decltype(zero)>(memory); });
+  }
+
+  template <class T>
+  void scatter(const AnyView& memory) const {
+    std::array<T, 4099> sample;  // A prime, so that no stride sees a pattern.
+    std::uint32_t state = 1;
+    for (T& value : sample) {
+      state = state * 1664525U + 1013904223U;
+      value = element_cast<T>(state * 0x1p-33 - 0.25);
+    }
+    repeat(sample.data(), Integer(sample.size()), memory);
+  }
+
+  /// Uploads the sample, and doubles it on the device until `memory` is full.
+  void repeat(const void* sample, std::int64_t count, const AnyView& memory) const {
+    const AnyView first = memory.slice(0, 0, std::min(count, memory.shape()[0]));
+    copy_from_host(stream_, sample, first);
+    auto* const data = static_cast<std::byte*>(ViewAccess::address(memory));
+    const std::size_t bytes = span_bytes(memory);
+    for (std::size_t done = span_bytes(first); done < bytes; done *= 2)
+      copy(data + done, data, std::min(done, bytes - done));
+  }
+
+  void fill(const AnyView& memory, int byte) const {
+    if (memory.shape().empty()) return;
+    safednn::check(cudaMemsetAsync(memory.mutable_data(), byte, span_bytes(memory), stream_.get()),
+                   "cudaMemsetAsync");
+  }
+
+  void copy(void* to, const void* from, std::size_t bytes) const {
+    if (bytes == 0) return;
+    safednn::check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToDevice, stream_.get()),
+                   "cudaMemcpyAsync");
+  }
+
+  ContextState& context_;
+  const Stream& stream_;
+  const Handle& recorder_;
+  const std::vector<Parameter>& parameters_;
+  std::vector<AnyView> operands_;
+  std::shared_ptr<Storage> workspace_;
+  std::vector<void*> buffers_;
+  bool holds_noise_ = false;
+};
+
+}  // namespace safednn::detail

@@ -1,0 +1,138 @@
+#pragma once
+
+// The drafts that a tuner has timed.
+
+#include <algorithm>
+#include <cstddef>
+#include <limits>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "safednn/detail/core/text.hpp"
+#include "safednn/detail/planner/planner.hpp"
+
+namespace safednn::detail {
+
+/// Even steady timings differ by about this share between runs.
+inline constexpr double least_gain = 0.01;
+
+/// The indices of `values`, from that of the least. Equal ones keep their order.
+inline std::vector<std::size_t> ascending(const std::vector<double>& values) {
+  std::vector<std::size_t> order(values.size());
+  // There are few, and std::sort is slow to compile.
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    std::size_t place = i;
+    for (; place > 0 && values[order[place - 1]] > values[i]; --place)
+      order[place] = order[place - 1];
+    order[place] = i;
+  }
+  return order;
+}
+
+/// Disturbances only ever add time, so the lower of two middle samples counts.
+inline Timing timing_of(const std::vector<double>& samples) {
+  const std::vector<std::size_t> order = ascending(samples);
+  const std::size_t last = samples.size() - 1;
+  return {samples[order[last / 2]],
+          (samples[order[last - last / 4]] - samples[order[last / 4]]) / 2, samples.size()};
+}
+
+/// Whether the gain is more than the noise.
+inline bool beats(const Timing& challenger, const Timing& holder) noexcept {
+  const double noise =
+      std::max(least_gain * holder.microseconds, challenger.spread + holder.spread);
+  return challenger.microseconds < holder.microseconds - noise;
+}
+
+/// Those of the steps that had a choice.
+inline std::string engine_names(const Draft& draft) {
+  std::string names;
+  for (const Choice& choice : draft.choices) {
+    if (!choice.candidate->id().empty())
+      names += (names.empty() ? "" : " + ") + choice.candidate->name();
+  }
+  return names.empty() && !draft.choices.empty() ? draft.choices.back().candidate->name() : names;
+}
+
+inline std::string name_of(const Draft& draft) {
+  return message(engine_names(draft), " on route \"", draft.option->name, '"');
+}
+
+struct Entrant {
+  Draft draft;
+  Timing timing;
+  std::string route;
+  std::string engines;  ///< Whatever their knobs. Entrants that share it may share a fault.
+  std::string route_and_engines;
+  bool finalist = false;
+};
+
+/// The first entrant is the one that an untuned build would take, if that ran.
+class Field {
+ public:
+  void add(const Draft& draft, const Timing& timing) {
+    const std::string& route = draft.option->name;
+    std::string engines;
+    for (std::size_t step = 0; step < draft.choices.size(); ++step) {
+      const Candidate& candidate = *draft.choices[step].candidate;
+      // The ways in which one of cuBLASLt's algorithms tiles and splits a sum are its knobs.
+      const bool is_blas = draft.route->steps()[step]->provider == Provider::blas;
+      const std::string id = is_blas ? candidate.name() : candidate.id();
+      if (!id.empty()) engines += id.substr(0, id.find(is_blas ? '(' : '_')) + ' ';
+    }
+    // Routes with no engine share their kernel if their names agree up to a comma.
+    const std::string kernel = route.substr(0, route.find(','));
+    entrants_.push_back(
+        {draft, timing, route, engines.empty() ? kernel : engines, route + engines});
+    best_ = std::min(best_, timing.microseconds);
+  }
+
+  [[nodiscard]] bool empty() const noexcept { return entrants_.empty(); }
+  [[nodiscard]] std::size_t size() const noexcept { return entrants_.size(); }
+  [[nodiscard]] Entrant& operator[](std::size_t i) { return entrants_[i]; }
+  [[nodiscard]] const Entrant& operator[](std::size_t i) const { return entrants_[i]; }
+
+  [[nodiscard]] bool has(const Problem::Option* route) const noexcept {
+    for (const Entrant& entrant : entrants_) {
+      if (entrant.draft.option == route) return true;
+    }
+    return false;
+  }
+
+  /// The least time that any was entered with.
+  [[nodiscard]] double best() const noexcept { return best_; }
+
+  /// The fastest first. The finalists' times are the surer ones, and go before the rest.
+  [[nodiscard]] std::vector<std::size_t> ranking() const {
+    std::vector<double> times;
+    for (const Entrant& entrant : entrants_) times.push_back(entrant.timing.microseconds);
+    std::vector<std::size_t> order;
+    const std::vector<std::size_t> by_time = ascending(times);
+    for (const bool finalists : {true, false}) {
+      for (const std::size_t i : by_time) {
+        if (entrants_[i].finalist == finalists) order.push_back(i);
+      }
+    }
+    return order;
+  }
+
+  /// The ranking, with only the first `each` of those that are of one `kind`.
+  [[nodiscard]] std::vector<std::size_t> leaders(std::string Entrant::*kind,
+                                                 std::size_t each) const {
+    std::vector<std::size_t> list;
+    for (const std::size_t i : ranking()) {
+      std::size_t alike = 0;
+      for (const std::size_t earlier : list)
+        alike += entrants_[earlier].*kind == entrants_[i].*kind ? 1U : 0U;
+      if (alike < each) list.push_back(i);
+    }
+    return list;
+  }
+
+ private:
+  std::vector<Entrant> entrants_;
+  double best_ = std::numeric_limits<double>::max();
+};
+
+}  // namespace safednn::detail

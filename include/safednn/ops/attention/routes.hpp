@@ -1,0 +1,84 @@
+#pragma once
+
+// The ways to compute one pass of an attention.
+
+#include <cstdint>
+#include <functional>
+
+#include "safednn/detail/planner/call_definition.hpp"
+#include "safednn/ops/attention/direct_kernel.hpp"
+#include "safednn/ops/attention/fused_route.hpp"
+#include "safednn/ops/attention/short_kernel.hpp"
+#include "safednn/ops/attention/unfused_route.hpp"
+#include "safednn/specs/sequence_spec.hpp"
+
+namespace safednn::detail {
+
+inline void write_short_attention(Route& route, const AttentionPass& pass) {
+  const auto suits = [](const TensorRef& tensor) {
+    return size_of(tensor.type) == 2 && tensor.shape()[3] <= 64 && has_heads_in_words(tensor);
+  };
+  require<Unsupported>(!pass.gradients && pass.scores.dropout() == 0 && pass.k.shape()[2] <= 512,
+                       [] { return "it takes a forward pass without dropout, on up to 512 keys"; });
+  require<Unsupported>(suits(pass.q) && suits(pass.k) && suits(pass.v) && suits(pass.o), [] {
+    return "it takes 16-bit heads of up to 64, in aligned multiples of 8";
+  });
+  route.add(kernel_step("forward", short_attention_kernel(pass)));
+}
+
+inline void write_direct_attention(Route& route, const AttentionPass& pass) {
+  const auto add = [&](const char* name, AttentionResult result) {
+    route.add(kernel_step(name, direct_attention_kernel(pass, result)));
+  };
+  if (!pass.gradients) return add("forward", AttentionResult::output);
+  add("dQ", AttentionResult::query_gradient);
+  add("dK and dV", AttentionResult::key_and_value_gradients);
+}
+
+using AttentionWriter = void (*)(Route&, const AttentionPass&);
+
+/// Adds a route for each way to do the attention itself, which `write` puts its own steps around.
+inline void add_attention_routes(Problem& problem, const Scores& scores, bool pads_heads,
+                                 const std::function<void(Route&, AttentionWriter)>& write) {
+  const auto add = [&](const char* name, AttentionWriter attend, bool fused) {
+    // cuDNN's dropout draws other numbers than the generic kernels', and backward must repeat them.
+    const char* const family = scores.dropout() == 0 ? nullptr
+                               : fused               ? "cuDNN's dropout"
+                                                     : "generic dropout";
+    problem.routes().push_back({name, [=](Route& route) { write(route, attend); }, !fused, family});
+  };
+  add(pads_heads ? "flash attention, heads padded" : "flash attention", FusedAttention::write,
+      true);
+  add("short sequences", write_short_attention, true);
+  add("matrix products", UnfusedAttention::write, false);
+  add("direct", write_direct_attention, false);
+}
+
+inline bool needs_head_padding(std::int64_t head_size, std::int64_t value_size) noexcept {
+  return head_size % FusedAttention::head_multiple != 0 ||
+         value_size % FusedAttention::head_multiple != 0;
+}
+
+/// Declares an input with a row for each query or key. Where the lengths or a mask leave rows out,
+/// as in a cache, those need never have been written.
+inline TensorRef declare_rows(Problem& call, const SequenceSpec& spec, Rows rows, const char* name,
+                              const Layout& layout, const char* setter) {
+  Parameter parameter{name, Access::read, spec.type(), layout, spec.alignment(), setter};
+  parameter.read_in_part = (rows == Rows::keys || spec.scores().has_query_lengths()) &&
+                           (rows == Rows::queries || spec.scores().has_unseen_keys());
+  return call.operand(parameter);
+}
+
+/// Declares the operands that are named at the call, which come last.
+inline void declare_named_operands(Problem& call, const Scores& scores, ScoreTensors& pass) {
+  const Layout lengths{scores.shape()[0]};
+  if (scores.bias()) pass.bias = call.input("bias", *scores.bias(), "bias");
+  if (scores.mask())
+    pass.mask = call.operand({"mask", Access::read, scores.mask_type(), *scores.mask(), 1, "mask"});
+  if (scores.has_query_lengths())
+    pass.query_lengths = call.operand({"query_lengths", Access::read, DataType::int32, lengths, 1});
+  if (scores.has_key_lengths())
+    pass.key_lengths = call.operand({"key_lengths", Access::read, DataType::int32, lengths, 1});
+}
+
+}  // namespace safednn::detail

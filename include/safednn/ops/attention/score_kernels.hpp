@@ -1,0 +1,307 @@
+#pragma once
+
+// What attention's kernels share: the masks and the dropout of one score, and sums over a row.
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "safednn/detail/jit/kernel_call.hpp"
+#include "safednn/detail/kernels/dropout.hpp"
+#include "safednn/specs/scores.hpp"
+
+namespace safednn::detail {
+
+/// What `Scores` needs besides the products.
+struct ScoreTensors {
+  std::optional<TensorRef> bias, mask, query_lengths, key_lengths, random;
+};
+
+/// One attention, on tensors that a route has placed. Its own are (B, H, S, D).
+struct AttentionPass : ScoreTensors {
+  struct Gradients {
+    TensorRef d_o, dq, dk, dv;
+  };
+
+  Scores scores;
+  TensorRef q, k, v, o;
+
+  /// (B, H, queries, 1): the log of each row's sum of exponentials. It is plus infinity, which
+  /// makes cuDNN pass the row over, for one that sees nothing or is swamped. Forward writes it, if
+  /// it is there.
+  std::optional<TensorRef> statistics{};
+
+  /// (B, H, queries, 2). A row is swamped if an offset, such as a mask of -1e9 on all its keys,
+  /// takes its statistic past `swamping_score`. Its maximum and its total are then kept apart here.
+  /// The total of a row that sees nothing is 0.
+  std::optional<TensorRef> swamped{};
+
+  std::optional<Gradients> gradients{};  ///< If so, this is the backward pass.
+
+  /// The rows of blind queries and of unseen keys hold zeros. Otherwise they may hold anything.
+  bool unused_rows_are_zero = false;
+};
+
+inline constexpr const char* scores_source = R"cuda(
+using Real = decltype(widen(T()));
+using Place = Position<4>;
+enum { BATCH, HEAD, QUERY, KEY };
+#define INFINITE Real(__int_as_float(0x7f800000))
+
+struct Range {
+  index first, end;
+  bool has(index key) const { return key >= first && key < end; }
+  bool is_empty() const { return first >= end; }
+};
+
+index clamped(index length, index most) { return min(max(length, index(0)), most); }
+
+index queries_of(const Arguments& a, index batch) {
+#ifdef QUERY_LENGTHS
+  return clamped(a.query_lengths[batch], a.queries);
+#else
+  return a.queries;
+#endif
+}
+
+index keys_of(const Arguments& a, index batch) {
+#ifdef KEY_LENGTHS
+  return clamped(a.key_lengths[batch], a.keys);
+#else
+  return a.keys;
+#endif
+}
+
+Range visible(const Arguments& a, index batch, index query) {
+  const index queries = queries_of(a, batch), keys = keys_of(a, batch);
+  if (query >= queries) return {0, 0};
+  const index own = query + (a.bottom_right ? keys - queries : 0);
+  return {max(own - index(a.keys_before), index(0)), min(own + index(a.keys_after) + 1, keys)};
+}
+
+// The keys that some query from `first` up to `end` sees.
+Range seen_by(const Arguments& a, index batch, index first, index end) {
+  end = min(end, queries_of(a, batch));
+  if (first >= end) return {0, 0};
+  return {visible(a, batch, first).first, visible(a, batch, end - 1).end};
+}
+
+#if defined(BOOLEAN_MASK)
+bool is_hidden(const Arguments& a, Place at) { return !a.mask[at.offset(a.mask_stride)]; }
+#elif defined(ADDITIVE_MASK)
+bool is_hidden(const Arguments& a, Place at) { return widen(a.mask[at.offset(a.mask_stride)]) == -INFINITE; }
+#endif
+
+// Whether a mask of whole keys hides this one.
+bool is_masked_out(const Arguments& a, index batch, index key) {
+#ifdef MASKS_WHOLE_KEYS
+  return is_hidden(a, {{batch, 0, 0, key}});
+#else
+  return false;
+#endif
+}
+
+#ifdef FINE_MASK
+// Whether the mask hides a QUERY or a KEY from all the others, in every head. This reads much of
+// the mask, so it is asked only for values that are wild: no weight of 0 would cancel them.
+template <int AXIS> __noinline__ bool is_hidden_from_all(const Arguments& a, index batch, index position) {
+  constexpr int OTHER = AXIS == KEY ? QUERY : KEY;
+  const index heads = a.mask_stride[HEAD] ? a.heads : 1;
+  const index others = !a.mask_stride[OTHER] ? 1 : AXIS == KEY ? a.queries : a.keys;
+  for (index head = 0; head < heads; ++head) {
+    for (index other = 0; other < others; ++other) {
+      if (!is_hidden(a, {{batch, head, AXIS == KEY ? other : position, AXIS == KEY ? position : other}})) return false;
+    }
+  }
+  return true;
+}
+
+template <int LANES> bool is_wild(const Pack<T, LANES>& values) {
+  bool tame = true;
+#pragma unroll
+  for (int i = 0; i < LANES; ++i) tame &= fabs(widen(values[i])) < Real(1e12f);
+  return !tame;
+}
+#endif
+
+// The score that a product of a query and a key in its range becomes.
+Real score(const Arguments& a, Real product, Place at) {
+  Real offset = 0;
+#ifdef BIAS
+  offset += widen(a.bias[at.offset(a.bias_stride)]);
+#endif
+#ifdef BOOLEAN_MASK
+  if (!a.mask[at.offset(a.mask_stride)]) return -INFINITE;
+#endif
+#ifdef ADDITIVE_MASK
+  offset += widen(a.mask[at.offset(a.mask_stride)]);
+#endif
+  return offset == -INFINITE ? offset : product * Real(a.scale) + offset;
+}
+
+// What dropout multiplies a probability by.
+Real kept(const Arguments& a, Place at) {
+#ifdef DROPOUT
+  const int64_t position = ((at.at[BATCH] * a.heads + at.at[HEAD]) * a.queries + at.at[QUERY]) * a.keys + at.at[KEY];
+  const auto numbers = draw(a, position);
+  const int lane = position & 3;
+  const unsigned number = lane < 2 ? numbers[0] * (lane == 0) + numbers[1] * (lane == 1)
+                                   : numbers[2] * (lane == 2) + numbers[3] * (lane == 3);
+  return keeps(a, number) ? Real(a.kept_scale) : 0;
+#else
+  return 1;
+#endif
+}
+
+// The maximum or the sum over the WORKERS threads of a row: a warp, or the whole block.
+template <bool MAXIMUM> Real over_row(Real value) {
+  const auto combine = [](Real x, Real y) { return MAXIMUM ? fmax(x, y) : x + y; };
+  for (int lanes = 16; lanes > 0; lanes /= 2) value = combine(value, __shfl_xor_sync(~0u, value, lanes));
+  if constexpr (WORKERS > 32) {
+    __shared__ Real warps[THREADS / 32];
+    __syncthreads();
+    warps[threadIdx.x / 32] = value;
+    __syncthreads();
+    value = warps[0];
+    for (int warp = 1; warp < THREADS / 32; ++warp) value = combine(value, warps[warp]);
+  }
+  return value;
+}
+
+// A softmax's two numbers. A row that sees nothing gets probabilities of 0.
+struct Softmax {
+  Real most, total;
+
+  Softmax(Real its_most, Real its_total) : most(its_most), total(its_total) {}
+  template <class Score> Softmax(index keys, Score score_of) {
+    most = -INFINITE;
+    for (index key = threadIdx.x % WORKERS; key < keys; key += WORKERS) most = fmax(most, score_of(key));
+    most = over_row<true>(most);
+    if (most == -INFINITE) most = 0;
+    total = 0;
+    for (index key = threadIdx.x % WORKERS; key < keys; key += WORKERS) total += exp(score_of(key) - most);
+    total = over_row<false>(total);
+  }
+
+  // A swamped score that is computed again may round to a whole step above the maximum.
+  Real probability(Real score) const { return total == 0 ? 0 : exp(score > most ? 0 : score - most) / total; }
+};
+
+#define ROW(x, batch, head, position) \
+  (a.x + (batch) * a.x##_stride[0] + (head) * a.x##_stride[1] + (position) * a.x##_stride[2])
+
+// Keeps what the backward pass needs of a row, if there is one.
+void remember(const Arguments& a, index batch, index head, index query, Softmax softmax) {
+#ifdef STATISTICS
+  Real statistic = softmax.total == 0 ? INFINITE : softmax.most + log(softmax.total);
+#ifdef SWAMPED
+  if (fabs(statistic) >= SWAMPING) {
+    statistic = INFINITE;
+    ROW(swamped, batch, head, query)[0] = softmax.most;
+    ROW(swamped, batch, head, query)[1] = softmax.total;
+  }
+#endif
+  *ROW(statistics, batch, head, query) = statistic;
+#endif
+}
+
+#ifdef STATISTICS
+// From what `remember` kept.
+Real remembered_probability(const Arguments& a, index batch, index head, index query, Real score) {
+  const Real statistic = *ROW(statistics, batch, head, query);
+#ifdef SWAMPED
+  const Real* const apart = ROW(swamped, batch, head, query);
+  if (statistic == INFINITE) return Softmax(apart[0], apart[1]).probability(score);
+#endif
+  return exp(score - statistic);
+}
+#endif
+
+void compute(const Arguments& a, index row, index batch, index head, index position);
+
+void kernel(const Arguments& a) {
+  const index row = index(blockIdx.x) * (THREADS / WORKERS) + threadIdx.x / WORKERS;
+  if (row >= index(a.rows)) return;
+  const Position<3> at(row, a.extent);
+#ifdef CHECKS_LENGTHS
+  if (at.at[1] == 0 && at.at[2] == 0 && threadIdx.x % WORKERS == 0) {
+#ifdef QUERY_LENGTHS
+    in_range(a, "an attention's query_lengths", a.query_lengths[at.at[0]], 0, a.queries);
+#endif
+#ifdef KEY_LENGTHS
+    in_range(a, "an attention's key_lengths", a.key_lengths[at.at[0]], 0, a.keys);
+#endif
+  }
+#endif
+  compute(a, row, at.at[0], at.at[1], at.at[2]);
+}
+)cuda";
+
+/// A kernel whose `body` defines `compute`, which `workers` threads run for each (B, H, S) of
+/// `rows`.
+inline KernelCall scores_kernel(const char* name, const char* body, const AttentionPass& pass,
+                                const Shape& rows, std::int64_t workers) {
+  const Scores& scores = pass.scores;
+  const Shape& all = scores.shape();
+  KernelCall call(name, std::string(scores_source) + body);
+  call.define(message("using T = ", pass.q.type, ';'));
+  call.constant("WORKERS", workers);
+  call.constant("SWAMPING", swamping_score);
+  call.number("heads", all[1]);
+  call.number("queries", all[2]);
+  call.number("keys", all[3]);
+  call.number("keys_before", scores.keys_before().value_or(all[2] + all[3]));
+  call.number("keys_after", scores.keys_after().value_or(all[2] + all[3]));
+  call.cover(4 * (all[2] + all[3]));
+  call.number("bottom_right", scores.diagonal() == Diagonal::bottom_right ? 1 : 0);
+  call.real("scale", scores.scale());
+  const auto add = [&](const char* flag, const char* field, const std::optional<TensorRef>& tensor,
+                       const Shape& shape) {
+    if (!tensor) return;
+    call.define(message("#define ", flag));
+    call.strided(field, tensor->broadcast_to(shape));
+  };
+  add("BIAS", "bias", pass.bias, all);
+  add(scores.mask_type() == DataType::uint8 ? "BOOLEAN_MASK" : "ADDITIVE_MASK", "mask", pass.mask,
+      all);
+  if (pass.mask)
+    call.define(scores.masks_whole_keys() ? "#define MASKS_WHOLE_KEYS" : "#define FINE_MASK");
+  add("QUERY_LENGTHS", "query_lengths", pass.query_lengths, {all[0]});
+  add("KEY_LENGTHS", "key_lengths", pass.key_lengths, {all[0]});
+  add("STATISTICS", "statistics", pass.statistics, all.with(3, 1));
+  add("SWAMPED", "swamped", pass.swamped, all.with(3, 2));
+  if (scores.dropout() > 0 && pass.random) {
+    call.define("#define DROPOUT");
+    add_dropout(call, scores.dropout(), *pass.random);
+  }
+  const Shape places{rows[0], rows[1], rows[2]};
+  call.divisors("extent", places.extents());
+  call.number("rows", places.element_count());
+  call.set_blocks(divide_up(places.element_count(), block_threads / workers));
+  return call;
+}
+
+/// Has a `scores_kernel` report a length that is out of range. One kernel of each route does; all
+/// of them clamp it.
+inline void check_lengths(KernelCall& call, const AttentionPass& pass) {
+  if (!pass.query_lengths && !pass.key_lengths) return;
+  call.checks_values();
+  call.define("#define CHECKS_LENGTHS");
+}
+
+/// Gives a kernel the tensors of `pass`, and `group`: how many query heads share a key head.
+inline void add_attention_tensors(KernelCall& call, const AttentionPass& pass) {
+  call.strided("q", pass.q);
+  call.strided("k", pass.k);
+  call.strided("v", pass.v);
+  call.strided("o", pass.o);
+  if (pass.gradients) {
+    call.strided("d_o", pass.gradients->d_o);
+    call.strided("dq", pass.gradients->dq);
+    call.strided("dk", pass.gradients->dk);
+    call.strided("dv", pass.gradients->dv);
+  }
+  call.number("group", pass.q.shape()[1] / pass.k.shape()[1]);
+}
+
+}  // namespace safednn::detail

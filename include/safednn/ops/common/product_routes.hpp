@@ -1,0 +1,266 @@
+#pragma once
+
+// The ways to compute a product of matrices with any batch axes and any strides.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <utility>
+
+#include "safednn/detail/kernels/epilogue.hpp"
+#include "safednn/detail/planner/graph_step.hpp"
+#include "safednn/ops/common/blas_product.hpp"
+#include "safednn/ops/common/row_reduction_routes.hpp"
+#include "safednn/ops/common/tile_routes.hpp"
+
+namespace safednn::detail {
+
+/// `result = a b`, then the epilogue. All have one rank, and their batch axes broadcast; one that
+/// only the result lacks is summed over.
+struct MatrixProduct {
+  TensorRef a, b, result;
+  Epilogue epilogue{};
+};
+
+/// Sees a product as one batch of matrices. A batch axis that only two of its tensors have can
+/// instead lengthen the side that those two share, which makes fewer and larger matrices.
+class ProductAxes {
+ public:
+  ProductAxes(const MatrixProduct& product, bool lengthens)
+      : result_shape_(product.result.shape()) {
+    const std::int64_t last = Integer(result_shape_.rank() - 1);
+    for (std::int64_t axis = 0; axis + 1 < last; ++axis) {
+      const auto has = [&](const TensorRef& tensor) {
+        return tensor.shape()[static_cast<std::size_t>(axis)] > 1;
+      };
+      const bool in_both = has(product.a) && has(product.b);
+      if (!has(product.result)) {
+        a.second.push_back(axis);
+        b.first.push_back(axis);
+      } else if (in_both || !lengthens) {
+        batch_.push_back(axis);
+      } else if (has(product.a)) {
+        a.first.push_back(axis);
+        result.first.push_back(axis);
+      } else {
+        b.second.push_back(axis);
+        result.second.push_back(axis);
+      }
+    }
+    for (Sides* sides : {&a, &b, &result}) {
+      sides->first.push_back(last - 1);
+      sides->second.push_back(last);
+    }
+  }
+
+  /// The axes that make up a tensor's rows and its columns.
+  struct Sides {
+    Integers first, second;
+  };
+  Sides a, b, result;
+
+  /// (batch, rows, columns), if the strides allow cuBLASLt that view.
+  [[nodiscard]] std::optional<TensorRef> matrices(const TensorRef& tensor,
+                                                  const Sides& sides) const {
+    const TensorRef all = spread(tensor);
+    Integers extents;
+    Integers strides;
+    for (const Integers* axes : {&batch_, &sides.first, &sides.second}) {
+      const Iteration merged(all.shape(), *axes, {all});
+      if (merged.extents.size() > 1) return std::nullopt;
+      extents.push_back(merged.extents[0]);
+      strides.push_back(merged.strides[0][0]);
+    }
+    const bool along_rows = extents[2] == 1 || strides[2] == 1;
+    const bool suits = along_rows ? extents[1] == 1 || strides[1] >= extents[2]
+                                  : &sides != &result && (extents[1] == 1 || strides[1] == 1) &&
+                                        strides[2] >= extents[1];
+    return suits ? std::optional(all.as(Layout::strided(Shape(extents), strides))) : std::nullopt;
+  }
+
+  /// `tensor`, with every matrix of the batch.
+  [[nodiscard]] TensorRef spread(const TensorRef& tensor) const {
+    Shape shape = tensor.shape();
+    for (const std::int64_t axis : batch_)
+      shape =
+          shape.with(static_cast<std::size_t>(axis), result_shape_[static_cast<std::size_t>(axis)]);
+    return tensor.broadcast_to(shape);
+  }
+
+  /// Where a tensor is if it has that view; or else a layout in which it would.
+  [[nodiscard]] Placement placement(const TensorRef& tensor, const Sides& sides) const {
+    const TensorRef all = spread(tensor);
+    if (matrices(tensor, sides)) return {all.layout};
+    Integers strides = Integers::filled(all.shape().rank(), 0);
+    std::int64_t next = 1;
+    for (const Integers* axes : {&sides.second, &sides.first, &batch_}) {
+      for (std::size_t i = axes->size(); i-- > 0;) {
+        const auto axis = static_cast<std::size_t>((*axes)[i]);
+        strides[axis] = std::exchange(next, next * all.shape()[axis]);
+      }
+    }
+    return {Layout::strided(all.shape(), strides)};
+  }
+
+  /// The choice that copies fewer elements.
+  [[nodiscard]] static ProductAxes best_for(const MatrixProduct& product) {
+    const auto copied = [&](const ProductAxes& axes) {
+      const auto of = [&](const TensorRef& tensor, const Sides& sides) {
+        return axes.matrices(tensor, sides) ? 0 : axes.spread(tensor).layout.element_count();
+      };
+      return of(product.a, axes.a) + of(product.b, axes.b) + of(product.result, axes.result);
+    };
+    const ProductAxes longer(product, true), batched(product, false);
+    return copied(longer) <= copied(batched) ? longer : batched;
+  }
+
+ private:
+  Shape result_shape_;
+  Integers batch_;
+};
+
+/// cuBLASLt, with what it can add itself; then one kernel for the rest of the epilogue.
+inline void write_product(Route& route, const std::string& name, MatrixProduct product) {
+  Epilogue& then = product.epilogue;
+  const std::size_t last = product.result.shape().rank() - 1;
+  if (product.result.layout.axis_order()[last] == Integer(last - 1) && !then.bias && !then.residual)
+    product = {transposed(product.b), transposed(product.a), transposed(product.result), then};
+  const ProductAxes axes = ProductAxes::best_for(product);
+  const auto source = [&](const TensorRef& tensor, const ProductAxes::Sides& sides) {
+    return *axes.matrices(route.gathered(axes.spread(tensor), axes.placement(tensor, sides)),
+                          sides);
+  };
+  const TensorRef& result = product.result;
+  const std::optional<TensorRef> addend = then.accumulates ? result : then.residual;
+  Placement place = axes.placement(result, axes.result);
+  const bool adds = addend && place.holds(result) && addend->layout == result.layout;
+  // The residual may be the result, which must then last until the epilogue has read it.
+  const bool in_place = place.holds(result) && (adds || !addend);
+  const TensorRef sums = in_place ? result : route.scratch(result.type, place.layout);
+  BlasProduct blas{source(product.a, axes.a), source(product.b, axes.b),
+                   *axes.matrices(sums, axes.result)};
+  if (adds) {
+    blas.addend = axes.matrices(*addend, axes.result);
+    then.accumulates = false;
+    then.residual.reset();
+  }
+  // cuBLASLt adds a bias itself in its fast kernels, which want whole 16-byte words.
+  const auto in_words = [](const TensorRef& matrix) {
+    const Integers& strides = matrix.layout.strides();
+    const std::int64_t pitch =
+        matrix.shape()[1] > 1 ? std::max(strides[1], strides[2]) : matrix.shape()[2];
+    return matrix.alignment >= default_alignment &&
+           pitch * Integer(size_of(matrix.type)) % default_alignment == 0;
+  };
+  const auto is_sound = [&](bool relu) {
+    ProductJob job = job_of(blas);
+    job.bias = true;
+    job.relu = relu;
+    return find_erratum(route.platform(), job) == nullptr;
+  };
+  if (then.bias && result.type != DataType::float64 &&
+      blas.result.shape()[2] == then.bias->layout.element_count() && blas.result.shape()[0] == 1 &&
+      then.bias->alignment >= default_alignment && in_words(blas.a) && in_words(blas.b) &&
+      in_words(blas.result) && (!adds || in_words(*blas.addend)) && is_sound(/*relu=*/false))
+    blas.bias = std::exchange(then.bias, std::nullopt);
+  blas.relu = blas.bias && !then.residual && !then.accumulates &&
+              then.activation.kind() == Activation::Kind::relu && is_sound(/*relu=*/true);
+  if (blas.relu) then.activation = Activation::identity();
+  multiply(route, name, blas);
+  if (!in_place || !then.empty())
+    route.add(
+        kernel_step(then.empty() ? "unpack" : "epilogue", epilogue_kernel(then, sums, result)));
+}
+
+/// One cuDNN graph for the product and its epilogue.
+inline OperationGraph product_graph(const MatrixProduct& product,
+                                    const OperationGraph::Sequel& sequel = nullptr) {
+  const Epilogue& then = product.epilogue;
+  const ProductAxes axes = ProductAxes::best_for(product);
+  const auto matrices = [&](const TensorRef& tensor, const ProductAxes::Sides& sides) {
+    const std::optional<TensorRef> view = axes.matrices(tensor, sides);
+    require<Unsupported>(
+        view && view->layout.is_dense() && view->layout.span() <= int_limit &&
+            view->alignment >= default_alignment && view->shape()[1] % 8 == 0 &&
+            view->shape()[2] % 8 == 0,
+        [] { return "it is given only aligned matrices without gaps, in multiples of 8"; });
+    return view->as(with_tidy_strides(view->layout, false));
+  };
+  const TensorRef result = matrices(product.result, axes.result);
+  OperationGraph g;
+  const TensorRef a = matrices(product.a, axes.a), b = matrices(product.b, axes.b);
+  ProductJob job = product_job(a, b, result);
+  job.through_cudnn = true;
+  g.set_job(job);
+  const auto left = g.input(a);
+  auto value = g.matmul(left, g.input(b));
+  if (then.residual) value = g.add(value, g.input(matrices(*then.residual, axes.result)));
+  if (then.bias) value = g.add(value, g.input(then.bias->as({1, 1, result.shape()[2]})));
+  g.finish(g.activate(then.activation, value), sequel, result);
+  return g;
+}
+
+/// Slow, but it takes any strides and needs no workspace.
+inline Fold product_fold(const MatrixProduct& product) {
+  const std::size_t depth = product.result.shape().rank() - 1;
+  require<Unsupported>(depth + 1 < max_rank, [] { return "it takes up to five batch axes"; });
+  const auto widened = [](const TensorRef& tensor, std::size_t axis) {
+    return tensor.as(tensor.layout.unsqueezed(axis));
+  };
+  const TensorRef a = widened(product.a, depth + 1), b = widened(product.b, depth - 1),
+                  result = widened(product.result, depth);
+  Shape all = a.shape();
+  for (std::size_t axis = 0; axis < all.rank(); ++axis)
+    all = all[axis] == 1 ? all.with(axis, b.shape()[axis]) : all;
+  Fold fold(all, result.shape());
+  fold.input("left", a).input("right", b).total("all", totals::sum, "left * right");
+  std::string sum = "all.value";
+  for (const TensorRef& addend : product.epilogue.addends(product.result)) {
+    sum += message(" + addend", fold.inputs.size());
+    fold.input(message("addend", fold.inputs.size()), widened(addend, depth));
+  }
+  return fold.result(result, activated(product.epilogue.activation, sum));
+}
+
+/// A linear layer's product as a convolution of images of one pixel, if it is one.
+inline std::optional<ConvolutionPass> as_convolution(const MatrixProduct& product) {
+  const TensorRef weight = transposed(product.b);
+  const std::size_t last = weight.shape().rank() - 1;
+  Epilogue then = product.epilogue;
+  if (weight.layout.element_count() != weight.shape()[last - 1] * weight.shape()[last] ||
+      product.result.shape() != product.a.shape().with(last, weight.shape()[last - 1]) ||
+      !product.a.layout.is_packed() || !weight.layout.is_packed() ||
+      !product.result.layout.is_packed() || (then.residual && !then.residual->layout.is_packed()))
+    return std::nullopt;
+  const auto images = [&](const TensorRef& rows) {
+    const std::int64_t width = rows.shape()[rows.shape().rank() - 1];
+    return rows.as({rows.layout.element_count() / width, width, 1});
+  };
+  if (then.bias) then.bias = images(*then.bias);
+  if (then.residual) then.residual = images(*then.residual);
+  return ConvolutionPass{Pass::forward,  {lifted(Window(), 1), 1, false}, images(product.a),
+                         images(weight), images(product.result),          then};
+}
+
+inline void add_product_routes(Problem& problem, const MatrixProduct& product) {
+  problem.mark_as_product();
+  if (product.a.shape().empty() || product.b.shape().empty())
+    return add_empty_route(problem, product.result);
+  const Epilogue& then = product.epilogue;
+  problem.route("matrix product", [=](Route& route) { write_product(route, "multiply", product); });
+  if (size_of(product.result.type) == 2 && !then.activation.is_identity() &&
+      OperationGraph::has(then.activation))
+    problem.route("cuDNN, fused", [=](Route& route) {
+      route.add(graph_step("multiply, fused", product_graph(product)));
+    });
+  if (const auto convolution = as_convolution(product)) add_tile_routes(problem, *convolution);
+  // On a small product, its one launch can beat cuBLASLt's and the epilogue's.
+  const Shape& result = product.result.shape();
+  const bool small = result.element_count() <= (1 << 22) / product.a.shape()[result.rank() - 1];
+  (problem.*(small ? &Problem::route : &Problem::last_resort))(
+      "direct", [=](Route& route) { write_fold(route, product_fold(product)); });
+}
+
+}  // namespace safednn::detail

@@ -1,0 +1,116 @@
+#pragma once
+
+// What a convolution and a linear layer share: their calls, and the setters of what they fuse.
+
+#include <optional>
+
+#include "safednn/ops/common/builder.hpp"
+#include "safednn/ops/common/parameter_gradient.hpp"
+#include "safednn/ops/common/weighted_calls.hpp"
+
+namespace safednn::detail {
+
+template <class T, class Spec>
+class FusedOperation : public TypedOperation<T, Spec> {
+ public:
+  using TypedOperation<T, Spec>::TypedOperation;
+
+  /// Allocates the result, and nothing else.
+  [[nodiscard]] Tensor<T> operator()(Input<T> x, Input<T> w, const Extras<T>& extras = {}) const {
+    Tensor<T> y = this->new_output();
+    forward(x, w, y, extras);
+    return y;
+  }
+
+  /// Allocates nothing. `extras` has `sd::bias(b)` and `sd::residual(z)` if the builder had them.
+  /// The residual may be `y` itself.
+  void forward(Input<T> x, Input<T> w, Output<T> y, const Extras<T>& extras = {}) const {
+    this->run(fused_call::forward, {&x.get(), &w.get(), &y.get()}, extras);
+  }
+
+  /// With a fused activation, the first step back: from `forward`'s result and its gradient to
+  /// the gradient before the activation, which is also the residual's. `dz` may be `dy`. The other
+  /// backward calls then take `sd::before_activation(dz)`.
+  void backward_activation(Input<T> y, Input<T> dy, Output<T> dz,
+                           const Extras<T>& extras = {}) const {
+    this->require_training("backward_activation");
+    require(!this->spec().activation().is_identity(), [&] {
+      return message(this->name(), ".backward_activation: there is no activation. Pass dy to ",
+                     "the other backward calls as it is.");
+    });
+    this->run(fused_call::backward_activation, {&y.get(), &dy.get(), &dz.get()}, extras);
+  }
+
+  void backward_data(OutputGradient<T> dy, Input<T> w, Gradient<T> dx,
+                     const Extras<T>& extras = {}) const {
+    check_gradient("backward_data", dy);
+    this->run(dx.variant_of(fused_call::backward_data), {&dy.get(), &w.get(), &dx.get()}, extras);
+  }
+
+  /// `db` is (K).
+  void backward_bias(OutputGradient<T> dy, ParameterGradient<T> db,
+                     const Extras<T>& extras = {}) const {
+    check_gradient("backward_bias", dy);
+    check_type("backward_bias", "db", db.get());
+    this->run(db.variant_of(fused_call::backward_bias), {&dy.get(), &db.get()}, extras);
+  }
+
+ protected:
+  void weight_gradient(const char* call, Input<T> x, const OutputGradient<T>& dy,
+                       const ParameterGradient<T>& dw, const Extras<T>& extras) const {
+    check_gradient(call, dy);
+    check_type(call, "dw", dw.get());
+    this->run(dw.variant_of(fused_call::backward_weight), {&x.get(), &dy.get(), &dw.get()}, extras);
+  }
+
+ private:
+  void check_type(const char* call, const char* name, const AnyView& gradient) const {
+    const Spec& spec = this->spec();
+    require_gradient_type(this->name(), call, name, gradient, spec.parameter_gradient_type(),
+                          spec.type());
+  }
+
+  /// The gradient of an activated output has the right shape, and would give wrong values.
+  void check_gradient(const char* call, const OutputGradient<T>& dy) const {
+    this->require_training(call);
+    const Activation& activation = this->spec().activation();
+    require(activation.is_identity() || dy.is_marked(), [&] {
+      return message(this->name(), '.', call, ": dy has to go back through the fused ", activation,
+                     " first. Call backward_activation(y, dy, dz), then pass ",
+                     "sd::before_activation(dz).");
+    });
+  }
+};
+
+template <class Derived, class Base>
+class FusionBuilder : public Base {
+ public:
+  using Base::Base;
+
+  /// Each forward call adds an `sd::bias(b)` of shape (K).
+  [[nodiscard]] Derived bias(bool on = true) const {
+    return this->with(&FusionArguments::bias, on);
+  }
+
+  /// Each forward call adds an `sd::residual(z)`, laid out as the output.
+  [[nodiscard]] Derived residual(bool on = true) const {
+    return this->with(&FusionArguments::residual, on)
+        .with(&FusionArguments::residual_layout, std::nullopt);
+  }
+  /// The same, in a layout of its own.
+  [[nodiscard]] Derived residual(const Layout& layout) const {
+    return residual().with(&FusionArguments::residual_layout, layout);
+  }
+
+  /// In 16 bits, `dw` and `db` are float tensors, which keep what `sd::accumulate` adds to them.
+  [[nodiscard]] Derived float_parameter_gradients(bool on = true) const {
+    return this->with(&ResultArguments::float_parameter_gradients, on);
+  }
+
+  /// Applied last.
+  [[nodiscard]] Derived activation(const Activation& function) const {
+    return this->with(&FusionArguments::activation, function);
+  }
+};
+
+}  // namespace safednn::detail

@@ -1,0 +1,177 @@
+#pragma once
+
+// The ways to compute one pass of a convolution, best first.
+
+#include <algorithm>
+#include <cstdint>
+#include <initializer_list>
+#include <string>
+#include <vector>
+
+#include "safednn/detail/planner/call_definition.hpp"
+#include "safednn/ops/common/cudnn_convolution.hpp"
+#include "safednn/ops/common/tile_routes.hpp"
+#include "safednn/ops/convolution/as_matmul.hpp"
+#include "safednn/ops/convolution/in_parts.hpp"
+#include "safednn/ops/convolution/reshaped.hpp"
+
+namespace safednn::detail {
+
+/// Whether these win depends on the copies that they make, so it takes the tuner to tell.
+inline void add_reshaped_routes(Problem& problem, const ConvolutionPass& pass) {
+  const ImageFormat last(/*channels_last=*/true);
+  const auto add_cudnn_route = [&](const char* what, Gathered gathered) {
+    const std::string name = message("cuDNN, ", what);
+    const bool keeps_y = pass.pass == Pass::forward && pass.y.shape()[1] % 8 == 0;
+    if (keeps_y && may_fuse(pass, last)) {
+      problem.route(name + ", fused", [=](Route& route) {
+        Reshaping(pass, gathered, last).write(route, true, [&](const ConvolutionPass& inner) {
+          convolve_fused(last, route, inner, Engines::fast_to_build);
+        });
+      });
+    }
+    problem.route(name, [=](Route& route) {
+      Reshaping(pass, gathered, last).write(route, true, [&](const ConvolutionPass& inner) {
+        convolve_unfused(last, route, inner);
+      });
+    });
+  };
+  const auto add_large_tiles_route = [&](const char* what, Gathered gathered) {
+    if (pass.pass != Pass::forward || size_of(pass.y.type) != 2) return;
+    problem.route(message("large tiles, ", what), [=](Route& route) {
+      Reshaping(pass, gathered, last).write(route, true, [&](const ConvolutionPass& inner) {
+        convolve_in_large_tiles(route, inner);
+      });
+    });
+  };
+  const bool pads = Reshaping(pass, Gathered::none, last).pads();
+  if (pads) add_cudnn_route("channels padded", Gathered::none);
+
+  const std::int64_t taps = pass.terms() / pass.w.shape()[1];
+  if (pass.geometry.flips_filter && taps > 1) return;
+
+  // With this few channels, most of each tensor-core instruction multiplies zeros.
+  constexpr std::int64_t few_channels = 16;
+  constexpr std::int64_t most_gathered = 2048;
+  const auto input = static_cast<double>(pass.x.layout.element_count());
+  const auto output = static_cast<double>(pass.y.layout.element_count());
+  const auto is_affordable = [&](const Reshaping& reshaping) {
+    constexpr double fits_the_cache = 1 << 23;
+    return reshaping.gathered_elements() <=
+           std::min<double>(int_limit, std::max(fits_the_cache, 4 * (input + output)));
+  };
+  std::int64_t channels = pass.x.shape()[1];
+  for (const Gathered gathered : {Gathered::strides, Gathered::rows}) {
+    const Reshaping reshaping(pass, gathered, last);
+    const std::int64_t wider = reshaping.gathered_channels();
+    if (pass.x.shape()[1] > few_channels || wider <= channels || wider > most_gathered ||
+        !is_affordable(reshaping))
+      continue;
+    const char* const what = gathered == Gathered::strides ? "strides gathered" : "rows gathered";
+    add_cudnn_route(what, gathered);
+    add_large_tiles_route(what, gathered);
+    channels = wider;
+  }
+
+  if (pads) add_large_tiles_route("channels padded", Gathered::none);
+  add_tile_routes(problem, pass);
+
+  const ImageFormat format = ImageFormat::nearest({pass.y});
+  const Reshaping patches(pass, Gathered::all, format);
+  if (is_pointwise(pass.geometry) && is_linear_layer(pass)) {
+    problem.route("matrix product",
+                  [=](Route& route) { write_product(route, "forward", as_linear_layer(pass)); });
+  } else if (is_pointwise(pass.geometry)) {
+    problem.route("matrix product",
+                  [=](Route& route) { convolve_unfused(format, route, pass, multiply_pointwise); });
+  } else if (is_affordable(patches)) {
+    problem.route("matrix product of patches", [=](Route& route) {
+      patches.write(route, false, [&](const ConvolutionPass& inner) {
+        convolve_unfused(format, route, inner, multiply_pointwise);
+      });
+    });
+  }
+}
+
+inline void add_cudnn_convolution_routes(Problem& problem, const ConvolutionPass& pass) {
+  const std::initializer_list<TensorRef> tensors{pass.x, pass.w, pass.y};
+  const ImageFormat nearest = ImageFormat::nearest(tensors);
+  const auto add_format = [&](ImageFormat format) {
+    const std::string name = format.route_name(tensors);
+    if (may_fuse(pass, format)) {
+      problem.route(name + ", fused", [=](Route& route) {
+        convolve_fused(format, route, pass, Engines::fast_to_build);
+      });
+    }
+    problem.route(name, [=](Route& route) { convolve_unfused(format, route, pass); });
+  };
+  const char* const batches = "cuDNN, a part of the batch at a time";
+  const auto in_batches = [=](Route& route) { convolve_in_parts(nearest, route, pass); };
+  const bool huge = needs_parts(pass);
+
+  if (huge) problem.route(batches, in_batches);
+  add_format(nearest);
+  // cuDNN's engines for other strides are slow, but spare the copies. It cannot stride a filter.
+  const auto suits_cudnn = [](const Layout& layout) {
+    return layout.span() <= int_limit && !overlaps_itself(layout);
+  };
+  const ImageFormat of_filter = nearest.matches(pass.w) ? nearest : nearest.other();
+  if (!nearest.holds_all(tensors) && of_filter.matches(pass.w) && pass.epilogue.empty() &&
+      !needs_explicit_padding(pass) && suits_cudnn(pass.x.layout) && suits_cudnn(pass.y.layout)) {
+    problem.route("cuDNN on the given strides",
+                  [=](Route& route) { convolve_on_cudnn(of_filter, route, pass); });
+  }
+  add_format(nearest.other());
+  if (!huge && pass.geometry.groups == 1) add_reshaped_routes(problem, pass);
+  if (!huge && pass.w.type != pass.x.type)
+    problem.route("cuDNN, on float copies",
+                  [=](Route& route) { convolve_on_float_copies(route, pass); });
+  if (!huge) problem.last_resort(batches, in_batches);
+  if (may_fuse(pass, nearest)) {
+    problem.last_resort(nearest.route_name(tensors) + ", fused by any engine",
+                        [=](Route& route) { convolve_fused(nearest, route, pass, Engines::any); });
+  }
+}
+
+/// The gradient of few weights over many pixels is summed in parts, if there is room for them, so
+/// that it fills the GPU.
+inline void convolve_directly(Route& route, const ConvolutionPass& pass) {
+  constexpr std::int64_t enough_blocks = 2048, least_terms = 32 * block_threads;
+  const std::int64_t weights = pass.w.layout.element_count();
+  const std::int64_t pixels = pass.y.layout.element_count() / pass.y.shape()[1];
+  const std::int64_t parts = std::min(enough_blocks / weights, pixels / least_terms);
+  const char* const name = pass_name(pass.pass);
+  if (pass.pass != Pass::backward_filter || parts < 2 ||
+      route.room() < enough_blocks * sizeof(double))
+    return route.add(kernel_step(name, direct_convolution_kernel(pass)));
+
+  const TensorRef w = pass.w.as(pass.w.layout.unsqueezed(pass.w.shape().rank()));
+  const TensorRef sums =
+      route.scratch(accumulator_of(w.type), w.shape().with(w.shape().rank() - 1, parts));
+  Integers strides = Layout(pass.w.shape()).strides();
+  for (std::int64_t& stride : strides) stride *= parts;
+  const TensorRef first = sums.as(Layout::strided(pass.w.shape(), strides));
+  route.add(
+      kernel_step(name, direct_convolution_kernel(pass.alone().on(pass.x, pass.y, first), parts)));
+  write_fold(route, sum_into(w, sums, pass.epilogue.accumulates));
+}
+
+inline void add_convolution_routes(Problem& problem, const ConvolutionPass& pass) {
+  problem.mark_as_product();
+  if (pass.x.shape().empty()) return add_empty_route(problem, pass.result());
+  const Window& window = pass.geometry.window;
+  const auto fits_int = [](const WindowAxis& axis) {
+    return axis.before + axis.input + padding_after(axis) <= int_limit;
+  };
+  // A long sum for few weights is all memory traffic, and the direct kernel's is the more exact.
+  constexpr std::int64_t few_weights = 256;
+  const bool direct_first = pass.pass == Pass::backward_filter && needs_parts(pass) &&
+                            pass.w.layout.element_count() <= few_weights;
+  const auto direct = [=](Route& route) { convolve_directly(route, pass); };
+  if (direct_first) problem.route("direct", direct);
+  if (std::all_of(window.begin(), window.end(), fits_int))
+    add_cudnn_convolution_routes(problem, pass);
+  if (!direct_first) problem.last_resort("direct", direct);
+}
+
+}  // namespace safednn::detail

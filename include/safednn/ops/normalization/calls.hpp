@@ -1,0 +1,222 @@
+#pragma once
+
+// The calls of a norm: their operands, and their routes.
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <tuple>
+#include <utility>
+#include <vector>
+
+#include "safednn/detail/cudnn/errata.hpp"
+#include "safednn/detail/planner/graph_step.hpp"
+#include "safednn/ops/common/call_list.hpp"
+#include "safednn/ops/common/row_reduction_routes.hpp"
+#include "safednn/ops/common/saved.hpp"
+#include "safednn/ops/normalization/cudnn.hpp"
+
+namespace safednn::detail {
+
+/// The formula for `(x - mean) * factor`. The difference of halves cannot overflow.
+inline std::string normalized(const NormSpec& spec, const char* factor = "inverse") {
+  return spec.kind() == NormKind::rms
+             ? message("(x * (", factor, "))")
+             : message("(fma(x, Real(0.5), mean / -2) * (2 * ", factor, "))");
+}
+
+inline Fold norm_forward_fold(const NormSpec& spec, const NormPass& pass) {
+  Fold fold(pass.x.shape(), spec.grouped_statistics());
+  fold.input("x", pass.x)
+      .input_or("scale", pass.scale, 1)
+      .input_or("bias", pass.bias, 0)
+      .real("epsilon", spec.epsilon());
+  if (pass.running_mean)
+    fold.input("running_mean", *pass.running_mean)
+        .input("running_variance", *pass.running_variance);
+  if (!spec.measures()) {
+    fold.value("mean", "running_mean").value("inverse", "rsqrt(running_variance + epsilon)");
+  } else {
+    const TotalKind& kind = spec.kind() == NormKind::rms ? totals::squares : totals::moments;
+    fold.scaled_total("m", kind, spec.epsilon())
+        .value("mean", "unscaled(m.mean, unit)")
+        .value("inverse", "inverse_deviation(m.squares / n, epsilon, unit)");
+  }
+  if (pass.running_mean && spec.measures()) {
+    fold.real("momentum", spec.momentum());
+    fold.result(*pass.running_mean, "(1 - momentum) * running_mean + momentum * mean");
+    fold.result(*pass.running_variance,
+                "(1 - momentum) * running_variance + "
+                "unscaled(unscaled(momentum * m.squares / (n - 1), unit), unit)");
+  }
+  if (pass.mean) fold.result(*pass.mean, "mean").result(*pass.inverse_deviation, "inverse");
+  return fold.then(pass.result, message(normalized(spec, "inverse * scale"), " + bias"));
+}
+
+/// A batch norm's parameters have the rows of its statistics, so one fold does for both.
+inline void write_norm_backward(Route& route, const NormSpec& spec, const NormPass& pass) {
+  const auto start = [&](const Shape& rows) {
+    return Fold(pass.x.shape(), rows)
+        .input("x", pass.x)
+        .input("dy", *pass.dy)
+        .input("mean", *pass.mean)
+        .input("inverse", *pass.inverse_deviation);
+  };
+  const bool is_batch = spec.kind() == NormKind::batch;
+  const std::string normal = normalized(spec);
+  Fold fold = start(spec.grouped_parameters());
+  fold.total("plain", totals::sum, "dy").total("weighted", totals::sum, "dy * " + normal);
+  if (pass.scale_gradient)
+    fold.result(*pass.scale_gradient, "weighted.value", pass.adds_to_parameters);
+  if (pass.bias_gradient) fold.result(*pass.bias_gradient, "plain.value", pass.adds_to_parameters);
+  if (!is_batch) {
+    if (!fold.results.empty()) write_fold(route, fold);
+    fold = start(spec.grouped_statistics());
+    fold.total("plain", totals::sum, "dy * scale")
+        .total("weighted", totals::sum, "dy * scale * " + normal);
+  }
+  fold.input_or("scale", pass.scale, 1);
+  const char* const each = is_batch ? " * scale / n" : " / n";
+  fold.value("shift", spec.kind() != NormKind::rms ? message("plain.value", each) : "0");
+  fold.value("tilt", message("weighted.value", each));
+  // By the running statistics, the gradient does not depend on x, which may be infinite.
+  const std::string formula = spec.measures()
+                                  ? message("inverse * (dy * scale - shift - ", normal, " * tilt)")
+                                  : "inverse * (dy * scale)";
+  write_fold(route, fold.then(pass.result, formula, pass.adds_to_result));
+}
+
+/// cuDNN's graph for a layer or RMS norm that saves nothing.
+inline OperationGraph norm_graph(const NormSpec& spec, const NormPass& pass) {
+  const std::int64_t width = spec.parameters().element_count();
+  require<Unsupported>(pass.scale && (pass.bias || spec.kind() == NormKind::rms) &&
+                           spec.alignment() >= default_alignment && width % 8 == 0 &&
+                           pass.x.layout.span() <= int_limit,
+                       [] {
+                         return "it is given a scale, a layer norm's bias, and aligned rows of a "
+                                "multiple of 8";
+                       });
+  const auto as_rows = [&](const TensorRef& tensor) {
+    return all_packed(tensor).as(Layout::strided(
+        {tensor.layout.element_count() / width, width, 1, 1}, {width, 1, width, width}));
+  };
+  OperationGraph g;
+  const auto x = g.input(as_rows(pass.x));
+  const auto scale = g.input(as_rows(*pass.scale));
+  const auto bias = pass.bias ? std::optional(g.input(as_rows(*pass.bias))) : std::nullopt;
+  g.output(g.normalize_rows(spec.kind() == NormKind::layer, x, scale, bias, spec.epsilon()),
+           as_rows(pass.result));
+  return g;
+}
+
+/// What `Saved` holds, laid out in `arena`: the means, and the inverse deviations.
+inline std::pair<TensorRef, TensorRef> take_statistics(Arena& arena, const NormSpec& spec) {
+  const auto take = [&] {
+    return arena.take(accumulator_of(spec.type()), spec.grouped_statistics());
+  };
+  return {take(), take()};
+}
+
+inline std::size_t norm_saved_bytes(const NormSpec& spec) {
+  Arena arena(0, 0);
+  take_statistics(arena, spec);
+  return arena.used();
+}
+
+class NormCalls {
+ public:
+  /// Where each call is in `all()`. Backward's come in twins, the second adding to `dx`.
+  enum Index : std::uint8_t { forward, saving, backward, backward_adding_to_parameters = 4 };
+
+  static std::vector<Problem> all(const NormSpec& spec) {
+    const NormCalls of(spec);
+    Calls calls(spec);
+    of.describe_forward(calls.add("forward"), /*saves=*/false);
+    if (spec.trains()) of.describe_forward(calls.add("forward (saving)"), /*saves=*/true);
+    calls.add_gradient("backward",
+                       [&](Problem& call) { of.describe_backward(call, Access::write); });
+    if (spec.has_scale() || spec.has_bias())
+      calls.add_gradient("backward (adding to the parameters')",
+                         [&](Problem& call) { of.describe_backward(call, Access::accumulate); });
+    return calls.take();
+  }
+
+ private:
+  explicit NormCalls(const NormSpec& spec) noexcept : spec_(spec) {}
+
+  [[nodiscard]] TensorRef grouped(const TensorRef& tensor) const {
+    return tensor.as(spec_.grouped(tensor.layout));
+  }
+
+  [[nodiscard]] std::optional<TensorRef> parameter(Problem& call, bool exists, const char* name,
+                                                   Access access = Access::read) const {
+    return declare(call, exists, name, access, spec_.parameter_type());
+  }
+
+  [[nodiscard]] std::optional<TensorRef> gradient(Problem& call, bool exists, const char* name,
+                                                  Access access) const {
+    return declare(call, exists, name, access, spec_.parameter_gradient_type());
+  }
+
+  [[nodiscard]] std::optional<TensorRef> declare(Problem& call, bool exists, const char* name,
+                                                 Access access, DataType type) const {
+    if (!exists) return std::nullopt;
+    return call.operand({name, access, type, spec_.parameters(), spec_.alignment()})
+        .as(spec_.grouped_parameters());
+  }
+
+  void describe_forward(Problem& call, bool saves) const {
+    NormPass pass{grouped(saves ? call.input("x", spec_.input(), "input")
+                                : call.input_or_result("x", spec_.input(), "input")),
+                  grouped(call.result("y", spec_.output(), "output"))};
+    if (saves) {
+      Arena saved = declare_saved(call, Access::write, norm_saved_bytes(spec_));
+      std::tie(pass.mean, pass.inverse_deviation) = take_statistics(saved, spec_);
+    }
+    const Access of_running = spec_.measures() ? Access::accumulate : Access::read;
+    pass.scale = parameter(call, spec_.has_scale(), "scale");
+    pass.bias = parameter(call, spec_.has_bias(), "bias");
+    pass.running_mean = parameter(call, spec_.has_running_statistics(), "running_mean", of_running);
+    pass.running_variance =
+        parameter(call, spec_.has_running_statistics(), "running_variance", of_running);
+
+    if (spec_.kind() >= NormKind::layer && !saves && !pass.x.shape().empty())
+      call.route("cuDNN", [spec = spec_, pass](Route& route) {
+        require_sound(route.platform(), NormJob{spec.type()});
+        route.add(graph_step("forward", norm_graph(spec, pass)));
+      });
+    add_fold_route(call, norm_forward_fold(spec_, pass));
+    add_batch_norm_route(call, pass);
+  }
+
+  void describe_backward(Problem& call, Access of_parameters) const {
+    const TensorRef x = grouped(call.input("x", spec_.input(), "input"));
+    Arena saved = declare_saved(call, Access::read, norm_saved_bytes(spec_));
+    const TensorRef dy = grouped(declare_dy(call, spec_));
+    NormPass pass{x, grouped(declare_dx(call, spec_))};
+    std::tie(pass.mean, pass.inverse_deviation) = take_statistics(saved, spec_);
+    pass.dy = dy;
+    pass.scale_gradient = gradient(call, spec_.has_scale(), "the scale's gradient", of_parameters);
+    pass.bias_gradient = gradient(call, spec_.has_bias(), "the bias's gradient", of_parameters);
+    pass.scale = parameter(call, spec_.has_scale(), "scale");
+    pass.adds_to_result = call.accumulates();
+    pass.adds_to_parameters = of_parameters == Access::accumulate;
+
+    call.route("reduction",
+               [spec = spec_, pass](Route& route) { write_norm_backward(route, spec, pass); });
+    add_batch_norm_route(call, pass);
+  }
+
+  /// It comes second: it is slower than the fold, and in channels last by 15 times or more.
+  void add_batch_norm_route(Problem& call, const NormPass& pass) const {
+    if (spec_.kind() != NormKind::batch) return;
+    std::optional<ReductionJob> job;
+    if (spec_.measures()) job = reduction_job(pass.x, spec_.parameters(), /*shrinks=*/true);
+    add_descriptor_route(
+        call, [spec = spec_, pass] { return cudnn_batch_norm(spec, pass); }, job);
+  }
+
+  const NormSpec& spec_;
+};
+
+}  // namespace safednn::detail

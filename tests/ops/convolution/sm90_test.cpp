@@ -1,0 +1,262 @@
+// The library's own kernel for convolutions and linear layers on Hopper.
+
+#include <future>
+
+#include "ops/convolution/tile_cases.hpp"
+#include "ops/layer_checks.hpp"
+
+namespace large_convolution_test {
+
+using test::nhwc;
+using test::require_hopper;
+
+sd::Policy large_tiles() { return sd::Policy().only_route("large tiles"); }
+sd::Policy no_copy() { return sd::Policy().only_route("large tiles, no copy"); }
+
+using Case = test::TileCase<2>;
+
+/// No extent is a multiple of the tile's. In the last three, a block takes several tiles.
+Case each_tiling() {
+  return GENERATE(Case{5, 72, 56, 3, {64, 64}}, Case{47, 8, 72, 3, {64, 128}},
+                  Case{65, 72, 56, 1, {128, 64}}, Case{113, 8, 72, 1, {128, 128}},
+                  Case{131, 8, 56, 1, {192, 64}}, Case{135, 8, 72, 3, {192, 128}});
+}
+
+TEST_CASE("large tiles grow as the result does, and each tiling compiles") {
+  const Case c = each_tiling();
+  const auto tiling = sd::detail::LargeTiling::best_for(sd::detail::LargeProduct(c.pass()));
+  CHECK(sd::Integers{tiling.pixels, tiling.filters} == c.tiling);
+
+  sd::detail::KernelCall call = sd::detail::large_convolution_kernel(c.pass());
+  CHECK(call.resident()->shared_bytes > 114 << 10);
+  CHECK(call.resident()->shared_bytes <= 227 << 10);
+  if (c.size == 3) call.cover(std::int64_t{1} << 40);
+  CHECK_THAT(sd::detail::Compiler().compile(call.source(), 90), StartsWith("\177ELF"));
+}
+
+TEST_CASE("a row of the window is one tap only where that reads no padding") {
+  const auto steps = [](int channels, int before, int after, int dilation) {
+    sd::detail::ConvolutionPass pass = Case{9, channels, 8, 3, {}}.pass();
+    pass.geometry.window[1] = {9, 9 + before + after - 2 * dilation, 3, 1, dilation, before, after};
+    return sd::detail::LargeProduct(pass).steps();
+  };
+  CHECK(steps(16, 0, 0, 1) == 3);
+  CHECK(steps(24, 0, 0, 1) == 6);
+  CHECK(steps(16, 1, 0, 1) == 9);
+  CHECK(steps(16, 0, 1, 1) == 9);
+  CHECK(steps(16, 0, 0, 2) == 9);
+}
+
+template <class Builder>
+bool offered(const Builder& builder) {
+  return builder.policy(no_copy()).check(sd::GpuProfile::h100()).ok();
+}
+
+TEST_CASE("large tiles are offered only for the convolutions that they take") {
+  const auto usual = Case{300, 64, 64, 3, {}}.builder();
+  CHECK(offered(usual.bias().residual()));
+  CHECK(offered(usual.stride(8).padding({128, 0}, {0, 0})));
+  CHECK(offered(usual.dilation(64).padding(0)));
+  CHECK_FALSE(offered(usual.stride(9)));
+  CHECK_FALSE(offered(usual.padding({129, 0}, {0, 0})));
+  CHECK_FALSE(offered(usual.padding({0, 0}, {0, 130})));
+  CHECK_FALSE(offered(usual.dilation(65).padding(0)));
+  CHECK_FALSE(offered(usual.dilation(128).padding(128)));
+  CHECK_FALSE(offered(usual.input({2, 64, 300, 300})));
+  CHECK_FALSE(offered(usual.residual(sd::Layout{2, 64, 300, 300})));
+  CHECK_FALSE(offered(usual.filter(nhwc({60, 64, 3, 3}))));
+  CHECK_FALSE(offered(usual.filter(nhwc({64, 32, 3, 3})).groups(2)));
+  CHECK_FALSE(offered(usual.flip_filter()));
+  CHECK_FALSE(offered(usual.alignment(2)));
+  const auto volume = sd::convolution<sd::half>().input(nhwc({2, 64, 5, 5, 5}));
+  CHECK(offered(volume.filter(nhwc({64, 64, 1, 1, 1}))));
+  CHECK_FALSE(offered(volume.filter(nhwc({64, 64, 3, 3, 3}))));
+
+  const auto padded = Case{9, 250, 64, 3, {}}.builder().policy(large_tiles());
+  CHECK(padded.check(sd::GpuProfile::h100()).ok());
+  CHECK_FALSE(padded.flip_filter().check(sd::GpuProfile::h100()).ok());
+}
+
+TEST_CASE("large tiles are offered only for the products that are a linear layer's") {
+  const auto usual = sd::linear<sd::half>().input({4, 9, 64}).weight({24, 64});
+  CHECK(offered(usual.bias().residual()));
+  CHECK(offered(usual.input({64})));
+  CHECK(offered(usual.input({16384}).weight({24, 16384})));
+  CHECK_FALSE(offered(usual.input({16392}).weight({24, 16392})));
+  CHECK_FALSE(offered(usual.input(sd::Layout::strided({4, 9, 64}, {1152, 128, 1}))));
+  CHECK_FALSE(offered(usual.weight(sd::Layout{64, 24}.transposed())));
+  CHECK_FALSE(offered(usual.weight({20, 64})));
+  CHECK_FALSE(offered(usual.residual(sd::Layout{4, 24, 9}.transposed())));
+
+  const auto product = sd::matmul<sd::half>().left({4, 9, 64});
+  CHECK(offered(product.right(sd::Layout{24, 64}.transposed())));
+  CHECK_FALSE(offered(product.right(sd::Layout{4, 24, 64}.transposed())));
+  CHECK_FALSE(offered(product.right({64, 24})));
+}
+
+TEST_CASE("large tiles say that they need Hopper") {
+  const test::TemporaryFolder folder;
+  const std::string version = GENERATE("800", "1000");
+  std::string json = sd::GpuProfile::h100().json();
+  const std::string key = "\"deviceVer\":";
+  json.replace(json.find(key) + key.size(), 3, version);
+  sd::detail::replace_file(folder / "gpu.json", json);
+  const auto builder = Case{14, 64, 64, 3, {}}.builder().policy(large_tiles());
+  CHECK_THAT(sd::detail::message(builder.check(sd::GpuProfile::load(folder / "gpu.json"))),
+             ContainsSubstring("needs a Hopper GPU"));
+}
+
+TEST_CASE("large tiles match the reference in each tiling", "[gpu][memcheck]") {
+  require_hopper();
+  const sd::Context gpu;
+  const auto builder = each_tiling().builder().bias().residual().activation(sd::Activation::relu());
+  CHECK(test::check_built(gpu, builder.policy(no_copy())).plans[0].steps.size() == 1);
+}
+
+TEST_CASE("large tiles match the reference at the limits of a window", "[gpu]") {
+  require_hopper();
+  const sd::Context gpu;
+  const auto builder = sd::convolution<sd::half>()
+                           .input(nhwc({2, 8, 3, 140}))
+                           .filter(nhwc({8, 8, 2, 2}))
+                           .policy(no_copy());
+  test::check_built(gpu, builder.stride(8).padding({128, 0}, {0, 128}));
+  test::check_built(gpu, builder.padding({0, 0}, {128, 1}));
+  test::check_built(gpu, builder.dilation({1, 128}));
+  test::check_built(gpu, builder.dilation({1, 255}).padding({0, 128}, {0, 127}));
+}
+
+TEST_CASE("large tiles give a transposed convolution's data gradient, and accumulate", "[gpu]") {
+  require_hopper();
+  const sd::Context gpu;
+  const sd::Layout x = GENERATE(nhwc({2, 16, 5, 7}), sd::Layout{2, 16, 5, 7});
+  const auto builder = sd::transposed_convolution<sd::half>()
+                           .input(x)
+                           .filter(nhwc({16, 24, 3, 3}))
+                           .stride(2)
+                           .training()
+                           .policy(sd::Policy().quick_start());
+  for (const sd::PlanReport& plan : test::check_built(gpu, builder).plans)
+    CHECK(sd::detail::starts_with(plan.route, "large tiles") ==
+          sd::detail::starts_with(plan.call, "backward_data"));
+}
+
+TEST_CASE("large tiles give a product's left gradient, and accumulate", "[gpu]") {
+  require_hopper();
+  const sd::Context gpu;
+  const auto product = sd::matmul<sd::half>()
+                           .left({3, 50, 72})
+                           .right({72, 40})
+                           .training()
+                           .policy(sd::Policy().quick_start())
+                           .build(gpu);
+  for (const sd::PlanReport& plan : product.explain().plans)
+    CHECK(sd::detail::starts_with(plan.route, "large tiles") ==
+          sd::detail::starts_with(plan.call, "backward_left"));
+  test::Random random;
+  test::check_against_reference(gpu, product, random);
+}
+
+TEST_CASE("large tiles are right to the last of more than 2^31 elements", "[gpu][large]") {
+  require_hopper();
+  const sd::Context gpu;
+  constexpr std::int64_t rows = (1 << 22) + 100, last = 200;
+  test::Random random;
+  const auto values = random.values({last, 8}, sd::DataType::float16);
+  const auto weight = random.values({512, 8}, sd::DataType::float16);
+  const auto builder = sd::linear<sd::half>().weight(weight.shape()).policy(no_copy());
+
+  auto x = gpu.zeros<sd::half>({rows, 8});
+  gpu.upload_into(values.as<sd::half>(), x.view().slice(0, rows - last, rows));
+  const auto y = builder.input(x.layout()).build(gpu)(x, gpu.upload(weight.as<sd::half>()));
+  test::check_matches(gpu.download(y.view().slice(0, rows - last, rows)),
+                      sd::reference::forward(builder.input(values.shape()).spec(), values, weight));
+}
+
+TEST_CASE("large tiles run on a thread that has not used CUDA", "[gpu]") {
+  require_hopper();
+  const sd::Context gpu;
+  const auto ones = gpu.upload(test::filled<sd::half>({8, 8}, 1));
+  auto y = gpu.zeros<sd::half>({8, 8});
+  const auto layer =
+      sd::linear<sd::half>().input({8, 8}).weight({8, 8}).policy(no_copy()).build(gpu);
+  std::async(std::launch::async, [&] { layer.forward(ones, ones, y); }).get();
+  CHECK(test::all_equal(gpu.download(y), 8));
+}
+
+TEST_CASE("a large-tile kernel that starts early waits for what it reads and overwrites", "[gpu]") {
+  require_hopper();
+  const sd::Context gpu;
+  // Each call adds 1. It has too few tiles to fill the GPU, so the next finds free SMs.
+  constexpr int rows = 1000, width = 256, calls = 200;
+  sd::HostTensor<float> identity({width, width});
+  for (std::size_t i = 0; i < width; ++i) identity.values()[i * (width + 1)] = 1;
+  const auto w = gpu.upload(identity.as<sd::half>());
+  const auto one = gpu.upload(test::filled<sd::half>({width}, 1));
+  auto x = gpu.zeros<sd::half>({rows, width}), y = gpu.zeros<sd::half>({rows, width});
+  const auto layer = sd::linear<sd::half>()
+                         .input(x.layout())
+                         .weight(w.layout())
+                         .bias()
+                         .policy(large_tiles())
+                         .build(gpu);
+  const auto enqueue = [&] {
+    for (int i = 0; i < calls; i += 2) {
+      layer.forward(x, w, y, {sd::bias(one)});
+      layer.forward(y, w, x, {sd::bias(one)});
+    }
+  };
+  enqueue();
+  sd::CudaGraph(gpu, enqueue).replay();
+  const sd::HostTensor<double> result = gpu.download_as<double>(x);
+  CHECK(std::count(result.values().begin(), result.values().end(), 2 * calls) ==
+        std::int64_t{rows} * width);
+}
+
+TEST_CASE("random convolutions match the reference in large tiles", "[gpu][sweep]") {
+  require_hopper();
+  const sd::Context gpu;
+  test::sweep(256, [&](test::Random& random) {
+    test::RandomProblem p(random);
+    p.rank = std::min<std::size_t>(p.rank, 2);
+    p.draw_window(random, /*spill=*/true);
+    p.policy = large_tiles();
+    const bool repacks = random.one_in(4);
+    if (!repacks) p.alignment = 16;
+    const auto lay = [&](const sd::Shape& shape, bool is_input) {
+      return repacks ? p.layout(random, shape, is_input) : nhwc(shape);
+    };
+    const auto shape = [&](std::int64_t outer, std::int64_t channels, const sd::Integers& extents) {
+      return lay(sd::detail::image_shape(outer, channels, extents), true);
+    };
+    // Many outputs of few terms, or the reverse. Odd channels are padded or gathered.
+    const bool is_deep = random.one_in(2);
+    const std::int64_t c =
+        (random.one_in(4) ? random.pick({1, 3}) : 8) * random.between(1, is_deep ? 20 : 3);
+    const std::int64_t k = (random.one_in(8) ? 3 : 8) * random.between(1, is_deep ? 10 : 40);
+    auto builder =
+        p.with_window(sd::convolution(random.pick({sd::DataType::float16, sd::DataType::bfloat16}))
+                          .input(shape(random.between(1, is_deep ? 3 : 40), c, p.extents))
+                          .filter(shape(k, c, p.size)));
+    builder = builder.output(lay(builder.spec().output().shape(), false));
+    test::check_against_reference(gpu, with_random_epilogue(random, builder).build(gpu), random);
+  });
+}
+
+TEST_CASE("random linear layers match the reference in large and in small tiles", "[gpu][sweep]") {
+  REQUIRE_GPU();
+  const sd::Context gpu;
+  const bool is_hopper = sd::detail::architecture_of(gpu.device()) == 90;
+  test::sweep(64, [&](test::Random& random) {
+    const std::int64_t inputs = 8 * random.between(1, 40), rows = random.between(1, 200);
+    const auto builder =
+        sd::linear(random.pick({sd::DataType::float16, sd::DataType::bfloat16}))
+            .input(random.pick({sd::Shape{inputs}, sd::Shape{rows, inputs}, {3, rows, inputs}}))
+            .weight({8 * random.between(1, 40), inputs})
+            .policy(sd::Policy().only_route(random.one_in(3) || !is_hopper ? "small tiles"
+                                                                           : "large tiles"));
+    test::check_against_reference(gpu, with_random_epilogue(random, builder).build(gpu), random);
+  });
+}
+
+}  // namespace large_convolution_test
