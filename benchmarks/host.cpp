@@ -27,7 +27,7 @@ thread_local std::size_t allocations = 0;
 
 namespace {
 
-using sd::detail::Node;
+using sd::detail::BackendDescriptor;
 
 struct Operands {
   sd::Tensor<sd::half> x, w, y;
@@ -48,7 +48,7 @@ class RawConvolution {
                                ref(spec.input()),
                                ref(spec.filter()),
                                ref(spec.output())};
-    const Node graph = convolution_graph(pass, ImageFormat(true)).finalize(handle_);
+    const BackendDescriptor graph = convolution_graph(pass, ImageFormat(true)).finalize(handle_);
     const Engine engine = Engine::named(
         EngineId::parse(conv.explain().plans[0].steps.at(0).id).value(), graph, nullptr);
     plan_.set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, engine.configuration())
@@ -78,7 +78,7 @@ class RawConvolution {
   sd::Handle owner_;
   cudnnHandle_t handle_;
   sd::DeviceBuffer<std::byte> workspace_;
-  Node plan_{CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR};
+  BackendDescriptor plan_{CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR};
 };
 
 struct Contender {

@@ -61,7 +61,7 @@ void compare(const sd::Context& gpu, const ConvolutionShape& shape,
   double log_chosen = 0;
   double log_borrowed = 0;
   double worst = 0;
-  int lenders = 0;
+  int planned_shapes = 0;
   for (std::int64_t n = 1; n <= batches; ++n) {
     const auto time = [&](auto& conv) {
       const auto call = [&] { conv.forward(x.view().slice(0, 0, n), w, y.view().slice(0, 0, n)); };
@@ -72,11 +72,11 @@ void compare(const sd::Context& gpu, const ConvolutionShape& shape,
     log_chosen += std::log(theirs) / batches;
     log_borrowed += std::log(ours) / batches;
     worst = std::max(worst, ours / theirs);
-    lenders += borrowed.at(layer.input(n))->explain().origin == sd::Origin::borrowed ? 0 : 1;
+    planned_shapes += borrowed.at(layer.input(n))->explain().origin == sd::Origin::borrowed ? 0 : 1;
   }
   const std::string name = "N" + shape.name().substr(1);
   bench::print_row(name, borrowing_time,
-                   sd::detail::message("to plan; ", lenders,
+                   sd::detail::message("to plan; ", planned_shapes,
                                        " sizes chose for themselves; the worst kernel takes ",
                                        worst, " times as long"));
   planning.push_back(bench::peer_case(name, borrowing_time, "heuristics", choosing_time));

@@ -8,8 +8,8 @@
 namespace error_test {
 
 namespace sd = safednn;
-using sd::detail::attributed;
 using sd::detail::require;
+using sd::detail::with_error_location;
 
 template <class... Errors>
 constexpr bool are_errors = (std::is_base_of_v<sd::Error, Errors> && ...);
@@ -38,15 +38,16 @@ TEST_CASE("a null owner is reported as moved from", "[core]") {
 
 TEST_CASE("an attributed error keeps its type, and gains the operation and line", "[core]") {
   const auto fail = [] { throw sd::Unsupported("too wide."); };
-  CHECK_REFUSED(attributed("pooling", {"src/main.cpp", 12}, fail), sd::Unsupported,
+  CHECK_REFUSED(with_error_location("pooling", {"src/main.cpp", 12}, fail), sd::Unsupported,
                 "pooling: too wide. (main.cpp:12)");
-  CHECK_REFUSED(attributed("pooling", {"main.cpp", 3}, fail), sd::Unsupported, "(main.cpp:3)");
+  CHECK_REFUSED(with_error_location("pooling", {"main.cpp", 3}, fail), sd::Unsupported,
+                "(main.cpp:3)");
 }
 
 TEST_CASE("results and foreign exceptions pass through attribution unchanged", "[core]") {
-  CHECK(attributed("pooling", {"main.cpp", 1}, [] { return 7; }) == 7);
+  CHECK(with_error_location("pooling", {"main.cpp", 1}, [] { return 7; }) == 7);
   const auto fail = [] { throw std::runtime_error("foreign"); };
-  CHECK_THROWS_WITH(attributed("pooling", {"main.cpp", 1}, fail), "foreign");
+  CHECK_THROWS_WITH(with_error_location("pooling", {"main.cpp", 1}, fail), "foreign");
 }
 
 static int caller_line(sd::SourceLocation where = sd::SourceLocation::current()) {

@@ -20,7 +20,7 @@ class ExerciseWriter {
  public:
   using Values = sd::HostTensor<double>;
 
-  ExerciseWriter(const sd::detail::Problem& call, const sd::Policy& policy, Random& random)
+  ExerciseWriter(const sd::detail::CallDefinition& call, const sd::Policy& policy, Random& random)
       : call_(call), policy_(policy), random_(random), whole_(!random.one_in(5)) {
     // In a sum of one fraction many times over, the rounding errors do not cancel.
     for (const sd::detail::Parameter& parameter : call.parameters())
@@ -114,7 +114,7 @@ class ExerciseWriter {
                          [](const auto& one) { return one.access != sd::detail::Access::read; });
   }
 
-  const sd::detail::Problem& call_;
+  const sd::detail::CallDefinition& call_;
   const sd::Policy& policy_;
   Random& random_;
   bool whole_;

@@ -297,8 +297,8 @@ void with_random_product(Random& random, const Visit& visit) {
 template <class Built, class First, class... More>
 Built on_route(const sd::Context& gpu, const typename Built::Spec& spec, const sd::Policy& policy,
                const First& first, const More&... more) {
-  std::vector<sd::detail::Problem> calls = Built::calls_of(spec);
-  for (sd::detail::Problem& call : calls) {
+  std::vector<sd::detail::CallDefinition> calls = Built::calls_of(spec);
+  for (sd::detail::CallDefinition& call : calls) {
     auto& routes = call.routes();
     const auto skipped = first(std::as_const(routes)) - routes.cbegin();
     std::rotate(routes.begin(), routes.begin() + skipped, routes.end());

@@ -15,7 +15,7 @@ class Checker {
     test::Random family = random.family();
     // A family keeps to the gradients that overwrite or to those that add, and so to their kernels.
     const bool adds = random.problem() % test::Random::families % 3 == 0;
-    std::vector<const sd::detail::Problem*> chosen;
+    std::vector<const sd::detail::CallDefinition*> chosen;
     for (std::size_t i = 0; i < calls.size(); ++i) {
       const bool has_twin = i + 1 < calls.size() && calls[i + 1].accumulates();
       if (adds ? !has_twin : !calls[i].accumulates()) chosen.push_back(&calls[i]);

@@ -34,7 +34,7 @@ class Drafter {
  public:
   explicit Drafter(const sd::Context& gpu) : context_(*gpu.state()) {}
 
-  [[nodiscard]] std::vector<sd::detail::Draft> drafts(const sd::detail::Problem& call,
+  [[nodiscard]] std::vector<sd::detail::Draft> drafts(const sd::detail::CallDefinition& call,
                                                       const sd::Policy& policy, Breadth breadth) {
     const Sweep::Timer timer("seconds planning");
     sd::detail::Planner planner({context_.handle.get(), &context_.kernels, nullptr, &store_},
@@ -131,7 +131,7 @@ class Trials {
   explicit Trials(const sd::Context& gpu) : gpu_(gpu) {}
 
   /// For a call with one result.
-  void add(const sd::detail::Problem& call, Exercise exercise,
+  void add(const sd::detail::CallDefinition& call, Exercise exercise,
            const std::vector<sd::detail::Draft>& drafts) {
     const auto& parameters = call.parameters();
     std::vector<std::size_t> places(parameters.size());
@@ -190,7 +190,7 @@ class Trials {
   static constexpr std::byte filler{0xff};
 
   struct Run {
-    const sd::detail::Problem* call;
+    const sd::detail::CallDefinition* call;
     std::size_t exercise;
     sd::detail::Draft draft;
     std::vector<std::size_t> places;

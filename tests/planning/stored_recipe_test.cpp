@@ -9,7 +9,7 @@ using namespace sd::detail;  // NOLINT(google-build-using-namespace)
 constexpr auto read_only = sd::PlanCache::Mode::read_only;
 
 template <class Derived, class Built>
-std::vector<Problem> calls_of(const Builder<Derived, Built>& builder) {
+std::vector<CallDefinition> calls_of(const Builder<Derived, Built>& builder) {
   return Built::calls_of(builder.spec());
 }
 
@@ -35,11 +35,11 @@ TEST_CASE("the keys and the routes in a cache of format 1 are still found") {
     if (entry.empty()) return;
     ++found;
     std::string_view recipes = entry;
-    for (const Problem& call : calls_of(builder)) {
+    for (const CallDefinition& call : calls_of(builder)) {
       const std::string route = take_recipe(recipes).route;
       CAPTURE(call.name(), route);
       CHECK(std::any_of(call.routes().begin(), call.routes().end(),
-                        [&](const Problem::Option& option) { return option.name == route; }));
+                        [&](const RouteOption& option) { return option.name == route; }));
     }
     CHECK(recipes.empty());
   });

@@ -7,7 +7,7 @@
 
 namespace threads_test {
 
-using sd::detail::Turn;
+using sd::detail::ThreadGuard;
 
 /// The message of what `action` throws on another thread; empty if nothing.
 template <class Action>
@@ -21,10 +21,10 @@ std::string error_on_another_thread(const Action& action) {
 }
 
 TEST_CASE("a turn admits its own thread again, and another only when it is over", "[threads]") {
-  Turn::Holder holder{};
-  const auto take = [&] { const Turn turn(holder); };
+  ThreadGuard::Holder holder{};
+  const auto take = [&] { const ThreadGuard guard(holder); };
   {
-    const Turn outer(holder);
+    const ThreadGuard outer(holder);
     take();
     CHECK_THAT(error_on_another_thread(take), ContainsSubstring("another thread is using"));
   }
@@ -32,12 +32,12 @@ TEST_CASE("a turn admits its own thread again, and another only when it is over"
 }
 
 TEST_CASE("threads that contend for a turn never hold it together", "[threads]") {
-  Turn::Holder holder{};
+  ThreadGuard::Holder holder{};
   std::size_t unguarded = 0;
   test::on_threads([&](std::size_t /*me*/) {
     for (int turns = 0; turns < 500;) {
       try {
-        const Turn turn(holder);
+        const ThreadGuard guard(holder);
         ++unguarded;
         ++turns;
       } catch (const sd::InvalidArgument&) {

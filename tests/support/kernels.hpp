@@ -9,9 +9,9 @@
 namespace test {
 
 /// Compiles the generic kernels of every route, but for those whose source is in `compiled`.
-inline void compile_kernels(const std::vector<sd::detail::Problem>& calls,
+inline void compile_kernels(const std::vector<sd::detail::CallDefinition>& calls,
                             std::set<std::string>& compiled) {
-  for (const sd::detail::Problem& call : calls) {
+  for (const sd::detail::CallDefinition& call : calls) {
     for (const auto& option : call.routes()) {
       sd::detail::Route route{sd::Policy()};
       if (!sd::detail::Planner::failure_of([&] { option.write(route); }).empty()) continue;

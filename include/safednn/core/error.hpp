@@ -88,7 +88,7 @@ inline void reword(Error& error, const std::string& text) {
 
 /// Runs `action`. An `Error` leaves as "call: text".
 template <class Action>
-auto in_call(const char* call, const Action& action) {
+auto with_error_prefix(const char* call, const Action& action) {
   try {
     return action();
   } catch (Error& error) {
@@ -99,7 +99,7 @@ auto in_call(const char* call, const Action& action) {
 
 /// Runs `action`. An `Error` leaves as "operation: text (file:line)".
 template <class Action>
-auto attributed(std::string_view operation, SourceLocation where, const Action& action) {
+auto with_error_location(std::string_view operation, SourceLocation where, const Action& action) {
   try {
     return action();
   } catch (Error& error) {

@@ -53,7 +53,7 @@ class DeviceBuffer : public detail::Owner<T> {
 
   /// Waits for the buffer's stream. Throws `InvalidArgument` if nothing has written the buffer.
   [[nodiscard]] std::vector<T> download() const {
-    detail::in_call("DeviceBuffer::download", [&] {
+    detail::with_error_prefix("DeviceBuffer::download", [&] {
       detail::check_alone("the buffer", this->any(), detail::Access::read, this->device());
     });
     std::vector<T> values(size());

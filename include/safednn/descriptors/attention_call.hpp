@@ -178,7 +178,7 @@ void multi_head_attention_forward(const Handle& handle, const AttentionDescripto
                                   const DescribedSequences& query, const DescribedSequences& key,
                                   const DescribedSequences& value, const DescribedSequences& output,
                                   const std::optional<Extra<void>>& workspace = {}) {
-  detail::in_call("multi_head_attention_forward", [&] {
+  detail::with_error_prefix("multi_head_attention_forward", [&] {
     static_cast<void>(attention.get());  // Throws if it was moved from.
     detail::require(weights.suits(attention), [&] {
       return detail::message("the weights were packed for ", weights.spec(), "; but this is ",

@@ -91,7 +91,7 @@ void checked_convolution(const char* call, const Handle& handle,
                          const ConvolutionDescriptor<T>& convolution, Id algorithm,
                          const std::array<CheckedOperand, 3>& operands,
                          const std::optional<Extra<void>>& workspace) {
-  in_call(call, [&] {
+  with_error_prefix(call, [&] {
     const Platform on = Platform::of_device(handle.device());
     const ConvolutionJob job = job_of(PassCalls<Id>::pass, convolution.spec());
     require_some_algorithm(on, job);

@@ -34,7 +34,7 @@ class GpuProfile {
   /// Throws `NoDevice`.
   [[nodiscard]] static GpuProfile of_device(int device) {
     detail::require_compatible_cudnn();
-    detail::Node node(CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR);
+    detail::BackendDescriptor node(CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR);
     node.set(CUDNN_ATTR_DEVICEPROP_DEVICE_ID, detail::existing_device(device))
         .finalize("describing the GPU");
     return GpuProfile(node.text(json_attribute));
@@ -74,7 +74,7 @@ class GpuProfile {
   [[nodiscard]] int architecture() const { return number("\"deviceVer\"") / 10; }
   [[nodiscard]] int multiprocessors() const { return number("\"multiProcessorCount\""); }
 
-  [[nodiscard]] const detail::Node& node() const {
+  [[nodiscard]] const detail::BackendDescriptor& node() const {
     require_alive();
     return node_;
   }
@@ -110,7 +110,7 @@ class GpuProfile {
     return json;
   }
 
-  detail::Node node_{CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR};
+  detail::BackendDescriptor node_{CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR};
   std::string json_;
 };
 

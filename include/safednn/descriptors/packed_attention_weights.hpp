@@ -74,8 +74,8 @@ class PackedAttentionWeights {
 
  private:
   void check(Projection projection, const HostLinear<T>& values) const {
-    detail::in_call("PackedAttentionWeights::set",
-                    [&] { detail::check_projection(spec_, projection, values); });
+    detail::with_error_prefix("PackedAttentionWeights::set",
+                              [&] { detail::check_projection(spec_, projection, values); });
   }
 
   MultiHeadAttentionSpec spec_;

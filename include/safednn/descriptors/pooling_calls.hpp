@@ -30,7 +30,7 @@ inline void pooling_forward(const Handle& handle, const PoolingDescriptor& pooli
     }
     detail::PtxPooling(spec).enqueue(memory[0], memory[1], handle.current_stream(), by_cudnn);
   };
-  detail::in_call("pooling_forward", [&] {
+  detail::with_error_prefix("pooling_forward", [&] {
     detail::checked_call(handle, spec.type(), std::make_index_sequence<2>(),
                          {{{"x", spec.input(), x}, {"y", spec.output(), y}}}, std::nullopt, 0,
                          enqueue);
@@ -51,7 +51,7 @@ inline void pooling_backward(const Handle& handle, const PoolingDescriptor& pool
                              detail::scaling(false, spec.type()), in, memory[3]),
         "cudnnPoolingBackward");
   };
-  detail::in_call("pooling_backward", [&] {
+  detail::with_error_prefix("pooling_backward", [&] {
     detail::checked_call(handle, spec.type(), std::make_index_sequence<4>(),
                          {{{"x", spec.input(), x},
                            {"y", spec.output(), y},

@@ -174,7 +174,7 @@ class SeqDataBuilder {
   /// Throws `InvalidArgument`, or `Unsupported` for bfloat16 and for no or 2^31 elements.
   [[nodiscard]] SeqDataDescriptor<T> descriptor(
       const Allocator& allocator, SourceLocation where = SourceLocation::current()) const {
-    return detail::attributed("seq_data", where, [&] {
+    return detail::with_error_location("seq_data", where, [&] {
       return SeqDataDescriptor<T>(
           allocator, {data_type_of<T>, detail::given(shape_, "shape"), time_major_, lengths_});
     });

@@ -26,7 +26,7 @@ class FusedGraph : public detail::Operation {
                              " outputs. Call forward({inputs...}, {outputs...}).");
     });
     AnyTensor y = [&] {
-      const detail::Turn mine = turn();
+      const detail::ThreadGuard guard = guard_thread();
       return AnyTensor(allocator(), outputs_[0].first, outputs_[0].second);
     }();
     forward({Input<void>(inputs)...}, {Output<void>(y)});

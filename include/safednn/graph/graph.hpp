@@ -103,7 +103,8 @@ class Graph {
   Symbol output(const Symbol& y, SourceLocation where = SourceLocation::current()) {
     require_room(where);
     detail::GraphNodes& graph = nodes();
-    detail::NodeId id = detail::attributed("output", where, [&] { return y.id_in(graph); });
+    detail::NodeId id =
+        detail::with_error_location("output", where, [&] { return y.id_in(graph); });
     if (graph[id].as<detail::Computation>() == nullptr || graph[id].is_output)
       id = add_conversion(graph, id, y.type(), y.layout().dense(), where);
     graph.all[id].is_output = true;
@@ -124,14 +125,14 @@ class Graph {
   /// Uploads the constants that the outputs need now, so that later builds share them.
   void upload(const Context& gpu) {
     detail::GraphNodes graph = prepared(nodes());
-    detail::in_call("graph", [&] { upload_constants(graph, gpu); });
+    detail::with_error_prefix("graph", [&] { upload_constants(graph, gpu); });
     nodes() = std::move(graph);
   }
 
   /// Cuts and plans. Throws `InvalidArgument`, `Unsupported` or `OutOfMemory`.
   [[nodiscard]] FusedGraph build(const Context& gpu,
                                  SourceLocation where = SourceLocation::current()) const {
-    return detail::attributed("graph", where, [&] {
+    return detail::with_error_location("graph", where, [&] {
       detail::GraphNodes graph = prepared(nodes());
       std::vector<AnyView> constants = upload_constants(graph, gpu);
       return FusedGraph(gpu, graph, detail::Schedule(graph, alignment_), policy_,
@@ -183,7 +184,7 @@ class Graph {
                   "safednn: a Graph takes no operation that has state or is only for training. "
                   "Write an attention layer as linear() and attention().");
     const Applied applied{operation.type_, operation.arguments_, Built::calls_of};
-    return {nodes_, detail::attributed(applied.arguments.name(), where, [&] {
+    return {nodes_, detail::with_error_location(applied.arguments.name(), where, [&] {
               require_no_own(operation.policy_, applied.arguments.alignment);
               return add_computation(nodes(), applied, edges(operands, named), where);
             })};
@@ -208,7 +209,7 @@ class Graph {
   }
 
   void require_room(SourceLocation where) const {
-    detail::attributed("graph", where, [&] {
+    detail::with_error_location("graph", where, [&] {
       detail::require(nodes().inputs.size() + nodes().outputs.size() < detail::most_operands, [] {
         return detail::message("it has more than ", detail::most_operands,
                                " inputs and outputs. Give the tensors that are the same in every "

@@ -146,7 +146,7 @@ class Symbol {
 
   [[nodiscard]] Symbol derive(const char* name, SourceLocation where,
                               detail::FunctionRef<detail::NodeId(detail::GraphNodes&)> add) const {
-    return {graph_, detail::attributed(name, where, [&] { return add(nodes()); })};
+    return {graph_, detail::with_error_location(name, where, [&] { return add(nodes()); })};
   }
 
   [[nodiscard]] Symbol converted(DataType type, const Layout& layout, SourceLocation where) const {

@@ -90,7 +90,7 @@ inline AnyView borrow(const DLTensor& tensor) {
 
 template <class Managed>
 AnyView adopt(const Allocator& gpu, Managed* tensor, bool (*is_read_only)(const Managed&)) {
-  return in_call("from_dlpack", [&] {
+  return with_error_prefix("from_dlpack", [&] {
     require(tensor != nullptr, [] { return "the pointer is null. Pass what the producer gave."; });
     DLPackOwner<Managed> owner(tensor);
     const bool read_only = is_read_only(*tensor);
@@ -185,7 +185,7 @@ class Export {
 /// `uint8_t`. Throws `Unsupported` for another element type, and `InvalidArgument` for a tensor
 /// that is not on a CUDA device or has a negative stride.
 [[nodiscard]] inline AnyView from_dlpack(const DLTensor& tensor) {
-  return detail::in_call("from_dlpack", [&] { return detail::borrow(tensor); });
+  return detail::with_error_prefix("from_dlpack", [&] { return detail::borrow(tensor); });
 }
 
 /// Takes `tensor` over, even if it throws. When its last view is gone, the host waits for the
@@ -200,7 +200,7 @@ class Export {
 /// or read-only, and for a `consumer` with a view of your own memory.
 [[nodiscard]] inline DLPackOwner<DLManagedTensor> to_dlpack(
     const AnyView& tensor, const std::optional<Stream>& consumer = std::nullopt) {
-  return detail::in_call("to_dlpack", [&] {
+  return detail::with_error_prefix("to_dlpack", [&] {
     detail::require(tensor.is_writable(), [] {
       return "the tensor is const, which a DLManagedTensor cannot say. Pass one that is not, or "
              "use to_dlpack_versioned().";
@@ -227,7 +227,7 @@ class Export {
 /// As `to_dlpack`, but a const tensor is flagged read-only.
 [[nodiscard]] inline DLPackOwner<DLManagedTensorVersioned> to_dlpack_versioned(
     const AnyView& tensor, const std::optional<Stream>& consumer = std::nullopt) {
-  return detail::in_call("to_dlpack_versioned", [&] {
+  return detail::with_error_prefix("to_dlpack_versioned", [&] {
     auto result = detail::Export<DLManagedTensorVersioned>::of(tensor, consumer);
     result->version = {DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION};
     result->flags = tensor.is_writable() ? 0 : DLPACK_FLAG_BITMASK_READ_ONLY;

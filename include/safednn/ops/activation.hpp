@@ -12,21 +12,21 @@
 namespace safednn {
 namespace detail {
 
-inline std::vector<Problem> activation_calls(const ActivationSpec& spec) {
+inline std::vector<CallDefinition> activation_calls(const ActivationSpec& spec) {
   const Activation& function = spec.function();
-  Calls calls(spec);
-  Problem& forward = calls.add("forward");
+  CallList calls(spec);
+  CallDefinition& forward = calls.add("forward");
   const TensorRef x = forward.input_or_result("x", spec.input(), "input");
   const TensorRef y = forward.result("y", spec.output(), "output");
   add_map_route(forward, y, activated(function, "x0"), {x});
   add_descriptor_route(forward, [=] { return cudnn_activation(function, x, y); });
 
-  calls.add_gradient("backward", [&](Problem& call) {
+  calls.add_gradient("backward", [&](CallDefinition& call) {
     const std::vector inputs{call.input("x", spec.input(), "input"), declare_dy_or_dx(call, spec)};
     add_map_route(call, declare_dx(call, spec), gradient_from_input(function), inputs);
   });
   if (!function.is_monotonic()) return calls.take();
-  calls.add_gradient("backward_from_output", [&](Problem& call) {
+  calls.add_gradient("backward_from_output", [&](CallDefinition& call) {
     const std::vector inputs{call.input("y", spec.output(), "output"),
                              declare_dy_or_dx(call, spec)};
     add_map_route(call, declare_dx(call, spec), gradient_from_result(function, spec.type()),

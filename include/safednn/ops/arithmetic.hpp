@@ -36,11 +36,11 @@ inline const OperatorFormulas& formulas_of(Operator kind) {
   return all.at(static_cast<std::size_t>(kind));
 }
 
-inline std::vector<Problem> arithmetic_calls(const ArithmeticSpec& spec) {
+inline std::vector<CallDefinition> arithmetic_calls(const ArithmeticSpec& spec) {
   const OperatorFormulas& formulas = formulas_of(spec.kind());
   const Shape& all = spec.output().shape();
-  Calls calls(spec);
-  Problem& forward = calls.add("forward");
+  CallList calls(spec);
+  CallDefinition& forward = calls.add("forward");
   const TensorRef a = forward.input_or_result("left", spec.left(), "left");
   const TensorRef b = forward.input_or_result("right", spec.right(), "right");
   const TensorRef y = forward.result("y", spec.output(), "output");
@@ -48,19 +48,19 @@ inline std::vector<Problem> arithmetic_calls(const ArithmeticSpec& spec) {
   add_descriptor_route(forward, [=] { return cudnn_arithmetic(spec.kind(), a, b, y); });
 
   for (const bool of_left : {true, false}) {
-    calls.add_gradient(of_left ? "backward_left" : "backward_right", [&](Problem& call) {
+    calls.add_gradient(of_left ? "backward_left" : "backward_right", [&](CallDefinition& call) {
       const std::vector inputs{call.input("left", spec.left(), "left"),
                                call.input("right", spec.right(), "right"), declare_dy(call, spec)};
       TensorRef result = of_left ? declare_d_left(call, spec) : declare_d_right(call, spec);
       result = result.as(of_rank(result.layout, all.rank()));
       const char* const formula = of_left ? formulas.left_gradient : formulas.right_gradient;
       if (result.shape() == all) return add_map_route(call, result, formula, inputs);
-      add_fold_route(call, Fold(all, result.shape())
-                               .input("x2", inputs[2])
-                               .input("x0", inputs[0])
-                               .input("x1", inputs[1])
-                               .total("all", totals::sum, formula)
-                               .result(result, "all.value", call.accumulates()));
+      add_row_reduction_route(call, RowReduction(all, result.shape())
+                                        .input("x2", inputs[2])
+                                        .input("x0", inputs[0])
+                                        .input("x1", inputs[1])
+                                        .total("all", totals::sum, formula)
+                                        .result(result, "all.value", call.accumulates()));
     });
   }
   return calls.take();

@@ -32,11 +32,11 @@ inline std::size_t attention_saved_bytes(const AttentionSpec& spec) {
   return arena.used();
 }
 
-inline Problem attention_call(const AttentionSpec& spec, bool saving, bool backward) {
-  Problem call(backward ? "backward"
-               : saving ? "forward (saving)"
-                        : "forward",
-               spec.type(), spec.alignment());
+inline CallDefinition attention_call(const AttentionSpec& spec, bool saving, bool backward) {
+  CallDefinition call(backward ? "backward"
+                      : saving ? "forward (saving)"
+                               : "forward",
+                      spec.type(), spec.alignment());
   AttentionPass pass{{},
                      spec.scores(),
                      declare_rows(call, spec, Rows::queries, "Q", spec.query(), "query"),
@@ -80,7 +80,7 @@ inline Problem attention_call(const AttentionSpec& spec, bool saving, bool backw
 }
 
 /// Forward; then, for training, forward with a `Saved`, and backward.
-inline std::vector<Problem> attention_calls(const AttentionSpec& spec) {
+inline std::vector<CallDefinition> attention_calls(const AttentionSpec& spec) {
   if (!spec.trains()) return {attention_call(spec, false, false)};
   return {attention_call(spec, false, false), attention_call(spec, true, false),
           attention_call(spec, true, true)};

@@ -10,9 +10,9 @@
 namespace safednn {
 namespace detail {
 
-inline std::vector<Problem> folding_calls(const BatchNormFoldingSpec& spec) {
-  Calls calls(spec);
-  Problem& call = calls.add("forward");
+inline std::vector<CallDefinition> folding_calls(const BatchNormFoldingSpec& spec) {
+  CallList calls(spec);
+  CallDefinition& call = calls.add("forward");
   const auto grouped = [&](const TensorRef& tensor) {
     return tensor.as(spec.grouped(tensor.layout));
   };
@@ -20,18 +20,19 @@ inline std::vector<Problem> folding_calls(const BatchNormFoldingSpec& spec) {
   const TensorRef w = grouped(call.input_or_result("w", spec.filter(), "filter"));
   const TensorRef new_w = grouped(call.result("the new filter", spec.output(), "output"));
   const TensorRef new_bias = call.result("the new bias", spec.channels()).as(channels);
-  Fold fold(w.shape(), channels);
-  fold.input("w", w).real("epsilon", spec.epsilon());
+  RowReduction reduction(w.shape(), channels);
+  reduction.input("w", w).real("epsilon", spec.epsilon());
   for (const char* const name : {"scale", "bias", "running_mean", "running_variance"})
-    fold.input(name, call.operand({name, Access::read, accumulator_of(spec.type()), spec.channels(),
-                                   spec.alignment()})
-                         .as(channels));
+    reduction.input(name, call.operand({name, Access::read, accumulator_of(spec.type()),
+                                        spec.channels(), spec.alignment()})
+                              .as(channels));
   spec.has_filter_bias()
-      ? fold.input("filter_bias", call.input("filter_bias", spec.channels()).as(channels))
-      : fold.real("filter_bias", 0);
-  fold.value("factor", "scale / sqrt(running_variance + epsilon)");
-  add_fold_route(call, fold.result(new_bias, "(filter_bias - running_mean) * factor + bias")
-                           .then(new_w, "w * factor"));
+      ? reduction.input("filter_bias", call.input("filter_bias", spec.channels()).as(channels))
+      : reduction.real("filter_bias", 0);
+  reduction.value("factor", "scale / sqrt(running_variance + epsilon)");
+  add_row_reduction_route(call,
+                          reduction.result(new_bias, "(filter_bias - running_mean) * factor + bias")
+                              .then(new_w, "w * factor"));
   return calls.take();
 }
 

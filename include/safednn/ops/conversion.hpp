@@ -9,8 +9,8 @@
 namespace safednn {
 namespace detail {
 
-inline std::vector<Problem> conversion_calls(const ConversionSpec& spec) {
-  Problem call("forward", spec.input_type(), spec.alignment());
+inline std::vector<CallDefinition> conversion_calls(const ConversionSpec& spec) {
+  CallDefinition call("forward", spec.input_type(), spec.alignment());
   const TensorRef x = call.input("x", spec.input(), "input");
   const TensorRef y = call.operand(
       {"y", Access::write, spec.output_type(), spec.output(), spec.alignment(), "output"});
@@ -31,7 +31,7 @@ class Conversion : public detail::OperationOn<ConversionSpec> {
 
   /// Allocates the result, and nothing else.
   [[nodiscard]] Tensor<To> operator()(Input<From> x) const {
-    const detail::Turn mine = turn();
+    const detail::ThreadGuard guard = guard_thread();
     Tensor<To> y(allocator(), spec().output_type(), spec().output());
     forward(x, y);
     return y;

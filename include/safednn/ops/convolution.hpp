@@ -14,10 +14,10 @@ namespace safednn {
 /// `InvalidArgument` before any launch, and then enqueue on the context's stream. The backward
 /// calls need `training()`; each overwrites its result, or adds to `sd::accumulate(result)`.
 template <class T>
-class Convolution : public detail::FusedOperation<T, ConvolutionSpec> {
+class Convolution : public detail::WeightedOperation<T, ConvolutionSpec> {
  public:
   using Arguments = detail::ConvolutionArguments;
-  using detail::FusedOperation<T, ConvolutionSpec>::FusedOperation;
+  using detail::WeightedOperation<T, ConvolutionSpec>::WeightedOperation;
   static constexpr auto calls_of = detail::convolution_calls;
 
   void backward_filter(Input<T> x, OutputGradient<T> dy, ParameterGradient<T> dw,

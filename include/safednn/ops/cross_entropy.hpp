@@ -12,7 +12,7 @@ namespace detail {
 
 class CrossEntropyWriter {
  public:
-  CrossEntropyWriter(Problem& call, const CrossEntropySpec& spec)
+  CrossEntropyWriter(CallDefinition& call, const CrossEntropySpec& spec)
       : spec_(spec),
         x_(call.input("x", spec.input(), "input")),
         labels_(per_row(call.operand(labels_parameter(spec)))),
@@ -24,38 +24,39 @@ class CrossEntropyWriter {
   void forward(Route& route, const TensorRef& output) const {
     const bool totals_up = spec_.total() != LossTotal::each;
     const TensorRef each = totals_up ? route.scratch(output.type, spec_.rows()) : per_row(output);
-    Fold fold = start();
-    fold.total("own", totals::sum, "i == label ? x : 0");
+    RowReduction reduction = start();
+    reduction.total("own", totals::sum, "i == label ? x : 0");
     std::string loss = "most - own.value + log(e.sum)";
     if (spec_.label_smoothing() > 0) {
-      fold.total("all", totals::sum, "x");
+      reduction.total("all", totals::sum, "x");
       loss += " + smoothing * (own.value - all.value / n)";
     }
-    write_fold(route, fold.result(each, if_valid(loss)));
+    write_row_reduction(route, reduction.result(each, if_valid(loss)));
     if (!totals_up) return;
-    Fold samples = over_samples().input("loss", each);
-    write_fold(route, total_losses(samples, spec_, "loss", counts_, output));
+    RowReduction samples = over_samples().input("loss", each);
+    write_row_reduction(route, total_losses(samples, spec_, "loss", counts_, output));
   }
 
   void backward(Route& route, const TensorRef& dx, bool accumulates) const {
-    Fold fold = start().real("scale", spec_.gradient_scale());
+    RowReduction reduction = start().real("scale", spec_.gradient_scale());
     if (spec_.total() == LossTotal::mean && spec_.ignored_label()) {
-      Fold samples = over_samples();
+      RowReduction samples = over_samples();
       const TensorRef count = route.scratch(spec_.output_type(), samples.rows);
-      write_fold(route, samples.total("all", totals::sum, counts_).result(count, "all.value"));
-      fold.input("count", count);
+      write_row_reduction(route,
+                          samples.total("all", totals::sum, counts_).result(count, "all.value"));
+      reduction.input("count", count);
     } else {
-      fold.real("count", spec_.total() == LossTotal::mean
-                             ? static_cast<double>(labels_.layout.element_count())
-                             : 1);
+      reduction.real("count", spec_.total() == LossTotal::mean
+                                  ? static_cast<double>(labels_.layout.element_count())
+                                  : 1);
     }
-    fold.value("factor", "scale / count");
-    write_fold(route,
-               fold.then(dx,
-                         if_valid(message(
-                             '(', softmax_formula,
-                             " - smoothing / n - (i == label ? 1 - smoothing : 0)) * factor")),
-                         accumulates));
+    reduction.value("factor", "scale / count");
+    write_row_reduction(
+        route, reduction.then(dx,
+                              if_valid(message(
+                                  '(', softmax_formula,
+                                  " - smoothing / n - (i == label ? 1 - smoothing : 0)) * factor")),
+                              accumulates));
   }
 
  private:
@@ -63,16 +64,16 @@ class CrossEntropyWriter {
     return tensor.as(tensor.layout.unsqueezed(spec_.axis()));
   }
 
-  [[nodiscard]] Fold start() const {
-    return softmax_fold(x_, spec_.rows())
+  [[nodiscard]] RowReduction start() const {
+    return softmax_rows(x_, spec_.rows())
         .input("label", labels_)
         .real("smoothing", spec_.label_smoothing())
         .index_terms()
         .checks_values();
   }
 
-  [[nodiscard]] Fold over_samples() const {
-    return Fold(spec_.rows(), Shape(Integers::filled(x_.shape().rank(), 1)))
+  [[nodiscard]] RowReduction over_samples() const {
+    return RowReduction(spec_.rows(), Shape(Integers::filled(x_.shape().rank(), 1)))
         .input("label", labels_);
   }
 
@@ -87,13 +88,13 @@ class CrossEntropyWriter {
   std::string counts_;
 };
 
-inline std::vector<Problem> cross_entropy_calls(const CrossEntropySpec& spec) {
-  Calls calls(spec);
-  Problem& forward = calls.add("forward");
+inline std::vector<CallDefinition> cross_entropy_calls(const CrossEntropySpec& spec) {
+  CallList calls(spec);
+  CallDefinition& forward = calls.add("forward");
   const CrossEntropyWriter writer(forward, spec);
   const TensorRef loss = declare_loss(forward, spec);
   forward.route("reduction", [=](Route& route) { writer.forward(route, loss); });
-  calls.add_gradient("backward", [&](Problem& call) {
+  calls.add_gradient("backward", [&](CallDefinition& call) {
     const CrossEntropyWriter again(call, spec);
     call.route("reduction", [again, dx = declare_dx(call, spec), adds = call.accumulates()](
                                 Route& route) { again.backward(route, dx, adds); });

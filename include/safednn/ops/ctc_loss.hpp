@@ -23,10 +23,10 @@ inline CtcPass write_ctc_paths(Route& route, const CtcSpec& spec,
       route.scratch(DataType::float64, x.with(2, 1)),
       route.scratch(DataType::float64, {directions, x[0], x[1], 2 * spec.labels().shape()[1] + 1}),
       route.scratch(DataType::float64, {x[0]})};
-  write_fold(route, Fold(x, x.with(2, 1))
-                        .input("x", pass.x)
-                        .total("e", totals::exponentials, "x")
-                        .result(pass.normalizers, "e.most + log(e.sum)"));
+  write_row_reduction(route, RowReduction(x, x.with(2, 1))
+                                 .input("x", pass.x)
+                                 .total("e", totals::exponentials, "x")
+                                 .result(pass.normalizers, "e.most + log(e.sum)"));
   route.add(kernel_step("sum the paths", ctc_paths_kernel(pass)));
   return pass;
 }
@@ -36,9 +36,10 @@ inline void write_ctc_forward(Route& route, const CtcSpec& spec,
   const TensorRef losses = write_ctc_paths(route, spec, given, 1).losses;
   const char* const loss = spec.zeroes_infinity() ? "loss == INFINITE ? 0 : loss" : "loss";
   const bool each = spec.total() == LossTotal::each;
-  Fold samples = Fold(losses.shape(), each ? losses.shape() : Shape{1}).input("loss", losses);
-  write_fold(route,
-             each ? samples.result(output, loss) : total_losses(samples, spec, loss, "1", output));
+  RowReduction samples =
+      RowReduction(losses.shape(), each ? losses.shape() : Shape{1}).input("loss", losses);
+  write_row_reduction(
+      route, each ? samples.result(output, loss) : total_losses(samples, spec, loss, "1", output));
 }
 
 inline void write_ctc_backward(Route& route, const CtcSpec& spec,
@@ -52,8 +53,8 @@ inline void write_ctc_backward(Route& route, const CtcSpec& spec,
   if (accumulates) route.add(kernel_step("add up", map_kernel(dx, "x0 + x1", {dx, gradient})));
 }
 
-inline std::vector<Problem> ctc_calls(const CtcSpec& spec) {
-  const auto describe = [&](Problem& call, bool backward) {
+inline std::vector<CallDefinition> ctc_calls(const CtcSpec& spec) {
+  const auto describe = [&](CallDefinition& call, bool backward) {
     const auto padded = [&](Parameter parameter) {
       parameter.read_in_part = true;
       return call.operand(parameter);
@@ -71,9 +72,9 @@ inline std::vector<Problem> ctc_calls(const CtcSpec& spec) {
                : write_ctc_forward(route, spec, given, result);
     });
   };
-  Calls calls(spec);
+  CallList calls(spec);
   describe(calls.add("forward"), false);
-  calls.add_gradient("backward", [&](Problem& call) { describe(call, true); });
+  calls.add_gradient("backward", [&](CallDefinition& call) { describe(call, true); });
   return calls.take();
 }
 

@@ -17,9 +17,9 @@ namespace detail {
 inline constexpr std::size_t dropout_saved_bytes = sizeof(RandomState);
 
 /// Forward; forward, saving; backward.
-inline std::vector<Problem> dropout_calls(const DropoutSpec& spec) {
-  std::vector<Problem> calls;
-  const auto add_route = [&](Problem& call, const TensorRef& from, const TensorRef& to,
+inline std::vector<CallDefinition> dropout_calls(const DropoutSpec& spec) {
+  std::vector<CallDefinition> calls;
+  const auto add_route = [&](CallDefinition& call, const TensorRef& from, const TensorRef& to,
                              const TensorRef& random, const std::optional<KernelCall>& then) {
     call.route("elementwise", [=](Route& route) {
       if (!to.shape().empty())
@@ -29,7 +29,7 @@ inline std::vector<Problem> dropout_calls(const DropoutSpec& spec) {
     });
   };
   for (const bool saving : {false, true}) {
-    Problem& call =
+    CallDefinition& call =
         calls.emplace_back(saving ? "forward (saving)" : "forward", spec.type(), spec.alignment());
     const TensorRef x = call.input_or_result("x", spec.input(), "input");
     const TensorRef y = call.result("y", spec.output(), "output");
@@ -40,7 +40,7 @@ inline std::vector<Problem> dropout_calls(const DropoutSpec& spec) {
     add_route(call, x, y, generator,
               advance_kernel(generator, saved, draws_for(y.layout.element_count())));
   }
-  Problem& call = calls.emplace_back("backward", spec.type(), spec.alignment());
+  CallDefinition& call = calls.emplace_back("backward", spec.type(), spec.alignment());
   const TensorRef dy = call.input_or_result("dy", spec.output_gradient(), "output_gradient");
   const TensorRef saved =
       declare_saved(call, Access::read, dropout_saved_bytes).take(DataType::int64, {2});
@@ -115,7 +115,7 @@ class DropoutBuilder : public detail::RandomBuilder<DropoutBuilder<T>, Dropout<T
   [[nodiscard]] DropoutDescriptor descriptor(
       const Context& gpu, SourceLocation where = SourceLocation::current()) const {
     const Arguments& given = this->arguments();
-    return detail::attributed(given.name(), where, [&] {
+    return detail::with_error_location(given.name(), where, [&] {
       const double chance = detail::given(given.probability, "probability");
       return DropoutDescriptor(gpu.handle(), gpu, chance,
                                gpu.state()->next_seed(detail::given(given.seed, "seed")));

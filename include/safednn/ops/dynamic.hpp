@@ -65,7 +65,7 @@ class Dynamic {
     state_->build = [describe = std::move(describe), where](const State& state,
                                                             const Layouts& layouts) {
       return std::make_shared<const Op>(describe(layouts[operand]...)
-                                            .lent(state.loan, state.first.get())
+                                            .with_hints(state.hints, state.first.get())
                                             .build(state.gpu, where));
     };
   }
@@ -73,20 +73,20 @@ class Dynamic {
   /// The operation for these layouts, with all its calls. It stays valid while it is held.
   template <class... More>
   [[nodiscard]] std::shared_ptr<const Op> at(const Layout& first, const More&... more) {
-    const detail::Turn mine = turn();
+    const detail::ThreadGuard guard = guard_thread();
     return find({first, more...});
   }
 
   /// As those of `Op`. Named operands go in an `sd::Extras<T>{...}`, if they are several.
   template <class... Operands>
   [[nodiscard]] auto operator()(Operands&&... operands) {
-    const detail::Turn mine = turn();
+    const detail::ThreadGuard guard = guard_thread();
     return (*find(Layouts::leading(state().count, operands...)))(
         std::forward<Operands>(operands)...);
   }
   template <class... Operands>
   void forward(Operands&&... operands) {
-    const detail::Turn mine = turn();
+    const detail::ThreadGuard guard = guard_thread();
     find(Layouts::leading(state().count, operands...))
         ->forward(std::forward<Operands>(operands)...);
   }
@@ -96,7 +96,7 @@ class Dynamic {
   /// bounds that of every shape between the two ends.
   template <class LayoutsOf>
   std::size_t warm_up(Integer first, Integer last, const LayoutsOf& layouts_of, Integer step = 1) {
-    const detail::Turn mine = turn();
+    const detail::ThreadGuard guard = guard_thread();
     State& all = state();
     detail::require(0 <= first && first <= last && step >= 1, [&] {
       return detail::message("warm_up: cannot go from ", +first, " to ", +last, " in steps of ",
@@ -135,7 +135,7 @@ class Dynamic {
     std::uint64_t last_use;
   };
 
-  struct Lender {
+  struct PlannedShape {
     Layouts layouts;
     std::string recipes;
   };
@@ -150,23 +150,25 @@ class Dynamic {
         : gpu(its_gpu.share()),
           options(its_options),
           count(operands),
-          loan{PlanCache::in_memory(8 << 20), its_options.reach_ > 0, {}} {}
+          hints{PlanCache::in_memory(8 << 20), its_options.reach_ > 0, {}} {}
 
     Context gpu;
     DynamicOptions options;
     std::size_t count;
-    detail::Loan loan;
+    detail::DynamicHints hints;
     std::function<std::shared_ptr<const Op>(const State&, const Layouts&)> build;
     std::shared_ptr<const Op> first;
     std::map<Layouts, Live> live;
-    std::vector<Lender> lenders;  // Oldest first.
+    std::vector<PlannedShape> planned_shapes;  // Oldest first.
     std::vector<Range> ranges;
     std::uint64_t uses = 0;
     std::size_t workspace_bytes = 0;
   };
 
   [[nodiscard]] State& state() const { return *detail::alive(state_, "Dynamic"); }
-  [[nodiscard]] detail::Turn turn() const { return detail::Turn(state().gpu.state()->user); }
+  [[nodiscard]] detail::ThreadGuard guard_thread() const {
+    return detail::ThreadGuard(state().gpu.state()->user);
+  }
 
   /// Allocates nothing for a shape that is planned.
   const std::shared_ptr<const Op>& find(const Layouts& layouts) {
@@ -193,33 +195,33 @@ class Dynamic {
                              " is a new shape, and cannot be planned while the stream is being ",
                              "captured. Call warm_up() or at() before the capture.");
     });
-    all.loan.recipes = nearest_recipes(layouts);
-    all.loan.workspace_bound = std::numeric_limits<std::size_t>::max();
+    all.hints.recipes = nearest_recipes(layouts);
+    all.hints.workspace_bound = std::numeric_limits<std::size_t>::max();
     for (const Range& range : all.ranges) {
       if (layouts.is_between(range.low, range.high))
-        all.loan.workspace_bound = std::min(all.loan.workspace_bound, range.workspace_bytes);
+        all.hints.workspace_bound = std::min(all.hints.workspace_bound, range.workspace_bytes);
     }
     std::shared_ptr<const Op> op = all.build(all, layouts);
 
     if (!all.first) all.first = op;
     all.workspace_bytes = std::max(all.workspace_bytes, op->workspace_bytes());
     const Report& report = op->state().report;
-    if (all.loan.may_borrow && report.origin != Origin::borrowed) {
-      if (all.lenders.size() == std::max<std::size_t>(all.options.capacity_, 256))
-        all.lenders.erase(all.lenders.begin());
-      all.lenders.push_back({layouts, detail::recipe_text(report)});
+    if (all.hints.may_borrow && report.origin != Origin::borrowed) {
+      if (all.planned_shapes.size() == std::max<std::size_t>(all.options.capacity_, 256))
+        all.planned_shapes.erase(all.planned_shapes.begin());
+      all.planned_shapes.push_back({layouts, detail::recipe_text(report)});
     }
     return op;
   }
 
   [[nodiscard]] std::string nearest_recipes(const Layouts& layouts) const {
-    const Lender* nearest = nullptr;
+    const PlannedShape* nearest = nullptr;
     double least = std::min(state_->options.reach_, std::numeric_limits<double>::max());
-    for (const Lender& lender : state_->lenders) {
-      const double factor = layouts.factor_from(lender.layouts);
+    for (const PlannedShape& shape : state_->planned_shapes) {
+      const double factor = layouts.factor_from(shape.layouts);
       if (factor > least) continue;
       least = factor;
-      nearest = &lender;
+      nearest = &shape;
     }
     return nearest != nullptr ? nearest->recipes : std::string();
   }

@@ -10,8 +10,8 @@
 namespace safednn {
 namespace detail {
 
-inline std::vector<Problem> embedding_calls(const EmbeddingSpec& spec) {
-  Problem call("forward", spec.type(), spec.alignment());
+inline std::vector<CallDefinition> embedding_calls(const EmbeddingSpec& spec) {
+  CallDefinition call("forward", spec.type(), spec.alignment());
   const TensorRef indices =
       call.operand({"indices", Access::read, spec.index_type(), spec.indices(), 1, "indices"});
   const TensorRef table = call.input("table", spec.table(), "table");

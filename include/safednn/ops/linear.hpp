@@ -12,13 +12,13 @@
 namespace safednn {
 namespace detail {
 
-inline std::vector<Problem> linear_calls(const LinearSpec& spec) {
+inline std::vector<CallDefinition> linear_calls(const LinearSpec& spec) {
   const std::size_t rank = std::max<std::size_t>(spec.input().rank(), 2);
   const auto matrices = [&](const TensorRef& tensor) {
     return tensor.as(of_rank(tensor.layout, rank));
   };
-  const auto add_routes = [&](Problem& call, Pass pass, const TensorRef& x, const TensorRef& w,
-                              const TensorRef& y, Epilogue then) {
+  const auto add_routes = [&](CallDefinition& call, Pass pass, const TensorRef& x,
+                              const TensorRef& w, const TensorRef& y, Epilogue then) {
     if (then.residual) then.residual = matrices(*then.residual);
     if (pass == Pass::forward)
       return add_product_routes(call, {matrices(x), transposed(matrices(w)), matrices(y), then});
@@ -26,19 +26,19 @@ inline std::vector<Problem> linear_calls(const LinearSpec& spec) {
       return add_product_routes(call, {matrices(y), matrices(w), matrices(x), then});
     add_product_routes(call, {transposed(matrices(y)), matrices(x), matrices(w), then});
   };
-  return fused_calls(spec, spec,
-                     {"backward_weight", "weight", "weight_gradient", spec.weight(),
-                      spec.weight_gradient(), spec.input().rank() - 1, add_routes});
+  return weighted_calls(spec, spec,
+                        {"backward_weight", "weight", "weight_gradient", spec.weight(),
+                         spec.weight_gradient(), spec.input().rank() - 1, add_routes});
 }
 
 }  // namespace detail
 
 /// A planned linear layer. Its calls are a convolution's, with a weight for the filter.
 template <class T>
-class Linear : public detail::FusedOperation<T, LinearSpec> {
+class Linear : public detail::WeightedOperation<T, LinearSpec> {
  public:
   using Arguments = detail::LinearArguments;
-  using detail::FusedOperation<T, LinearSpec>::FusedOperation;
+  using detail::WeightedOperation<T, LinearSpec>::WeightedOperation;
   static constexpr auto calls_of = detail::linear_calls;
 
   void backward_weight(Input<T> x, OutputGradient<T> dy, ParameterGradient<T> dw,

@@ -11,8 +11,8 @@
 namespace safednn {
 namespace detail {
 
-inline std::vector<Problem> local_response_calls(const LocalResponseSpec& spec) {
-  const auto add_direct_route = [&](Problem& call, const TensorRef& x,
+inline std::vector<CallDefinition> local_response_calls(const LocalResponseSpec& spec) {
+  const auto add_direct_route = [&](CallDefinition& call, const TensorRef& x,
                                     const std::optional<TensorRef>& dy, const TensorRef& result) {
     if (x.shape().empty()) return add_empty_route(call, result);
     call.route("direct", [=, adds = call.accumulates()](Route& route) {
@@ -20,15 +20,15 @@ inline std::vector<Problem> local_response_calls(const LocalResponseSpec& spec) 
                             local_response_kernel(spec, x, dy, result, adds)));
     });
   };
-  Calls calls(spec);
-  Problem& forward = calls.add("forward");
+  CallList calls(spec);
+  CallDefinition& forward = calls.add("forward");
   const TensorRef x = forward.input("x", spec.input(), "input");
   const TensorRef y = forward.result("y", spec.output(), "output");
   add_descriptor_route(
       forward, [=] { return cudnn_local_response(spec, x, y); },
       ReductionJob{spec.type(), spec.size(), /*shrinks=*/true});
   add_direct_route(forward, x, std::nullopt, y);
-  calls.add_gradient("backward", [&](Problem& call) {
+  calls.add_gradient("backward", [&](CallDefinition& call) {
     const TensorRef input = call.input("x", spec.input(), "input");
     const TensorRef dy = declare_dy(call, spec);
     add_direct_route(call, input, dy, declare_dx(call, spec));

@@ -10,7 +10,7 @@
 namespace safednn {
 namespace detail {
 
-inline std::vector<Problem> matmul_calls(const MatmulSpec& spec) {
+inline std::vector<CallDefinition> matmul_calls(const MatmulSpec& spec) {
   const auto left = [&](const TensorRef& tensor) {
     return tensor.as(spec.left_matrices(tensor.layout));
   };
@@ -20,23 +20,23 @@ inline std::vector<Problem> matmul_calls(const MatmulSpec& spec) {
   const auto output = [&](const TensorRef& tensor) {
     return tensor.as(spec.output_matrices(tensor.layout));
   };
-  const auto factors = [&](Problem& call) {
+  const auto factors = [&](CallDefinition& call) {
     return std::vector{left(call.input("left", spec.left(), "left")),
                        right(call.input("right", spec.right(), "right"))};
   };
-  Calls calls(spec);
-  Problem& forward = calls.add("forward");
+  CallList calls(spec);
+  CallDefinition& forward = calls.add("forward");
   const std::vector<TensorRef> given = factors(forward);
   add_product_routes(forward,
                      {given[0], given[1], output(forward.result("y", spec.output(), "output"))});
-  calls.add_gradient("backward_left", [&](Problem& call) {
+  calls.add_gradient("backward_left", [&](CallDefinition& call) {
     const TensorRef b = factors(call)[1];
     add_product_routes(call, {output(declare_dy(call, spec)),
                               transposed(b),
                               left(declare_d_left(call, spec)),
                               {call.accumulates()}});
   });
-  calls.add_gradient("backward_right", [&](Problem& call) {
+  calls.add_gradient("backward_right", [&](CallDefinition& call) {
     const TensorRef a = factors(call)[0];
     add_product_routes(call, {transposed(a),
                               output(declare_dy(call, spec)),

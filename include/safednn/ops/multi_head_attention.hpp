@@ -56,7 +56,7 @@ class Sequences {
 };
 
 template <class T>
-struct LayerArguments : WithGenerator<MultiHeadAttentionArguments> {
+struct MultiHeadBuild : WithGenerator<MultiHeadAttentionArguments> {
   std::variant<std::monostate, Initializer, AttentionWeights<T>,
                std::shared_ptr<const HostAttentionWeights<HostElement<T>>>>
       weights;
@@ -111,10 +111,10 @@ struct LayerArguments : WithGenerator<MultiHeadAttentionArguments> {
 template <class T>
 class MultiHeadAttention : public detail::RandomOperation<T, MultiHeadAttentionSpec> {
  public:
-  using Arguments = detail::LayerArguments<T>;
+  using Arguments = detail::MultiHeadBuild<T>;
   using Inputs = detail::Sequences<T, false>;
   using InputGradients = detail::Sequences<T, true>;
-  static constexpr auto calls_of = detail::layer_calls;
+  static constexpr auto calls_of = detail::multi_head_calls;
 
   MultiHeadAttention(const Context& gpu, const MultiHeadAttentionSpec& spec,
                      const detail::Request& request, const Arguments& arguments)
@@ -141,7 +141,7 @@ class MultiHeadAttention : public detail::RandomOperation<T, MultiHeadAttentionS
   /// Needs `training()`, as `Saved` and `backward` do.
   [[nodiscard]] std::size_t saved_bytes() const {
     this->require_training("saved_bytes");
-    return detail::layer_saved_bytes(this->spec());
+    return detail::multi_head_saved_bytes(this->spec());
   }
 
   /// Allocates the result, and nothing else.
@@ -188,8 +188,8 @@ class MultiHeadAttention : public detail::RandomOperation<T, MultiHeadAttentionS
   }
 
   /// The shapes of a `Dynamic` are one layer, with one set of weights, which is checked once.
-  void bequeath(Arguments& arguments) const {
-    detail::RandomOperation<T, MultiHeadAttentionSpec>::bequeath(arguments);
+  void share_state_with(Arguments& arguments) const {
+    detail::RandomOperation<T, MultiHeadAttentionSpec>::share_state_with(arguments);
     if (!std::holds_alternative<AttentionWeights<T>>(arguments.weights))
       arguments.weights = weights_;
     arguments.loads_weights_later = true;
@@ -226,7 +226,7 @@ class MultiHeadAttentionBuilder
     : public detail::ScoreBuilder<MultiHeadAttentionBuilder<T, has_weights>,
                                   MultiHeadAttention<T>> {
   using Base = detail::ScoreBuilder<MultiHeadAttentionBuilder, MultiHeadAttention<T>>;
-  using Arguments = detail::LayerArguments<T>;
+  using Arguments = detail::MultiHeadBuild<T>;
   using Weighted = MultiHeadAttentionBuilder<T, true>;
 
  public:

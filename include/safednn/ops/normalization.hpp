@@ -15,12 +15,12 @@ namespace safednn {
 /// the scale. A batch norm that measures its input updates the running statistics in place.
 template <class T, class P = T>
 class Norm : public detail::TypedOperation<T, NormSpec> {
-  using Calls = detail::NormCalls;
+  using CallList = detail::NormCalls;
 
  public:
   using Arguments = detail::NormArguments;
   using detail::TypedOperation<T, NormSpec>::TypedOperation;
-  static constexpr auto calls_of = Calls::all;
+  static constexpr auto calls_of = CallList::all;
 
   /// Needs `training()`, as `Saved` and `backward` do.
   [[nodiscard]] std::size_t saved_bytes() const {
@@ -37,11 +37,11 @@ class Norm : public detail::TypedOperation<T, NormSpec> {
 
   /// Allocates nothing. `y` may be `x`.
   void forward(Input<T> x, Output<T> y, const Extras<P>& extras = {}) const {
-    this->run(Calls::forward, {&x.get(), &y.get()}, extras);
+    this->run(CallList::forward, {&x.get(), &y.get()}, extras);
   }
 
   void forward(Input<T> x, Output<T> y, Saved<Norm>& saved, const Extras<P>& extras = {}) const {
-    this->run(Calls::saving, {&x.get(), &y.get(), &saved.for_forward(*this)}, extras);
+    this->run(CallList::saving, {&x.get(), &y.get(), &saved.for_forward(*this)}, extras);
     saved.filled_ = true;
   }
 
@@ -100,7 +100,7 @@ class Norm : public detail::TypedOperation<T, NormSpec> {
       operands.add(gradient->get());
     }
     const bool adds = expected > 0 && (*parameters.begin())->is_marked();
-    this->run(dx.variant_of(adds ? Calls::backward_adding_to_parameters : Calls::backward),
+    this->run(dx.variant_of(adds ? CallList::backward_adding_to_parameters : CallList::backward),
               operands, extras);
   }
 };

@@ -13,12 +13,12 @@ namespace safednn {
 namespace detail {
 
 /// Forward; then, for training, backward and its accumulating twin.
-inline std::vector<Problem> pooling_calls(const PoolingSpec& spec) {
-  Calls calls(spec);
-  Problem& forward = calls.add("forward");
+inline std::vector<CallDefinition> pooling_calls(const PoolingSpec& spec) {
+  CallList calls(spec);
+  CallDefinition& forward = calls.add("forward");
   const TensorRef x = forward.input("x", spec.input(), "input");
   add_pooling_routes(forward, spec, x, forward.result("y", spec.output(), "output"));
-  calls.add_gradient("backward", [&](Problem& call) {
+  calls.add_gradient("backward", [&](CallDefinition& call) {
     std::optional<TensorRef> input;
     if (spec.mode() == PoolingMode::max) input = call.input("x", spec.input(), "input");
     const TensorRef dy = declare_dy(call, spec);

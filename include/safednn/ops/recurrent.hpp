@@ -27,7 +27,7 @@ inline RecurrentReserve ask_reserve(const Context& gpu, const RecurrentSpec& spe
                                     const Policy& policy) {
   if (!spec.trains() || spec.input().shape().empty()) return {spec.type()};
   require_cudnn_recurrent(spec);
-  const Turn turn(gpu.state()->user);
+  const ThreadGuard guard(gpu.state()->user);
   const DeviceScope scope(gpu.device());
   RecurrentReserve reserve{
       working_type(spec, /*training=*/true, Platform::of_device(gpu.device()))};
@@ -49,7 +49,7 @@ template <class T>
 class Recurrent : public detail::RandomOperation<T, RecurrentSpec> {
  public:
   using Arguments = detail::RecurrentBuild;
-  static std::vector<detail::Problem> calls_of(const RecurrentSpec& spec) {
+  static std::vector<detail::CallDefinition> calls_of(const RecurrentSpec& spec) {
     return detail::recurrent_calls(spec, {spec.type()});
   }
 
@@ -109,8 +109,8 @@ class Recurrent : public detail::RandomOperation<T, RecurrentSpec> {
   }
 
   /// The shapes of a `Dynamic` share one set of weights, which is checked once.
-  void bequeath(Arguments& arguments) const {
-    detail::RandomOperation<T, RecurrentSpec>::bequeath(arguments);
+  void share_state_with(Arguments& arguments) const {
+    detail::RandomOperation<T, RecurrentSpec>::share_state_with(arguments);
     arguments.weights = [shared = weights_](const Context& /*gpu*/, const RecurrentSpec& /*spec*/) {
       return shared;
     };

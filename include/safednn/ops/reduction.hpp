@@ -12,25 +12,26 @@
 namespace safednn {
 namespace detail {
 
-inline Fold reduction_fold(const ReductionSpec& spec, const TensorRef& x, const TensorRef& y) {
-  Fold fold(x.shape(), spec.rows());
-  fold.input("x", x);
+inline RowReduction reduction_rows(const ReductionSpec& spec, const TensorRef& x,
+                                   const TensorRef& y) {
+  RowReduction reduction(x.shape(), spec.rows());
+  reduction.input("x", x);
   const auto of = [&](const TotalKind& kind, const char* term, const char* result) {
-    return fold.total("all", kind, term).result(y, result);
+    return reduction.total("all", kind, term).result(y, result);
   };
   if (spec.locates()) {
-    fold.index_terms();
+    reduction.index_terms();
     return of(totals::first_maximum, spec.kind() == Reducer::minimum ? "-x" : "x", "all.at");
   }
   switch (spec.kind()) {
     case Reducer::sum: break;
-    case Reducer::mean: return fold.mean(y);
+    case Reducer::mean: return reduction.mean(y);
     case Reducer::minimum: return of(totals::maximum, "-x", "-all.value");
     case Reducer::maximum: return of(totals::maximum, "x", "all.value");
     case Reducer::product: return of(totals::product, "x", "all.value");
     case Reducer::norm1: return of(totals::sum, "fabs(x)", "all.value");
     case Reducer::norm2:
-      return fold.scaled_total("all", totals::squares, 0)
+      return reduction.scaled_total("all", totals::squares, 0)
           .result(y, "unscaled(sqrt(all.squares), unit)");
     case Reducer::norm_max: return of(totals::maximum, "fabs(x)", "all.value");
   }
@@ -41,55 +42,58 @@ inline bool is_linear(Reducer kind) noexcept {
   return kind == Reducer::sum || kind == Reducer::mean;
 }
 
-/// Adds to a fold that has `x`, `y` and `dy` what the gradient needs, and returns its formula.
-inline const char* reduction_gradient(Reducer kind, Fold& fold) {
+/// Adds to a row reduction that has `x`, `y` and `dy` what the gradient needs, and returns its
+/// formula.
+inline const char* reduction_gradient(Reducer kind, RowReduction& reduction) {
   switch (kind) {
     case Reducer::sum: return "dy";
     case Reducer::mean: return "dy / n";
     case Reducer::norm1: return "x > 0 ? dy : x < 0 ? -dy : x";
     case Reducer::norm2: return "y == 0 ? 0 : dy * (x / y)";
     case Reducer::product:  // The product of the others, without dividing by a zero.
-      fold.total("zeros", totals::sum, "x == 0").total("rest", totals::product, "x == 0 ? 1 : x");
-      fold.value("at_zero", "zeros.value == 1 ? dy * rest.value : 0")
+      reduction.total("zeros", totals::sum, "x == 0")
+          .total("rest", totals::product, "x == 0 ? 1 : x");
+      reduction.value("at_zero", "zeros.value == 1 ? dy * rest.value : 0")
           .value("elsewhere", "zeros.value == 0 ? dy * rest.value : 0");
       return "x == 0 ? at_zero : elsewhere / x";
     case Reducer::norm_max:
-      fold.total("ties", totals::sum, "fabs(x) == y").value("share", "dy / ties.value");
+      reduction.total("ties", totals::sum, "fabs(x) == y").value("share", "dy / ties.value");
       return "fabs(x) != y || y == 0 ? 0 : x > 0 ? share : -share";
     default:
-      fold.total("ties", totals::sum, "x == y").value("share", "dy / ties.value");
+      reduction.total("ties", totals::sum, "x == y").value("share", "dy / ties.value");
       return "x == y ? share : 0";
   }
 }
 
-inline std::vector<Problem> reduction_calls(const ReductionSpec& spec) {
+inline std::vector<CallDefinition> reduction_calls(const ReductionSpec& spec) {
   const auto with_axes = [&](const TensorRef& tensor) {
     return tensor.as(spec.with_axes(tensor.layout));
   };
-  Calls calls(spec);
-  Problem& forward = calls.add("forward");
+  CallList calls(spec);
+  CallDefinition& forward = calls.add("forward");
   const TensorRef x = forward.input("x", spec.input(), "input");
   const TensorRef y = with_axes(forward.operand(
       {"y", Access::write, spec.output_type(), spec.output(), spec.alignment(), "output"}));
   if (x.shape().empty() && spec.kind() == Reducer::product) {
     add_map_route(forward, y, "1.0f", {});
   } else {
-    add_fold_route(forward, reduction_fold(spec, x, y));
+    add_row_reduction_route(forward, reduction_rows(spec, x, y));
   }
   if (!spec.locates())
     add_descriptor_route(
         forward, [=] { return cudnn_reduction(spec.kind(), x, y); },
         reduction_job(x, y.shape(), spec.kind() == Reducer::norm2 || spec.kind() == Reducer::mean));
 
-  calls.add_gradient("backward", [&](Problem& call) {
-    Fold fold(x.shape(), spec.rows());
+  calls.add_gradient("backward", [&](CallDefinition& call) {
+    RowReduction reduction(x.shape(), spec.rows());
     if (!is_linear(spec.kind())) {
-      fold.input("x", call.input("x", spec.input(), "input"));
-      fold.input("y", with_axes(call.input("y", spec.output(), "output")));
+      reduction.input("x", call.input("x", spec.input(), "input"));
+      reduction.input("y", with_axes(call.input("y", spec.output(), "output")));
     }
-    fold.input("dy", with_axes(declare_dy(call, spec)));
-    const char* const formula = reduction_gradient(spec.kind(), fold);
-    add_fold_route(call, fold.then(declare_dx(call, spec), formula, call.accumulates()));
+    reduction.input("dy", with_axes(declare_dy(call, spec)));
+    const char* const formula = reduction_gradient(spec.kind(), reduction);
+    add_row_reduction_route(call,
+                            reduction.then(declare_dx(call, spec), formula, call.accumulates()));
   });
   return calls.take();
 }

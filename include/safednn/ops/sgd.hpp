@@ -22,19 +22,19 @@ inline bool rounds_stochastically(const SgdSpec& spec) noexcept {
 }
 
 /// Each element is a row of its own, with up to two results.
-inline std::vector<Problem> sgd_calls(const SgdSpec& spec) {
-  Calls calls(spec);
-  Problem& call = calls.add("step");
+inline std::vector<CallDefinition> sgd_calls(const SgdSpec& spec) {
+  CallList calls(spec);
+  CallDefinition& call = calls.add("step");
   const auto updated = [&](const char* name) {
     return call.operand(
         {name, Access::accumulate, spec.type(), spec.parameter(), spec.alignment(), "parameter"});
   };
   const TensorRef w = updated("the parameter");
-  Fold fold(w.shape(), w.shape());
-  fold.input("w", w).input(
+  RowReduction reduction(w.shape(), w.shape());
+  reduction.input("w", w).input(
       "dw", call.operand({"the gradient", Access::read, spec.parameter_gradient_type(),
                           spec.gradient(), spec.alignment(), "gradient"}));
-  fold.real("scale", spec.gradient_scale())
+  reduction.real("scale", spec.gradient_scale())
       .real("decay", spec.weight_decay())
       .value("g", "scale * dw + decay * w");
   const auto stored = [&](const std::string& formula, int draw) {
@@ -45,7 +45,7 @@ inline std::vector<Problem> sgd_calls(const SgdSpec& spec) {
   const char* direction = "g";
   if (spec.momentum() > 0) {
     const TensorRef velocity = updated("the velocity");
-    fold.input("velocity", velocity)
+    reduction.input("velocity", velocity)
         .real("momentum", spec.momentum())
         .value("v", "momentum * velocity + g")
         .result(velocity, stored("v", 1));
@@ -54,17 +54,17 @@ inline std::vector<Problem> sgd_calls(const SgdSpec& spec) {
   std::optional<TensorRef> generator;
   if (rounds_stochastically(spec)) {
     generator = declare_generator(call);
-    fold.define(stochastic_rounding_source)
+    reduction.define(stochastic_rounding_source)
         .input("seed", generator->as(Shape()))
         .input("offset", generator->narrowed(0, 1, 1).as(Shape()));
   }
   spec.learning_rate()
-      ? fold.real("rate", *spec.learning_rate())
-      : fold.input("rate", call.operand({"learning_rate", Access::read, accumulator_of(spec.type()),
-                                         Shape(), 1}));
-  fold.result(w, stored(message("w - rate * ", direction), 0));
+      ? reduction.real("rate", *spec.learning_rate())
+      : reduction.input("rate", call.operand({"learning_rate", Access::read,
+                                              accumulator_of(spec.type()), Shape(), 1}));
+  reduction.result(w, stored(message("w - rate * ", direction), 0));
   call.route(w.shape().empty() ? empty_route : "reduction", [=](Route& route) {
-    write_fold(route, fold);
+    write_row_reduction(route, reduction);
     if (generator)
       route.add(kernel_step("move the generator on",
                             advance_kernel(*generator, std::nullopt, draws_for(1))));

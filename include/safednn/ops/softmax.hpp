@@ -12,8 +12,8 @@ namespace safednn {
 namespace detail {
 
 /// With the total `e` over each row of `x`, and its values `most` and `inverse`.
-inline Fold softmax_fold(const TensorRef& x, const Shape& rows) {
-  return Fold(x.shape(), rows)
+inline RowReduction softmax_rows(const TensorRef& x, const Shape& rows) {
+  return RowReduction(x.shape(), rows)
       .input("x", x)
       .total("e", totals::exponentials, "x")
       .value("most", "e.most")
@@ -22,25 +22,25 @@ inline Fold softmax_fold(const TensorRef& x, const Shape& rows) {
 
 inline constexpr const char* softmax_formula = "quick_exp(x - most) * inverse";
 
-inline std::vector<Problem> softmax_calls(const SoftmaxSpec& spec) {
-  Calls calls(spec);
-  Problem& forward = calls.add("forward");
+inline std::vector<CallDefinition> softmax_calls(const SoftmaxSpec& spec) {
+  CallList calls(spec);
+  CallDefinition& forward = calls.add("forward");
   const TensorRef x = forward.input_or_result("x", spec.input(), "input");
   const TensorRef y = forward.result("y", spec.output(), "output");
-  Fold fold = softmax_fold(x, spec.rows());
-  add_fold_route(forward, spec.is_log()
-                              ? fold.value("shift", "log(e.sum)").then(y, "x - most - shift")
-                              : fold.then(y, softmax_formula));
+  RowReduction reduction = softmax_rows(x, spec.rows());
+  add_row_reduction_route(
+      forward, spec.is_log() ? reduction.value("shift", "log(e.sum)").then(y, "x - most - shift")
+                             : reduction.then(y, softmax_formula));
   add_descriptor_route(
       forward, [=] { return cudnn_softmax(spec, x, y); }, reduction_job(x, spec.rows()));
 
-  calls.add_gradient("backward", [&](Problem& call) {
+  calls.add_gradient("backward", [&](CallDefinition& call) {
     const TensorRef output = call.input("y", spec.output(), "output");
     const TensorRef dy = declare_dy(call, spec);
     const TensorRef dx = declare_dx(call, spec);
     const bool adds = call.accumulates();
-    add_fold_route(
-        call, Fold(y.shape(), spec.rows())
+    add_row_reduction_route(
+        call, RowReduction(y.shape(), spec.rows())
                   .input("y", output)
                   .input("dy", dy)
                   .total("all", totals::sum, spec.is_log() ? "dy" : "dy * y")

@@ -50,7 +50,7 @@ struct ContextState {
 
   /// The seed of the next operation that is built from `seed`, so that no two draw alike.
   [[nodiscard]] std::uint64_t next_seed(std::uint64_t seed) {
-    const Turn turn(user);
+    const ThreadGuard guard(user);
     const std::uint64_t earlier = seeds_used[seed]++;
     if (earlier == 0) return seed;
     return std::uint64_t{philox(~seed, 2 * earlier)} << 32 | philox(~seed, 2 * earlier + 1);
@@ -90,7 +90,7 @@ struct ContextState {
                    ", driver ", driver_version());
   }
 
-  Turn::Holder user{};
+  ThreadGuard::Holder user{};
 
   /// With the caller, who could change its stream. Asking costs a hundredth of a launch.
   bool handle_is_shared = true;
@@ -143,7 +143,7 @@ class Context {
     const auto state = std::make_shared<detail::ContextState>(handle.share(), std::move(resource));
     state->allocator.heap().before_release = [weak = std::weak_ptr(state)] {
       if (const auto context = weak.lock()) {
-        const detail::Turn turn(context->user);
+        const detail::ThreadGuard guard(context->user);
         context->workspace.shrink(context->allocator);
       }
     };
@@ -165,7 +165,7 @@ class Context {
   [[nodiscard]] int device() const { return stream().device(); }
   [[nodiscard]] const Stream& stream() const { return allocator().stream(); }
   [[nodiscard]] const Handle& handle() const {
-    const detail::Turn mine = turn();
+    const detail::ThreadGuard guard = guard_thread();
     state()->handle_is_shared = true;
     return state()->handle;
   }
@@ -186,13 +186,13 @@ class Context {
   /// From now on, building looks in `cache` first, and adds what it chooses.
   void use_cache(const PlanCache& cache) {
     static_cast<void>(cache.is_read_only());  // Throws if it was moved from.
-    const detail::Turn mine = turn();
+    const detail::ThreadGuard guard = guard_thread();
     state()->cache = cache;
   }
 
   /// From now on, tuning tells `observer` how it goes. What that throws ends the build.
   void on_tuning(std::function<void(const TuningProgress&)> observer) {
-    const detail::Turn mine = turn();
+    const detail::ThreadGuard guard = guard_thread();
     state()->on_tuning = std::move(observer);
   }
 
@@ -223,7 +223,7 @@ class Context {
   template <class T>
   [[nodiscard]] Tensor<T> upload(const HostTensor<T>& host, const Layout& layout) const {
     require_same_shape(host.shape(), layout);
-    const detail::Turn mine = turn();
+    const detail::ThreadGuard guard = guard_thread();
     Tensor<T> tensor = uninitialized<T>(layout);
     detail::copy_from_host(stream(), host.values().data(), tensor);
     return tensor;
@@ -238,7 +238,7 @@ class Context {
   [[nodiscard]] AnyTensor upload_as(DataType type, const HostTensor<T>& host,
                                     const Layout& layout) const {
     require_same_shape(host.shape(), layout);
-    const detail::Turn mine = turn();
+    const detail::ThreadGuard guard = guard_thread();
     return with_float_type(type, [&](auto zero) {
       AnyTensor tensor = uninitialized(type, layout);
       const auto converted = host.template as<decltype(zero)>();
@@ -293,11 +293,13 @@ class Context {
   explicit Context(std::shared_ptr<detail::ContextState> state) noexcept
       : state_(std::move(state)) {}
 
-  [[nodiscard]] detail::Turn turn() const { return detail::Turn(state()->user); }
+  [[nodiscard]] detail::ThreadGuard guard_thread() const {
+    return detail::ThreadGuard(state()->user);
+  }
 
   template <class T>
   [[nodiscard]] Tensor<T> allocate(DataType type, const Layout& layout, bool zeroed) const {
-    const detail::Turn mine = turn();
+    const detail::ThreadGuard guard = guard_thread();
     Tensor<T> tensor(allocator(), type, layout);
     if (zeroed) detail::fill_with_zeros(stream(), tensor);
     return tensor;
@@ -312,13 +314,13 @@ class Context {
 
   void check_own(const char* call, const char* name, const AnyView& view, DataType type,
                  detail::Access access) const {
-    detail::in_call(call, [&] {
+    detail::with_error_prefix(call, [&] {
       detail::check_operand({name, access, type, view.layout(), size_of(type)}, view, device());
     });
   }
 
   void write(DataType type, const void* values, const AnyView& target) const {
-    const detail::Turn mine = turn();
+    const detail::ThreadGuard guard = guard_thread();
     check_own("upload", "the target", target, type, detail::Access::write);
     if (target.layout().is_dense()) {
       detail::copy_from_host(stream(), values, target);
@@ -332,7 +334,7 @@ class Context {
 
   /// The gaps of a thin slice are not worth copying to the host.
   void read(const AnyView& source, void* values) const {
-    const detail::Turn mine = turn();
+    const detail::ThreadGuard guard = guard_thread();
     if (source.layout().span() / 4 <= source.layout().element_count() + (1 << 16)) {
       return detail::copy_to_host(stream(), source, values);
     }

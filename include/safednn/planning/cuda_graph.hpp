@@ -20,16 +20,16 @@ class CudaGraph {
   /// stays usable. What the recorded calls write counts as written from the first `replay()`.
   CudaGraph(const Context& gpu, const std::function<void()>& enqueue)
       : context_(gpu.state()),
-        recording_(detail::in_call("CudaGraph", [&] { return record(enqueue); })) {
+        recording_(detail::with_error_prefix("CudaGraph", [&] { return record(enqueue); })) {
     capture_.close();
   }
 
   /// Enqueues the recorded work, on the same memory with whatever it holds now.
   void replay() const {
-    const detail::Turn turn(detail::alive(context_, "CudaGraph")->user);
+    const detail::ThreadGuard guard(detail::alive(context_, "CudaGraph")->user);
     const Stream& stream = context_->handle.stream();
     stream.require_not_capturing("replaying a CudaGraph");
-    detail::in_call("CudaGraph.replay", [&] {
+    detail::with_error_prefix("CudaGraph.replay", [&] {
       const auto scope = stream.scope();
       static_cast<void>(detail::Work(stream.get()));  // Refuses it in another graph's function.
       capture_.before_replay(stream.get());
@@ -40,7 +40,7 @@ class CudaGraph {
 
  private:
   detail::Recording record(const std::function<void()>& enqueue) {
-    const detail::Turn turn(context_->user);
+    const detail::ThreadGuard guard(context_->user);
     const Stream& stream = context_->handle.stream();
     detail::require(stream.get() != nullptr && stream.get() != cudaStreamLegacy, [] {
       return "CUDA cannot capture the default stream. Use a context with a stream of its own.";

@@ -53,7 +53,7 @@ class Operation {
             std::vector<AnyView> constants)
       : state_(std::make_shared<State>()) {
     ContextState& context = *gpu.state();
-    const Turn turn(context.user);
+    const ThreadGuard guard(context.user);
     const auto scope = gpu.stream().scope();
     Plans planned = plan_and_reserve(request, context, planning);
     state_->constants = std::move(constants);
@@ -76,15 +76,15 @@ class Operation {
   [[nodiscard]] const char* name() const { return state().name; }
   void require_alive() const { alive(state_, "operation"); }
   [[nodiscard]] const Allocator& allocator() const { return state().context->allocator; }
-  [[nodiscard]] Turn turn() const { return Turn(state().context->user); }
+  [[nodiscard]] ThreadGuard guard_thread() const { return ThreadGuard(state().context->user); }
 
   /// Checks the operands of the request's call number `index`, and enqueues it. Parameters past
   /// `positional` are looked up in `extras` by name.
   template <class T>
   void run(std::size_t index, const Positional& positional, const Extras<T>& extras) const {
     const Call& call = (*state().calls)[index];
-    in_call(call.name.c_str(), [&] {
-      Arguments arguments(call.parameters, positional.views());
+    with_error_prefix(call.name.c_str(), [&] {
+      BoundOperands arguments(call.parameters, positional.views());
       extras.for_each([&](const Extra<T>& extra) { arguments.add(extra.name(), extra.view()); });
       execute(call, arguments);
     });
@@ -125,9 +125,9 @@ class Operation {
     return std::nullopt;
   }
 
-  void execute(const Call& call, const Arguments& arguments) const {
+  void execute(const Call& call, const BoundOperands& arguments) const {
     ContextState& context = *state_->context;
-    const Turn turn(context.user);
+    const ThreadGuard guard(context.user);
     Timeline& timeline = context.handle.stream().timeline();
     const gsl::span<const AnyView* const> views = arguments.operands();
     check_operands(call.parameters, views, timeline.device());
@@ -159,7 +159,7 @@ class Operation {
     if (call.saved && saving.is_forward()) state_->forward_log.add(saving);
   }
 
-  [[nodiscard]] void* workspace_for(const Call& call, const Arguments& arguments) const {
+  [[nodiscard]] void* workspace_for(const Call& call, const BoundOperands& arguments) const {
     const ContextState& context = *state_->context;
     if (const AnyView* const workspace = arguments.workspace()) {
       check_workspace(*workspace, call.workspace_bytes, call.parameters, arguments.operands(),
@@ -175,7 +175,7 @@ class Operation {
   }
 
   /// Not the context itself, whose end is what releases the holdings of the caller's old graphs.
-  void keep_for_replay(const Work& work, const Call& call, const Arguments& arguments) const {
+  void keep_for_replay(const Work& work, const Call& call, const BoundOperands& arguments) const {
     const ContextState& context = *state_->context;
     work.keep(state_->calls);
     work.keep(std::make_shared<const Handle>(context.handle.share()));

@@ -189,13 +189,13 @@ class Scenario {
   std::vector<sd::TuningProgress> progress;
 
  private:
-  static Problem one_operand() {
-    Problem problem("forward", sd::DataType::float32, 16);
+  static CallDefinition one_operand() {
+    CallDefinition problem("forward", sd::DataType::float32, 16);
     static_cast<void>(problem.result("y", {1}));
     return problem;
   }
 
-  Problem problem_ = one_operand();
+  CallDefinition problem_ = one_operand();
 };
 
 }  // namespace scenario

@@ -57,7 +57,7 @@ TEST_CASE("a route that is fast because it leaves something out loses", "[gpu][t
   const sd::Context gpu;
   const sd::ConvolutionSpec spec = layer<float>({2, 8, 9, 9}, {8, 8, 3, 3}).spec();
   const bool clears = GENERATE(false, true);
-  std::vector<Problem> calls = sd::Convolution<float>::calls_of(spec);
+  std::vector<CallDefinition> calls = sd::Convolution<float>::calls_of(spec);
   calls[0].route("cheating", [&](Route& route) {
     const TensorRef y{3, spec.type(), spec.output(), 16};
     route.add(kernel_step("clear", zero_kernel(clears ? y : y.narrowed(0, 0, 1))));
@@ -74,7 +74,7 @@ void check_a_lost_term_loses(std::int64_t terms, const sd::Activation& activatio
   const sd::LinearSpec spec =
       sd::linear<T>().input({64, terms}).weight({64, terms}).activation(activation).spec();
   INFO(spec);
-  std::vector<Problem> calls = sd::Linear<T>::calls_of(spec);
+  std::vector<CallDefinition> calls = sd::Linear<T>::calls_of(spec);
   const auto product_of = [&](std::int64_t used) {
     const TensorRef x{1, spec.type(), spec.input(), 16}, w{2, spec.type(), spec.weight(), 16};
     MatrixProduct product{x.narrowed(1, 0, used),
@@ -85,8 +85,8 @@ void check_a_lost_term_loses(std::int64_t terms, const sd::Activation& activatio
   };
   calls[0].routes().clear();
   calls[0].route("short", [&](Route& route) { write_product(route, "", product_of(terms - 1)); });
-  calls[0].last_resort("direct",
-                       [&](Route& route) { write_fold(route, product_fold(product_of(terms))); });
+  calls[0].last_resort(
+      "direct", [&](Route& route) { write_row_reduction(route, product_rows(product_of(terms))); });
   const sd::Linear<T> rigged(gpu, spec, {"rigged", spec, calls, sd::Policy().tuned()});
   INFO(rigged.explain());
   CHECK(rigged.explain().plans[0].route == "direct");

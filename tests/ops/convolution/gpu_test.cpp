@@ -139,7 +139,7 @@ TEST_CASE("whatever fusion the tuner picks is right", "[gpu][sweep]") {
                                  .residual();
         const sd::ConvolutionSpec spec = builder.activation(test::random_activation(random)).spec();
         // The fused route alone, since it would not win every time.
-        std::vector<sd::detail::Problem> calls = sd::Convolution<sd::half>::calls_of(spec);
+        std::vector<sd::detail::CallDefinition> calls = sd::Convolution<sd::half>::calls_of(spec);
         calls[0].routes().resize(1);
         test::check_against_reference(
             gpu, sd::Convolution<sd::half>(gpu, spec, {"fused", "", calls, sd::Policy().tuned()}),

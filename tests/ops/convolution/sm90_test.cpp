@@ -5,7 +5,7 @@
 #include "ops/convolution/tile_cases.hpp"
 #include "ops/layer_checks.hpp"
 
-namespace large_convolution_test {
+namespace sm90_convolution_test {
 
 using test::nhwc;
 using test::require_hopper;
@@ -27,10 +27,10 @@ TEST_CASE("large tiles grow as the result does, and each tiling compiles") {
   const auto tiling = sd::detail::LargeTiling::best_for(sd::detail::LargeProduct(c.pass()));
   CHECK(sd::Integers{tiling.pixels, tiling.filters} == c.tiling);
 
-  sd::detail::KernelCall call = sd::detail::large_convolution_kernel(c.pass());
-  CHECK(call.resident()->shared_bytes > 114 << 10);
-  CHECK(call.resident()->shared_bytes <= 227 << 10);
-  if (c.size == 3) call.cover(std::int64_t{1} << 40);
+  sd::detail::KernelCall call = sd::detail::sm90_convolution_kernel(c.pass());
+  CHECK(call.persistent_block()->shared_bytes > 114 << 10);
+  CHECK(call.persistent_block()->shared_bytes <= 227 << 10);
+  if (c.size == 3) call.widen_index_for(std::int64_t{1} << 40);
   CHECK_THAT(sd::detail::Compiler().compile(call.source(), 90), StartsWith("\177ELF"));
 }
 
@@ -259,4 +259,4 @@ TEST_CASE("random linear layers match the reference in large and in small tiles"
   });
 }
 
-}  // namespace large_convolution_test
+}  // namespace sm90_convolution_test

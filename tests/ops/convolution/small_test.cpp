@@ -31,7 +31,7 @@ TEST_CASE("small tiles shrink as the result does, and compile from Ampere on") {
   CHECK(sd::Integers{tiling.pixels, tiling.filters, tiling.parts} == c.tiling);
 
   sd::detail::KernelCall call = sd::detail::small_convolution_kernel(pass);
-  if (c.channels == 168) call.cover(std::int64_t{1} << 40);
+  if (c.channels == 168) call.widen_index_for(std::int64_t{1} << 40);
   CHECK_THAT(sd::detail::Compiler().compile(call.source(), 80), StartsWith("\177ELF"));
 }
 

@@ -97,10 +97,11 @@ void check_float_filter_gradient(const sd::Context& gpu, const Builder& builder)
   };
   const test::Guarded x = whole(spec.input()), dy = whole(spec.output());
   const auto expected = sd::reference::backward_filter(spec, x.initial(), dy.initial());
-  const std::vector<sd::detail::Problem> all = sd::detail::convolution_calls(spec);
+  const std::vector<sd::detail::CallDefinition> all = sd::detail::convolution_calls(spec);
   for (const auto& route : all[3].routes()) {
-    std::vector<sd::detail::Problem> calls = all;
-    for (sd::detail::Problem& call : calls) call.routes() = {{"unused", [](sd::detail::Route&) {}}};
+    std::vector<sd::detail::CallDefinition> calls = all;
+    for (sd::detail::CallDefinition& call : calls)
+      call.routes() = {{"unused", [](sd::detail::Route&) {}}};
     calls[3].routes() = {route};
     std::optional<sd::AnyConvolution> conv;
     const std::string failure = sd::detail::Planner::failure_of([&] {

@@ -65,10 +65,11 @@ void set_attribute(cudnnBackendDescriptor_t node, Attribute name, const T* value
 }
 
 /// A descriptor of cuDNN's graph API: a tensor, an operation, an engine, a plan. cuDNN keeps raw
-/// pointers between them, so each `Node` keeps alive those that it was given or came from.
-class Node {
+/// pointers between them, so each `BackendDescriptor` keeps alive those that it was given or came
+/// from.
+class BackendDescriptor {
  public:
-  explicit Node(cudnnBackendDescriptorType_t type)
+  explicit BackendDescriptor(cudnnBackendDescriptorType_t type)
       : state_(
             std::make_shared<State>(State{{}, create_node(type), Hash().add(&type, sizeof type)})) {
   }
@@ -79,23 +80,23 @@ class Node {
   [[nodiscard]] const Hash& fingerprint() const noexcept { return state_->fingerprint; }
 
   template <class T>
-  Node& set(Attribute name, const T& value) {
+  BackendDescriptor& set(Attribute name, const T& value) {
     return set_all(name, &value, 1);
   }
   template <class T>
-  Node& set(Attribute name, const std::vector<T>& values) {
+  BackendDescriptor& set(Attribute name, const std::vector<T>& values) {
     return set_all(name, values.data(), values.size());
   }
-  Node& set(Attribute name, const Integers& values) {
+  BackendDescriptor& set(Attribute name, const Integers& values) {
     return set_all(name, values.data(), values.size());
   }
-  Node& set(Attribute name, const std::string& text) {
+  BackendDescriptor& set(Attribute name, const std::string& text) {
     return set_all(name, text.c_str(), text.size());
   }
-  Node& set(Attribute name, DataType type) { return set(name, to_cudnn(type)); }
+  BackendDescriptor& set(Attribute name, DataType type) { return set(name, to_cudnn(type)); }
 
   /// `what` names the node in an error.
-  Node& finalize(const char* what) {
+  BackendDescriptor& finalize(const char* what) {
     safednn::check(cudnnBackendFinalize(get()), what);
     return *this;
   }
@@ -126,9 +127,10 @@ class Node {
   }
 
   /// Up to `most` nodes of `type`.
-  [[nodiscard]] std::vector<Node> nodes(Attribute name, cudnnBackendDescriptorType_t type,
-                                        std::size_t most) const {
-    std::vector<Node> result;
+  [[nodiscard]] std::vector<BackendDescriptor> nodes(Attribute name,
+                                                     cudnnBackendDescriptorType_t type,
+                                                     std::size_t most) const {
+    std::vector<BackendDescriptor> result;
     std::vector<cudnnBackendDescriptor_t> raw;
     while (result.size() < most) {
       result.emplace_back(type).state_->needs.push_back(state_);
@@ -148,14 +150,14 @@ class Node {
   };
 
   template <class T>
-  Node& set_all(Attribute name, const T* values, std::size_t count) {
+  BackendDescriptor& set_all(Attribute name, const T* values, std::size_t count) {
     set_attribute(get(), name, values, count);
     if constexpr (!std::is_pointer_v<T>)
       state_->fingerprint.add(&name, sizeof name).add(values, count * sizeof(T));
     return *this;
   }
 
-  Node& set_all(Attribute name, const Node* nodes, std::size_t count) {
+  BackendDescriptor& set_all(Attribute name, const BackendDescriptor* nodes, std::size_t count) {
     std::vector<cudnnBackendDescriptor_t> raw;
     for (std::size_t i = 0; i < count; ++i) {
       raw.push_back(nodes[i].get());

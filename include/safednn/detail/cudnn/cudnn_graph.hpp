@@ -21,10 +21,10 @@ inline std::int64_t padding_after(const WindowAxis& axis) {
 }
 
 /// The words that routes write cuDNN graphs in: arithmetic, and the operations over windows.
-class OperationGraph : public ExpressionGraph {
+class CudnnGraph : public ExpressionGraph {
  public:
   /// More work on a value before it is stored in `result`.
-  using Sequel = std::function<Value(OperationGraph&, Value, const TensorRef& result)>;
+  using Sequel = std::function<Value(CudnnGraph&, Value, const TensorRef& result)>;
 
   /// Stores `value`, after the `sequel` if there is one.
   void finish(Value value, const Sequel& sequel, const TensorRef& result) {
@@ -42,7 +42,7 @@ class OperationGraph : public ExpressionGraph {
                                                     : layout(first);
     const Layout& y = pass == Pass::forward ? result : layout(second);
     set_job(convolution_job(pass, type(first), geometry, w.shape(), y.shape()));
-    const auto configure = [=](Node& node) {
+    const auto configure = [=](BackendDescriptor& node) {
       node.set(names.descriptor, convolution_node(geometry, sum));
       if (sum == DataType::float64) {
         node.set(names.alpha, 1.0).set(names.beta, accumulate ? 1.0 : 0.0);
@@ -58,7 +58,7 @@ class OperationGraph : public ExpressionGraph {
                               const Layout& result) {
     const DataType sum = accumulator_of(type(x));
     set_job(PoolingJob{mode, window, sums_may_overflow(type(x))});
-    const auto configure = [=](Node& node) {
+    const auto configure = [=](BackendDescriptor& node) {
       node.set(CUDNN_ATTR_OPERATION_RESAMPLE_FWD_DESC, resample_node(mode, window, sum));
     };
     return record({CUDNN_BACKEND_OPERATION_RESAMPLE_FWD_DESCRIPTOR,
@@ -104,9 +104,9 @@ class OperationGraph : public ExpressionGraph {
   }
 
   /// cuDNN infers the groups from the channels of the input and the filter.
-  static Node convolution_node(const ConvolutionGeometry& geometry, DataType sum) {
+  static BackendDescriptor convolution_node(const ConvolutionGeometry& geometry, DataType sum) {
     const Window& window = geometry.window;
-    return Node(CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR)
+    return BackendDescriptor(CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR)
         .set(CUDNN_ATTR_CONVOLUTION_COMP_TYPE, sum)
         .set(CUDNN_ATTR_CONVOLUTION_CONV_MODE, convolution_mode(geometry.flips_filter))
         .set(CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS, static_cast<std::int64_t>(window.size()))
@@ -117,7 +117,7 @@ class OperationGraph : public ExpressionGraph {
         .finalize("describing the convolution");
   }
 
-  static Node resample_node(PoolingMode mode, const Window& window, DataType sum) {
+  static BackendDescriptor resample_node(PoolingMode mode, const Window& window, DataType sum) {
     const auto fractions = [](const Integers& values) {
       std::vector<cudnnFraction_t> result;
       for (const std::int64_t value : values) result.push_back({value, 1});
@@ -126,7 +126,7 @@ class OperationGraph : public ExpressionGraph {
     const bool max = mode == PoolingMode::max;
     const auto average = mode == PoolingMode::average ? CUDNN_RESAMPLE_AVGPOOL_EXCLUDE_PADDING
                                                       : CUDNN_RESAMPLE_AVGPOOL_INCLUDE_PADDING;
-    return Node(CUDNN_BACKEND_RESAMPLE_DESCRIPTOR)
+    return BackendDescriptor(CUDNN_BACKEND_RESAMPLE_DESCRIPTOR)
         .set(CUDNN_ATTR_RESAMPLE_MODE, max ? CUDNN_RESAMPLE_MAXPOOL : average)
         .set(CUDNN_ATTR_RESAMPLE_COMP_TYPE, sum)
         .set(CUDNN_ATTR_RESAMPLE_NAN_PROPAGATION, propagate_nan)

@@ -17,16 +17,16 @@ namespace safednn::detail {
 class Engine {
  public:
   /// One that the heuristics suggested.
-  explicit Engine(const Node& configuration)
+  explicit Engine(const BackendDescriptor& configuration)
       : Engine(configuration.nodes(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR, 1)
                    .at(0),
                configuration) {}
 
   /// Asks no heuristics. Throws `CudnnError` if the engine does not take `graph` or those knobs.
   /// `profile` as for `suggested_engines`.
-  [[nodiscard]] static Engine named(const EngineId& id, const Node& graph,
+  [[nodiscard]] static Engine named(const EngineId& id, const BackendDescriptor& graph,
                                     const GpuProfile* profile) {
-    Node engine(CUDNN_BACKEND_ENGINE_DESCRIPTOR);
+    BackendDescriptor engine(CUDNN_BACKEND_ENGINE_DESCRIPTOR);
     engine.set(CUDNN_ATTR_ENGINE_OPERATION_GRAPH, graph)
         .set(CUDNN_ATTR_ENGINE_GLOBAL_INDEX, id.index);
     if (profile != nullptr) engine.set(CUDNN_ATTR_ENGINE_DEVICEPROP, profile->node());
@@ -36,7 +36,7 @@ class Engine {
   /// The same engine with the knobs of `id`. Throws likewise.
   [[nodiscard]] Engine with_knobs(const EngineId& id) const { return configured(engine_, id); }
 
-  [[nodiscard]] const Node& configuration() const noexcept { return configuration_; }
+  [[nodiscard]] const BackendDescriptor& configuration() const noexcept { return configuration_; }
   [[nodiscard]] std::int64_t index() const noexcept { return index_; }
 
   /// For convolutions, the plain engine that takes almost anything. The heuristics offer it when
@@ -65,7 +65,7 @@ class Engine {
 
   [[nodiscard]] EngineId id() const {
     EngineId result{index_, {}};
-    for (const Node& knob : configuration_.nodes(
+    for (const BackendDescriptor& knob : configuration_.nodes(
              CUDNN_ATTR_ENGINECFG_KNOB_CHOICES, CUDNN_BACKEND_KNOB_CHOICE_DESCRIPTOR, most_knobs)) {
       result.knobs[knob.value<cudnnBackendKnobType_t>(CUDNN_ATTR_KNOB_CHOICE_KNOB_TYPE)] =
           knob.value<std::int64_t>(CUDNN_ATTR_KNOB_CHOICE_KNOB_VALUE);
@@ -77,8 +77,8 @@ class Engine {
   [[nodiscard]] std::vector<EngineId> neighbours() const {
     const EngineId own = id();
     std::vector<EngineId> list;
-    for (const Node& knob : engine_.nodes(CUDNN_ATTR_ENGINE_KNOB_INFO,
-                                          CUDNN_BACKEND_KNOB_INFO_DESCRIPTOR, most_knobs)) {
+    for (const BackendDescriptor& knob : engine_.nodes(
+             CUDNN_ATTR_ENGINE_KNOB_INFO, CUDNN_BACKEND_KNOB_INFO_DESCRIPTOR, most_knobs)) {
       const std::int64_t type = knob.value<cudnnBackendKnobType_t>(CUDNN_ATTR_KNOB_INFO_TYPE);
       const auto least = knob.value<std::int64_t>(CUDNN_ATTR_KNOB_INFO_MINIMUM_VALUE);
       const auto stride =
@@ -110,7 +110,7 @@ class Engine {
   static constexpr std::size_t most_notes = 64;
   static constexpr std::size_t most_knobs = 64;
 
-  Engine(Node engine, Node configuration)
+  Engine(BackendDescriptor engine, BackendDescriptor configuration)
       : engine_(std::move(engine)),
         configuration_(std::move(configuration)),
         index_(engine_.value<std::int64_t>(CUDNN_ATTR_ENGINE_GLOBAL_INDEX)),
@@ -119,27 +119,27 @@ class Engine {
         behaviours_(engine_.values<cudnnBackendBehaviorNote_t>(CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE,
                                                                most_notes)) {}
 
-  static Engine configured(const Node& engine, const EngineId& id) {
-    std::vector<Node> knobs;
+  static Engine configured(const BackendDescriptor& engine, const EngineId& id) {
+    std::vector<BackendDescriptor> knobs;
     for (const auto& [type, value] : id.knobs) {
       // Only a number that fits may become an enumerator; cuDNN refuses those that it does not
       // know.
       require<Unsupported>(type < 64,
                            [&] { return message(id, " has a knob that no engine has"); });
       knobs.push_back(
-          Node(CUDNN_BACKEND_KNOB_CHOICE_DESCRIPTOR)
+          BackendDescriptor(CUDNN_BACKEND_KNOB_CHOICE_DESCRIPTOR)
               .set(CUDNN_ATTR_KNOB_CHOICE_KNOB_TYPE, static_cast<cudnnBackendKnobType_t>(type))
               .set(CUDNN_ATTR_KNOB_CHOICE_KNOB_VALUE, value)
               .finalize("setting a knob"));
     }
-    Node configuration(CUDNN_BACKEND_ENGINECFG_DESCRIPTOR);
+    BackendDescriptor configuration(CUDNN_BACKEND_ENGINECFG_DESCRIPTOR);
     configuration.set(CUDNN_ATTR_ENGINECFG_ENGINE, engine);
     if (!knobs.empty()) configuration.set(CUDNN_ATTR_ENGINECFG_KNOB_CHOICES, knobs);
     return {engine, configuration.finalize("setting the knobs")};
   }
 
-  Node engine_;
-  Node configuration_;
+  BackendDescriptor engine_;
+  BackendDescriptor configuration_;
   std::int64_t index_;
   std::vector<cudnnBackendNumericalNote_t> numerics_;
   std::vector<cudnnBackendBehaviorNote_t> behaviours_;
@@ -147,15 +147,16 @@ class Engine {
 
 /// The engines that cuDNN suggests for `graph`, best first. A graph that was finalised without a
 /// handle needs a `profile`.
-inline std::vector<Engine> suggested_engines(const Node& graph, cudnnBackendHeurMode_t mode,
+inline std::vector<Engine> suggested_engines(const BackendDescriptor& graph,
+                                             cudnnBackendHeurMode_t mode,
                                              const GpuProfile* profile) {
-  Node heuristics(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR);
+  BackendDescriptor heuristics(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR);
   heuristics.set(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, graph)
       .set(CUDNN_ATTR_ENGINEHEUR_MODE, mode);
   if (profile != nullptr) heuristics.set(CUDNN_ATTR_ENGINEHEUR_DEVICEPROP, profile->node());
   heuristics.finalize("asking cuDNN's heuristics");
   constexpr auto results = CUDNN_ATTR_ENGINEHEUR_RESULTS;
-  const std::vector<Node> configurations =
+  const std::vector<BackendDescriptor> configurations =
       heuristics.nodes(results, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR,
                        heuristics.count(results, CUDNN_TYPE_BACKEND_DESCRIPTOR));
   if (configurations.empty()) require_complete_cudnn();

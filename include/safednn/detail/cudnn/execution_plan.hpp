@@ -72,7 +72,7 @@ class ExecutionPlan {
     plan_.finalize("planning");
   }
 
-  Node plan_{CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR};
+  BackendDescriptor plan_{CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR};
   mutable std::vector<GraphRecorder::Binding> bindings_;  // cuDNN takes no pointer to const.
   mutable VariantPacks packs_;
 };

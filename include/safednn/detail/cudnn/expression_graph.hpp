@@ -44,7 +44,7 @@ class ExpressionGraph : public GraphRecorder {
   /// Each element's index along `axis`.
   [[nodiscard]] Value index_along(std::int64_t axis, Value x) {
     return pointwise(CUDNN_POINTWISE_GEN_INDEX, DataType::int32, {x},
-                     [=](Node& node) { node.set(CUDNN_ATTR_POINTWISE_AXIS, axis); });
+                     [=](BackendDescriptor& node) { node.set(CUDNN_ATTR_POINTWISE_AXIS, axis); });
   }
 
   [[nodiscard]] static bool has(const Activation& activation) noexcept {
@@ -55,9 +55,10 @@ class ExpressionGraph : public GraphRecorder {
     using Kind = Activation::Kind;
     Expects(has(activation));
     const auto with = [&](cudnnPointwiseMode_t mode, Attribute parameter) {
-      return function(mode, x, [parameter, value = activation.parameter()](Node& node) {
-        node.set(parameter, value);
-      });
+      return function(mode, x,
+                      [parameter, value = activation.parameter()](BackendDescriptor& node) {
+                        node.set(parameter, value);
+                      });
     };
     switch (activation.kind()) {
       case Kind::relu: return function(CUDNN_POINTWISE_RELU_FWD, x);
@@ -95,11 +96,12 @@ class ExpressionGraph : public GraphRecorder {
     Operation operation{
         CUDNN_BACKEND_OPERATION_MATMUL_DESCRIPTOR,
         {{CUDNN_ATTR_OPERATION_MATMUL_ADESC, a}, {CUDNN_ATTR_OPERATION_MATMUL_BDESC, b}},
-        [=](Node& node) {
-          node.set(CUDNN_ATTR_OPERATION_MATMUL_DESC, Node(CUDNN_BACKEND_MATMUL_DESCRIPTOR)
-                                                         .set(CUDNN_ATTR_MATMUL_COMP_TYPE, math)
-                                                         .set(CUDNN_ATTR_MATMUL_PADDING_VALUE, 0.0)
-                                                         .finalize("describing a matrix product"));
+        [=](BackendDescriptor& node) {
+          node.set(CUDNN_ATTR_OPERATION_MATMUL_DESC,
+                   BackendDescriptor(CUDNN_BACKEND_MATMUL_DESCRIPTOR)
+                       .set(CUDNN_ATTR_MATMUL_COMP_TYPE, math)
+                       .set(CUDNN_ATTR_MATMUL_PADDING_VALUE, 0.0)
+                       .finalize("describing a matrix product"));
         }};
     if (used.rows)
       operation.tensors.emplace_back(CUDNN_ATTR_OPERATION_MATMUL_GEMM_M_OVERRIDE_DESC, *used.rows);
@@ -122,7 +124,7 @@ class ExpressionGraph : public GraphRecorder {
         {{CUDNN_ATTR_OPERATION_NORM_FWD_XDESC, x},
          {CUDNN_ATTR_OPERATION_NORM_FWD_SCALE_DESC, scale},
          {CUDNN_ATTR_OPERATION_NORM_FWD_EPSILON_DESC, constant(static_cast<float>(epsilon), 4)}},
-        [=](Node& node) {
+        [=](BackendDescriptor& node) {
           node.set(CUDNN_ATTR_OPERATION_NORM_FWD_MODE, center ? CUDNN_LAYER_NORM : CUDNN_RMS_NORM)
               .set(CUDNN_ATTR_OPERATION_NORM_FWD_PHASE, CUDNN_NORM_FWD_INFERENCE);
         }};
@@ -134,16 +136,16 @@ class ExpressionGraph : public GraphRecorder {
   [[nodiscard]] Value transposed(Value x) {
     return record({CUDNN_BACKEND_OPERATION_RESHAPE_DESCRIPTOR,
                    {{CUDNN_ATTR_OPERATION_RESHAPE_XDESC, x}},
-                   [](Node&) {}},
+                   [](BackendDescriptor&) {}},
                   CUDNN_ATTR_OPERATION_RESHAPE_YDESC, accumulator_of(type(x)),
                   layout(x).transposed());
   }
 
   /// Ones with `probability`, and zeros.
   [[nodiscard]] Value bernoulli(double probability, Value seed, Value offset, const Shape& result) {
-    const auto configure = [=](Node& node) {
+    const auto configure = [=](BackendDescriptor& node) {
       node.set(CUDNN_ATTR_OPERATION_RNG_DESC,
-               Node(CUDNN_BACKEND_RNG_DESCRIPTOR)
+               BackendDescriptor(CUDNN_BACKEND_RNG_DESCRIPTOR)
                    .set(CUDNN_ATTR_RNG_DISTRIBUTION, CUDNN_RNG_DISTRIBUTION_BERNOULLI)
                    .set(CUDNN_ATTR_RNG_BERNOULLI_DIST_PROBABILITY, probability)
                    .finalize("describing random numbers"));
@@ -160,7 +162,7 @@ class ExpressionGraph : public GraphRecorder {
     Value first;
     std::optional<Value> second{}, third{};
   };
-  using Configure = std::function<void(Node&)>;
+  using Configure = std::function<void(BackendDescriptor&)>;
 
   Value function(cudnnPointwiseMode_t mode, Value x, const Configure& more = nullptr) {
     return pointwise(mode, accumulator_of(type(x)), {x}, more);
@@ -172,8 +174,8 @@ class ExpressionGraph : public GraphRecorder {
 
   Value pointwise(cudnnPointwiseMode_t mode, DataType math, const Operands& operands,
                   const Configure& more = nullptr) {
-    const auto configure = [=](Node& node) {
-      Node described(CUDNN_BACKEND_POINTWISE_DESCRIPTOR);
+    const auto configure = [=](BackendDescriptor& node) {
+      BackendDescriptor described(CUDNN_BACKEND_POINTWISE_DESCRIPTOR);
       described.set(CUDNN_ATTR_POINTWISE_MODE, mode)
           .set(CUDNN_ATTR_POINTWISE_MATH_PREC, graph_type(math));
       if (mode == CUDNN_POINTWISE_RELU_FWD) described.set(pointwise_nan_attribute, propagate_nan);
@@ -194,11 +196,12 @@ class ExpressionGraph : public GraphRecorder {
 
   Value reduce(cudnnReduceTensorOp_t how, Value x, const Shape& result) {
     const DataType math = accumulator_of(type(x));
-    const auto configure = [=](Node& node) {
-      node.set(CUDNN_ATTR_OPERATION_REDUCTION_DESC, Node(CUDNN_BACKEND_REDUCTION_DESCRIPTOR)
-                                                        .set(CUDNN_ATTR_REDUCTION_OPERATOR, how)
-                                                        .set(CUDNN_ATTR_REDUCTION_COMP_TYPE, math)
-                                                        .finalize("describing a reduction"));
+    const auto configure = [=](BackendDescriptor& node) {
+      node.set(CUDNN_ATTR_OPERATION_REDUCTION_DESC,
+               BackendDescriptor(CUDNN_BACKEND_REDUCTION_DESCRIPTOR)
+                   .set(CUDNN_ATTR_REDUCTION_OPERATOR, how)
+                   .set(CUDNN_ATTR_REDUCTION_COMP_TYPE, math)
+                   .finalize("describing a reduction"));
     };
     return record({CUDNN_BACKEND_OPERATION_REDUCTION_DESCRIPTOR,
                    {{CUDNN_ATTR_OPERATION_REDUCTION_XDESC, x}},

@@ -81,17 +81,17 @@ class GraphRecorder {
   }
 
   /// With no `handle`, the graph can still be planned for a profile.
-  [[nodiscard]] Node finalize(cudnnHandle_t handle) const {
-    std::vector<Node> tensors;
+  [[nodiscard]] BackendDescriptor finalize(cudnnHandle_t handle) const {
+    std::vector<BackendDescriptor> tensors;
     for (std::size_t i = 0; i < tensors_.size(); ++i) tensors.push_back(tensor_node(i));
-    std::vector<Node> operations;
+    std::vector<BackendDescriptor> operations;
     for (const Operation& operation : operations_) {
-      Node node(operation.type);
+      BackendDescriptor node(operation.type);
       for (const auto& [name, value] : operation.tensors) node.set(name, tensors[index(value)]);
       operation.configure(node);
       operations.push_back(node.finalize("describing an operation"));
     }
-    Node graph(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR);
+    BackendDescriptor graph(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR);
     graph.set(CUDNN_ATTR_OPERATIONGRAPH_OPS, operations);
     if (handle != nullptr) graph.set(graph_handle_attribute, handle);
     return graph.finalize("describing the graph");
@@ -107,7 +107,7 @@ class GraphRecorder {
   struct Operation {
     cudnnBackendDescriptorType_t type;
     std::vector<std::pair<Attribute, Value>> tensors;
-    std::function<void(Node&)> configure;  ///< Sets its other attributes.
+    std::function<void(BackendDescriptor&)> configure;  ///< Sets its other attributes.
   };
 
   [[nodiscard]] const Layout& layout(Value value) const { return tensors_[index(value)].layout; }
@@ -138,10 +138,10 @@ class GraphRecorder {
     return static_cast<std::int64_t>(index) + 1;
   }
 
-  [[nodiscard]] Node tensor_node(std::size_t i) const {
+  [[nodiscard]] BackendDescriptor tensor_node(std::size_t i) const {
     const Tensor& tensor = tensors_[i];
     const std::size_t alignment = tensor.memory ? tensor.memory->alignment : 16;
-    return Node(CUDNN_BACKEND_TENSOR_DESCRIPTOR)
+    return BackendDescriptor(CUDNN_BACKEND_TENSOR_DESCRIPTOR)
         .set(CUDNN_ATTR_TENSOR_UNIQUE_ID, id(i))
         .set(CUDNN_ATTR_TENSOR_DATA_TYPE, graph_type(tensor.type))
         .set(CUDNN_ATTR_TENSOR_DIMENSIONS, tensor.layout.shape().extents())

@@ -12,12 +12,12 @@
 namespace safednn::detail {
 
 /// Null unless the graph has a convolution.
-inline const ConvolutionJob* convolution_of(const OperationGraph& graph) {
+inline const ConvolutionJob* convolution_of(const CudnnGraph& graph) {
   return graph.job() ? std::get_if<ConvolutionJob>(&*graph.job()) : nullptr;
 }
 
 /// The erratum that forbids this engine in particular, or null.
-inline const Erratum* erratum_of(const Engine& engine, const OperationGraph& graph,
+inline const Erratum* erratum_of(const Engine& engine, const CudnnGraph& graph,
                                  const Policy& policy, const Platform& platform) {
   if (convolution_of(graph) == nullptr) return nullptr;
   ConvolutionJob job = *convolution_of(graph);
@@ -29,7 +29,7 @@ inline const Erratum* erratum_of(const Engine& engine, const OperationGraph& gra
 }
 
 /// Whether it uses an FFT or Winograd's transform, by its own account or by the errata's.
-inline bool uses_a_transform(const Engine& engine, const OperationGraph& graph,
+inline bool uses_a_transform(const Engine& engine, const CudnnGraph& graph,
                              const Platform& platform) {
   if (engine.uses_fft() || engine.uses_winograd()) return true;
   const Erratum* const erratum = erratum_of(engine, graph, Policy(), platform);
@@ -37,8 +37,8 @@ inline bool uses_a_transform(const Engine& engine, const OperationGraph& graph,
 }
 
 /// Why `engine` must not run `graph` under `policy`; null if it may.
-inline const char* objection_to(const Engine& engine, const OperationGraph& graph,
-                                const Policy& policy, const Platform& platform) {
+inline const char* objection_to(const Engine& engine, const CudnnGraph& graph, const Policy& policy,
+                                const Platform& platform) {
   if (engine.has(CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS)) return "rounds its inputs";
   // Pointwise engines carry the tensor-core note too, but only a product loses precision by it.
   const ConvolutionJob* const convolution = convolution_of(graph);

@@ -70,7 +70,7 @@ class StandIn {
     return found->second.get();
   }
 
-  [[nodiscard]] OperationGraph graph(std::size_t alignment) const {
+  [[nodiscard]] CudnnGraph graph(std::size_t alignment) const {
     const bool last = has_channels_innermost(spec_.input())
                           .value_or(has_channels_innermost(spec_.output()).value_or(false));
     const auto tensor = [&](std::size_t buffer, const Layout& layout) {
@@ -80,7 +80,7 @@ class StandIn {
     const TensorRef result = tensor(2, pass_ == Pass::forward         ? y
                                        : pass_ == Pass::backward_data ? x
                                                                       : w);
-    OperationGraph g;
+    CudnnGraph g;
     const auto first = g.input(tensor(0, pass_ == Pass::backward_data ? w : x));
     const auto second = g.input(tensor(1, pass_ == Pass::forward ? w : y));
     const ConvolutionGeometry geometry{lifted(spec_.window(), 2), spec_.groups(),
@@ -91,7 +91,7 @@ class StandIn {
 
   /// The descriptor API goes down the heuristics' list, past the engines that it has other
   /// algorithms for, and past those that its math type excludes.
-  [[nodiscard]] bool would_take_a_faulty_engine(const OperationGraph& g,
+  [[nodiscard]] bool would_take_a_faulty_engine(const CudnnGraph& g,
                                                 const std::vector<Engine>& ranked,
                                                 const Platform& on) const {
     for (const Engine& engine : ranked) {
@@ -115,8 +115,8 @@ class StandIn {
     const auto scope = handle_.stream().scope();
     const RelaxedCaptureScope relaxed;
     const Platform on = Platform::of_device(handle_.device());
-    const OperationGraph g = graph(alignment);
-    std::optional<Node> described;
+    const CudnnGraph g = graph(alignment);
+    std::optional<BackendDescriptor> described;
     std::vector<Engine> ranked;
     try {
       described = g.finalize(handle_.get());

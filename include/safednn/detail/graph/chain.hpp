@@ -69,8 +69,8 @@ class Chain {
   /// For a chain that `start_from` began on a result with its channels on `axis`. cuDNN's `result`
   /// has them on `cudnn_axis`. What it returns borrows this chain, and throws `Unsupported` for
   /// what cuDNN cannot fuse.
-  [[nodiscard]] OperationGraph::Sequel sequel(std::size_t axis, std::size_t cudnn_axis) const {
-    return [&chain = *this, axis, cudnn_axis](OperationGraph& g, OperationGraph::Value value,
+  [[nodiscard]] CudnnGraph::Sequel sequel(std::size_t axis, std::size_t cudnn_axis) const {
+    return [&chain = *this, axis, cudnn_axis](CudnnGraph& g, CudnnGraph::Value value,
                                               const TensorRef& result) {
       const Shape channels = along_axis(result.shape(), cudnn_axis);
       const auto other = [&](const Side& side) {
@@ -102,10 +102,9 @@ class Chain {
     return side.input ? message('x', *side.input) : "v";
   }
 
-  static OperationGraph::Value fuse(OperationGraph& g, const Link& link,
-                                    OperationGraph::Value value,
-                                    FunctionRef<OperationGraph::Value(const Side&)> other) {
-    if (link.activation && OperationGraph::has(*link.activation))
+  static CudnnGraph::Value fuse(CudnnGraph& g, const Link& link, CudnnGraph::Value value,
+                                FunctionRef<CudnnGraph::Value(const Side&)> other) {
+    if (link.activation && CudnnGraph::has(*link.activation))
       return g.activate(*link.activation, value);
     const bool on_left = link.sides[0].is_previous();
     const Side& side = on_left ? link.sides.back() : link.sides.front();

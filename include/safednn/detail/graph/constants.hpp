@@ -184,7 +184,7 @@ inline std::vector<AnyView> upload_constants(GraphNodes& graph, const Context& g
       node.source = DeviceConstant{uploaded(gpu, node.type, node.layout, host->values())};
     const auto* const constant = node.as<DeviceConstant>();
     if (constant == nullptr) continue;
-    attributed("constant", node.where, [&] {
+    with_error_location("constant", node.where, [&] {
       check_operand({"the tensor", Access::read, node.type, node.layout, size_of(node.type)},
                     constant->view, gpu.device());
     });

@@ -40,7 +40,7 @@ struct Applied {
   DataType type;
   Arguments arguments;
   /// Through a pointer, so that a program compiles the routes of only what it applies.
-  std::vector<Problem> (*calls_of)(const Spec&);
+  std::vector<CallDefinition> (*calls_of)(const Spec&);
 
   [[nodiscard]] Spec spec() const { return {type, arguments}; }
 };

@@ -24,7 +24,7 @@
 namespace safednn::detail {
 
 struct PieceCall {
-  Problem problem;
+  CallDefinition problem;
   std::string description;       ///< Tells any two problems apart, for the cache.
   std::vector<NodeId> operands;  ///< One for each of the problem's parameters.
 };
@@ -78,7 +78,7 @@ class PieceWriter {
   }
 
   /// Makes the call of the first operation the piece's, followed by the links from `next` on.
-  void adopt(Problem problem, std::string description, std::size_t next) {
+  void adopt(CallDefinition problem, std::string description, std::size_t next) {
     call_ = {std::move(problem), std::move(description), {}};
     for (const Parameter& parameter : call_.problem.parameters()) {
       call_.operands.push_back(parameter.access == Access::read ? *find_edge(edges_, parameter.name)
@@ -90,7 +90,7 @@ class PieceWriter {
     chain_.start_from(y);
     add_links(next);
     call_.description += ", then " + chain_.expression();
-    for (Problem::Option& option : call_.problem.routes()) {
+    for (RouteOption& option : call_.problem.routes()) {
       option.write = [head = std::move(option.write), y, chain = chain_](Route& route) {
         head(route);
         route.add(kernel_step("the chain", map_kernel(y, chain.expression(), chain.inputs())));
@@ -172,13 +172,13 @@ class PieceWriter {
   /// cuDNN has to compile this one, and it does not always win, so it is left to the tuner.
   template <class Describe>
   void add_whole_chain_route(const Epilogue& then, const Describe& describe) {
-    if (!OperationGraph::has(then.activation)) return;
+    if (!CudnnGraph::has(then.activation)) return;
     const auto write = [describe](Route& route) {
       require<Unsupported>(route.policy().is_tuned(),
                            [] { return "only Policy().tuned() tries it"; });
       route.add(graph_step("forward, fused", describe()));
     };
-    std::vector<Problem::Option>& routes = call_.problem.routes();
+    std::vector<RouteOption>& routes = call_.problem.routes();
     routes.insert(routes.begin() + 1, {"cuDNN, with the whole chain", write});
   }
 

@@ -108,8 +108,8 @@ class Schedule {
       const std::string key = plan_key(request, "");
       const GraphNode& first = graph_[pieces_[i].front()];
       if (planned.count(key) == 0)
-        planned.emplace(key,
-                        attributed(first.name, first.where, [&] { return planning(request); }));
+        planned.emplace(
+            key, with_error_location(first.name, first.where, [&] { return planning(request); }));
       Plans& piece = planned.at(key);
       all.steps.push_back(Executable::make<PieceExecutable>(piece.plans[0], places_of(calls_[i])));
       add_report(result.report, piece.report, i);
@@ -187,7 +187,7 @@ class Schedule {
   std::vector<Piece> pieces_;
   std::vector<PieceCall> calls_;
   Intermediates intermediates_;
-  Problem whole_;
+  CallDefinition whole_;
   std::string description_;
   std::shared_ptr<std::deque<std::string>> names_ = std::make_shared<std::deque<std::string>>();
   std::map<NodeId, std::size_t> buffers_;

@@ -151,7 +151,7 @@ inline NodeId match_operand(GraphNodes& graph, const Parameter& parameter, std::
 }
 
 /// Completes `node` from the `calls` of its operation, and adds it.
-inline NodeId add_call(GraphNodes& graph, GraphNode node, const std::vector<Problem>& calls,
+inline NodeId add_call(GraphNodes& graph, GraphNode node, const std::vector<CallDefinition>& calls,
                        std::vector<Edge> given) {
   for (const Parameter& parameter : calls[0].parameters()) {
     require(calls.size() == 1 && parameter.access != Access::accumulate,

@@ -35,7 +35,7 @@ class Kernel {
     });
     call_driver<decltype(cuModuleGetFunction)>("cuModuleGetFunction", &function_, module,
                                                call.entry_point().c_str());
-    if (call.resident()) make_room(*call.resident());
+    if (call.persistent_block()) make_room(*call.persistent_block());
     if (!call.maps().empty()) {
       encoders_ = {driver_.find<decltype(cuTensorMapEncodeTiled)>("cuTensorMapEncodeTiled"),
                    driver_.find<decltype(cuTensorMapEncodeIm2col)>("cuTensorMapEncodeIm2col")};
@@ -91,7 +91,7 @@ class Kernel {
     check_driver(driver_.find<Function>(name)(arguments...), name);
   }
 
-  void make_room(const Resident& block) {
+  void make_room(const PersistentBlock& block) {
     shared_bytes_ = static_cast<unsigned>(block.shared_bytes);
     call_driver<decltype(cuFuncSetAttribute)>("cuFuncSetAttribute", function_,
                                               CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,

@@ -18,14 +18,14 @@
 
 namespace safednn::detail {
 
-/// Threads in a block of a generic kernel, unless that is a `Resident`.
+/// Threads in a block of a generic kernel, unless that is a `PersistentBlock`.
 inline constexpr std::int64_t block_threads = 256;
 
 /// Those that have a kernel's instructions.
 enum class Gpus : std::uint8_t { all, from_ampere, hopper };
 
 /// A block that has an SM to itself, and loops over the work.
-struct Resident {
+struct PersistentBlock {
   std::int64_t threads;
   std::int64_t shared_bytes;
 };
@@ -50,24 +50,24 @@ class KernelCall {
   void define(const std::string& code) { definitions_ += code + '\n'; }
 
   void constant(const std::string& name, std::int64_t value) {
-    cover(value);
+    widen_index_for(value);
     define(message("constexpr index ", name, " = ", value, ';'));
   }
 
   void constants(const std::string& name, const Integers& values) {
-    for (const std::int64_t value : values) cover(value);
+    for (const std::int64_t value : values) widen_index_for(value);
     define(message("constexpr index ", name, "[] = {", join(values, ", "), "};"));
   }
 
   /// `a.<name>`, a typed pointer.
   void tensor(const std::string& name, const TensorRef& tensor) {
-    cover(tensor.layout.span());
+    widen_index_for(tensor.layout.span());
     fields_ += message("  ", tensor.type, "* ", name, ";\n");
     tensors_.emplace_back(words_.size(), tensor);
     words_.push_back(0);
   }
 
-  /// `a.<name>`, for the copy engine. These come before all other arguments.
+  /// `a.<name>`, for the TMA. These come before all other arguments.
   void tensor_map(const std::string& name, const TensorMap& map) {
     constexpr std::size_t its_words = sizeof(CUtensorMap) / sizeof(std::int64_t);
     Expects(words_.size() == maps_.size() * its_words);
@@ -76,13 +76,13 @@ class KernelCall {
     words_.resize(words_.size() + its_words);
   }
 
-  void number(const std::string& name, std::int64_t value) {
-    cover(value);
-    word(name, value);
+  void index_argument(const std::string& name, std::int64_t value) {
+    widen_index_for(value);
+    int64_argument(name, value);
   }
 
   /// A number that is no index, and so does not widen them.
-  void word(const std::string& name, std::int64_t value) {
+  void int64_argument(const std::string& name, std::int64_t value) {
     fields_ += message("  int64_t ", name, ";\n");
     words_.push_back(value);
   }
@@ -90,7 +90,7 @@ class KernelCall {
   /// A number that grows by `per_trip` with each trip of a loop.
   void stepping(const std::string& name, std::int64_t first, std::int64_t per_trip) {
     steps_.emplace_back(words_.size(), per_trip);
-    number(name, first);
+    index_argument(name, first);
   }
 
   /// A tensor with its strides, of which those that never matter are 0.
@@ -103,7 +103,7 @@ class KernelCall {
     strides(name, steps);
   }
 
-  void numbers(const std::string& name, const Integers& values) {
+  void index_arguments(const std::string& name, const Integers& values) {
     fields_ += message("  int64_t ", name, '[', values.size(), "];\n");
     for (const std::int64_t value : values) push(value);
   }
@@ -124,7 +124,7 @@ class KernelCall {
   /// download or `synchronize()` throws.
   void checks_values() {
     fault_words_.push_back(words_.size());
-    word("faults", 0);
+    int64_argument("faults", 0);
     definitions_.insert(0, fault_source);
   }
 
@@ -143,12 +143,12 @@ class KernelCall {
   }
 
   /// Widens `index` if it could not hold the sum of two values as large as this.
-  void cover(std::int64_t value) noexcept {
+  void widen_index_for(std::int64_t value) noexcept {
     wide_ = wide_ || std::max(value, -value) >= narrow_limit;
   }
 
   void set_blocks(std::int64_t x, std::int64_t y = 1) {
-    cover(x * block_threads);
+    widen_index_for(x * block_threads);
     blocks_ = {x, y};
   }
 
@@ -156,8 +156,8 @@ class KernelCall {
   void use_every_register() noexcept { bounds_ = "THREADS, 1"; }
 
   /// The grid then has no more blocks than the GPU has SMs.
-  void set_resident(const Resident& block) noexcept {
-    resident_ = block;
+  void set_persistent_block(const PersistentBlock& block) noexcept {
+    persistent_block_ = block;
     use_every_register();
   }
 
@@ -168,10 +168,12 @@ class KernelCall {
 
   [[nodiscard]] Gpus gpus() const noexcept { return gpus_; }
   [[nodiscard]] bool starts_early() const noexcept { return starts_early_; }
-  [[nodiscard]] const std::optional<Resident>& resident() const noexcept { return resident_; }
+  [[nodiscard]] const std::optional<PersistentBlock>& persistent_block() const noexcept {
+    return persistent_block_;
+  }
   [[nodiscard]] const std::vector<TensorMap>& maps() const noexcept { return maps_; }
   [[nodiscard]] std::int64_t threads() const noexcept {
-    return resident_ ? resident_->threads : block_threads;
+    return persistent_block_ ? persistent_block_->threads : block_threads;
   }
   [[nodiscard]] const std::string& name() const noexcept { return name_; }
   [[nodiscard]] const std::array<std::int64_t, 2>& blocks() const noexcept { return blocks_; }
@@ -190,8 +192,8 @@ class KernelCall {
     std::int64_t blocks = 0;
     for (std::size_t i = 0; i < calls.size(); ++i) {
       KernelCall part = calls[i];
-      Expects(part.blocks_[1] == 1 && part.steps_.empty() && !part.resident_);
-      part.number("first_block", blocks);
+      Expects(part.blocks_[1] == 1 && part.steps_.empty() && !part.persistent_block_);
+      part.index_argument("first_block", blocks);
       part.define("#define blockIdx uint3{::blockIdx.x - unsigned(a.first_block), 0, 0}");
       all.parts_ +=
           message("namespace part", i, " {\n", part.device_code(), "#undef blockIdx\n}\n");
@@ -237,7 +239,7 @@ class KernelCall {
   }
 
   void push(std::int64_t value) {
-    cover(value);
+    widen_index_for(value);
     words_.push_back(value);
   }
 
@@ -252,7 +254,7 @@ class KernelCall {
   std::vector<std::size_t> fault_words_;
   std::vector<TensorMap> maps_;
   std::array<std::int64_t, 2> blocks_{};
-  std::optional<Resident> resident_;
+  std::optional<PersistentBlock> persistent_block_;
   const char* bounds_ = "THREADS";
   Gpus gpus_ = Gpus::all;
   bool wide_ = false;

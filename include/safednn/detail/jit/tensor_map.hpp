@@ -1,6 +1,6 @@
 #pragma once
 
-// What Hopper's copy engine (TMA) is told of a tensor.
+// What Hopper's TMA is told of a tensor.
 
 #include <cuda.h>
 

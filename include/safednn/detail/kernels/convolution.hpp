@@ -162,10 +162,10 @@ inline KernelCall convolution_kernel(const char* name, const char* body,
   call.define(message("#define PASS ", pass_name(problem.pass)));
   call.constant("FLIPPED", problem.geometry.flips_filter ? 1 : 0);
   define_finish(call, problem.epilogue, result);
-  call.number("group_channels", problem.w.shape()[1]);
-  call.number("group_filters", problem.w.shape()[0] / problem.geometry.groups);
+  call.index_argument("group_channels", problem.w.shape()[1]);
+  call.index_argument("group_filters", problem.w.shape()[0] / problem.geometry.groups);
   const Shape terms = lifted(problem.y.layout, max_spatial_rank).shape().with(1, 1);
-  call.number("terms", terms.element_count());
+  call.index_argument("terms", terms.element_count());
   call.divisors("term_extent", terms.extents());
   return call;
 }
@@ -191,7 +191,7 @@ inline KernelCall redo_nan_pixels_kernel(const ConvolutionPass& problem,
       convolution_kernel("redo_nan_pixels", nan_pixels_source, problem, result.shape().with(1, 1));
   add_image(call, "result", result);
   add_alarm(call, alarm);
-  call.number("channels", result.shape()[1]);
+  call.index_argument("channels", result.shape()[1]);
   return call;
 }
 

@@ -57,7 +57,7 @@ void kernel(const Arguments& a) {
 inline KernelCall over_a_vector(const char* name, const char* source, const TensorRef& y) {
   KernelCall call(name, source);
   call.tensor("y", y);
-  call.number("count", y.shape()[0]);
+  call.index_argument("count", y.shape()[0]);
   call.set_blocks(std::min<std::int64_t>(1024, divide_up(y.shape()[0], block_threads)));
   return call;
 }
@@ -82,10 +82,10 @@ inline KernelCall whole_numbers_kernel(const TensorRef& y, const WholeNumbers& n
                                        std::int64_t sequence) {
   KernelCall call = over_a_vector("whole_numbers", whole_numbers_source, y);
   call.define(message("using T = ", y.type, ';'));
-  call.word("least", numbers.least);
-  call.word("step", numbers.step);
-  call.word("choices", numbers.choices);
-  call.word("sequence", sequence);
+  call.int64_argument("least", numbers.least);
+  call.int64_argument("step", numbers.step);
+  call.int64_argument("choices", numbers.choices);
+  call.int64_argument("sequence", sequence);
   call.real("density", numbers.density);
   return call;
 }

@@ -36,7 +36,7 @@ bool keeps(const Arguments& a, unsigned number) { return number >= unsigned(a.th
 /// Adds what `random_source` needs, and `a.kept_scale`.
 inline void add_dropout(KernelCall& call, double probability, const TensorRef& random) {
   call.tensor("random", random);
-  call.word("threshold", drop_threshold(probability));
+  call.int64_argument("threshold", drop_threshold(probability));
   call.real("kept_scale", 1 / (1 - probability));
   call.define(random_source);
 }
@@ -99,8 +99,8 @@ inline KernelCall dropout_kernel(const Draw& draw, const TensorRef& x, const Ten
     call.strides(names.at(i), loops.strides[i]);
   }
   add_dropout(call, draw.probability, draw.random);
-  call.word("skipped", draw.skipped);
-  call.number("count", y.layout.element_count());
+  call.int64_argument("skipped", draw.skipped);
+  call.index_argument("count", y.layout.element_count());
   call.set_blocks(divide_up(y.layout.element_count(), 4 * block_threads));
   return call;
 }
@@ -119,7 +119,7 @@ void kernel(const Arguments& a) {
 )cuda");
   call.tensor("generator", generator);
   call.tensor("saved", saved.value_or(generator));
-  call.word("draws", draws);
+  call.int64_argument("draws", draws);
   call.set_blocks(1);
   return call;
 }

@@ -210,7 +210,7 @@ class Map {
 
     KernelCall call = start("map", streaming_map_source, packs, lanes);
     call.constant("ITEMS", items);
-    call.number("count", packs.count());
+    call.index_argument("count", packs.count());
     call.set_blocks(divide_up(packs.count(), block_threads * items));
     return call;
   }
@@ -242,8 +242,8 @@ class Map {
     call.constant("ROW_LANES", std::min(most_lanes, staged_lanes(staged, row_axis, rows, columns)));
     call.constant("ROWS", rows);
     call.constant("COLUMNS", columns);
-    call.number("rows", loops_.extents[row_axis]);
-    call.number("columns", loops_.extents[last]);
+    call.index_argument("rows", loops_.extents[row_axis]);
+    call.index_argument("columns", loops_.extents[last]);
     call.set_blocks(tiles.count());
     return call;
   }

@@ -13,13 +13,13 @@ namespace safednn::detail {
 
 /// Work on the rows of a shape, which one kernel does: it gathers totals over each row, derives
 /// values from them, stores results for the row, and `then` writes each of the row's elements.
-/// Reductions, softmax, the norms and their gradients are all folds.
+/// Reductions, softmax, the norms and their gradients are all row reductions.
 ///
 /// Formulas are CUDA C++ over the names given so far, in the type `Real`. They also have `n`, the
 /// length of a row, and after `index_terms()` `i`, the row-major index within it.
 /// `row_number` tells the rows apart, in no stated order. Those for a whole row may use only inputs
 /// that are constant along it.
-struct Fold {
+struct RowReduction {
   struct Input {
     std::string name;
     TensorRef tensor;
@@ -42,65 +42,66 @@ struct Fold {
   enum class Scaling : std::uint8_t { none, down, either_way };
 
   /// A row runs along the axes on which `its_rows`, of the same rank, has extent 1.
-  Fold(const Shape& its_shape, const Shape& its_rows) : shape(its_shape), rows(its_rows) {
+  RowReduction(const Shape& its_shape, const Shape& its_rows) : shape(its_shape), rows(its_rows) {
     real("n", rows.empty() ? 0
                            : static_cast<double>(shape.element_count()) /
                                  static_cast<double>(rows.element_count()));
   }
 
   /// Tensors are broadcast to the shape. One may also be a result.
-  Fold& input(std::string name, const TensorRef& tensor) {
+  RowReduction& input(std::string name, const TensorRef& tensor) {
     inputs.push_back({std::move(name), tensor.broadcast_to(shape)});
     return *this;
   }
-  Fold& input_or(std::string name, const std::optional<TensorRef>& tensor, double otherwise) {
+  RowReduction& input_or(std::string name, const std::optional<TensorRef>& tensor,
+                         double otherwise) {
     return tensor ? input(std::move(name), *tensor) : real(std::move(name), otherwise);
   }
-  Fold& real(std::string name, double number) {
+  RowReduction& real(std::string name, double number) {
     reals.emplace_back(std::move(name), number);
     return *this;
   }
   /// Functions for the formulas.
-  Fold& define(const std::string& code) {
+  RowReduction& define(const std::string& code) {
     definitions += code;
     return *this;
   }
-  Fold& index_terms() {
+  RowReduction& index_terms() {
     is_indexed = true;
     return *this;
   }
   /// Formulas then have `KernelCall::checks_values()`'s `in_range`.
-  Fold& checks_values() {
+  RowReduction& checks_values() {
     is_checked = true;
     return *this;
   }
-  Fold& total(std::string name, const TotalKind& kind, std::string term) {
+  RowReduction& total(std::string name, const TotalKind& kind, std::string term) {
     totals.push_back({std::move(name), kind, std::move(term)});
     return *this;
   }
   /// The only total: the `sum`, `squares` or `moments` of the first input times `unit`. That is 1,
   /// or else a power of two for a row whose total would overflow, or underflow although a mean
   /// square as small as `least` matters. `unscaled(value, unit)` takes it out again.
-  Fold& scaled_total(std::string name, const TotalKind& kind, double least = 1) {
+  RowReduction& scaled_total(std::string name, const TotalKind& kind, double least = 1) {
     if (inputs.at(0).tensor.type != DataType::float16)
       scaling = least < 0x1p-60 ? Scaling::either_way : Scaling::down;
     return total(std::move(name), kind, inputs.at(0).name + " * unit");
   }
   /// Writes the first input's mean to `tensor`, even where the sum would overflow.
-  Fold& mean(const TensorRef& tensor) {
+  RowReduction& mean(const TensorRef& tensor) {
     return scaled_total("all", totals::sum).result(tensor, "unscaled(all.value / n, unit)");
   }
-  Fold& value(std::string name, std::string formula) {
+  RowReduction& value(std::string name, std::string formula) {
     values.push_back({std::move(name), std::move(formula)});
     return *this;
   }
-  Fold& result(const TensorRef& tensor, std::string formula, bool accumulates = false) {
+  RowReduction& result(const TensorRef& tensor, std::string formula, bool accumulates = false) {
     results.push_back({tensor, std::move(formula), accumulates});
     return *this;
   }
 
   /// `formula` has the values, but not the totals.
-  Fold& then(const TensorRef& tensor, std::string formula, bool accumulates = false) {
+  RowReduction& then(const TensorRef& tensor, std::string formula, bool accumulates = false) {
     elements = {tensor, std::move(formula), accumulates};
     return *this;
   }
@@ -128,8 +129,8 @@ struct Fold {
 };
 
 /// `y = x`, summed over the axes on which `y` has extent 1.
-inline Fold sum_into(const TensorRef& y, const TensorRef& x, bool accumulates = false) {
-  return Fold(x.shape(), y.shape())
+inline RowReduction sum_into(const TensorRef& y, const TensorRef& x, bool accumulates = false) {
+  return RowReduction(x.shape(), y.shape())
       .input("x", x)
       .total("all", totals::sum, "x")
       .result(y, "all.value", accumulates);

@@ -1,6 +1,6 @@
 #pragma once
 
-// The kernel of a `Fold`. The order of its sums depends only on the problem, so it is
+// The kernel of a `RowReduction`. The order of its sums depends only on the problem, so it is
 // deterministic.
 
 #include <algorithm>
@@ -16,19 +16,20 @@
 
 namespace safednn::detail {
 
-/// Lays a fold, which is not empty, on a grid.
-class FoldKernel {
+/// Lays a row reduction, which is not empty, on a grid.
+class RowReductionKernel {
  public:
-  explicit FoldKernel(const Fold& fold)
-      : fold_(fold),
-        tensors_(tensors_of(fold)),
+  explicit RowReductionKernel(const RowReduction& reduction)
+      : reduction_(reduction),
+        tensors_(tensors_of(reduction)),
         lead_(find_lead()),
-        rows_(fold.shape, axes(/*of_rows=*/true), tensors_),
-        terms_(fold.shape, axes(/*of_rows=*/false), tensors_) {
+        rows_(reduction.shape, axes(/*of_rows=*/true), tensors_),
+        terms_(reduction.shape, axes(/*of_rows=*/false), tensors_) {
     const Layout& lead = tensors_[lead_].layout;
     for (const std::int64_t entry : lead.axis_order()) {
       const auto axis = static_cast<std::size_t>(entry);
-      if (fold.shape[axis] > 1 && lead.strides()[axis] > 0) across_rows_ = fold.rows[axis] > 1;
+      if (reduction.shape[axis] > 1 && lead.strides()[axis] > 0)
+        across_rows_ = reduction.rows[axis] > 1;
     }
     lanes_ = std::min<std::int64_t>(8, widest_pack_of(lead_));
     for (std::size_t i = 0; i < tensors_.size(); ++i) {
@@ -44,42 +45,43 @@ class FoldKernel {
   /// How many parts to cut each row into, so that few rows still fill a GPU. Without totals, parts
   /// cost nothing.
   [[nodiscard]] std::int64_t useful_parts() const {
-    const std::int64_t enough_blocks = fold_.totals.empty() ? 4096 : 1024;
+    const std::int64_t enough_blocks = reduction_.totals.empty() ? 4096 : 1024;
     const std::int64_t batches = terms_.count() / (workers_ * items);
     return std::max<std::int64_t>(
-        1, std::min(enough_blocks / blocks(), fold_.totals.empty() ? batches : batches / 2));
+        1, std::min(enough_blocks / blocks(), reduction_.totals.empty() ? batches : batches / 2));
   }
 
-  /// In several `parts`, a fold with totals stores the results of each one element further on.
+  /// In several `parts`, a row reduction with totals stores the results of each one element further
+  /// on.
   [[nodiscard]] KernelCall call(std::int64_t parts = 1) const {
-    KernelCall call("fold", fold_source);
-    if (fold_.is_checked) call.checks_values();
+    KernelCall call("fold", row_reduction_source);
+    if (reduction_.is_checked) call.checks_values();
     const std::int64_t terms_per_part = divide_up(terms_.count(), parts);
-    call.define(message("using Real = ", fold_.arithmetic(), ';'));
-    call.constant("SIXTEEN_BITS", size_of(fold_.inputs.at(0).tensor.type) == 2 ? 1 : 0);
-    call.define(totals_source + fold_.definitions);
+    call.define(message("using Real = ", reduction_.arithmetic(), ';'));
+    call.constant("SIXTEEN_BITS", size_of(reduction_.inputs.at(0).tensor.type) == 2 ? 1 : 0);
+    call.define(totals_source + reduction_.definitions);
     call.constant("ACROSS_ROWS", across_rows_ ? 1 : 0);
     call.constant("LANES", lanes_);
     call.constant("ITEMS", std::min(items, terms_.count()));
     call.constant("WORKERS", workers_);
     call.constant("RESIDENT", terms_per_part <= workers_ * items ? 1 : 0);
     add_levels(call, terms_per_part);
-    call.constant("HAS_TOTALS", fold_.totals.empty() ? 0 : 1);
-    if (fold_.scaling != Fold::Scaling::none) {
-      call.define("#define SCALED " + fold_.totals.at(0).name);
-      call.constant("MAY_GROW", fold_.scaling == Fold::Scaling::either_way ? 1 : 0);
+    call.constant("HAS_TOTALS", reduction_.totals.empty() ? 0 : 1);
+    if (reduction_.scaling != RowReduction::Scaling::none) {
+      call.define("#define SCALED " + reduction_.totals.at(0).name);
+      call.constant("MAY_GROW", reduction_.scaling == RowReduction::Scaling::either_way ? 1 : 0);
     }
     call.constant("ROW_RANK", Integer(rows_.extents.size()));
     call.constant("TERM_RANK", Integer(terms_.extents.size()));
     call.divisors("row_extent", rows_.extents);
     call.divisors("term_extent", terms_.extents);
-    call.number("teams", rows_.count());
-    call.number("terms", terms_.count());
-    call.number("terms_per_part", terms_per_part);
-    call.number("part_step", fold_.totals.empty() ? 0 : 1);
-    call.cover(fold_.is_indexed ? fold_.shape.element_count() : 0);
+    call.index_argument("teams", rows_.count());
+    call.index_argument("terms", terms_.count());
+    call.index_argument("terms_per_part", terms_per_part);
+    call.index_argument("part_step", reduction_.totals.empty() ? 0 : 1);
+    call.widen_index_for(reduction_.is_indexed ? reduction_.shape.element_count() : 0);
     call.strides("i", terms_.strides.back());
-    call.number("i_step", lanes_of_.back().step);
+    call.index_argument("i_step", lanes_of_.back().step);
     add_names(call);
     call.set_blocks(blocks(), parts);
     return call;
@@ -95,17 +97,17 @@ class FoldKernel {
   };
 
   /// The inputs, the results, the elements, and last a stand-in whose offsets are the indices.
-  static std::vector<TensorRef> tensors_of(const Fold& fold) {
+  static std::vector<TensorRef> tensors_of(const RowReduction& reduction) {
     std::vector<TensorRef> tensors;
-    for (const Fold::Input& input : fold.inputs) tensors.push_back(input.tensor);
-    for (const Fold::Result& result : fold.results)
-      tensors.push_back(result.tensor.broadcast_to(fold.shape));
-    if (fold.elements) tensors.push_back(fold.elements->tensor);
-    Shape row = fold.shape;
+    for (const RowReduction::Input& input : reduction.inputs) tensors.push_back(input.tensor);
+    for (const RowReduction::Result& result : reduction.results)
+      tensors.push_back(result.tensor.broadcast_to(reduction.shape));
+    if (reduction.elements) tensors.push_back(reduction.elements->tensor);
+    Shape row = reduction.shape;
     for (std::size_t axis = 0; axis < row.rank(); ++axis) {
-      if (!fold.is_indexed || fold.rows[axis] > 1) row = row.with(axis, 1);
+      if (!reduction.is_indexed || reduction.rows[axis] > 1) row = row.with(axis, 1);
     }
-    tensors.push_back({0, DataType::int64, Layout(row).broadcast_to(fold.shape), 1});
+    tensors.push_back({0, DataType::int64, Layout(row).broadcast_to(reduction.shape), 1});
     return tensors;
   }
 
@@ -113,8 +115,8 @@ class FoldKernel {
   [[nodiscard]] std::size_t find_lead() const {
     const auto own_elements = [&](const TensorRef& tensor) {
       std::int64_t count = 1;
-      for (std::size_t axis = 0; axis < fold_.shape.rank(); ++axis)
-        count *= tensor.layout.strides()[axis] > 0 ? fold_.shape[axis] : 1;
+      for (std::size_t axis = 0; axis < reduction_.shape.rank(); ++axis)
+        count *= tensor.layout.strides()[axis] > 0 ? reduction_.shape[axis] : 1;
       return count;
     };
     std::size_t lead = 0;
@@ -127,7 +129,7 @@ class FoldKernel {
   [[nodiscard]] Integers axes(bool of_rows) const {
     Integers result;
     for (const std::int64_t axis : tensors_[lead_].layout.axis_order()) {
-      if ((fold_.rows[static_cast<std::size_t>(axis)] > 1) == of_rows) result.push_back(axis);
+      if ((reduction_.rows[static_cast<std::size_t>(axis)] > 1) == of_rows) result.push_back(axis);
     }
     return result;
   }
@@ -152,7 +154,7 @@ class FoldKernel {
     call.tensor(name, tensors_[i]);
     call.strides(name, rows_.strides[i]);
     call.strides(name + "_term", along_row);
-    call.number(name + "_step", lanes_of_[i].step);
+    call.index_argument(name + "_step", lanes_of_[i].step);
     call.define(message("using ", name, "_TYPE = ", tensors_[i].type, ';'));
     call.constant(name + "_LANES", has_lanes ? lanes_ : 1);
     call.constant(name + "_PACKED", has_lanes && lanes_of_[i].packed ? 1 : 0);
@@ -167,42 +169,42 @@ class FoldKernel {
       ++levels;
     call.constant("STRETCH", stretch);
     call.constant("FAN_IN", fan_in);
-    call.constant("LEVELS", fold_.totals.empty() ? 1 : levels);
+    call.constant("LEVELS", reduction_.totals.empty() ? 1 : levels);
   }
 
   /// Defines the lists that the source expands.
   void add_names(KernelCall& call) const {
     std::size_t tensor = 0;
     std::string lists = "#define INPUTS(F)";
-    for (const Fold::Input& input : fold_.inputs) {
+    for (const RowReduction::Input& input : reduction_.inputs) {
       add_tensor(call, input.name, tensor++);
       lists += message(" F(", input.name, ')');
     }
-    const auto add_result = [&](const Fold::Result& result) {
+    const auto add_result = [&](const RowReduction::Result& result) {
       const std::string name = message("result", tensor);
       add_tensor(call, name, tensor++);
-      call.word(name + "_accumulates", result.accumulates ? 1 : 0);
+      call.int64_argument(name + "_accumulates", result.accumulates ? 1 : 0);
       lists += message(" F(", name, ", (", result.formula, "))");
     };
     lists += "\n#define RESULTS(F)";
-    for (const Fold::Result& result : fold_.results) add_result(result);
+    for (const RowReduction::Result& result : reduction_.results) add_result(result);
     lists += "\n#define THEN(F)";
-    if (fold_.elements) add_result(*fold_.elements);
+    if (reduction_.elements) add_result(*reduction_.elements);
     lists += "\n#define REALS(F)";
-    for (const auto& [name, number] : fold_.reals) {
+    for (const auto& [name, number] : reduction_.reals) {
       call.real(name, number);
       lists += message(" F(", name, ')');
     }
     lists += "\n#define TOTALS(F)";
-    for (const Fold::Total& total : fold_.totals)
+    for (const RowReduction::Total& total : reduction_.totals)
       lists += message(" F(", total.name, ", ", total.kind.name, ", (", total.term, "))");
     lists += "\n#define VALUES(F)";
-    for (const Fold::Value& value : fold_.values)
+    for (const RowReduction::Value& value : reduction_.values)
       lists += message(" F(", value.name, ", (", value.formula, "))");
     call.define(lists);
   }
 
-  const Fold& fold_;
+  const RowReduction& reduction_;
   std::vector<TensorRef> tensors_;
   std::size_t lead_;
   Iteration rows_;  // Both count packs.

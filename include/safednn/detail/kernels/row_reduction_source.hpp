@@ -1,13 +1,13 @@
 #pragma once
 
-// The device code of a `FoldKernel`.
+// The device code of a `RowReductionKernel`.
 
 namespace safednn::detail {
 
 /// A block has TEAMS teams of WORKERS threads, and a team takes ROWS rows, or one part of them.
 /// Neighbouring threads read neighbouring memory: they are in different teams if the fastest axis
 /// runs across rows, and in one if it runs along them. Rows that are RESIDENT are read only once.
-inline constexpr const char* fold_source = R"cuda(
+inline constexpr const char* row_reduction_source = R"cuda(
 constexpr int TEAMS = THREADS / WORKERS;
 constexpr int ROWS = ACROSS_ROWS ? LANES : 1;
 constexpr int APART = ACROSS_ROWS ? TEAMS : 1;  // The workers of a team.

@@ -38,8 +38,8 @@ bool is_elected() {
   return elected;
 }
 
-// The copy engine sees what this thread has written to shared memory.
-void publish() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+// The TMA sees what this thread has written to shared memory.
+void fence_async_proxy() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
 unsigned word_in(unsigned panel, int row, int word) { return panel + row * 128 + (word ^ (row % 8)) * 16; }
 
@@ -100,7 +100,7 @@ template <int LATEST> void await_products(float (&sums)[COLUMNS / 2]) {
 }
 
 // A warp's 16 by 16 elements, in the order of its sums. Lane i names word i / 16 of row i % 16.
-template <class T> Pack<T, 8> load_square(unsigned from) {
+template <class T> Pack<T, 8> ldmatrix_x4(unsigned from) {
   Pack<unsigned, 4> pairs;
   asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
                : "=r"(pairs.lane[0]), "=r"(pairs.lane[1]), "=r"(pairs.lane[2]), "=r"(pairs.lane[3])

@@ -1,7 +1,7 @@
 #pragma once
 
 // A forward convolution on Hopper, as a product of (pixels, terms) and (terms, filters) whose left
-// side the copy engine gathers. It needs none of NVIDIA's libraries, and so starts at once.
+// side the TMA gathers. It needs none of NVIDIA's libraries, and so starts at once.
 
 #include <algorithm>
 #include <cmath>
@@ -16,7 +16,7 @@ namespace safednn::detail {
 /// A block takes tile after tile of PIXELS by COLUMNS results. Its last warp fills a ring of slots,
 /// and the others empty it. A tile passes through one slot for each 64 terms, and then through the
 /// slots in which its residual arrives and its results leave. So the next tile loads meanwhile.
-inline constexpr const char* large_convolution_source = R"cuda(
+inline constexpr const char* sm90_convolution_source = R"cuda(
 constexpr int WARPS = PIXELS / 16, PANEL = PIXELS * 128, SLOT = PANEL + COLUMNS * 128;
 constexpr int PANELS = COLUMNS / 64;  // Of results. They go TOGETHER to a slot.
 constexpr int TOGETHER = SLOT >= PANELS * PANEL ? PANELS : 1;
@@ -106,8 +106,8 @@ void compute(const Arguments& a, Ring ring, int warp, int lane) {
       for (int i = 0; i < TOGETHER * 4; ++i) {
         const unsigned square = word_in(rows + i / 4 * PANEL, lane % 16, i % 4 * 2 + lane / 16);
         Pack<T, 8> bias, residual;
-        if (BIAS) bias = load_square<T>(ring.bias() + first * 128 + i * 32 + lane / 16 * 16);
-        if (RESIDUAL) residual = load_square<T>(square);
+        if (BIAS) bias = ldmatrix_x4<T>(ring.bias() + first * 128 + i * 32 + lane / 16 * 16);
+        if (RESIDUAL) residual = ldmatrix_x4<T>(square);
         float values[8];
 #pragma unroll
         for (int j = 0; j < 8; ++j) {
@@ -118,7 +118,7 @@ void compute(const Arguments& a, Ring ring, int warp, int lane) {
         }
         store_square(square, values);
       }
-      publish();
+      fence_async_proxy();
       __syncwarp();
       if (lane == 0) {
 #pragma unroll
@@ -142,7 +142,7 @@ void kernel(const Arguments& a) {
     const Ring own{ring.start, threadIdx.x};
     own.filled().start(1);
     own.emptied().start(WARPS);
-    publish();
+    fence_async_proxy();
   }
   if (warp == WARPS && lane == 0) {
     prefetch(a.x), prefetch(a.w), prefetch(a.y);
@@ -241,7 +241,7 @@ struct LargeTiling {
 };
 
 /// Whether the kernel takes a pass of these sizes, and is not far too slow for it.
-inline bool is_large_convolution(const ConvolutionPass& problem) {
+inline bool is_sm90_convolution(const ConvolutionPass& problem) {
   const Shape& w = problem.w.shape();
   if (problem.pass != Pass::forward || size_of(problem.y.type) != 2 || w[0] % 8 != 0 ||
       w[1] % 8 != 0)
@@ -285,16 +285,16 @@ inline void add_large_operands(KernelCall& call, const ConvolutionPass& problem,
 
   constexpr std::int64_t part_of_l2 = 1 << 22;
   call.tensor("weights", problem.w);
-  call.number("prefetched", std::min(problem.w.layout.element_count(), part_of_l2));
+  call.index_argument("prefetched", std::min(problem.w.layout.element_count(), part_of_l2));
 }
 
 /// For a large convolution with one group and a filter that is not flipped. Its tensors have their
 /// channels last, have no gaps, and are aligned to 16 bytes. To accumulate, make y the residual.
-inline KernelCall large_convolution_kernel(const ConvolutionPass& problem) {
+inline KernelCall sm90_convolution_kernel(const ConvolutionPass& problem) {
   Expects(!problem.epilogue.accumulates);
   const LargeProduct product(problem);
   const LargeTiling tiling = LargeTiling::best_for(product);
-  KernelCall call("large_convolution", large_convolution_source);
+  KernelCall call("large_convolution", sm90_convolution_source);
   use_hopper(call, problem.y.type, tiling.filters);
   add_large_operands(call, problem, product, tiling);
   call.define(message("using T = ", problem.y.type, ";\nfloat finish(float sum) { return ",
@@ -302,14 +302,14 @@ inline KernelCall large_convolution_kernel(const ConvolutionPass& problem) {
 
   const Window& window = product.window;
   call.constant("POINTWISE", product.pointwise ? 1 : 0);
-  call.numbers("stride", collect(window, &WindowAxis::stride));
-  call.numbers("dilation", collect(window, &WindowAxis::dilation));
-  call.numbers("before", collect(window, &WindowAxis::before));
-  call.number("reach", window[1].reach());
+  call.index_arguments("stride", collect(window, &WindowAxis::stride));
+  call.index_arguments("dilation", collect(window, &WindowAxis::dilation));
+  call.index_arguments("before", collect(window, &WindowAxis::before));
+  call.index_argument("reach", window[1].reach());
   call.divisors("outputs", {problem.y.shape()[0], window[0].output, window[1].output});
-  call.number("channels", product.channels);
-  call.number("filters", product.filters);
-  call.number("steps", product.steps());
+  call.index_argument("channels", product.channels);
+  call.index_argument("filters", product.filters);
+  call.index_argument("steps", product.steps());
 
   // Over half of an SM's memory. Blocks that start early would otherwise crowd the first free SMs.
   constexpr std::int64_t shared_bytes = 227 << 10, most_slots = 8, barrier_bytes = 16;
@@ -318,9 +318,9 @@ inline KernelCall large_convolution_kernel(const ConvolutionPass& problem) {
   const Shape tiles = tiling.tiles(product);
   call.define(message("constexpr int PIXELS = ", tiling.pixels, ", SLOTS = ", slots, ';'));
   call.divisors("tiles", tiles.extents());
-  call.number("count", tiles.element_count());
+  call.index_argument("count", tiles.element_count());
   call.set_blocks(tiles.element_count());
-  call.set_resident({(tiling.pixels / 16 + 1) * 32, slots * slot});
+  call.set_persistent_block({(tiling.pixels / 16 + 1) * 32, slots * slot});
   call.start_early();
   return call;
 }

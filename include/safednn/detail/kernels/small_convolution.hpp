@@ -234,7 +234,7 @@ inline KernelCall small_convolution_kernel(const ConvolutionPass& problem) {
   call.use_every_register();
   call.constant("TAP_WORDS", problem.x.shape()[1] / 8);
   call.constant("POINTWISE", is_pointwise(problem.geometry) ? 1 : 0);
-  call.number("filters", y[1]);
+  call.index_argument("filters", y[1]);
   call.tensor("x", problem.x);
   call.tensor("w", problem.w);
   call.tensor("y", problem.y);

@@ -1,6 +1,6 @@
 #pragma once
 
-// What a fold can gather over a row.
+// What a row reduction can gather over a row.
 
 #include <array>
 

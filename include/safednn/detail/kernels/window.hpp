@@ -116,11 +116,12 @@ inline KernelCall window_kernel(const char* name, const std::string& body, const
   call.constants("SIZE", collect(axes, &WindowAxis::size));
   call.constants("STRIDE", collect(axes, &WindowAxis::stride));
   call.constants("DILATION", collect(axes, &WindowAxis::dilation));
-  call.numbers("before", collect(axes, &WindowAxis::before));
-  call.numbers("inputs", collect(axes, &WindowAxis::input));
-  call.numbers("outputs", collect(axes, &WindowAxis::output));
-  for (const WindowAxis& axis : axes) call.cover(axis.reach() + axis.output * axis.stride);
-  call.cover(Shape(collect(axes, &WindowAxis::size)).element_count());
+  call.index_arguments("before", collect(axes, &WindowAxis::before));
+  call.index_arguments("inputs", collect(axes, &WindowAxis::input));
+  call.index_arguments("outputs", collect(axes, &WindowAxis::output));
+  for (const WindowAxis& axis : axes)
+    call.widen_index_for(axis.reach() + axis.output * axis.stride);
+  call.widen_index_for(Shape(collect(axes, &WindowAxis::size)).element_count());
 
   Integers order = written.axis_order();
   const Shape places =
@@ -128,7 +129,7 @@ inline KernelCall window_kernel(const char* name, const std::string& body, const
   for (std::int64_t& axis : order) axis += axis < 2 ? 0 : trivial_axes;
   call.constants("ORDER", order);
   call.divisors("extent", places.extents());
-  call.number("count", places.element_count());
+  call.index_argument("count", places.element_count());
   call.set_blocks(divide_up(places.element_count(), block_threads));
   return call;
 }

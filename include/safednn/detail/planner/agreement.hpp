@@ -13,9 +13,9 @@ namespace safednn::detail {
 /// Tells whether two drafts of one problem compute the same values.
 class Agreement {
  public:
-  Agreement(const Problem& problem, const Policy& policy, Meter& meter)
-      : meter_(meter), is_product_(problem.is_product()) {
-    for (const Parameter& parameter : problem.parameters()) {
+  Agreement(const CallDefinition& call, const Policy& policy, Meter& meter)
+      : meter_(meter), is_product_(call.is_product()) {
+    for (const Parameter& parameter : call.parameters()) {
       if (parameter.type == DataType::bfloat16) narrow_to(0.04, 0x1p8);
       if (parameter.type == DataType::float16) narrow_to(0.01, 0x1p11);
       if (parameter.type == DataType::float32)

@@ -34,9 +34,9 @@ class Positional {
 };
 
 /// Matches what one call was given with its parameters: first by position, then by name.
-class Arguments {
+class BoundOperands {
  public:
-  Arguments(gsl::span<const Parameter> parameters, gsl::span<const AnyView* const> positional)
+  BoundOperands(gsl::span<const Parameter> parameters, gsl::span<const AnyView* const> positional)
       : parameters_(parameters), positional_(positional.size()) {
     for (std::size_t i = 0; i < parameters.size(); ++i)
       views_[i] = i < positional_ ? positional[i] : nullptr;

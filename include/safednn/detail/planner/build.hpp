@@ -23,7 +23,7 @@ namespace safednn::detail {
 inline std::string plan_key(const Request& request, const std::string& machine) {
   std::string key =
       message(std::setprecision(17), "plan on ", machine, "; ", request.spec, "; ", request.policy);
-  for (const Problem& call : request.calls) {
+  for (const CallDefinition& call : request.calls) {
     key += "; " + call.name() + ':';
     for (const Parameter& operand : call.parameters())
       key += message(' ', operand.type, operand.layout, '@', operand.alignment);
@@ -37,9 +37,9 @@ class Build {
   Build(ContextState& context, const Request& request)
       : context_(context),
         request_(request),
-        cache_(context.cache             ? &*context.cache
-               : request.loan != nullptr ? &request.loan->cache
-                                         : nullptr),
+        cache_(context.cache              ? &*context.cache
+               : request.hints != nullptr ? &request.hints->cache
+                                          : nullptr),
         target_{context.handle.get(), &context.kernels, nullptr,
                 cache_ != nullptr ? &stored_code_ : nullptr} {}
   Build(const Build&) = delete;
@@ -73,7 +73,7 @@ class Build {
     std::string own_key = plan_key(request_, context_.machine);
     std::string borrowed_key = own_key + "; borrowed";
     std::optional<Plans> result;
-    if (request_.loan != nullptr && request_.loan->may_borrow)
+    if (request_.hints != nullptr && request_.hints->may_borrow)
       result = look_up(borrowed_key, Origin::borrowed);
     if (!result) result = look_up(own_key, Origin::cache);
     CacheAccess::count(*cache_, result.has_value());
@@ -118,7 +118,7 @@ class Build {
   [[nodiscard]] Plans follow(std::string_view recipes, Origin origin) const {
     Plans result(request_, context_.gpu_name);
     result.report.origin = origin;
-    for (const Problem& call : request_.calls) {
+    for (const CallDefinition& call : request_.calls) {
       const Recipe recipe = take_recipe(recipes);
       Planner planner(target_, request_.policy, call);
       PlannedCall planned = planner.finish(planner.recall(recipe, origin));
@@ -139,29 +139,30 @@ class Build {
   }
 
   Plans decide() {
-    if (request_.loan != nullptr && !request_.loan->recipes.empty()) {
+    if (request_.hints != nullptr && !request_.hints->recipes.empty()) {
       std::optional<Plans> borrowed;
-      const std::string failure =
-          Planner::failure_of([&] { borrowed = follow(request_.loan->recipes, Origin::borrowed); });
+      const std::string failure = Planner::failure_of(
+          [&] { borrowed = follow(request_.hints->recipes, Origin::borrowed); });
       if (borrowed) return std::move(*borrowed);
       notes_.push_back("the nearest shape's choice does not fit: " + failure);
     }
     Plans result(request_, context_.gpu_name);
     if (!request_.policy.is_tuned()) {
-      result.plan_all(request_.calls, [&](const Problem& call) {
+      result.plan_all(request_.calls, [&](const CallDefinition& call) {
         return plan_by_heuristics(target_, request_.policy, call);
       });
       return result;
     }
     result.report.origin = Origin::tuning;
     const Handle recorder(Stream::create(context_.handle.device(), cudaStreamNonBlocking));
-    result.plan_all(request_.calls,
-                    [&](const Problem& call) { return tune(call, recorder, result.report); });
+    result.plan_all(request_.calls, [&](const CallDefinition& call) {
+      return tune(call, recorder, result.report);
+    });
     context_.allocator.release_unused();
     return result;
   }
 
-  PlannedCall tune(const Problem& call, const Handle& recorder, const Report& so_far) {
+  PlannedCall tune(const CallDefinition& call, const Handle& recorder, const Report& so_far) {
     Planner planner(target_, request_.policy, call);
     const Draft usual = planner.untuned_choice();
     const auto& operands =
@@ -240,7 +241,7 @@ class Build {
 };
 
 inline Plans plan_on(ContextState& context, const Request& request) {
-  const Turn turn(context.user);
+  const ThreadGuard guard(context.user);
   return Build(context, request).run();
 }
 
@@ -248,14 +249,14 @@ inline Plans plan_on(ContextState& context, const Request& request) {
 using Planning = FunctionRef<Plans(const Request&)>;
 
 /// Plans for `context`, and grows its workspace to match. While that would pass the bound of a
-/// loan, or there is no memory for it, plans again under a lower limit: the last routes of most
-/// operations need none. A bound that no route can keep is dropped.
+/// `Dynamic`, or there is no memory for it, plans again under a lower limit: the last routes of
+/// most operations need none. A bound that no route can keep is dropped.
 inline Plans plan_and_reserve(const Request& original, ContextState& context, Planning planning) {
-  const Turn turn(context.user);
+  const ThreadGuard guard(context.user);
   std::optional<Request> limited;
   std::vector<Rejection> too_large;
   std::exception_ptr shortage;
-  bool is_bounded = original.loan != nullptr;
+  bool is_bounded = original.hints != nullptr;
   const auto plan = [&] {
     try {
       return planning(limited ? *limited : original);
@@ -270,7 +271,7 @@ inline Plans plan_and_reserve(const Request& original, ContextState& context, Pl
   for (;;) {
     Plans planned = plan();
     const std::size_t bytes = planned.workspace_bytes();
-    std::size_t limit = is_bounded ? original.loan->workspace_bound : bytes;
+    std::size_t limit = is_bounded ? original.hints->workspace_bound : bytes;
     const char* reason = "over the bound of the range that was warmed up";
     try {
       if (bytes <= limit) {

@@ -12,23 +12,25 @@
 
 namespace safednn::detail {
 
+/// One way to compute a call.
+struct RouteOption {
+  std::string name;
+  std::function<void(Route&)> write;  ///< Called only if the route is tried.
+
+  /// Taken only if no earlier route works, and never timed against one.
+  bool last_resort = false;
+
+  /// If set, all the calls of the operation must take routes of one family.
+  const char* family = nullptr;
+};
+
 /// One call of an operation, as the planner takes it: its operands, in the order in which the call
 /// passes them, and its routes, best first.
-class Problem {
+class CallDefinition {
  public:
-  struct Option {
-    std::string name;
-    std::function<void(Route&)> write;  ///< Called only if the route is tried.
-
-    /// Taken only if no earlier route works, and never timed against one.
-    bool last_resort = false;
-
-    /// If set, all the calls of the operation must take routes of one family.
-    const char* family = nullptr;
-  };
-
   /// `type` and `alignment` are those of the operands; `result` is how the call treats its result.
-  Problem(const char* call, DataType type, std::size_t alignment, Access result = Access::write)
+  CallDefinition(const char* call, DataType type, std::size_t alignment,
+                 Access result = Access::write)
       : name_(message(call, result == Access::accumulate ? " (accumulating)" : "")),
         type_(type),
         alignment_(alignment),
@@ -72,8 +74,8 @@ class Problem {
   [[nodiscard]] const std::string& name() const noexcept { return name_; }
   [[nodiscard]] bool accumulates() const noexcept { return result_ == Access::accumulate; }
   [[nodiscard]] const std::vector<Parameter>& parameters() const noexcept { return parameters_; }
-  [[nodiscard]] const std::vector<Option>& routes() const noexcept { return routes_; }
-  [[nodiscard]] std::vector<Option>& routes() noexcept { return routes_; }
+  [[nodiscard]] const std::vector<RouteOption>& routes() const noexcept { return routes_; }
+  [[nodiscard]] std::vector<RouteOption>& routes() noexcept { return routes_; }
 
  private:
   std::string name_;
@@ -82,28 +84,28 @@ class Problem {
   Access result_;
   bool is_product_ = false;
   std::vector<Parameter> parameters_;
-  std::vector<Option> routes_;
+  std::vector<RouteOption> routes_;
 };
 
 inline constexpr const char* empty_route = "empty batch";
 
 /// The route for an empty batch, whose `result` is empty too, or else a sum of nothing.
-inline void add_empty_route(Problem& problem, const TensorRef& result) {
-  const bool clears = !result.shape().empty() && !problem.accumulates();
-  problem.route(empty_route, [=](Route& route) {
+inline void add_empty_route(CallDefinition& call, const TensorRef& result) {
+  const bool clears = !result.shape().empty() && !call.accumulates();
+  call.route(empty_route, [=](Route& route) {
     if (clears) route.add(kernel_step("clear", zero_kernel(result)));
   });
 }
 
 /// The route for a call that is one `map_kernel`, which adds to `result` if the call accumulates.
-inline void add_map_route(Problem& problem, const TensorRef& result, std::string expression,
+inline void add_map_route(CallDefinition& call, const TensorRef& result, std::string expression,
                           std::vector<TensorRef> inputs) {
-  if (result.shape().empty()) return add_empty_route(problem, result);
-  if (problem.accumulates()) {
+  if (result.shape().empty()) return add_empty_route(call, result);
+  if (call.accumulates()) {
     expression = message('(', expression, ") + x", inputs.size());
     inputs.push_back(result);
   }
-  problem.route("elementwise", [=](Route& route) {
+  call.route("elementwise", [=](Route& route) {
     route.add(kernel_step("map", map_kernel(result, expression, inputs)));
   });
 }

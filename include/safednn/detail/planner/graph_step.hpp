@@ -30,7 +30,7 @@ enum class Engines : std::uint8_t {
 /// A step that one cuDNN graph does.
 class GraphStep final : public Step {
  public:
-  GraphStep(std::string its_name, OperationGraph graph, Engines engines)
+  GraphStep(std::string its_name, CudnnGraph graph, Engines engines)
       : Step(std::move(its_name), Provider::cudnn), graph_(std::move(graph)), engines_(engines) {}
 
   [[nodiscard]] Candidates candidates(const Target& target, const Policy& policy,
@@ -84,7 +84,7 @@ class GraphStep final : public Step {
   void put_frugal_first(std::vector<Engine>& engines, const Platform& platform,
                         const Policy& policy) const {
     std::size_t ample = std::size_t{1} << 30;
-    for (const OperationGraph::Binding& binding : graph_.bindings()) {
+    for (const CudnnGraph::Binding& binding : graph_.bindings()) {
       if (binding.tensor) ample += span_bytes(binding.tensor->type, binding.tensor->layout);
     }
     const auto is_allowed = [&](const Engine& engine) {
@@ -143,7 +143,7 @@ class GraphStep final : public Step {
       require<Unsupported>(engine_id().knob(texture_knob) == 0, [] {
         return "makes a texture for each launch, which a CUDA graph cannot capture";
       });
-      const std::vector<OperationGraph::Binding> bindings = step_.graph_.bindings();
+      const std::vector<CudnnGraph::Binding> bindings = step_.graph_.bindings();
       // Compiled code has the graph's constants in it, so all of the graph goes into its key.
       const std::string key = compiles(engine_)
                                   ? message("code of ", id(), " for graph ",
@@ -189,19 +189,18 @@ class GraphStep final : public Step {
 
   /// A step is planned for one target only. Some faults strike while cuDNN only considers a graph,
   /// so the errata come first.
-  [[nodiscard]] const Node& described(const Target& target) const {
+  [[nodiscard]] const BackendDescriptor& described(const Target& target) const {
     if (described_) return *described_;
     if (graph_.job()) require_sound(target.platform(), *graph_.job());
     return described_.emplace(graph_.finalize(target.handle));
   }
 
-  OperationGraph graph_;
+  CudnnGraph graph_;
   Engines engines_;
-  mutable std::optional<Node> described_;
+  mutable std::optional<BackendDescriptor> described_;
 };
 
-inline SharedStep graph_step(std::string name, OperationGraph graph,
-                             Engines engines = Engines::any) {
+inline SharedStep graph_step(std::string name, CudnnGraph graph, Engines engines = Engines::any) {
   return Step::make<GraphStep>(std::move(name), std::move(graph), engines);
 }
 

@@ -25,7 +25,7 @@ struct Choice {
 
 /// A route with a choice for each step: a plan that can still be changed.
 struct Draft {
-  const Problem::Option* option;
+  const RouteOption* option;
   std::shared_ptr<const Route> route;
   std::vector<Choice> choices;
 
@@ -52,33 +52,33 @@ struct PlannedCall {
 /// Makes drafts for one problem that keep the policy, and notes what it rejects on the way.
 class Planner {
  public:
-  Planner(const Target& target, Policy policy, const Problem& problem)
-      : target_(target), policy_(std::move(policy)), problem_(problem) {
+  Planner(const Target& target, Policy policy, const CallDefinition& call)
+      : target_(target), policy_(std::move(policy)), call_(call) {
     for (const EngineRule& rule : policy_.engine_rules()) {
-      if (rule.pins && rule.holds_for(problem.name())) pinned_ = &rule.engine;
+      if (rule.pins && rule.holds_for(call.name())) pinned_ = &rule.engine;
     }
   }
   Planner(const Planner&) = delete;
   Planner& operator=(const Planner&) = delete;
 
   [[nodiscard]] const Policy& policy() const noexcept { return policy_; }
-  [[nodiscard]] const Problem& problem() const noexcept { return problem_; }
+  [[nodiscard]] const CallDefinition& call() const noexcept { return call_; }
 
   /// The first route that works, on the first engines that do: cuDNN's heuristics before its
   /// fallback engines. Throws `Unsupported`, with every reason, if there is none.
   [[nodiscard]] Draft first() {
     for (const bool preferred : {true, false}) {
-      for (const Problem::Option& option : problem_.routes()) {
+      for (const RouteOption& option : call_.routes()) {
         if (prefers(option) != preferred) continue;
         if (std::optional<Draft> draft = try_route(option)) return std::move(*draft);
       }
     }
-    throw Unsupported(message("no route can run ", problem_.name(), " under ", policy_, ":\n  ",
+    throw Unsupported(message("no route can run ", call_.name(), " under ", policy_, ":\n  ",
                               join(rejected_, "\n  "), '\n', advice()));
   }
 
   /// Whether `Policy::quick_start` puts this route before the others, however fast those are.
-  [[nodiscard]] bool prefers(const Problem::Option& option) const {
+  [[nodiscard]] bool prefers(const RouteOption& option) const {
     if (!policy_.wants_quick_start() || option.last_resort) return false;
     Route route(policy_, target_.platform());
     if (!failure_of([&] { option.write(route); }).empty()) return false;
@@ -89,13 +89,13 @@ class Planner {
   /// What the tuner has to beat. A policy may leave only engines that need it to be tuned.
   [[nodiscard]] Draft untuned_choice() {
     try {
-      return Planner(target_, policy_.tuned(false), problem_).first();
+      return Planner(target_, policy_.tuned(false), call_).first();
     } catch (const Unsupported&) {
       return first();
     }
   }
 
-  [[nodiscard]] std::optional<Draft> try_route(const Problem::Option& option) {
+  [[nodiscard]] std::optional<Draft> try_route(const RouteOption& option) {
     std::optional<Draft> draft;
     if (!is_allowed(option)) {
       rejected_.push_back({route_name(option), "is not the policy's only_route()"});
@@ -118,8 +118,8 @@ class Planner {
     const char* const chosen_by = from == Origin::cache      ? "the cache"
                                   : from == Origin::borrowed ? "the nearest shape"
                                                              : "timing";
-    const Problem::Option* option = problem_.routes().data();
-    const Problem::Option* const end = option + problem_.routes().size();
+    const RouteOption* option = call_.routes().data();
+    const RouteOption* const end = option + call_.routes().size();
     while (option != end && option->name != name) ++option;
     require<Unsupported>(option != end && is_allowed(*option),
                          [&] { return message("there is no route \"", name, '"'); });
@@ -212,7 +212,7 @@ class Planner {
 
   [[nodiscard]] PlannedCall finish(const Draft& draft) {
     PlannedCall result{draft.plan(), {}, draft.option->family};
-    result.report.call = problem_.name();
+    result.report.call = call_.name();
     result.report.route = draft.option->name;
     result.report.workspace_bytes = result.plan.workspace_bytes();
     result.report.rejected = std::exchange(rejected_, {});
@@ -234,13 +234,13 @@ class Planner {
   }
 
  private:
-  [[nodiscard]] bool is_allowed(const Problem::Option& option) const {
+  [[nodiscard]] bool is_allowed(const RouteOption& option) const {
     return option.name.find(policy_.required_route()) != std::string::npos;
   }
 
   /// What to change in a policy that leaves no route.
   [[nodiscard]] const char* advice() const {
-    const auto& routes = problem_.routes();
+    const auto& routes = call_.routes();
     if (std::none_of(routes.begin(), routes.end(), [&](const auto& r) { return is_allowed(r); })) {
       return "only_route() names none of this call's routes. Name one above, or see the manual "
              "for the types, layouts and sizes that yours takes.\n";
@@ -253,7 +253,7 @@ class Planner {
   /// to compile.
   static constexpr int about_as_good = 3;
 
-  static std::string route_name(const Problem::Option& option) {
+  static std::string route_name(const RouteOption& option) {
     return message("route \"", option.name, '"');
   }
   static const char* source_name(Source source) noexcept {
@@ -279,13 +279,13 @@ class Planner {
     if (pinned_ != nullptr && !covers(*pinned_, candidate))
       throw Unsupported("is not the pinned engine");
     for (const EngineRule& rule : policy_.engine_rules()) {
-      if (!rule.pins && rule.holds_for(problem_.name()) && covers(rule.engine, candidate))
+      if (!rule.pins && rule.holds_for(call_.name()) && covers(rule.engine, candidate))
         throw Unsupported("is excluded by the policy");
     }
   }
 
   /// With no choices yet.
-  [[nodiscard]] Draft start(const Problem::Option& option) const {
+  [[nodiscard]] Draft start(const RouteOption& option) const {
     const auto route = std::make_shared<Route>(policy_, target_.platform());
     option.write(*route);
     require_fit(route->scratch_bytes());
@@ -323,7 +323,7 @@ class Planner {
 
   Target target_;
   Policy policy_;
-  const Problem& problem_;
+  const CallDefinition& call_;
   const EngineId* pinned_ = nullptr;
   std::vector<Rejection> rejected_;
 };

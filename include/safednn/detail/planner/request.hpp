@@ -16,7 +16,7 @@
 namespace safednn::detail {
 
 /// What an operation for one shape gets from the `Dynamic` that builds it.
-struct Loan {
+struct DynamicHints {
   PlanCache cache;  ///< For want of the context's.
   bool may_borrow = false;
   std::string recipes;  ///< Of the nearest shape, if one is near enough.
@@ -27,9 +27,9 @@ struct Loan {
 struct Request {
   const char* operation;
   Printable spec;
-  std::vector<Problem> calls;
+  std::vector<CallDefinition> calls;
   Policy policy;
-  const Loan* loan = nullptr;
+  const DynamicHints* hints = nullptr;
   std::size_t least_workspace = 0;  ///< That no choice of routes can spare.
 };
 
@@ -55,11 +55,12 @@ struct Plans {
 
   /// The first call chooses the family of routes. If a later one has none in it, all start again
   /// without it.
-  void plan_all(std::vector<Problem> calls, FunctionRef<PlannedCall(const Problem&)> plan) {
+  void plan_all(std::vector<CallDefinition> calls,
+                FunctionRef<PlannedCall(const CallDefinition&)> plan) {
     std::vector<Rejection> abandoned;
     const char* family = nullptr;
     while (plans.size() < calls.size()) {
-      Problem call = calls[plans.size()];
+      CallDefinition call = calls[plans.size()];
       if (family != nullptr) keep_routes(call, family, true);
       try {
         PlannedCall planned = plan(call);
@@ -68,9 +69,9 @@ struct Plans {
       } catch (const Unsupported& error) {
         if (family == nullptr) throw;
         abandoned.push_back({message("routes with ", family), error.what()});
-        for (Problem& each : calls) keep_routes(each, family, false);
+        for (CallDefinition& each : calls) keep_routes(each, family, false);
         bool has_another = false;
-        for (const Problem::Option& route : calls[0].routes())
+        for (const RouteOption& route : calls[0].routes())
           has_another = has_another || route.family != nullptr;
         if (!has_another) throw;
         plans.clear();
@@ -95,18 +96,18 @@ struct Plans {
   }
 
  private:
-  static void keep_routes(Problem& call, std::string_view family, bool in_it) {
-    std::vector<Problem::Option> kept;
-    for (Problem::Option& route : call.routes()) {
+  static void keep_routes(CallDefinition& call, std::string_view family, bool in_it) {
+    std::vector<RouteOption> kept;
+    for (RouteOption& route : call.routes()) {
       if ((route.family != nullptr && route.family == family) == in_it)
         kept.push_back(std::move(route));
     }
     call.routes().swap(kept);
   }
 
-  static void require_call(const EngineRule& rule, const std::vector<Problem>& calls) {
+  static void require_call(const EngineRule& rule, const std::vector<CallDefinition>& calls) {
     std::string names;
-    for (const Problem& call : calls) {
+    for (const CallDefinition& call : calls) {
       if (rule.holds_for(call.name())) return;
       names += message(names.empty() ? "\"" : ", \"", call.name(), '"');
     }
@@ -119,7 +120,7 @@ struct Plans {
 /// What a `check()` returns: the report of what `plan` gives, or else its error.
 inline Report report_of(const char* operation, SourceLocation where, FunctionRef<Plans()> plan) {
   try {
-    return attributed(operation, where, plan).report;
+    return with_error_location(operation, where, plan).report;
   } catch (const std::exception& error) {
     Report failure;
     failure.error = error.what();
@@ -129,7 +130,7 @@ inline Report report_of(const char* operation, SourceLocation where, FunctionRef
 
 /// The plan of one call, with nothing timed.
 inline PlannedCall plan_by_heuristics(const Target& target, const Policy& policy,
-                                      const Problem& call) {
+                                      const CallDefinition& call) {
   Planner planner(target, policy, call);
   return planner.finish(planner.first());
 }
@@ -138,7 +139,7 @@ inline PlannedCall plan_by_heuristics(const Target& target, const Policy& policy
 inline Plans plan_on(const GpuProfile& profile, const Request& request) {
   Plans result(request, profile.name());
   const Target target{nullptr, nullptr, &profile};
-  result.plan_all(request.calls, [&](const Problem& call) {
+  result.plan_all(request.calls, [&](const CallDefinition& call) {
     try {
       return plan_by_heuristics(target, request.policy.tuned(false), call);
     } catch (const Unsupported&) {

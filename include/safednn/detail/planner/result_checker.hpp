@@ -21,25 +21,25 @@ struct Verdict {
 
 /// Keeps a fast kernel that is wrong from winning. A winner needs one witness: another engine, on
 /// another route if there is one, that gives the same values.
-class Referee {
+class ResultChecker {
  public:
-  Referee(Planner& planner, Meter& meter, const Field& field)
-      : planner_(planner), agreement_(planner.problem(), planner.policy(), meter), field_(field) {}
+  ResultChecker(Planner& planner, Meter& meter, const TimedDrafts& field)
+      : planner_(planner), agreement_(planner.call(), planner.policy(), meter), timed_(field) {}
 
-  /// The first in `order` that has a witness. Where that cannot be settled, the earliest entrant
+  /// The first in `order` that has a witness. Where that cannot be settled, the earliest draft
   /// that has the least against it.
   [[nodiscard]] Verdict judge(const std::vector<std::size_t>& order) {
     std::string failure;
     for (const std::size_t i : order) {
-      const Entrant& contender = field_[i];
+      const TimedDraft& contender = timed_[i];
       if (finding_on(contender) != Finding::none) continue;
       if (dropped_.size() == most_hearings) break;
-      Hearing hearing;
-      failure = Planner::failure_of([&] { hearing = hear(contender); });
+      Comparison comparison;
+      failure = Planner::failure_of([&] { comparison = hear(contender); });
       if (!failure.empty()) break;
-      if (hearing.finding == Finding::none) return {i, hearing.text};
-      planner_.reject([&] { return name_of(contender.draft); }, hearing.text);
-      dropped_.push_back({hearing.finding, contender.route_and_engines});
+      if (comparison.finding == Finding::none) return {i, comparison.text};
+      planner_.reject([&] { return name_of(contender.draft); }, comparison.text);
+      dropped_.push_back({comparison.finding, contender.route_and_engines});
     }
     const auto is_refuted = [](const Dropped& one) { return one.finding == Finding::refuted; };
     if (std::any_of(dropped_.begin(), dropped_.end(), is_refuted))
@@ -49,8 +49,8 @@ class Referee {
                                   ? "no two engines agree, so speed did not decide"
                                   : "could not be compared, so speed did not decide: " + failure;
     for (const Finding finding : {Finding::none, Finding::contradicted}) {
-      for (std::size_t i = 0; i < field_.size(); ++i) {
-        if (finding_on(field_[i]) == finding) return {i, check, !failure.empty()};
+      for (std::size_t i = 0; i < timed_.size(); ++i) {
+        if (finding_on(timed_[i]) == finding) return {i, check, !failure.empty()};
       }
     }
     return {std::nullopt, "no candidate that was timed repeats its own bits"};
@@ -70,7 +70,7 @@ class Referee {
     unsteady
   };
 
-  struct Hearing {
+  struct Comparison {
     Finding finding = Finding::none;
     std::string text;
   };
@@ -81,26 +81,26 @@ class Referee {
     std::string route_and_engines;
   };
 
-  [[nodiscard]] Finding finding_on(const Entrant& entrant) const {
+  [[nodiscard]] Finding finding_on(const TimedDraft& timed) const {
     for (const Dropped& earlier : dropped_) {
-      if (earlier.route_and_engines == entrant.route_and_engines) return earlier.finding;
+      if (earlier.route_and_engines == timed.route_and_engines) return earlier.finding;
     }
     return Finding::none;
   }
 
-  [[nodiscard]] Hearing hear(const Entrant& contender) {
+  [[nodiscard]] Comparison hear(const TimedDraft& contender) {
     if (planner_.policy().is_deterministic() && !agreement_.repeats(contender.draft)) {
       return {Finding::unsteady,
               "gives other values each time, though it is listed as deterministic"};
     }
-    Hearing hearing{Finding::none, "there is no other engine to compare it with"};
+    Comparison comparison{Finding::none, "there is no other engine to compare it with"};
     const auto agrees = [&](const Draft& witness) {
       const std::string dispute = agreement_.dispute(contender.draft, witness);
-      hearing = dispute.empty()
-                    ? Hearing{Finding::none, "agrees with " + name_of(witness)}
-                    : Hearing{Finding::contradicted,
-                              message("gives wrong values, ", dispute, " from ", name_of(witness))};
-      return hearing.finding == Finding::none;
+      comparison = dispute.empty()
+                       ? Comparison{Finding::none, "agrees with " + name_of(witness)}
+                       : Comparison{Finding::contradicted, message("gives wrong values, ", dispute,
+                                                                   " from ", name_of(witness))};
+      return comparison.finding == Finding::none;
     };
     std::vector<std::size_t> list = witnesses(contender, /*on_its_route=*/false);
     // Witnesses on its own route come into it only if the definition is missing, or too slow.
@@ -109,18 +109,18 @@ class Referee {
       definition = definition_for(*contender.draft.option);
     if (list.empty() && !definition) list = witnesses(contender, /*on_its_route=*/true);
     for (const std::size_t i : list) {
-      if (agrees(field_[i].draft)) return hearing;
+      if (agrees(timed_[i].draft)) return comparison;
     }
     // The definition is slow, so it only settles a dispute, or stands in for a missing witness.
     if (!definition) definition = definition_for(*contender.draft.option);
-    if (definition && !agrees(*definition)) hearing.finding = Finding::refuted;
-    return hearing;
+    if (definition && !agrees(*definition)) comparison.finding = Finding::refuted;
+    return comparison;
   }
 
   /// The call's last route, if that was not timed, and runs only the library's own kernels.
-  [[nodiscard]] std::optional<Draft> definition_for(const Problem::Option& contender) {
-    const Problem::Option& last = planner_.problem().routes().back();
-    if (field_.has(&last) || last.family != contender.family ||
+  [[nodiscard]] std::optional<Draft> definition_for(const RouteOption& contender) {
+    const RouteOption& last = planner_.call().routes().back();
+    if (timed_.has(&last) || last.family != contender.family ||
         !planner_.policy().required_route().empty())
       return std::nullopt;
     Route route(planner_.policy());
@@ -132,11 +132,11 @@ class Referee {
   }
 
   /// One on the same route would share a fault in the route's own steps.
-  [[nodiscard]] std::vector<std::size_t> witnesses(const Entrant& contender,
+  [[nodiscard]] std::vector<std::size_t> witnesses(const TimedDraft& contender,
                                                    bool on_its_route) const {
     std::vector<std::size_t> list;
-    for (const std::size_t i : field_.leaders(&Entrant::route_and_engines, 1)) {
-      const Entrant& other = field_[i];
+    for (const std::size_t i : timed_.leaders(&TimedDraft::route_and_engines, 1)) {
+      const TimedDraft& other = timed_[i];
       if (list.size() < most_witnesses && other.engines != contender.engines &&
           (other.route == contender.route) == on_its_route)
         list.push_back(i);
@@ -146,7 +146,7 @@ class Referee {
 
   Planner& planner_;
   Agreement agreement_;
-  const Field& field_;
+  const TimedDrafts& timed_;
   std::vector<Dropped> dropped_;
 };
 

@@ -11,12 +11,12 @@ namespace safednn::detail {
 /// A thread's use of a context, for the length of a call. Unlike a lock, it refuses a second thread
 /// instead of making it wait: the calls of two threads would interleave on one stream and one
 /// workspace in no defined order. The same thread may take another, as a callback does.
-class Turn {
+class ThreadGuard {
  public:
   /// The thread whose turn it is, if any.
   using Holder = std::atomic<pthread_t>;
 
-  explicit Turn(Holder& holder) {
+  explicit ThreadGuard(Holder& holder) {
     const pthread_t self = ::pthread_self();
     pthread_t current{};
     if (holder.compare_exchange_strong(current, self, std::memory_order_acquire)) {
@@ -28,9 +28,9 @@ class Turn {
              "a Context and operations of its own, which may share a PlanCache and tensors.";
     });
   }
-  Turn(const Turn&) = delete;
-  Turn& operator=(const Turn&) = delete;
-  ~Turn() {
+  ThreadGuard(const ThreadGuard&) = delete;
+  ThreadGuard& operator=(const ThreadGuard&) = delete;
+  ~ThreadGuard() {
     if (held_ != nullptr) held_->store({}, std::memory_order_release);
   }
 

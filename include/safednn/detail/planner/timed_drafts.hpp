@@ -59,17 +59,17 @@ inline std::string name_of(const Draft& draft) {
   return message(engine_names(draft), " on route \"", draft.option->name, '"');
 }
 
-struct Entrant {
+struct TimedDraft {
   Draft draft;
   Timing timing;
   std::string route;
-  std::string engines;  ///< Whatever their knobs. Entrants that share it may share a fault.
+  std::string engines;  ///< Whatever their knobs. Drafts that share it may share a fault.
   std::string route_and_engines;
   bool finalist = false;
 };
 
-/// The first entrant is the one that an untuned build would take, if that ran.
-class Field {
+/// The first draft is the one that an untuned build would take, if that ran.
+class TimedDrafts {
  public:
   void add(const Draft& draft, const Timing& timing) {
     const std::string& route = draft.option->name;
@@ -83,19 +83,18 @@ class Field {
     }
     // Routes with no engine share their kernel if their names agree up to a comma.
     const std::string kernel = route.substr(0, route.find(','));
-    entrants_.push_back(
-        {draft, timing, route, engines.empty() ? kernel : engines, route + engines});
+    drafts_.push_back({draft, timing, route, engines.empty() ? kernel : engines, route + engines});
     best_ = std::min(best_, timing.microseconds);
   }
 
-  [[nodiscard]] bool empty() const noexcept { return entrants_.empty(); }
-  [[nodiscard]] std::size_t size() const noexcept { return entrants_.size(); }
-  [[nodiscard]] Entrant& operator[](std::size_t i) { return entrants_[i]; }
-  [[nodiscard]] const Entrant& operator[](std::size_t i) const { return entrants_[i]; }
+  [[nodiscard]] bool empty() const noexcept { return drafts_.empty(); }
+  [[nodiscard]] std::size_t size() const noexcept { return drafts_.size(); }
+  [[nodiscard]] TimedDraft& operator[](std::size_t i) { return drafts_[i]; }
+  [[nodiscard]] const TimedDraft& operator[](std::size_t i) const { return drafts_[i]; }
 
-  [[nodiscard]] bool has(const Problem::Option* route) const noexcept {
-    for (const Entrant& entrant : entrants_) {
-      if (entrant.draft.option == route) return true;
+  [[nodiscard]] bool has(const RouteOption* route) const noexcept {
+    for (const TimedDraft& timed : drafts_) {
+      if (timed.draft.option == route) return true;
     }
     return false;
   }
@@ -106,32 +105,32 @@ class Field {
   /// The fastest first. The finalists' times are the surer ones, and go before the rest.
   [[nodiscard]] std::vector<std::size_t> ranking() const {
     std::vector<double> times;
-    for (const Entrant& entrant : entrants_) times.push_back(entrant.timing.microseconds);
+    for (const TimedDraft& timed : drafts_) times.push_back(timed.timing.microseconds);
     std::vector<std::size_t> order;
     const std::vector<std::size_t> by_time = ascending(times);
     for (const bool finalists : {true, false}) {
       for (const std::size_t i : by_time) {
-        if (entrants_[i].finalist == finalists) order.push_back(i);
+        if (drafts_[i].finalist == finalists) order.push_back(i);
       }
     }
     return order;
   }
 
   /// The ranking, with only the first `each` of those that are of one `kind`.
-  [[nodiscard]] std::vector<std::size_t> leaders(std::string Entrant::*kind,
+  [[nodiscard]] std::vector<std::size_t> leaders(std::string TimedDraft::*kind,
                                                  std::size_t each) const {
     std::vector<std::size_t> list;
     for (const std::size_t i : ranking()) {
       std::size_t alike = 0;
       for (const std::size_t earlier : list)
-        alike += entrants_[earlier].*kind == entrants_[i].*kind ? 1U : 0U;
+        alike += drafts_[earlier].*kind == drafts_[i].*kind ? 1U : 0U;
       if (alike < each) list.push_back(i);
     }
     return list;
   }
 
  private:
-  std::vector<Entrant> entrants_;
+  std::vector<TimedDraft> drafts_;
   double best_ = std::numeric_limits<double>::max();
 };
 

@@ -37,7 +37,7 @@ class Tuner {
   }
 
  private:
-  // How many times slower than the best an entrant may be, and still be worth more time.
+  // How many times slower than the best a draft may be, and still be worth more time.
   static constexpr double worth_timing = 3;
   static constexpr double worth_other_engines = 2.5;
   static constexpr double worth_turning_knobs = 1.4;
@@ -60,15 +60,15 @@ class Tuner {
 
   PlannedCall run(const Draft& usual, const std::optional<Recipe>& twin) {
     enter(usual);
-    has_usual_ = !field_.empty();
+    has_usual_ = !timed_.empty();
     twin ? follow(*twin) : search();
-    if (field_.empty()) {
+    if (timed_.empty()) {
       PlannedCall result = planner_.finish(usual);
       result.report.check = "not tuned, since nothing could be timed";
       result.provisional = true;
       return result;
     }
-    const Verdict verdict = Referee(planner_, meter_, field_).judge(hold_final());
+    const Verdict verdict = ResultChecker(planner_, meter_, timed_).judge(hold_final());
     PlannedCall result = verdict.winner ? report(*verdict.winner) : last_resort(verdict);
     result.report.check = verdict.check;
     result.provisional = verdict.provisional || starved_;
@@ -77,24 +77,24 @@ class Tuner {
   }
 
   void search() {
-    const bool only_preferred = has_usual_ && planner_.prefers(*field_[0].draft.option);
-    for (const Problem::Option& option : planner_.problem().routes()) {
+    const bool only_preferred = has_usual_ && planner_.prefers(*timed_[0].draft.option);
+    for (const RouteOption& option : planner_.call().routes()) {
       if (only_preferred && !planner_.prefers(option)) continue;
-      if (option.last_resort || field_.has(&option) || !(field_.empty() || has_time(end_of_lists)))
+      if (option.last_resort || timed_.has(&option) || !(timed_.empty() || has_time(end_of_lists)))
         continue;
       if (const std::optional<Draft> draft = planner_.try_route(option)) enter_route(*draft);
     }
     std::vector<Deferred> to_compile;
-    for (const std::size_t leader : field_.leaders(&Entrant::route, 1)) {
+    for (const std::size_t leader : timed_.leaders(&TimedDraft::route, 1)) {
       if (is_within(worth_other_engines, leader)) try_lists(leader, to_compile);
     }
     std::size_t climbs = 0;
-    for (const std::size_t start : field_.leaders(&Entrant::route_and_engines, 2)) {
+    for (const std::size_t start : timed_.leaders(&TimedDraft::route_and_engines, 2)) {
       if (climbs++ < most_climbs && is_within(worth_turning_knobs, start)) climb(start);
     }
     for (const Deferred& late : to_compile) {
       if (has_time(end_of_search))
-        vary(field_[late.base].draft, late.step, late.candidate, /*listed=*/true);
+        vary(timed_[late.base].draft, late.step, late.candidate, /*listed=*/true);
     }
   }
 
@@ -103,7 +103,7 @@ class Tuner {
     enter(first);
     for (std::size_t step = 0; step < first.choices.size(); ++step) {
       for (const Source source : {Source::heuristics, Source::fallback}) {
-        if (field_.has(first.option)) return;
+        if (timed_.has(first.option)) return;
         for (const SharedCandidate& other :
              planner_.candidates(*first.route->steps()[step], source)) {
           if (vary(first, step, other, /*listed=*/true)) return;
@@ -114,7 +114,7 @@ class Tuner {
 
   /// An accumulating call has its twin's route, and that route with the sum fused.
   void follow(const Recipe& twin) {
-    for (const Problem::Option& option : planner_.problem().routes()) {
+    for (const RouteOption& option : planner_.call().routes()) {
       if (!starts_with(option.name, twin.route)) continue;
       const Recipe here{option.name, twin.engines, {}};
       std::optional<Draft> draft;
@@ -133,7 +133,7 @@ class Tuner {
 
   /// Step by step, keeping the best so far for the others.
   void try_lists(std::size_t best, std::vector<Deferred>& to_compile) {
-    const std::shared_ptr<const Route> route = field_[best].draft.route;
+    const std::shared_ptr<const Route> route = timed_[best].draft.route;
     for (std::size_t step = 0; step < route->steps().size(); ++step) {
       if (route->steps()[step]->provider == Provider::own) continue;
       for (const Source source : {Source::heuristics, Source::slow_heuristics, Source::fallback}) {
@@ -141,7 +141,7 @@ class Tuner {
         const Candidates list = planner_.candidates(*route->steps()[step], source);
         for (std::size_t rank = 0; rank < list.size() && has_time(end_of_lists); ++rank) {
           if (list[rank]->on_profile != StepStatus::offered) {
-            best = faster_of(best, vary(field_[best].draft, step, list[rank], /*listed=*/true));
+            best = faster_of(best, vary(timed_[best].draft, step, list[rank], /*listed=*/true));
           } else if (source != Source::fallback && rank < worth_compiling) {
             to_compile.push_back({best, step, list[rank]});
           }
@@ -152,14 +152,14 @@ class Tuner {
 
   /// Takes the best turn of one knob, until none helps.
   void climb(std::size_t best) {
-    for (std::size_t step = 0; step < field_[best].draft.choices.size(); ++step) {
+    for (std::size_t step = 0; step < timed_[best].draft.choices.size(); ++step) {
       for (std::optional<std::size_t> from; from != best && has_time(end_of_search);) {
         from = best;
-        const SharedCandidate candidate = field_[best].draft.choices[step].candidate;
+        const SharedCandidate candidate = timed_[best].draft.choices[step].candidate;
         if (candidate->on_profile == StepStatus::offered) break;  // Each turn would compile.
         for (const SharedCandidate& turned : candidate->neighbours()) {
           if (has_time(end_of_search))
-            best = faster_of(best, vary(field_[*from].draft, step, turned, /*listed=*/false));
+            best = faster_of(best, vary(timed_[*from].draft, step, turned, /*listed=*/false));
         }
       }
     }
@@ -207,16 +207,16 @@ class Tuner {
           if (first.whole > launches_do_not_matter) return;
           const double excused = slowest_launch * static_cast<double>(plan.steps.size());
           const double at_least = first.whole - std::min(first.launching, excused) - latency;
-          if (field_.empty())
+          if (timed_.empty())
             repeats_ = repeats_for(150, meter_.stopwatch(plan, 2)->microseconds());
-          if (!field_.empty() && at_least > worth_timing * field_.best()) return;
+          if (!timed_.empty() && at_least > worth_timing * timed_.best()) return;
           const std::unique_ptr<Stopwatch> stopwatch = meter_.stopwatch(plan, repeats_);
           samples = {stopwatch->microseconds(), stopwatch->microseconds()};
         });
     if (!ran) return std::nullopt;
-    field_.add(draft, timing_of(samples));
-    tell(field_.best(), /*finished=*/false);
-    return field_.size() - 1;
+    timed_.add(draft, timing_of(samples));
+    tell(timed_.best(), /*finished=*/false);
+    return timed_.size() - 1;
   }
 
   Meter::Run run_once(const Plan& plan) {
@@ -232,56 +232,56 @@ class Tuner {
   /// alike. Returns them in the order in which they deserve to win.
   std::vector<std::size_t> hold_final() {
     std::vector<std::size_t> hopefuls{0};
-    for (const std::size_t i : field_.ranking()) {
+    for (const std::size_t i : timed_.ranking()) {
       if (i != 0 && hopefuls.size() <= most_challengers) hopefuls.push_back(i);
     }
     std::vector<std::size_t> finalists;
     std::vector<std::unique_ptr<Stopwatch>> stopwatches;
-    const int repeats = repeats_for(400, field_.best());
+    const int repeats = repeats_for(400, timed_.best());
     for (const std::size_t i : hopefuls) {
       if (!is_within(worth_timing, i)) continue;
-      const Draft& draft = field_[i].draft;
+      const Draft& draft = timed_[i].draft;
       if (planner_.attempt([&] { return name_of(draft); },
                            [&] { stopwatches.push_back(meter_.stopwatch(draft.plan(), repeats)); }))
         finalists.push_back(i);
     }
-    const int rounds = field_.best() > 5000 ? 3 : 9;
+    const int rounds = timed_.best() > 5000 ? 3 : 9;
     std::vector<std::vector<double>> samples(finalists.size());
     for (int round = 0; round < rounds; ++round) {
       for (std::size_t i = 0; i < finalists.size(); ++i)
         samples[i].push_back(stopwatches[i]->microseconds());
     }
     for (std::size_t i = 0; i < finalists.size(); ++i) {
-      field_[finalists[i]].timing = timing_of(samples[i]);
-      field_[finalists[i]].finalist = true;
+      timed_[finalists[i]].timing = timing_of(samples[i]);
+      timed_[finalists[i]].finalist = true;
     }
 
-    std::vector<std::size_t> order = field_.ranking();
+    std::vector<std::size_t> order = timed_.ranking();
     for (std::size_t i = order.size(); i-- > 1;) {
-      if (order[i] == 0 && !beats(field_[order[i - 1]].timing, field_[0].timing))
+      if (order[i] == 0 && !beats(timed_[order[i - 1]].timing, timed_[0].timing))
         std::swap(order[i], order[i - 1]);
     }
     return order;
   }
 
   PlannedCall last_resort(const Verdict& verdict) {
-    const Problem::Option& last = planner_.problem().routes().back();
-    const std::optional<Draft> draft = field_.has(&last) ? std::nullopt : planner_.try_route(last);
+    const RouteOption& last = planner_.call().routes().back();
+    const std::optional<Draft> draft = timed_.has(&last) ? std::nullopt : planner_.try_route(last);
     require<Unsupported>(draft.has_value(), [&] {
-      return message(planner_.problem().name(), ": ", verdict.check,
+      return message(planner_.call().name(), ": ", verdict.check,
                      ". Allow other routes and engines, or leave deterministic() out.");
     });
     return planner_.finish(*draft);
   }
 
   PlannedCall report(std::size_t winner) {
-    Draft draft = field_[winner].draft;
+    Draft draft = timed_[winner].draft;
     for (Choice& choice : draft.choices) choice.chosen_by = "timing";
     PlannedCall result = planner_.finish(draft);
-    result.report.microseconds = field_[winner].timing.microseconds;
-    for (const std::size_t i : field_.ranking()) {
-      const Entrant& entrant = field_[i];
-      result.report.trials.push_back({entrant.route, engine_names(entrant.draft), entrant.timing,
+    result.report.microseconds = timed_[winner].timing.microseconds;
+    for (const std::size_t i : timed_.ranking()) {
+      const TimedDraft& timed = timed_[i];
+      result.report.trials.push_back({timed.route, engine_names(timed.draft), timed.timing,
                                       i == winner, i == 0 && has_usual_});
     }
     time_steps(result);
@@ -309,13 +309,13 @@ class Tuner {
 
   [[nodiscard]] std::size_t faster_of(std::size_t holder,
                                       std::optional<std::size_t> challenger) const {
-    const bool wins = challenger && field_[*challenger].timing.microseconds <
-                                        (1 - least_gain) * field_[holder].timing.microseconds;
+    const bool wins = challenger && timed_[*challenger].timing.microseconds <
+                                        (1 - least_gain) * timed_[holder].timing.microseconds;
     return wins ? *challenger : holder;
   }
 
-  [[nodiscard]] bool is_within(double factor, std::size_t entrant) const {
-    return field_[entrant].timing.microseconds <= factor * field_.best();
+  [[nodiscard]] bool is_within(double factor, std::size_t timed) const {
+    return timed_[timed].timing.microseconds <= factor * timed_.best();
   }
 
   [[nodiscard]] std::chrono::duration<double> elapsed() const { return meter_.now() - start_; }
@@ -325,9 +325,9 @@ class Tuner {
 
   void tell(double best, bool finished) const {
     observer_({{},
-               planner_.problem().name(),
-               field_.size(),
-               field_[0].timing.microseconds,
+               planner_.call().name(),
+               timed_.size(),
+               timed_[0].timing.microseconds,
                best,
                elapsed(),
                planner_.policy().max_tuning_time(),
@@ -338,7 +338,7 @@ class Tuner {
   Meter& meter_;
   Observer observer_;
   std::chrono::duration<double> start_ = meter_.now();
-  Field field_;
+  TimedDrafts timed_;
   bool has_usual_ = false;
   bool starved_ = false;
   std::vector<std::uint64_t> tried_;

@@ -14,12 +14,12 @@ namespace safednn::detail {
 /// `pass` has tensors that cuDNN takes as they lie, no mask but its bias, and both lengths or none.
 /// Without dropout, they may be a part of its batch.
 class AttentionGraph {
-  using Value = OperationGraph::Value;
+  using Value = CudnnGraph::Value;
 
  public:
-  static OperationGraph forward(const AttentionPass& pass) {
+  static CudnnGraph forward(const AttentionPass& pass) {
     AttentionGraph a(pass, /*deterministic=*/true);
-    OperationGraph& g = a.g_;
+    CudnnGraph& g = a.g_;
     const Value scores = a.mask_by_distance(a.scores());
     const Value most = g.maximum(scores, a.rows_);
     const Value exponentials = g.exp(g.subtract(scores, most));
@@ -34,10 +34,10 @@ class AttentionGraph {
 
   /// `row_means` is a float temporary of the statistics' shape. With a float temporary for `dq`,
   /// cuDNN adds to it with atomics; without, it is deterministic, and keeps all the scores instead.
-  static OperationGraph backward(const AttentionPass& pass, const TensorRef& row_means,
-                                 const std::optional<TensorRef>& dq_total) {
+  static CudnnGraph backward(const AttentionPass& pass, const TensorRef& row_means,
+                             const std::optional<TensorRef>& dq_total) {
     AttentionGraph a(pass, /*deterministic=*/!dq_total);
-    OperationGraph& g = a.g_;
+    CudnnGraph& g = a.g_;
     const AttentionPass::Gradients& gradients = *pass.gradients;
     const Value d_o = g.input(gradients.d_o);
     const Value mean = g.multiply(g.sum(g.multiply(d_o, g.input(pass.o)), a.rows_),
@@ -147,7 +147,7 @@ class AttentionGraph {
   }
 
   const AttentionPass& pass_;
-  OperationGraph g_;
+  CudnnGraph g_;
   Shape rows_;
   Value q_, transposed_k_, scale_;
   std::optional<Value> queries_, keys_, kept_, kept_scale_;

@@ -68,8 +68,8 @@ inline KernelCall softmax_kernel(const AttentionPass& pass, std::int64_t first_q
   if (gains.gradients) {
     call.define("#define GRADIENT_GAINS");
     call.tensor("gradient_gains", *gains.gradients);
-    call.number("key_heads", pass.k.shape()[1]);
-    call.number("group", pass.q.shape()[1] / pass.k.shape()[1]);
+    call.index_argument("key_heads", pass.k.shape()[1]);
+    call.index_argument("group", pass.q.shape()[1] / pass.k.shape()[1]);
   }
   if (gradients) {
     call.define("#define BACKWARD");
@@ -102,10 +102,10 @@ inline KernelCall longest_row_kernel(const AttentionPass& pass, Rows rows, const
       scores_kernel("longest_row", longest_row_source, with_visibility_only(pass), x.shape(), 32);
   call.strided("x", x);
   call.tensor("most", most);
-  call.number("of_queries", rows == Rows::queries ? 1 : 0);
-  call.number("size", x.shape()[3]);
-  call.number("key_heads", most.shape()[1]);
-  call.number("group", x.shape()[1] / most.shape()[1]);
+  call.index_argument("of_queries", rows == Rows::queries ? 1 : 0);
+  call.index_argument("size", x.shape()[3]);
+  call.index_argument("key_heads", most.shape()[1]);
+  call.index_argument("group", x.shape()[1] / most.shape()[1]);
   return call;
 }
 
@@ -197,9 +197,9 @@ inline KernelCall direct_attention_kernel(const AttentionPass& pass, AttentionRe
   call.define(message("#define PASS ", static_cast<int>(result)));
   check_lengths(call, pass);
   add_attention_tensors(call, pass);
-  call.cover(pass.q.shape()[1] * pass.q.shape()[2]);
-  call.number("head_size", pass.q.shape()[3]);
-  call.number("value_size", pass.v.shape()[3]);
+  call.widen_index_for(pass.q.shape()[1] * pass.q.shape()[2]);
+  call.index_argument("head_size", pass.q.shape()[3]);
+  call.index_argument("value_size", pass.v.shape()[3]);
   return call;
 }
 

@@ -38,14 +38,14 @@ inline void write_direct_attention(Route& route, const AttentionPass& pass) {
 using AttentionWriter = void (*)(Route&, const AttentionPass&);
 
 /// Adds a route for each way to do the attention itself, which `write` puts its own steps around.
-inline void add_attention_routes(Problem& problem, const Scores& scores, bool pads_heads,
+inline void add_attention_routes(CallDefinition& call, const Scores& scores, bool pads_heads,
                                  const std::function<void(Route&, AttentionWriter)>& write) {
   const auto add = [&](const char* name, AttentionWriter attend, bool fused) {
     // cuDNN's dropout draws other numbers than the generic kernels', and backward must repeat them.
     const char* const family = scores.dropout() == 0 ? nullptr
                                : fused               ? "cuDNN's dropout"
                                                      : "generic dropout";
-    problem.routes().push_back({name, [=](Route& route) { write(route, attend); }, !fused, family});
+    call.routes().push_back({name, [=](Route& route) { write(route, attend); }, !fused, family});
   };
   add(pads_heads ? "flash attention, heads padded" : "flash attention", FusedAttention::write,
       true);
@@ -61,8 +61,8 @@ inline bool needs_head_padding(std::int64_t head_size, std::int64_t value_size) 
 
 /// Declares an input with a row for each query or key. Where the lengths or a mask leave rows out,
 /// as in a cache, those need never have been written.
-inline TensorRef declare_rows(Problem& call, const SequenceSpec& spec, Rows rows, const char* name,
-                              const Layout& layout, const char* setter) {
+inline TensorRef declare_rows(CallDefinition& call, const SequenceSpec& spec, Rows rows,
+                              const char* name, const Layout& layout, const char* setter) {
   Parameter parameter{name, Access::read, spec.type(), layout, spec.alignment(), setter};
   parameter.read_in_part = (rows == Rows::keys || spec.scores().has_query_lengths()) &&
                            (rows == Rows::queries || spec.scores().has_unseen_keys());
@@ -70,7 +70,7 @@ inline TensorRef declare_rows(Problem& call, const SequenceSpec& spec, Rows rows
 }
 
 /// Declares the operands that are named at the call, which come last.
-inline void declare_named_operands(Problem& call, const Scores& scores, ScoreTensors& pass) {
+inline void declare_named_operands(CallDefinition& call, const Scores& scores, ScoreTensors& pass) {
   const Layout lengths{scores.shape()[0]};
   if (scores.bias()) pass.bias = call.input("bias", *scores.bias(), "bias");
   if (scores.mask())

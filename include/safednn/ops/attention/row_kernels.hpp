@@ -69,15 +69,15 @@ inline KernelCall used_rows_kernel(const AttentionPass& pass, Rows rows, const T
   call.constant("LANES", std::min(lanes(from), lanes(to)));
   call.strided("from", from);
   call.strided("to", to);
-  call.number("given_size", from.shape()[3]);
-  call.number("size", to.shape()[3]);
-  call.number("of_queries", rows != Rows::keys ? 1 : 0);
-  call.number("of_keys", rows != Rows::queries ? 1 : 0);
-  call.number("in_place", from.buffer == to.buffer && from.offset == to.offset ? 1 : 0);
+  call.index_argument("given_size", from.shape()[3]);
+  call.index_argument("size", to.shape()[3]);
+  call.index_argument("of_queries", rows != Rows::keys ? 1 : 0);
+  call.index_argument("of_keys", rows != Rows::queries ? 1 : 0);
+  call.index_argument("in_place", from.buffer == to.buffer && from.offset == to.offset ? 1 : 0);
   if (first_position) {
     call.stepping("first_position", *first_position, to.shape()[2]);
   } else {
-    call.number("first_position", 0);
+    call.index_argument("first_position", 0);
   }
   return call;
 }
@@ -110,7 +110,7 @@ void compute(const Arguments& a, index, index batch, index head, index query) {
 )cuda",
                                   bare, pass.o.shape(), 8);
   call.strided("o", pass.o);
-  call.number("size", pass.o.shape()[3]);
+  call.index_argument("size", pass.o.shape()[3]);
   return call;
 }
 

@@ -247,13 +247,13 @@ inline KernelCall scores_kernel(const char* name, const char* body, const Attent
   call.define(message("using T = ", pass.q.type, ';'));
   call.constant("WORKERS", workers);
   call.constant("SWAMPING", swamping_score);
-  call.number("heads", all[1]);
-  call.number("queries", all[2]);
-  call.number("keys", all[3]);
-  call.number("keys_before", scores.keys_before().value_or(all[2] + all[3]));
-  call.number("keys_after", scores.keys_after().value_or(all[2] + all[3]));
-  call.cover(4 * (all[2] + all[3]));
-  call.number("bottom_right", scores.diagonal() == Diagonal::bottom_right ? 1 : 0);
+  call.index_argument("heads", all[1]);
+  call.index_argument("queries", all[2]);
+  call.index_argument("keys", all[3]);
+  call.index_argument("keys_before", scores.keys_before().value_or(all[2] + all[3]));
+  call.index_argument("keys_after", scores.keys_after().value_or(all[2] + all[3]));
+  call.widen_index_for(4 * (all[2] + all[3]));
+  call.index_argument("bottom_right", scores.diagonal() == Diagonal::bottom_right ? 1 : 0);
   call.real("scale", scores.scale());
   const auto add = [&](const char* flag, const char* field, const std::optional<TensorRef>& tensor,
                        const Shape& shape) {
@@ -276,7 +276,7 @@ inline KernelCall scores_kernel(const char* name, const char* body, const Attent
   }
   const Shape places{rows[0], rows[1], rows[2]};
   call.divisors("extent", places.extents());
-  call.number("rows", places.element_count());
+  call.index_argument("rows", places.element_count());
   call.set_blocks(divide_up(places.element_count(), block_threads / workers));
   return call;
 }
@@ -301,7 +301,7 @@ inline void add_attention_tensors(KernelCall& call, const AttentionPass& pass) {
     call.strided("dk", pass.gradients->dk);
     call.strided("dv", pass.gradients->dv);
   }
-  call.number("group", pass.q.shape()[1] / pass.k.shape()[1]);
+  call.index_argument("group", pass.q.shape()[1] / pass.k.shape()[1]);
 }
 
 }  // namespace safednn::detail

@@ -86,7 +86,8 @@ class Builder {
   /// Hands the spec to `action`. Errors of both name the operation and the caller's line.
   template <class Action>
   [[nodiscard]] auto finish(SourceLocation where, const Action& action) const {
-    return attributed(arguments_.name(), where, [&] { return action(Spec(type_, arguments_)); });
+    return with_error_location(arguments_.name(), where,
+                               [&] { return action(Spec(type_, arguments_)); });
   }
 
   /// A descriptor in place of a layout.
@@ -112,16 +113,16 @@ class Builder {
   friend class safednn::Graph;
 
   /// For another shape of the `Dynamic` that built `first`, if it has built any.
-  [[nodiscard]] Derived lent(const Loan& loan, const Built* first) const {
-    Derived result = changed(self(), &Builder::loan_, &loan);
-    if (first != nullptr) first->bequeath(static_cast<Builder&>(result).arguments_);
+  [[nodiscard]] Derived with_hints(const DynamicHints& hints, const Built* first) const {
+    Derived result = changed(self(), &Builder::hints_, &hints);
+    if (first != nullptr) first->share_state_with(static_cast<Builder&>(result).arguments_);
     return result;
   }
 
   [[nodiscard]] const Derived& self() const noexcept { return static_cast<const Derived&>(*this); }
 
   [[nodiscard]] Request request(const Spec& spec) const {
-    return {arguments_.name(), spec, Built::calls_of(spec), policy_, loan_};
+    return {arguments_.name(), spec, Built::calls_of(spec), policy_, hints_};
   }
 
   template <class Plan>
@@ -132,7 +133,7 @@ class Builder {
   DataType type_;
   Arguments arguments_;
   Policy policy_;
-  const Loan* loan_ = nullptr;
+  const DynamicHints* hints_ = nullptr;
 };
 
 /// A built operation, with the spec that it was built from.
@@ -151,7 +152,7 @@ class OperationOn : public Operation {
 
   /// Hands on what the operations of one `Dynamic` share. Most have nothing.
   template <class Arguments>
-  void bequeath(Arguments& /*arguments*/) const noexcept {}
+  void share_state_with(Arguments& /*arguments*/) const noexcept {}
 
  private:
   Spec spec_;
@@ -180,7 +181,7 @@ class TypedOperation : public OperationOn<Spec> {
   /// The one allocation of an `operator()`.
   template <class Out>
   [[nodiscard]] Tensor<Out> new_output(DataType type) const {
-    const Turn mine = this->turn();
+    const ThreadGuard guard = this->guard_thread();
     return Tensor<Out>(this->allocator(), type, this->spec().output());
   }
   [[nodiscard]] Tensor<T> new_output() const { return new_output<T>(this->spec().type()); }

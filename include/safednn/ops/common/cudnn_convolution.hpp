@@ -66,13 +66,13 @@ inline ConvolutionPass staged_in(ImageFormat format, Route& route, ConvolutionPa
 }
 
 /// cuDNN's graph for `problem`, with its tensors as they lie.
-inline OperationGraph convolution_graph(const ConvolutionPass& problem, ImageFormat format,
-                                        const OperationGraph::Sequel& sequel = nullptr) {
+inline CudnnGraph convolution_graph(const ConvolutionPass& problem, ImageFormat format,
+                                    const CudnnGraph::Sequel& sequel = nullptr) {
   ConvolutionGeometry geometry = problem.geometry;
   geometry.window = lifted(geometry.window, 2);
   const Epilogue& then = problem.epilogue;
   const TensorRef result = format.for_cudnn(problem.result());
-  OperationGraph g;
+  CudnnGraph g;
   const auto input = [&](const TensorRef& tensor) { return g.input(format.for_cudnn(tensor)); };
 
   const auto first = input(*problem.sources()[0]);
@@ -153,7 +153,7 @@ inline void convolve_on_float_copies(Route& route, const ConvolutionPass& proble
 inline bool may_fuse(const ConvolutionPass& problem, ImageFormat format) {
   const Epilogue& then = problem.epilogue;
   if (then.accumulates) return format.holds(problem.result());
-  return !then.empty() && OperationGraph::has(then.activation);
+  return !then.empty() && CudnnGraph::has(then.activation);
 }
 
 }  // namespace safednn::detail

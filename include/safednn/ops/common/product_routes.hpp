@@ -175,8 +175,8 @@ inline void write_product(Route& route, const std::string& name, MatrixProduct p
 }
 
 /// One cuDNN graph for the product and its epilogue.
-inline OperationGraph product_graph(const MatrixProduct& product,
-                                    const OperationGraph::Sequel& sequel = nullptr) {
+inline CudnnGraph product_graph(const MatrixProduct& product,
+                                const CudnnGraph::Sequel& sequel = nullptr) {
   const Epilogue& then = product.epilogue;
   const ProductAxes axes = ProductAxes::best_for(product);
   const auto matrices = [&](const TensorRef& tensor, const ProductAxes::Sides& sides) {
@@ -189,7 +189,7 @@ inline OperationGraph product_graph(const MatrixProduct& product,
     return view->as(with_tidy_strides(view->layout, false));
   };
   const TensorRef result = matrices(product.result, axes.result);
-  OperationGraph g;
+  CudnnGraph g;
   const TensorRef a = matrices(product.a, axes.a), b = matrices(product.b, axes.b);
   ProductJob job = product_job(a, b, result);
   job.through_cudnn = true;
@@ -203,7 +203,7 @@ inline OperationGraph product_graph(const MatrixProduct& product,
 }
 
 /// Slow, but it takes any strides and needs no workspace.
-inline Fold product_fold(const MatrixProduct& product) {
+inline RowReduction product_rows(const MatrixProduct& product) {
   const std::size_t depth = product.result.shape().rank() - 1;
   require<Unsupported>(depth + 1 < max_rank, [] { return "it takes up to five batch axes"; });
   const auto widened = [](const TensorRef& tensor, std::size_t axis) {
@@ -214,14 +214,14 @@ inline Fold product_fold(const MatrixProduct& product) {
   Shape all = a.shape();
   for (std::size_t axis = 0; axis < all.rank(); ++axis)
     all = all[axis] == 1 ? all.with(axis, b.shape()[axis]) : all;
-  Fold fold(all, result.shape());
-  fold.input("left", a).input("right", b).total("all", totals::sum, "left * right");
+  RowReduction reduction(all, result.shape());
+  reduction.input("left", a).input("right", b).total("all", totals::sum, "left * right");
   std::string sum = "all.value";
   for (const TensorRef& addend : product.epilogue.addends(product.result)) {
-    sum += message(" + addend", fold.inputs.size());
-    fold.input(message("addend", fold.inputs.size()), widened(addend, depth));
+    sum += message(" + addend", reduction.inputs.size());
+    reduction.input(message("addend", reduction.inputs.size()), widened(addend, depth));
   }
-  return fold.result(result, activated(product.epilogue.activation, sum));
+  return reduction.result(result, activated(product.epilogue.activation, sum));
 }
 
 /// A linear layer's product as a convolution of images of one pixel, if it is one.
@@ -244,23 +244,23 @@ inline std::optional<ConvolutionPass> as_convolution(const MatrixProduct& produc
                          images(weight), images(product.result),          then};
 }
 
-inline void add_product_routes(Problem& problem, const MatrixProduct& product) {
-  problem.mark_as_product();
+inline void add_product_routes(CallDefinition& call, const MatrixProduct& product) {
+  call.mark_as_product();
   if (product.a.shape().empty() || product.b.shape().empty())
-    return add_empty_route(problem, product.result);
+    return add_empty_route(call, product.result);
   const Epilogue& then = product.epilogue;
-  problem.route("matrix product", [=](Route& route) { write_product(route, "multiply", product); });
+  call.route("matrix product", [=](Route& route) { write_product(route, "multiply", product); });
   if (size_of(product.result.type) == 2 && !then.activation.is_identity() &&
-      OperationGraph::has(then.activation))
-    problem.route("cuDNN, fused", [=](Route& route) {
+      CudnnGraph::has(then.activation))
+    call.route("cuDNN, fused", [=](Route& route) {
       route.add(graph_step("multiply, fused", product_graph(product)));
     });
-  if (const auto convolution = as_convolution(product)) add_tile_routes(problem, *convolution);
+  if (const auto convolution = as_convolution(product)) add_tile_routes(call, *convolution);
   // On a small product, its one launch can beat cuBLASLt's and the epilogue's.
   const Shape& result = product.result.shape();
   const bool small = result.element_count() <= (1 << 22) / product.a.shape()[result.rank() - 1];
-  (problem.*(small ? &Problem::route : &Problem::last_resort))(
-      "direct", [=](Route& route) { write_fold(route, product_fold(product)); });
+  (call.*(small ? &CallDefinition::route : &CallDefinition::last_resort))(
+      "direct", [=](Route& route) { write_row_reduction(route, product_rows(product)); });
 }
 
 }  // namespace safednn::detail

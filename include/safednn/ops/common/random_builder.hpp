@@ -64,7 +64,7 @@ class RandomOperation : public TypedOperation<T, Spec> {
 
   /// With a generator each, the shapes of a `Dynamic` would repeat each other's numbers.
   template <class Arguments>
-  void bequeath(Arguments& arguments) const {
+  void share_state_with(Arguments& arguments) const {
     if (!arguments.generator) arguments.generator = generator_;
   }
 

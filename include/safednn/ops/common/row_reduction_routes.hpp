@@ -10,15 +10,15 @@
 
 namespace safednn::detail {
 
-/// A fold of few, long rows as three: the totals of each part of a row, the totals of those, and
-/// the elements.
-class FoldInParts {
+/// A row reduction of few, long rows as three: the totals of each part of a row, the totals of
+/// those, and the elements.
+class RowReductionInParts {
  public:
-  static void write(Route& route, const Fold& whole, std::int64_t parts) {
+  static void write(Route& route, const RowReduction& whole, std::int64_t parts) {
     std::size_t part_axis = 0;
     while (whole.rows[part_axis] == whole.shape[part_axis]) ++part_axis;
-    Fold first = without_results(whole);
-    Fold second = on_parts(whole, whole.rows.with(part_axis, parts));
+    RowReduction first = without_results(whole);
+    RowReduction second = on_parts(whole, whole.rows.with(part_axis, parts));
 
     Integers strides = Layout(whole.rows).strides();  // A row's parts are neighbours.
     for (std::int64_t& stride : strides) stride *= parts;
@@ -29,7 +29,7 @@ class FoldInParts {
       first.result(partial.narrowed(part_axis, 0, 1), formula);
       return second.input(message("of_part", second.inputs.size()), partial).inputs.back().name;
     };
-    for (const Fold::Total& total : whole.totals) {
+    for (const RowReduction::Total& total : whole.totals) {
       std::string part = message(total.kind.name, '{');
       for (const char* const field : total.kind.fields) {
         if (field == nullptr) break;
@@ -38,76 +38,77 @@ class FoldInParts {
         part += hand_on(message(total.name, '.', field), type) + ", ";
       }
       part += '}';
-      if (whole.scaling != Fold::Scaling::none)
+      if (whole.scaling != RowReduction::Scaling::none)
         part += message(".times(unit / ", hand_on("unit", whole.arithmetic()), ')');
       second.total(total.name, total.kind, part);
     }
-    route.add(kernel_step("fold in parts", FoldKernel(first).call(parts)));
+    route.add(kernel_step("fold in parts", RowReductionKernel(first).call(parts)));
 
-    Fold third = without_results(whole);
+    RowReduction third = without_results(whole);
     third.totals.clear();
-    third.scaling = Fold::Scaling::none;
+    third.scaling = RowReduction::Scaling::none;
     third.elements = whole.elements;
     for (std::size_t i = 0; whole.elements && i < whole.values.size(); ++i) {
       const TensorRef kept = route.scratch(whole.arithmetic(), whole.rows);
       second.result(kept, whole.values[i].name);
       third.input(whole.values[i].name, kept);
     }
-    route.add(kernel_step("combine them", FoldKernel(second).call()));
+    route.add(kernel_step("combine them", RowReductionKernel(second).call()));
     if (!whole.elements) return;
-    const FoldKernel elements(third);
+    const RowReductionKernel elements(third);
     route.add(kernel_step("write the elements", elements.call(elements.useful_parts())));
   }
 
-  static std::size_t scratch_bytes(const Fold& whole, std::int64_t parts) {
+  static std::size_t scratch_bytes(const RowReduction& whole, std::int64_t parts) {
     Route trial{Policy()};
     write(trial, whole, parts);
     return trial.scratch_bytes();
   }
 
  private:
-  static Fold without_results(Fold fold) {
-    fold.values.clear();
-    fold.results.clear();
-    fold.elements.reset();
-    return fold;
+  static RowReduction without_results(RowReduction reduction) {
+    reduction.values.clear();
+    reduction.results.clear();
+    reduction.elements.reset();
+    return reduction;
   }
 
   /// Only the inputs that are constant along a row keep their meaning.
-  static Fold on_parts(Fold fold, const Shape& parts) {
-    for (Fold::Input& input : fold.inputs) {
-      input.tensor = input.tensor.as(Layout::strided(fold.rows, input.tensor.layout.strides()))
+  static RowReduction on_parts(RowReduction reduction, const Shape& parts) {
+    for (RowReduction::Input& input : reduction.inputs) {
+      input.tensor = input.tensor.as(Layout::strided(reduction.rows, input.tensor.layout.strides()))
                          .broadcast_to(parts);
     }
-    fold.shape = parts;
-    fold.is_indexed = false;
-    fold.totals.clear();
-    fold.elements.reset();
-    return fold;
+    reduction.shape = parts;
+    reduction.is_indexed = false;
+    reduction.totals.clear();
+    reduction.elements.reset();
+    return reduction;
   }
 };
 
 /// In parts, if that fills the GPU better and there is room for them. The results of empty rows
 /// are 0.
-inline void write_fold(Route& route, const Fold& fold) {
-  if (fold.shape.empty()) {
-    for (const Fold::Result& result : fold.results) {
+inline void write_row_reduction(Route& route, const RowReduction& reduction) {
+  if (reduction.shape.empty()) {
+    for (const RowReduction::Result& result : reduction.results) {
       if (!result.tensor.shape().empty() && !result.accumulates)
         route.add(kernel_step("clear", zero_kernel(result.tensor)));
     }
     return;
   }
-  const FoldKernel kernel(fold);
+  const RowReductionKernel kernel(reduction);
   const std::int64_t parts = kernel.useful_parts();
-  if (fold.totals.empty()) return route.add(kernel_step("fold", kernel.call(parts)));
-  if (parts > 1 && FoldInParts::scratch_bytes(fold, parts) + allocation_alignment <= route.room())
-    return FoldInParts::write(route, fold, parts);
+  if (reduction.totals.empty()) return route.add(kernel_step("fold", kernel.call(parts)));
+  if (parts > 1 &&
+      RowReductionInParts::scratch_bytes(reduction, parts) + allocation_alignment <= route.room())
+    return RowReductionInParts::write(route, reduction, parts);
   route.add(kernel_step("fold", kernel.call()));
 }
 
-inline void add_fold_route(Problem& problem, const Fold& fold) {
-  problem.route(fold.shape.empty() ? empty_route : "reduction",
-                [=](Route& route) { write_fold(route, fold); });
+inline void add_row_reduction_route(CallDefinition& call, const RowReduction& reduction) {
+  call.route(reduction.shape.empty() ? empty_route : "reduction",
+             [=](Route& route) { write_row_reduction(route, reduction); });
 }
 
 }  // namespace safednn::detail

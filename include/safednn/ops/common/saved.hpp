@@ -68,13 +68,13 @@ class Saved {
 namespace detail {
 
 /// Declares a call's `Saved` of `bytes`, and returns what lays tensors out in it.
-inline Arena declare_saved(Problem& call, Access access, std::size_t bytes) {
+inline Arena declare_saved(CallDefinition& call, Access access, std::size_t bytes) {
   constexpr auto alignment = static_cast<std::size_t>(default_alignment);
   return Arena(call.operand({saved_name, access, DataType::uint8, {bytes}, alignment}).buffer,
                alignment);
 }
 
-inline TensorRef declare_generator(Problem& call) {
+inline TensorRef declare_generator(CallDefinition& call) {
   return call.operand({"the generator", Access::accumulate, DataType::int64, {2}, 16});
 }
 

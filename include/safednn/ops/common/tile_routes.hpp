@@ -28,30 +28,30 @@ inline ConvolutionPass without_accumulation(ConvolutionPass pass) {
 
 /// Repacks the tensors that lie otherwise.
 inline void convolve_in_large_tiles(Route& route, const ConvolutionPass& pass) {
-  require<Unsupported>(is_large_convolution(pass),
+  require<Unsupported>(is_sm90_convolution(pass),
                        [] { return "its kernel does not suit this window or these sizes"; });
   convolve_staged(ImageFormat(/*channels_last=*/true), route, without_accumulation(pass),
                   [&](const ConvolutionPass& staged) {
-                    route.add(kernel_step("forward", large_convolution_kernel(staged)));
+                    route.add(kernel_step("forward", sm90_convolution_kernel(staged)));
                   });
 }
 
 /// For one group, and a filter that is not flipped.
-inline void add_tile_routes(Problem& problem, const ConvolutionPass& pass) {
+inline void add_tile_routes(CallDefinition& call, const ConvolutionPass& pass) {
   const bool as_given = lies_in_tiles(pass);
   const auto add_small_tiles = [&] {
     if (!as_given || !is_small_convolution(pass)) return;
-    problem.route("small tiles", [=](Route& route) {
+    call.route("small tiles", [=](Route& route) {
       route.add(kernel_step("forward", small_convolution_kernel(without_accumulation(pass))));
     });
   };
-  if (!is_large_convolution(pass)) return add_small_tiles();
+  if (!is_sm90_convolution(pass)) return add_small_tiles();
 
   constexpr std::int64_t long_sum = 32;  // Small tiles share one out among their warps.
   const bool small_first = LargeProduct(pass).leaves_sms_idle_for(long_sum);
   if (small_first) add_small_tiles();
-  problem.route(as_given ? "large tiles, no copy" : "large tiles, repacked",
-                [=](Route& route) { convolve_in_large_tiles(route, pass); });
+  call.route(as_given ? "large tiles, no copy" : "large tiles, repacked",
+             [=](Route& route) { convolve_in_large_tiles(route, pass); });
   if (!small_first) add_small_tiles();
 }
 

@@ -11,7 +11,7 @@
 namespace safednn::detail {
 
 template <class T, class Spec>
-class FusedOperation : public TypedOperation<T, Spec> {
+class WeightedOperation : public TypedOperation<T, Spec> {
  public:
   using TypedOperation<T, Spec>::TypedOperation;
 

@@ -38,7 +38,7 @@ inline void multiply_pointwise(ImageFormat format, Route& route, const Convoluti
   if (images == 1) return multiply(route, name, {y, transposed(x), total});
   const TensorRef parts = route.scratch(accumulator_of(w.type), each.shape());
   multiply(route, name, {y, transposed(x), parts});
-  write_fold(route, sum_into(total, parts));
+  write_row_reduction(route, sum_into(total, parts));
 }
 
 /// Whether a pointwise pass is a linear layer on the pixels, with the same epilogue.

@@ -10,7 +10,7 @@
 namespace safednn::detail {
 
 /// Slow, and it has no bfloat16, but it works without NVRTC.
-inline void add_cudnn_bias_route(Problem& call, const TensorRef& dy, const TensorRef& db) {
+inline void add_cudnn_bias_route(CallDefinition& call, const TensorRef& dy, const TensorRef& db) {
   if (dy.type == DataType::bfloat16 || db.type != dy.type ||
       !ImageFormat::nearest({dy}).holds_all({dy, db}))
     return;
@@ -20,20 +20,21 @@ inline void add_cudnn_bias_route(Problem& call, const TensorRef& dy, const Tenso
   });
 }
 
-inline std::vector<Problem> convolution_calls(const ConvolutionSpec& spec) {
+inline std::vector<CallDefinition> convolution_calls(const ConvolutionSpec& spec) {
   const ConvolutionGeometry geometry{spec.window(), spec.groups(), spec.flips_filter()};
   // A transposed convolution is an ordinary one with the input and the output exchanged.
-  const auto add_routes = [&](Problem& call, Pass pass, const TensorRef& input, const TensorRef& w,
-                              const TensorRef& output, const Epilogue& epilogue) {
+  const auto add_routes = [&](CallDefinition& call, Pass pass, const TensorRef& input,
+                              const TensorRef& w, const TensorRef& output,
+                              const Epilogue& epilogue) {
     if (!spec.is_transposed())
       return add_convolution_routes(call, {pass, geometry, input, w, output, epilogue});
     if (pass != Pass::backward_filter)
       pass = pass == Pass::forward ? Pass::backward_data : Pass::forward;
     add_convolution_routes(call, {pass, geometry, output, w, input, epilogue});
   };
-  return fused_calls(spec, spec,
-                     {"backward_filter", "filter", "filter_gradient", spec.filter(),
-                      spec.filter_gradient(), 1, add_routes, add_cudnn_bias_route});
+  return weighted_calls(spec, spec,
+                        {"backward_filter", "filter", "filter_gradient", spec.filter(),
+                         spec.filter_gradient(), 1, add_routes, add_cudnn_bias_route});
 }
 
 }  // namespace safednn::detail

@@ -104,7 +104,7 @@ inline KernelCall gather_kernel(const Patches& problem,
   const std::int64_t lanes = 16 / Integer(size_of(problem.image.type));
   KernelCall call = patch_kernel("gather", gather_source, problem, problem.patches.layout, lanes);
   call.constant("RUN", patch_run(problem));
-  call.number("images", problem.image.shape()[0]);
+  call.index_argument("images", problem.image.shape()[0]);
   add_alarm(call, alarm);
   return call;
 }

@@ -18,19 +18,19 @@
 namespace safednn::detail {
 
 /// Whether these win depends on the copies that they make, so it takes the tuner to tell.
-inline void add_reshaped_routes(Problem& problem, const ConvolutionPass& pass) {
+inline void add_reshaped_routes(CallDefinition& call, const ConvolutionPass& pass) {
   const ImageFormat last(/*channels_last=*/true);
   const auto add_cudnn_route = [&](const char* what, Gathered gathered) {
     const std::string name = message("cuDNN, ", what);
     const bool keeps_y = pass.pass == Pass::forward && pass.y.shape()[1] % 8 == 0;
     if (keeps_y && may_fuse(pass, last)) {
-      problem.route(name + ", fused", [=](Route& route) {
+      call.route(name + ", fused", [=](Route& route) {
         Reshaping(pass, gathered, last).write(route, true, [&](const ConvolutionPass& inner) {
           convolve_fused(last, route, inner, Engines::fast_to_build);
         });
       });
     }
-    problem.route(name, [=](Route& route) {
+    call.route(name, [=](Route& route) {
       Reshaping(pass, gathered, last).write(route, true, [&](const ConvolutionPass& inner) {
         convolve_unfused(last, route, inner);
       });
@@ -38,7 +38,7 @@ inline void add_reshaped_routes(Problem& problem, const ConvolutionPass& pass) {
   };
   const auto add_large_tiles_route = [&](const char* what, Gathered gathered) {
     if (pass.pass != Pass::forward || size_of(pass.y.type) != 2) return;
-    problem.route(message("large tiles, ", what), [=](Route& route) {
+    call.route(message("large tiles, ", what), [=](Route& route) {
       Reshaping(pass, gathered, last).write(route, true, [&](const ConvolutionPass& inner) {
         convolve_in_large_tiles(route, inner);
       });
@@ -74,18 +74,18 @@ inline void add_reshaped_routes(Problem& problem, const ConvolutionPass& pass) {
   }
 
   if (pads) add_large_tiles_route("channels padded", Gathered::none);
-  add_tile_routes(problem, pass);
+  add_tile_routes(call, pass);
 
   const ImageFormat format = ImageFormat::nearest({pass.y});
   const Reshaping patches(pass, Gathered::all, format);
   if (is_pointwise(pass.geometry) && is_linear_layer(pass)) {
-    problem.route("matrix product",
-                  [=](Route& route) { write_product(route, "forward", as_linear_layer(pass)); });
+    call.route("matrix product",
+               [=](Route& route) { write_product(route, "forward", as_linear_layer(pass)); });
   } else if (is_pointwise(pass.geometry)) {
-    problem.route("matrix product",
-                  [=](Route& route) { convolve_unfused(format, route, pass, multiply_pointwise); });
+    call.route("matrix product",
+               [=](Route& route) { convolve_unfused(format, route, pass, multiply_pointwise); });
   } else if (is_affordable(patches)) {
-    problem.route("matrix product of patches", [=](Route& route) {
+    call.route("matrix product of patches", [=](Route& route) {
       patches.write(route, false, [&](const ConvolutionPass& inner) {
         convolve_unfused(format, route, inner, multiply_pointwise);
       });
@@ -93,23 +93,23 @@ inline void add_reshaped_routes(Problem& problem, const ConvolutionPass& pass) {
   }
 }
 
-inline void add_cudnn_convolution_routes(Problem& problem, const ConvolutionPass& pass) {
+inline void add_cudnn_convolution_routes(CallDefinition& call, const ConvolutionPass& pass) {
   const std::initializer_list<TensorRef> tensors{pass.x, pass.w, pass.y};
   const ImageFormat nearest = ImageFormat::nearest(tensors);
   const auto add_format = [&](ImageFormat format) {
     const std::string name = format.route_name(tensors);
     if (may_fuse(pass, format)) {
-      problem.route(name + ", fused", [=](Route& route) {
+      call.route(name + ", fused", [=](Route& route) {
         convolve_fused(format, route, pass, Engines::fast_to_build);
       });
     }
-    problem.route(name, [=](Route& route) { convolve_unfused(format, route, pass); });
+    call.route(name, [=](Route& route) { convolve_unfused(format, route, pass); });
   };
   const char* const batches = "cuDNN, a part of the batch at a time";
   const auto in_batches = [=](Route& route) { convolve_in_parts(nearest, route, pass); };
   const bool huge = needs_parts(pass);
 
-  if (huge) problem.route(batches, in_batches);
+  if (huge) call.route(batches, in_batches);
   add_format(nearest);
   // cuDNN's engines for other strides are slow, but spare the copies. It cannot stride a filter.
   const auto suits_cudnn = [](const Layout& layout) {
@@ -118,18 +118,18 @@ inline void add_cudnn_convolution_routes(Problem& problem, const ConvolutionPass
   const ImageFormat of_filter = nearest.matches(pass.w) ? nearest : nearest.other();
   if (!nearest.holds_all(tensors) && of_filter.matches(pass.w) && pass.epilogue.empty() &&
       !needs_explicit_padding(pass) && suits_cudnn(pass.x.layout) && suits_cudnn(pass.y.layout)) {
-    problem.route("cuDNN on the given strides",
-                  [=](Route& route) { convolve_on_cudnn(of_filter, route, pass); });
+    call.route("cuDNN on the given strides",
+               [=](Route& route) { convolve_on_cudnn(of_filter, route, pass); });
   }
   add_format(nearest.other());
-  if (!huge && pass.geometry.groups == 1) add_reshaped_routes(problem, pass);
+  if (!huge && pass.geometry.groups == 1) add_reshaped_routes(call, pass);
   if (!huge && pass.w.type != pass.x.type)
-    problem.route("cuDNN, on float copies",
-                  [=](Route& route) { convolve_on_float_copies(route, pass); });
-  if (!huge) problem.last_resort(batches, in_batches);
+    call.route("cuDNN, on float copies",
+               [=](Route& route) { convolve_on_float_copies(route, pass); });
+  if (!huge) call.last_resort(batches, in_batches);
   if (may_fuse(pass, nearest)) {
-    problem.last_resort(nearest.route_name(tensors) + ", fused by any engine",
-                        [=](Route& route) { convolve_fused(nearest, route, pass, Engines::any); });
+    call.last_resort(nearest.route_name(tensors) + ", fused by any engine",
+                     [=](Route& route) { convolve_fused(nearest, route, pass, Engines::any); });
   }
 }
 
@@ -153,12 +153,12 @@ inline void convolve_directly(Route& route, const ConvolutionPass& pass) {
   const TensorRef first = sums.as(Layout::strided(pass.w.shape(), strides));
   route.add(
       kernel_step(name, direct_convolution_kernel(pass.alone().on(pass.x, pass.y, first), parts)));
-  write_fold(route, sum_into(w, sums, pass.epilogue.accumulates));
+  write_row_reduction(route, sum_into(w, sums, pass.epilogue.accumulates));
 }
 
-inline void add_convolution_routes(Problem& problem, const ConvolutionPass& pass) {
-  problem.mark_as_product();
-  if (pass.x.shape().empty()) return add_empty_route(problem, pass.result());
+inline void add_convolution_routes(CallDefinition& call, const ConvolutionPass& pass) {
+  call.mark_as_product();
+  if (pass.x.shape().empty()) return add_empty_route(call, pass.result());
   const Window& window = pass.geometry.window;
   const auto fits_int = [](const WindowAxis& axis) {
     return axis.before + axis.input + padding_after(axis) <= int_limit;
@@ -168,10 +168,9 @@ inline void add_convolution_routes(Problem& problem, const ConvolutionPass& pass
   const bool direct_first = pass.pass == Pass::backward_filter && needs_parts(pass) &&
                             pass.w.layout.element_count() <= few_weights;
   const auto direct = [=](Route& route) { convolve_directly(route, pass); };
-  if (direct_first) problem.route("direct", direct);
-  if (std::all_of(window.begin(), window.end(), fits_int))
-    add_cudnn_convolution_routes(problem, pass);
-  if (!direct_first) problem.last_resort("direct", direct);
+  if (direct_first) call.route("direct", direct);
+  if (std::all_of(window.begin(), window.end(), fits_int)) add_cudnn_convolution_routes(call, pass);
+  if (!direct_first) call.last_resort("direct", direct);
 }
 
 }  // namespace safednn::detail

@@ -125,10 +125,10 @@ inline KernelCall ctc_kernel(const char* name, const char* body, const CtcPass& 
   call.tensor("label_lengths", pass.label_lengths);
   call.tensor("normalizers", pass.normalizers);
   call.tensor("losses", pass.losses);
-  call.number("frames", pass.x.shape()[1]);
-  call.number("classes", pass.x.shape()[2]);
-  call.number("most_labels", pass.labels.shape()[1]);
-  call.number("blank", pass.blank);
+  call.index_argument("frames", pass.x.shape()[1]);
+  call.index_argument("classes", pass.x.shape()[2]);
+  call.index_argument("most_labels", pass.labels.shape()[1]);
+  call.index_argument("blank", pass.blank);
   return call;
 }
 

@@ -50,9 +50,9 @@ inline KernelCall embedding_kernel(const TensorRef& indices, const TensorRef& ta
   call.tensor("indices", spread);
   call.strides("indices", loops.strides[2]);
   call.checks_values();
-  call.word("rows", rows);
-  call.word("pitch", table.layout.strides()[0]);
-  call.number("count", loops.count());
+  call.int64_argument("rows", rows);
+  call.int64_argument("pitch", table.layout.strides()[0]);
+  call.index_argument("count", loops.count());
   call.set_blocks(divide_up(loops.count(), block_threads));
   return call;
 }

@@ -71,13 +71,13 @@ inline KernelCall local_response_kernel(const LocalResponseSpec& spec, const Ten
     call.define("#define BACKWARD");
     add_image(call, "dy", *dy);
   }
-  call.number("channels", x.shape()[1]);
-  call.number("channels_before", spec.channels_before());
-  call.number("channels_after", spec.channels_after());
+  call.index_argument("channels", x.shape()[1]);
+  call.index_argument("channels_before", spec.channels_before());
+  call.index_argument("channels_after", spec.channels_after());
   call.real("alpha_each", spec.alpha() / static_cast<double>(spec.size()));
   call.real("beta", spec.beta());
   call.real("offset", spec.offset());
-  call.word("accumulates", accumulates ? 1 : 0);
+  call.int64_argument("accumulates", accumulates ? 1 : 0);
   return call;
 }
 

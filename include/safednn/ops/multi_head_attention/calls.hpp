@@ -18,14 +18,14 @@ inline constexpr const char* cudnn_multi_head_route = "cuDNN's multi-head API";
 
 namespace detail {
 
-inline std::size_t layer_saved_bytes(const MultiHeadAttentionSpec& spec) {
+inline std::size_t multi_head_saved_bytes(const MultiHeadAttentionSpec& spec) {
   Arena arena(0, 0);
   const AttentionMemory attention(arena, spec);
-  const LayerMemory layer(arena, spec);
+  const MultiHeadMemory layer(arena, spec);
   return arena.used();
 }
 
-inline WeightRefs declare_weights(Problem& call, const MultiHeadAttentionSpec& spec,
+inline WeightRefs declare_weights(CallDefinition& call, const MultiHeadAttentionSpec& spec,
                                   bool gradients) {
   using Names = std::array<const char*, 5>;  // The packed tensor's is last.
   constexpr std::array<Names, 4> names{
@@ -52,7 +52,7 @@ inline WeightRefs declare_weights(Problem& call, const MultiHeadAttentionSpec& s
   return refs;
 }
 
-inline void add_cudnn_multi_head_route(Problem& call, const LayerPass& pass) {
+inline void add_cudnn_multi_head_route(CallDefinition& call, const MultiHeadPass& pass) {
   call.last_resort(cudnn_multi_head_route, [=](Route& route) {
     const auto input = [&](Projection projection) {
       return pass.inputs[pass.spec.source_of(projection)];
@@ -68,22 +68,23 @@ inline void add_cudnn_multi_head_route(Problem& call, const LayerPass& pass) {
   });
 }
 
-inline Problem layer_call(const MultiHeadAttentionSpec& spec, bool saving, bool backward) {
+inline CallDefinition multi_head_call(const MultiHeadAttentionSpec& spec, bool saving,
+                                      bool backward) {
   constexpr std::array names{"query", "key", "value"};
   constexpr std::array gradient_names{"the query's gradient", "the key's gradient",
                                       "the value's gradient"};
-  Problem call(backward ? "backward"
-               : saving ? "forward (saving)"
-                        : "forward",
-               spec.type(), spec.alignment());
-  LayerPass pass{spec, {}, declare_weights(call, spec, false)};
+  CallDefinition call(backward ? "backward"
+                      : saving ? "forward (saving)"
+                               : "forward",
+                      spec.type(), spec.alignment());
+  MultiHeadPass pass{spec, {}, declare_weights(call, spec, false)};
   for (std::size_t i = 0; i < spec.input_count(); ++i) {
     pass.inputs.push_back(declare_rows(call, spec, rows_of_input(spec, i), names.at(i),
                                        spec.input(projections.at(i)), names.at(i)));
   }
   if (saving)
     pass.saved =
-        declare_saved(call, backward ? Access::read : Access::write, layer_saved_bytes(spec));
+        declare_saved(call, backward ? Access::read : Access::write, multi_head_saved_bytes(spec));
   if (backward) {
     pass.gradients = {call.input("dy", spec.output_gradient(), "output_gradient"),
                       {},
@@ -111,16 +112,16 @@ inline Problem layer_call(const MultiHeadAttentionSpec& spec, bool saving, bool 
   }
   add_attention_routes(
       call, spec.scores(), needs_head_padding(spec.head_size(), spec.value_head_size()),
-      [=](Route& route, AttentionWriter attend) { LayerWriter::write(route, pass, attend); });
+      [=](Route& route, AttentionWriter attend) { MultiHeadWriter::write(route, pass, attend); });
   if (!saving) add_cudnn_multi_head_route(call, pass);
   return call;
 }
 
 /// Forward; then, for training, forward with a `Saved`, and backward.
-inline std::vector<Problem> layer_calls(const MultiHeadAttentionSpec& spec) {
-  if (!spec.trains()) return {layer_call(spec, false, false)};
-  return {layer_call(spec, false, false), layer_call(spec, true, false),
-          layer_call(spec, true, true)};
+inline std::vector<CallDefinition> multi_head_calls(const MultiHeadAttentionSpec& spec) {
+  if (!spec.trains()) return {multi_head_call(spec, false, false)};
+  return {multi_head_call(spec, false, false), multi_head_call(spec, true, false),
+          multi_head_call(spec, true, true)};
 }
 
 }  // namespace detail

@@ -45,14 +45,14 @@ inline Rows rows_of_input(const MultiHeadAttentionSpec& spec, std::size_t input)
 }
 
 /// What a layer computes between its inputs and its output, laid out in an arena.
-struct LayerMemory {
+struct MultiHeadMemory {
   /// Neighbouring projections that one matrix product computes.
   struct Group {
     Projection first, last;
     TensorRef result;  ///< (B, S, outputs).
   };
 
-  LayerMemory(Arena& arena, const MultiHeadAttentionSpec& spec)
+  MultiHeadMemory(Arena& arena, const MultiHeadAttentionSpec& spec)
       : attended(take(arena, spec, Projection::output, spec.weight(Projection::output)[1])) {
     for (std::size_t i = 0; i < 3;) {
       std::size_t last = i;
@@ -90,7 +90,7 @@ struct LayerMemory {
 };
 
 /// One pass of a layer, on its call's operands.
-struct LayerPass {
+struct MultiHeadPass {
   struct Gradients {
     TensorRef dy;
     std::vector<TensorRef> inputs;
@@ -106,20 +106,20 @@ struct LayerPass {
   std::optional<Gradients> gradients{};
 };
 
-class LayerWriter {
+class MultiHeadWriter {
  public:
-  static void write(Route& route, const LayerPass& pass, AttentionWriter attend) {
+  static void write(Route& route, const MultiHeadPass& pass, AttentionWriter attend) {
     Arena saved = pass.saved.value_or(Arena(0, 0));
     std::optional<AttentionMemory> kept;
     if (pass.saved) kept.emplace(saved, pass.spec);
-    const LayerWriter writer(route, pass,
-                             LayerMemory(pass.saved ? saved : route.arena(), pass.spec), kept);
+    const MultiHeadWriter writer(
+        route, pass, MultiHeadMemory(pass.saved ? saved : route.arena(), pass.spec), kept);
     pass.gradients ? writer.backward(attend) : writer.forward(attend);
   }
 
  private:
-  LayerWriter(Route& route, const LayerPass& pass, const LayerMemory& memory,
-              const std::optional<AttentionMemory>& kept)
+  MultiHeadWriter(Route& route, const MultiHeadPass& pass, const MultiHeadMemory& memory,
+                  const std::optional<AttentionMemory>& kept)
       : route_(route),
         pass_(pass),
         spec_(pass.spec),
@@ -157,7 +157,7 @@ class LayerWriter {
   }
 
   void forward(AttentionWriter attend) const {
-    for (const LayerMemory::Group& group : memory_.groups) {
+    for (const MultiHeadMemory::Group& group : memory_.groups) {
       project(inputs_[spec_.source_of(group.first)],
               linear_of(spec_, pass_.weights, group.first, group.last), group.result, std::nullopt);
     }
@@ -183,8 +183,8 @@ class LayerWriter {
   }
 
   void backward(AttentionWriter attend) const {
-    const LayerPass::Gradients& gradients = *pass_.gradients;
-    const LayerMemory d(route_.arena(), spec_);
+    const MultiHeadPass::Gradients& gradients = *pass_.gradients;
+    const MultiHeadMemory d(route_.arena(), spec_);
     const TensorRef dy = route_.packed(gradients.dy);
     TensorRef dropped = dy;
     if (spec_.output_dropout() > 0) {
@@ -205,7 +205,7 @@ class LayerWriter {
           gradients.inputs[i], {gradients.inputs[i].shape()}, [&](const TensorRef& dx) {
             std::optional<TensorRef> earlier =
                 i == 0 && spec_.has_residual() ? std::optional(dy) : std::nullopt;
-            for (const LayerMemory::Group& group : d.groups) {
+            for (const MultiHeadMemory::Group& group : d.groups) {
               if (spec_.source_of(group.first) != i) continue;
               sum_for_bias(group.first, group.last, group.result);
               project_back(group.first, group.last, inputs_[i], group.result, dx, earlier);
@@ -236,7 +236,7 @@ class LayerWriter {
 
   void sum_for_bias(Projection first, Projection last, const TensorRef& dy) const {
     if (const auto bias = linear_of(spec_, pass_.gradients->weights, first, last).bias)
-      write_fold(route_, sum_into(bias->as({1, dy.shape()[2]}), matrix(dy)));
+      write_row_reduction(route_, sum_into(bias->as({1, dy.shape()[2]}), matrix(dy)));
   }
 
   /// The gradients of some projections' weights, and `dx = dy W + addend`.
@@ -250,9 +250,9 @@ class LayerWriter {
   }
 
   Route& route_;
-  const LayerPass& pass_;
+  const MultiHeadPass& pass_;
   const MultiHeadAttentionSpec& spec_;
-  LayerMemory memory_;
+  MultiHeadMemory memory_;
   std::optional<AttentionMemory> kept_;
   AttentionPass attention_;
   std::vector<TensorRef> inputs_;  // Packed.

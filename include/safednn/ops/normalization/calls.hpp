@@ -25,38 +25,38 @@ inline std::string normalized(const NormSpec& spec, const char* factor = "invers
              : message("(fma(x, Real(0.5), mean / -2) * (2 * ", factor, "))");
 }
 
-inline Fold norm_forward_fold(const NormSpec& spec, const NormPass& pass) {
-  Fold fold(pass.x.shape(), spec.grouped_statistics());
-  fold.input("x", pass.x)
+inline RowReduction norm_forward_rows(const NormSpec& spec, const NormPass& pass) {
+  RowReduction reduction(pass.x.shape(), spec.grouped_statistics());
+  reduction.input("x", pass.x)
       .input_or("scale", pass.scale, 1)
       .input_or("bias", pass.bias, 0)
       .real("epsilon", spec.epsilon());
   if (pass.running_mean)
-    fold.input("running_mean", *pass.running_mean)
+    reduction.input("running_mean", *pass.running_mean)
         .input("running_variance", *pass.running_variance);
   if (!spec.measures()) {
-    fold.value("mean", "running_mean").value("inverse", "rsqrt(running_variance + epsilon)");
+    reduction.value("mean", "running_mean").value("inverse", "rsqrt(running_variance + epsilon)");
   } else {
     const TotalKind& kind = spec.kind() == NormKind::rms ? totals::squares : totals::moments;
-    fold.scaled_total("m", kind, spec.epsilon())
+    reduction.scaled_total("m", kind, spec.epsilon())
         .value("mean", "unscaled(m.mean, unit)")
         .value("inverse", "inverse_deviation(m.squares / n, epsilon, unit)");
   }
   if (pass.running_mean && spec.measures()) {
-    fold.real("momentum", spec.momentum());
-    fold.result(*pass.running_mean, "(1 - momentum) * running_mean + momentum * mean");
-    fold.result(*pass.running_variance,
-                "(1 - momentum) * running_variance + "
-                "unscaled(unscaled(momentum * m.squares / (n - 1), unit), unit)");
+    reduction.real("momentum", spec.momentum());
+    reduction.result(*pass.running_mean, "(1 - momentum) * running_mean + momentum * mean");
+    reduction.result(*pass.running_variance,
+                     "(1 - momentum) * running_variance + "
+                     "unscaled(unscaled(momentum * m.squares / (n - 1), unit), unit)");
   }
-  if (pass.mean) fold.result(*pass.mean, "mean").result(*pass.inverse_deviation, "inverse");
-  return fold.then(pass.result, message(normalized(spec, "inverse * scale"), " + bias"));
+  if (pass.mean) reduction.result(*pass.mean, "mean").result(*pass.inverse_deviation, "inverse");
+  return reduction.then(pass.result, message(normalized(spec, "inverse * scale"), " + bias"));
 }
 
-/// A batch norm's parameters have the rows of its statistics, so one fold does for both.
+/// A batch norm's parameters have the rows of its statistics, so one row reduction does for both.
 inline void write_norm_backward(Route& route, const NormSpec& spec, const NormPass& pass) {
   const auto start = [&](const Shape& rows) {
-    return Fold(pass.x.shape(), rows)
+    return RowReduction(pass.x.shape(), rows)
         .input("x", pass.x)
         .input("dy", *pass.dy)
         .input("mean", *pass.mean)
@@ -64,30 +64,31 @@ inline void write_norm_backward(Route& route, const NormSpec& spec, const NormPa
   };
   const bool is_batch = spec.kind() == NormKind::batch;
   const std::string normal = normalized(spec);
-  Fold fold = start(spec.grouped_parameters());
-  fold.total("plain", totals::sum, "dy").total("weighted", totals::sum, "dy * " + normal);
+  RowReduction reduction = start(spec.grouped_parameters());
+  reduction.total("plain", totals::sum, "dy").total("weighted", totals::sum, "dy * " + normal);
   if (pass.scale_gradient)
-    fold.result(*pass.scale_gradient, "weighted.value", pass.adds_to_parameters);
-  if (pass.bias_gradient) fold.result(*pass.bias_gradient, "plain.value", pass.adds_to_parameters);
+    reduction.result(*pass.scale_gradient, "weighted.value", pass.adds_to_parameters);
+  if (pass.bias_gradient)
+    reduction.result(*pass.bias_gradient, "plain.value", pass.adds_to_parameters);
   if (!is_batch) {
-    if (!fold.results.empty()) write_fold(route, fold);
-    fold = start(spec.grouped_statistics());
-    fold.total("plain", totals::sum, "dy * scale")
+    if (!reduction.results.empty()) write_row_reduction(route, reduction);
+    reduction = start(spec.grouped_statistics());
+    reduction.total("plain", totals::sum, "dy * scale")
         .total("weighted", totals::sum, "dy * scale * " + normal);
   }
-  fold.input_or("scale", pass.scale, 1);
+  reduction.input_or("scale", pass.scale, 1);
   const char* const each = is_batch ? " * scale / n" : " / n";
-  fold.value("shift", spec.kind() != NormKind::rms ? message("plain.value", each) : "0");
-  fold.value("tilt", message("weighted.value", each));
+  reduction.value("shift", spec.kind() != NormKind::rms ? message("plain.value", each) : "0");
+  reduction.value("tilt", message("weighted.value", each));
   // By the running statistics, the gradient does not depend on x, which may be infinite.
   const std::string formula = spec.measures()
                                   ? message("inverse * (dy * scale - shift - ", normal, " * tilt)")
                                   : "inverse * (dy * scale)";
-  write_fold(route, fold.then(pass.result, formula, pass.adds_to_result));
+  write_row_reduction(route, reduction.then(pass.result, formula, pass.adds_to_result));
 }
 
 /// cuDNN's graph for a layer or RMS norm that saves nothing.
-inline OperationGraph norm_graph(const NormSpec& spec, const NormPass& pass) {
+inline CudnnGraph norm_graph(const NormSpec& spec, const NormPass& pass) {
   const std::int64_t width = spec.parameters().element_count();
   require<Unsupported>(pass.scale && (pass.bias || spec.kind() == NormKind::rms) &&
                            spec.alignment() >= default_alignment && width % 8 == 0 &&
@@ -100,7 +101,7 @@ inline OperationGraph norm_graph(const NormSpec& spec, const NormPass& pass) {
     return all_packed(tensor).as(Layout::strided(
         {tensor.layout.element_count() / width, width, 1, 1}, {width, 1, width, width}));
   };
-  OperationGraph g;
+  CudnnGraph g;
   const auto x = g.input(as_rows(pass.x));
   const auto scale = g.input(as_rows(*pass.scale));
   const auto bias = pass.bias ? std::optional(g.input(as_rows(*pass.bias))) : std::nullopt;
@@ -128,16 +129,17 @@ class NormCalls {
   /// Where each call is in `all()`. Backward's come in twins, the second adding to `dx`.
   enum Index : std::uint8_t { forward, saving, backward, backward_adding_to_parameters = 4 };
 
-  static std::vector<Problem> all(const NormSpec& spec) {
+  static std::vector<CallDefinition> all(const NormSpec& spec) {
     const NormCalls of(spec);
-    Calls calls(spec);
+    CallList calls(spec);
     of.describe_forward(calls.add("forward"), /*saves=*/false);
     if (spec.trains()) of.describe_forward(calls.add("forward (saving)"), /*saves=*/true);
     calls.add_gradient("backward",
-                       [&](Problem& call) { of.describe_backward(call, Access::write); });
+                       [&](CallDefinition& call) { of.describe_backward(call, Access::write); });
     if (spec.has_scale() || spec.has_bias())
-      calls.add_gradient("backward (adding to the parameters')",
-                         [&](Problem& call) { of.describe_backward(call, Access::accumulate); });
+      calls.add_gradient("backward (adding to the parameters')", [&](CallDefinition& call) {
+        of.describe_backward(call, Access::accumulate);
+      });
     return calls.take();
   }
 
@@ -148,24 +150,26 @@ class NormCalls {
     return tensor.as(spec_.grouped(tensor.layout));
   }
 
-  [[nodiscard]] std::optional<TensorRef> parameter(Problem& call, bool exists, const char* name,
+  [[nodiscard]] std::optional<TensorRef> parameter(CallDefinition& call, bool exists,
+                                                   const char* name,
                                                    Access access = Access::read) const {
     return declare(call, exists, name, access, spec_.parameter_type());
   }
 
-  [[nodiscard]] std::optional<TensorRef> gradient(Problem& call, bool exists, const char* name,
-                                                  Access access) const {
+  [[nodiscard]] std::optional<TensorRef> gradient(CallDefinition& call, bool exists,
+                                                  const char* name, Access access) const {
     return declare(call, exists, name, access, spec_.parameter_gradient_type());
   }
 
-  [[nodiscard]] std::optional<TensorRef> declare(Problem& call, bool exists, const char* name,
-                                                 Access access, DataType type) const {
+  [[nodiscard]] std::optional<TensorRef> declare(CallDefinition& call, bool exists,
+                                                 const char* name, Access access,
+                                                 DataType type) const {
     if (!exists) return std::nullopt;
     return call.operand({name, access, type, spec_.parameters(), spec_.alignment()})
         .as(spec_.grouped_parameters());
   }
 
-  void describe_forward(Problem& call, bool saves) const {
+  void describe_forward(CallDefinition& call, bool saves) const {
     NormPass pass{grouped(saves ? call.input("x", spec_.input(), "input")
                                 : call.input_or_result("x", spec_.input(), "input")),
                   grouped(call.result("y", spec_.output(), "output"))};
@@ -185,11 +189,11 @@ class NormCalls {
         require_sound(route.platform(), NormJob{spec.type()});
         route.add(graph_step("forward", norm_graph(spec, pass)));
       });
-    add_fold_route(call, norm_forward_fold(spec_, pass));
+    add_row_reduction_route(call, norm_forward_rows(spec_, pass));
     add_batch_norm_route(call, pass);
   }
 
-  void describe_backward(Problem& call, Access of_parameters) const {
+  void describe_backward(CallDefinition& call, Access of_parameters) const {
     const TensorRef x = grouped(call.input("x", spec_.input(), "input"));
     Arena saved = declare_saved(call, Access::read, norm_saved_bytes(spec_));
     const TensorRef dy = grouped(declare_dy(call, spec_));
@@ -207,8 +211,9 @@ class NormCalls {
     add_batch_norm_route(call, pass);
   }
 
-  /// It comes second: it is slower than the fold, and in channels last by 15 times or more.
-  void add_batch_norm_route(Problem& call, const NormPass& pass) const {
+  /// It comes second: it is slower than the row reduction, and in channels last by 15 times or
+  /// more.
+  void add_batch_norm_route(CallDefinition& call, const NormPass& pass) const {
     if (spec_.kind() != NormKind::batch) return;
     std::optional<ReductionJob> job;
     if (spec_.measures()) job = reduction_job(pass.x, spec_.parameters(), /*shrinks=*/true);

@@ -183,8 +183,8 @@ inline KernelCall pooling_kernel(const char* name, const char* body, const Pooli
     from.push_back(padding_counts ? -axis.before : 0);
     to.push_back(axis.input + (padding_counts ? axis.after : 0));
   }
-  call.numbers("counted_from", from);
-  call.numbers("counted_to", to);
+  call.index_arguments("counted_from", from);
+  call.index_arguments("counted_to", to);
   return call;
 }
 
@@ -229,7 +229,7 @@ inline KernelCall pooling_backward_kernel(const PoolingSpec& spec,
                            : kernel({{"dx", dx}, {"dy", dy}});
   if (!source) call.define("#define AVERAGE");
   if (stored) call.define("#define STORED_WINNERS");
-  call.number("accumulates", accumulates ? 1 : 0);
+  call.index_argument("accumulates", accumulates ? 1 : 0);
   return call;
 }
 

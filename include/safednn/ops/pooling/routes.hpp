@@ -16,10 +16,9 @@
 
 namespace safednn::detail {
 
-inline OperationGraph pooling_graph(const PoolingSpec& spec, const TensorRef& x,
-                                    const TensorRef& y) {
+inline CudnnGraph pooling_graph(const PoolingSpec& spec, const TensorRef& x, const TensorRef& y) {
   const ImageFormat format(/*channels_last=*/false);
-  OperationGraph g;
+  CudnnGraph g;
   const TensorRef result = format.for_cudnn(y);
   const auto input = g.input(format.for_cudnn(x));
   g.output(g.pooling(spec.mode(), lifted(spec.window(), 2), input, result.layout), result);
@@ -67,9 +66,9 @@ class PtxPoolingStep final : public SingleStep {
 /// cuDNN goes first only for averages of halves in channels first. Its other poolings have errata,
 /// and in channels last the generic kernel is much faster. Its graph engine for that layout is
 /// never used, since it overruns a bfloat16 output with floats (seen on 9.19).
-inline void add_pooling_routes(Problem& problem, const PoolingSpec& spec, const TensorRef& x,
+inline void add_pooling_routes(CallDefinition& call, const PoolingSpec& spec, const TensorRef& x,
                                const TensorRef& y) {
-  if (y.shape().empty()) return add_empty_route(problem, y);
+  if (y.shape().empty()) return add_empty_route(call, y);
 
   const bool is_max = spec.mode() == PoolingMode::max;
   const bool channels_first = ImageFormat(false).holds_all({x, y});
@@ -78,12 +77,12 @@ inline void add_pooling_routes(Problem& problem, const PoolingSpec& spec, const 
     if (std::max(x.layout.span(), y.layout.span()) > int_limit) return;
     const PoolingJob job{spec.mode(), spec.window(), sums_may_overflow(spec.type())};
     if (channels_last && fits_descriptor(spec)) {
-      problem.route("cuDNN's descriptor API", [=](Route& route) {
+      call.route("cuDNN's descriptor API", [=](Route& route) {
         require_sound(route.platform(), job);
         route.add(pooling_descriptor_step(spec, x, y));
       });
     } else if (channels_first && !channels_last && fits_cudnn(spec)) {
-      problem.route("cuDNN, channels first", [=](Route& route) {
+      call.route("cuDNN, channels first", [=](Route& route) {
         require_sound(route.platform(), job);
         route.add(graph_step("forward", pooling_graph(spec, x, y)));
       });
@@ -91,36 +90,37 @@ inline void add_pooling_routes(Problem& problem, const PoolingSpec& spec, const 
   };
 
   if (spec.is_global()) {
-    Fold fold(x.shape(), y.shape());
-    fold.input("x", x);
-    add_fold_route(problem, is_max ? fold.total("all", totals::maximum, "x").result(y, "all.value")
-                                   : fold.mean(y));
+    RowReduction reduction(x.shape(), y.shape());
+    reduction.input("x", x);
+    add_row_reduction_route(
+        call, is_max ? reduction.total("all", totals::maximum, "x").result(y, "all.value")
+                     : reduction.mean(y));
   }
   const bool cudnn_first = channels_first && !is_max && !sums_may_overflow(spec.type());
   if (cudnn_first) add_cudnn_route();
-  problem.route("direct", [=](Route& route) {
+  call.route("direct", [=](Route& route) {
     route.add(kernel_step("forward", pooling_forward_kernel(spec, x, y)));
   });
   if (!cudnn_first) add_cudnn_route();
   if (PtxPooling::takes(spec)) {
-    problem.last_resort("without NVRTC",
-                        [=](Route& route) { route.add(Step::make<PtxPoolingStep>(spec, x, y)); });
+    call.last_resort("without NVRTC",
+                     [=](Route& route) { route.add(Step::make<PtxPoolingStep>(spec, x, y)); });
   }
 }
 
 /// Only a maximum has an `x`. Every route is deterministic.
-inline void add_pooling_backward_routes(Problem& problem, const PoolingSpec& spec,
+inline void add_pooling_backward_routes(CallDefinition& call, const PoolingSpec& spec,
                                         const std::optional<TensorRef>& x, const TensorRef& dy,
                                         const TensorRef& dx) {
-  if (dx.shape().empty()) return add_empty_route(problem, dx);
+  if (dx.shape().empty()) return add_empty_route(call, dx);
 
-  const bool accumulates = problem.accumulates();
+  const bool accumulates = call.accumulates();
   if (!x && spec.is_global()) {
     return add_map_route(
-        problem, dx, message("x0 / ", dx.layout.element_count() / dy.layout.element_count()), {dy});
+        call, dx, message("x0 / ", dx.layout.element_count() / dy.layout.element_count()), {dy});
   }
   if (x) {
-    problem.route("through each window's winner", [=](Route& route) {
+    call.route("through each window's winner", [=](Route& route) {
       const bool channels_last = has_channels_innermost(x->layout).value_or(false);
       const TensorRef winners =
           route.scratch(winner_type(spec), image_layout(dy.shape(), channels_last));
@@ -133,12 +133,12 @@ inline void add_pooling_backward_routes(Problem& problem, const PoolingSpec& spe
     return axis.stride >= axis.reach() || axis.output == 1;
   };
   if (x && std::all_of(spec.window().begin(), spec.window().end(), is_apart)) {
-    problem.route("scattered to each window's winner", [=](Route& route) {
+    call.route("scattered to each window's winner", [=](Route& route) {
       if (!accumulates) route.add(kernel_step("clear", zero_kernel(dx)));
       route.add(kernel_step("backward", scatter_to_winners_kernel(spec, *x, dy, dx)));
     });
   }
-  problem.last_resort("direct", [=](Route& route) {
+  call.last_resort("direct", [=](Route& route) {
     route.add(kernel_step("backward", pooling_backward_kernel(spec, x, dy, dx, accumulates)));
   });
 }

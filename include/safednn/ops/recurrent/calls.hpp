@@ -256,7 +256,7 @@ namespace recurrent_call {
 enum Index : std::uint8_t { forward, saving, backward, backward_adding_to_weights = 4 };
 }
 
-inline void describe_recurrent_call(Problem& call, const RecurrentSpec& spec,
+inline void describe_recurrent_call(CallDefinition& call, const RecurrentSpec& spec,
                                     const std::optional<RecurrentReserve>& reserve,
                                     std::optional<Access> of_weights) {
   const bool backward = of_weights.has_value();
@@ -324,16 +324,16 @@ inline void describe_recurrent_call(Problem& call, const RecurrentSpec& spec,
 }
 
 /// `reserve` matters to running, and not to planning.
-inline std::vector<Problem> recurrent_calls(const RecurrentSpec& spec,
-                                            const RecurrentReserve& reserve) {
-  Calls calls(spec);
+inline std::vector<CallDefinition> recurrent_calls(const RecurrentSpec& spec,
+                                                   const RecurrentReserve& reserve) {
+  CallList calls(spec);
   describe_recurrent_call(calls.add("forward"), spec, std::nullopt, std::nullopt);
   if (spec.trains())
     describe_recurrent_call(calls.add("forward (saving)"), spec, reserve, std::nullopt);
-  calls.add_gradient("backward", [&](Problem& call) {
+  calls.add_gradient("backward", [&](CallDefinition& call) {
     describe_recurrent_call(call, spec, reserve, Access::write);
   });
-  calls.add_gradient("backward (adding to the weights')", [&](Problem& call) {
+  calls.add_gradient("backward (adding to the weights')", [&](CallDefinition& call) {
     describe_recurrent_call(call, spec, reserve, Access::accumulate);
   });
   return calls.take();
