@@ -17,7 +17,7 @@ include(SafednnDependencies)
 find_package(Threads REQUIRED)
 find_package(CUDAToolkit 12 REQUIRED)
 safednn_require_cudnn()
-safednn_require_package(Microsoft.GSL TARGET Microsoft.GSL::GSL DEBIAN libmsgsl-dev
+safednn_require_package(Microsoft.GSL TARGET Microsoft.GSL::GSL
                         GIT https://github.com/microsoft/GSL.git TAG v4.0.0)
 
 add_library(safednn INTERFACE)
@@ -39,6 +39,8 @@ target_link_libraries(safednn INTERFACE
   Threads::Threads
   ${CMAKE_DL_LIBS})
 
+include(SafednnCompiled)
+
 if(SAFEDNN_INSTALL)
   include(SafednnInstall)
 endif()
@@ -47,7 +49,6 @@ include(SafednnPrograms)
 # Only io/safetensors.hpp needs it, so the library's target does not link it.
 if(SAFEDNN_BUILD_TESTS OR SAFEDNN_BUILD_EXAMPLES OR SAFEDNN_BUILD_BENCHMARKS)
   safednn_require_package(nlohmann_json TARGET nlohmann_json::nlohmann_json
-                          DEBIAN nlohmann-json3-dev
                           GIT https://github.com/nlohmann/json.git TAG v3.11.3)
 endif()
 if(SAFEDNN_BUILD_EXAMPLES)

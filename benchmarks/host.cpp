@@ -5,6 +5,7 @@
 #include <chrono>
 #include <cstdlib>
 #include <new>
+#include <safednn/ops/common/cudnn_convolution.hpp>
 #include <vector>
 
 #include "figures.hpp"

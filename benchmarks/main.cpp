@@ -3,6 +3,7 @@
 // FILE for compare.py. --probe only tells, by its status, whether the loaded cuDNN is usable.
 
 #include <iostream>
+#include <safednn/detail/cuda/device_queries.hpp>
 #include <string>
 #include <vector>
 

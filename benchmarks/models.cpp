@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <memory>
 #include <random>
+#include <safednn/detail/graph/passes/fold_batch_norm.hpp>
 #include <string>
 #include <vector>
 

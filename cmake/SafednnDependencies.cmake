@@ -3,26 +3,18 @@
 set(SAFEDNN_MINIMUM_CUDNN 9.8)
 set(SAFEDNN_DEPS_DIR "${PROJECT_SOURCE_DIR}/.deps")
 
-# Defines TARGET from the first of: the enclosing project, an installed package, .deps/, one of the
-# DEBIAN packages unpacked into .deps/, and FetchContent on GIT at TAG.
+# Defines TARGET from the first of: the enclosing project, an installed package, .deps/, which the
+# scripts fill, and FetchContent on GIT at TAG.
 function(safednn_require_package name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "TARGET;GIT;TAG" "DEBIAN")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "VERSION;TARGET;GIT;TAG" "")
   if(TARGET ${arg_TARGET})
     return()
   endif()
-  set(search ${name} CONFIG PATHS "${SAFEDNN_DEPS_DIR}/usr")
-  if(NOT SAFEDNN_DOWNLOAD)
-    find_package(${search} REQUIRED)
-    return()
-  endif()
-
-  find_package(${search} QUIET)
-  string(TOLOWER ${name} folder)
-  set(clone "${SAFEDNN_DEPS_DIR}/${folder}")
-  if(NOT ${name}_FOUND AND PROJECT_IS_TOP_LEVEL AND NOT EXISTS "${clone}/CMakeLists.txt")
-    execute_process(COMMAND "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/unpack-debian-package"
-                            "${SAFEDNN_DEPS_DIR}" ${arg_DEBIAN})
+  set(search ${name} ${arg_VERSION} CONFIG PATHS "${SAFEDNN_DEPS_DIR}/usr" "${SAFEDNN_DEPS_DIR}/${name}")
+  if(SAFEDNN_DOWNLOAD)
     find_package(${search} QUIET)
+  else()
+    find_package(${search} REQUIRED)
   endif()
   if(${name}_FOUND)
     message(STATUS "Found ${name} ${${name}_VERSION}: ${${name}_DIR}")
@@ -30,17 +22,10 @@ function(safednn_require_package name)
   endif()
 
   include(FetchContent)
-  set(source GIT_REPOSITORY ${arg_GIT} GIT_TAG ${arg_TAG} GIT_SHALLOW ON)
-  if(PROJECT_IS_TOP_LEVEL)
-    if(EXISTS "${clone}/CMakeLists.txt")
-      set(source "")
-    endif()
-    list(APPEND source SOURCE_DIR "${clone}")
-  endif()
   # safednn's installed package needs GSL's beside it.
   set(GSL_INSTALL ${SAFEDNN_INSTALL})
   set(CMAKE_POLICY_DEFAULT_CMP0077 NEW)
-  FetchContent_Declare(${name} ${source})
+  FetchContent_Declare(${name} GIT_REPOSITORY ${arg_GIT} GIT_TAG ${arg_TAG} GIT_SHALLOW ON)
   FetchContent_MakeAvailable(${name})
 
   # As with an installed package, its headers are not held to this project's warnings.

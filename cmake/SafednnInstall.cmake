@@ -13,7 +13,7 @@ install(TARGETS safednn EXPORT safednnTargets INCLUDES DESTINATION "${CMAKE_INST
 install(EXPORT safednnTargets NAMESPACE safednn:: DESTINATION "${package_dir}")
 install(FILES "${PROJECT_BINARY_DIR}/safednnConfig.cmake"
               "${PROJECT_BINARY_DIR}/safednnConfigVersion.cmake"
-              cmake/FindCUDNN.cmake
+              cmake/FindCUDNN.cmake cmake/SafednnCompiled.cmake
         DESTINATION "${package_dir}")
 install(FILES LICENSE TYPE DOC)
 

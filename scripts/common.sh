@@ -38,9 +38,28 @@ need_cmake() {
   printf '3.22\n%s\n' "$version" | sort --version-sort --check=quiet || pip_install cmake cmake
 }
 
+# Puts into .deps/ the libraries that are not installed. CMake clones any that this cannot get.
+fetch_libraries() {
+  local header package
+  while read -r header package; do
+    [[ -e /usr/include/$header || -e $root/.deps/usr/include/$header ]] ||
+      "$root/scripts/unpack-debian-package" "$root/.deps" "$package" >&2 || true
+  done <<'END'
+gsl/span libmsgsl-dev
+nlohmann/json.hpp nlohmann-json3-dev
+CLI/CLI.hpp libcli11-dev
+dlpack/dlpack.h libdlpack-dev
+stb/stb_image.h libstb-dev
+END
+  # Debian 12 has only Catch2 2. This is conda-forge's last build that g++ 12 can link statically.
+  [[ -e /usr/include/catch2/catch_all.hpp ]] ||
+    "$root/scripts/install-conda-package" "$root/.deps/Catch2" --no-deps catch2=3.6.0 >&2 || true
+}
+
 # configure [CMAKE_ARGUMENT...]: sets $build_dir up, and finds or downloads the dependencies.
 configure() {
   need_cmake
+  fetch_libraries
   command -v ninja >/dev/null || command -v make >/dev/null || pip_install ninja ninja
   if command -v ninja >/dev/null; then export CMAKE_GENERATOR=${CMAKE_GENERATOR:-Ninja}; fi
   cmake -S "$root" -B "$build_dir" --log-level=WARNING -DCMAKE_EXPORT_COMPILE_COMMANDS=ON "$@" >&2
@@ -71,17 +90,12 @@ passed=0 failed=0 skipped=0 status=0
 # counted COMMAND...: runs a test runner, whose last argument is the option that names its JUnit
 # report, and adds the report to the totals.
 counted() {
-  local report name
-  local -A count
+  local report good bad left_out
   report=$(mktemp)
   "$@" "$report" || status=1
-  for name in tests failures errors skipped; do
-    count[$name]=$(grep -Pom1 "\s$name=\"\K[0-9]+(?=\")" "$report") || count[$name]=0
-  done
+  read -r good bad left_out < <(python3 "$root/scripts/count_tests.py" "$report") || status=1
   rm "$report"
-  failed=$((failed + count[failures] + count[errors]))
-  skipped=$((skipped + count[skipped]))
-  passed=$((passed + count[tests] - count[failures] - count[errors] - count[skipped]))
+  passed=$((passed + good)) failed=$((failed + bad)) skipped=$((skipped + left_out))
 }
 
 # run_ctest FOLDER FILTER [CTEST_ARGUMENT...]: FILTER is tags, as in [gpu][sweep], or a regular

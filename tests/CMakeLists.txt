@@ -1,7 +1,7 @@
-safednn_require_package(Catch2 TARGET Catch2::Catch2 DEBIAN libcatch2-dev catch2
-                        GIT https://github.com/catchorg/Catch2.git TAG v2.13.10)
+safednn_require_package(Catch2 VERSION 3.4 TARGET Catch2::Catch2
+                        GIT https://github.com/catchorg/Catch2.git TAG v3.6.0)
 
-safednn_require_package(dlpack TARGET dlpack::dlpack DEBIAN libdlpack-dev
+safednn_require_package(dlpack TARGET dlpack::dlpack
                         GIT https://github.com/dmlc/dlpack.git TAG v1.1)
 
 # What the optional headers are tested with. CUDA 13 keeps cuda::std::mdspan in a folder of its own.
@@ -19,11 +19,9 @@ target_link_libraries(safednn_tests PRIVATE safednn_interop Catch2::Catch2)
 target_include_directories(safednn_tests PRIVATE .)
 # -O1 compiles much sooner than -O3, and the reference's loops are still quick.
 target_compile_options(safednn_tests PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O1>)
-set_target_properties(safednn_tests PROPERTIES UNITY_BUILD ON)
-# The library's own headers stay out, so that editing one rebuilds only what includes it.
+set_target_properties(safednn_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 12)
 target_precompile_headers(safednn_tests PRIVATE
-  support/catch.hpp <cuda_bf16.h> <cuda_fp16.h> <cuda_runtime_api.h> <gsl/span>
-  <fstream> <functional> <map> <mutex> <optional> <random> <unordered_map> <variant>)
+  support/catch.hpp <safednn/safednn.hpp> <fstream> <random> <unordered_map> <variant>)
 
 file(STRINGS support/faults.cpp wrapped REGEX "^WRAP_")
 list(TRANSFORM wrapped REPLACE "^WRAP_[A-Z]+\\(([_A-Za-z]+).*" "LINKER:--wrap=\\1")
@@ -31,9 +29,9 @@ target_link_options(safednn_tests PRIVATE ${wrapped})
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS support/faults.cpp)
 set_source_files_properties(support/faults.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
-# Python loads this, and so has no sanitizer. It has no run path either: it takes PyTorch's cuDNN.
+# Python loads this, so it is not built under a sanitizer. It has no run path: it takes PyTorch's cuDNN.
 add_library(torch_bridge MODULE EXCLUDE_FROM_ALL interop/torch_bridge.cpp)
-target_link_libraries(torch_bridge PRIVATE safednn_interop)
+target_link_libraries(torch_bridge PRIVATE safednn_interop safednn::compiled)
 target_compile_options(torch_bridge PRIVATE ${SAFEDNN_WARNINGS} -O0)
 set_target_properties(torch_bridge PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY "$<1:${SAFEDNN_BIN_DIR}>" SKIP_BUILD_RPATH ON CXX_VISIBILITY_PRESET hidden)

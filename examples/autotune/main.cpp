@@ -1,6 +1,7 @@
 // Tunes a list of convolutions into a plan cache. A second run finds them all there.
 
 #include <unistd.h>
+#include <CLI/CLI.hpp>
 
 #include <chrono>
 #include <cstdint>
@@ -9,6 +10,7 @@
 #include <functional>
 #include <iomanip>
 #include <iostream>
+#include <optional>
 #include <random>
 #include <safednn/safednn.hpp>
 #include <string>
@@ -21,23 +23,6 @@ namespace sd = safednn;
 
 namespace {
 
-constexpr const char* help = R"(Usage: autotune [shapes.csv] [OPTION...]
-
-Tunes the forward pass of each convolution, in half and channels last, and keeps the choices in a
-plan cache. The file has the columns n,c,h,w,k,r,s, and may have pad_h,pad_w,stride_h,stride_w,
-groups, and remarks under id, name, layer, model, source, note or comment. Any other column is
-refused. With no file, it tunes some layers of ResNet-50. With no GPU, it lists the shapes.
-
-  --cache FILE     the plan cache (default: $SAFEDNN_PLAN_CACHE, or else autotune.plans)
-  --trust-cache    use it even if other users can write it, and so choose the GPU code that runs
-  --read-only      fail for a shape that is not in the cache
-  --deterministic  tune among deterministic engines, and print a checksum of each result
-  --explain        print each whole report, with every candidate's time
-  -h, --help       print this text
-
-Exit status: 0 on success, 2 on bad input, 3 on any other failure.
-)";
-
 struct Options {
   std::vector<ConvolutionShape> shapes{{32, 3, 224, 224, 64, 7, 7, 3, 3, 2, 2},
                                        {32, 64, 56, 56, 256, 1, 1},
@@ -48,36 +33,42 @@ struct Options {
   sd::PlanCache::Trust trust = sd::PlanCache::Trust::user_and_root;
   bool deterministic = false;
   bool explain = false;
-  bool help = false;
 };
 
-Options parse_options(const std::vector<std::string>& arguments) {
+Options parse(int argc, char** argv) {
   Options options;
   if (const std::string named = sd::PlanCache::environment_path(); !named.empty())
     options.cache = named;
-  bool has_file = false;
-  for (auto next = arguments.begin(); next != arguments.end(); ++next) {
-    if (*next == "--cache") {
-      if (++next == arguments.end() || next->rfind("--", 0) == 0)
-        throw sd::InvalidArgument("--cache needs a file.");
-      options.cache = *next;
-    } else if (*next == "--trust-cache") {
-      options.trust = sd::PlanCache::Trust::all_writers;
-    } else if (*next == "--read-only") {
-      options.mode = sd::PlanCache::Mode::read_only;
-    } else if (*next == "--deterministic") {
-      options.deterministic = true;
-    } else if (*next == "--explain") {
-      options.explain = true;
-    } else if (*next == "-h" || *next == "--help") {
-      options.help = true;
-    } else if (next->rfind('-', 0) == 0 || has_file) {
-      throw sd::InvalidArgument("did not expect " + *next + ". Try --help.");
-    } else {
-      options.shapes = ShapeFile::read(*next);
-      has_file = true;
-    }
+  std::optional<std::string> file;
+  CLI::App app(
+      "Tunes the forward pass of each convolution, in half and channels last, and keeps the "
+      "choices in a\n"
+      "plan cache. The file has the columns n,c,h,w,k,r,s, and may have "
+      "pad_h,pad_w,stride_h,stride_w,\n"
+      "groups, and remarks under id, name, layer, model, source, note or comment. Any other column "
+      "is\n"
+      "refused. With no file, it tunes some layers of ResNet-50. With no GPU, it lists the "
+      "shapes.");
+  app.footer("Exit status: 0 on success, 2 on bad input, 3 on any other failure.");
+  app.add_option("shapes", file, "a CSV file");
+  app.add_option("--cache", options.cache, "the plan cache: $SAFEDNN_PLAN_CACHE, or autotune.plans")
+      ->check(
+          [](const std::string& text) { return text.rfind("--", 0) == 0 ? "needs a file" : ""; });
+  app.add_flag_callback(
+      "--trust-cache", [&] { options.trust = sd::PlanCache::Trust::all_writers; },
+      "use it even if others can write it, and so choose the GPU code that runs");
+  app.add_flag_callback(
+      "--read-only", [&] { options.mode = sd::PlanCache::Mode::read_only; },
+      "fail for a shape that is not in the cache");
+  app.add_flag("--deterministic", options.deterministic,
+               "tune among deterministic engines, and print a checksum of each result");
+  app.add_flag("--explain", options.explain, "print each report, with every candidate's time");
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    std::exit(app.exit(error) == 0 ? EXIT_SUCCESS : 2);  // NOLINT(concurrency-mt-unsafe)
   }
+  if (file) options.shapes = ShapeFile::read(*file);
   return options;
 }
 
@@ -149,11 +140,7 @@ int main(int argc, char** argv) {
     return status;
   };
   try {
-    const Options options = parse_options({argv + 1, argv + argc});
-    if (options.help) {
-      std::cout << help;
-      return EXIT_SUCCESS;
-    }
+    const Options options = parse(argc, argv);
     const sd::PlanCache cache(options.cache, options.mode, options.trust);
     if (sd::device_count() > 0) {
       tune(options, cache);

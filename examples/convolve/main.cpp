@@ -68,7 +68,7 @@ std::optional<sd::HostTensor<double>> expected_result(const sd::ConvolutionSpec&
     std::ostringstream text;
     text << *options.expect << " is " << expected.shape() << ", but the result will be "
          << spec.output().shape() << ". Check --pad and --stride.";
-    throw UsageError(text.str());
+    throw sd::InvalidArgument(text.str());
   }
   if (!options.files.empty()) return std::nullopt;
   return sd::reference::forward(spec, operands.x.template as<double>(),
@@ -165,15 +165,15 @@ ExitStatus report(const std::exception& error, ExitStatus status) {
 
 int main(int argc, char** argv) {
   try {
-    const Options options = parse_options({argv + 1, argv + argc});
-    if (options.help) {
-      std::cout << help;
-      return success;
+    CLI::App app;
+    Options options;
+    declare(app, options);
+    try {
+      app.parse(argc, argv);
+    } catch (const CLI::ParseError& error) {
+      return app.exit(error) == 0 ? success : bad_input;
     }
     return options.half ? convolve<sd::half>(options) : convolve<float>(options);
-  } catch (const UsageError& error) {
-    std::cerr << "convolve: " << error.what() << " See convolve --help.\n";
-    return bad_input;
   } catch (const sd::InvalidArgument& error) {
     return report(error, bad_input);
   } catch (const sd::FileError& error) {

@@ -1,6 +1,8 @@
 // Sentence embeddings from a pretrained encoder, in half.
 
+#include <CLI/CLI.hpp>
 #include <cstdint>
+#include <cstdlib>
 #include <exception>
 #include <iostream>
 #include <safednn/io/safetensors.hpp>
@@ -12,16 +14,32 @@
 
 namespace {
 
-constexpr const char* usage =
-    R"(Usage: encoder MODEL.safetensors IDS.npy LENGTHS.npy EMBEDDINGS.npy [OPTION...]
-Writes one embedding for each row of token ids. MODEL is the model.safetensors of
-sentence-transformers/all-MiniLM-L6-v2. IDS is (batch, tokens), padded on the right, and LENGTHS
-(batch) counts the tokens of each row.
+struct Options {
+  std::string model, ids, lengths, embeddings;
+  bool tuned = false, explain = false, reference = false;
+};
 
-  --tuned         time the candidates; SAFEDNN_PLAN_CACHE names a file that keeps the choices
-  --explain       print the pieces of the graph and their engines
-  --reference     compute on the host, slowly, with no GPU
-)";
+Options parse(int argc, char** argv) {
+  Options options;
+  CLI::App app("Writes one embedding for each row of token ids.");
+  app.add_option("model", options.model,
+                 "the model.safetensors of sentence-transformers/all-MiniLM-L6-v2")
+      ->required();
+  app.add_option("ids", options.ids, "a .npy of (batch, tokens), padded on the right")->required();
+  app.add_option("lengths", options.lengths, "a .npy that counts each row's tokens")->required();
+  app.add_option("embeddings", options.embeddings, "the .npy to write")->required();
+  app.add_flag("--tuned", options.tuned,
+               "time the candidates; SAFEDNN_PLAN_CACHE keeps the choices");
+  app.add_flag("--explain", options.explain, "print the pieces of the graph and their engines");
+  app.add_flag("--reference", options.reference, "compute on the host, slowly, with no GPU");
+  app.failure_message(CLI::FailureMessage::help);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    std::exit(app.exit(error) == 0 ? EXIT_SUCCESS : EXIT_FAILURE);  // NOLINT(concurrency-mt-unsafe)
+  }
+  return options;
+}
 
 using Integers = sd::HostTensor<std::int32_t>;
 
@@ -38,23 +56,10 @@ void require_within(const char* what, const Integers& tensor, std::int64_t least
 }  // namespace
 
 int main(int argc, char** argv) try {
-  std::vector<std::string> files;
-  bool tuned = false, explain = false, reference = false;
-  for (const std::string& word : std::vector<std::string>(argv + 1, argv + argc)) {
-    if (word == "--help") return (std::cout << usage) ? 0 : 1;
-    if (word == "--tuned" || word == "--explain" || word == "--reference") {
-      (word == "--tuned" ? tuned : word == "--explain" ? explain : reference) = true;
-    } else if (word[0] != '-') {
-      files.push_back(word);
-    } else {
-      throw std::runtime_error("cannot use " + word + ".\n" + usage);
-    }
-  }
-  if (files.size() != 4) throw std::runtime_error(usage);
-
-  const sd::Safetensors file(files[0]);
-  const Integers ids = sd::load_npy<std::int32_t>(files[1]);
-  const Integers lengths = sd::load_npy<std::int32_t>(files[2]);
+  const Options options = parse(argc, argv);
+  const sd::Safetensors file(options.model);
+  const Integers ids = sd::load_npy<std::int32_t>(options.ids);
+  const Integers lengths = sd::load_npy<std::int32_t>(options.lengths);
   if (ids.shape().rank() != 2 || lengths.shape() != sd::Shape{ids.shape()[0]})
     throw std::runtime_error("the ids must be (batch, tokens), and the lengths (batch).");
 
@@ -73,17 +78,18 @@ int main(int argc, char** argv) try {
     return file.load<float>(name);
   };
   const sd::Graph graph = encoder::Network::graph(architecture, weights, batch, tokens);
-  if (reference) {
+  if (options.reference) {
     const auto outputs = sd::reference::forward(graph, {ids.as<double>(), lengths.as<double>()});
-    sd::save_npy(files[3], outputs[0].as<float>());
+    sd::save_npy(options.embeddings, outputs[0].as<float>());
     return 0;
   }
 
   sd::Context gpu;
   gpu.use_cache(sd::PlanCache::from_environment());
-  const sd::FusedGraph network = graph.policy(sd::Policy().tuned(tuned)).build(gpu);
-  if (explain) std::cout << network.explain();
-  sd::save_npy(files[3], gpu.download<float>(network(gpu.upload(ids), gpu.upload(lengths))));
+  const sd::FusedGraph network = graph.policy(sd::Policy().tuned(options.tuned)).build(gpu);
+  if (options.explain) std::cout << network.explain();
+  sd::save_npy(options.embeddings,
+               gpu.download<float>(network(gpu.upload(ids), gpu.upload(lengths))));
   return 0;
 } catch (const sd::NoDevice& error) {
   std::cerr << error.what() << "\n--reference computes on the host instead.\n";

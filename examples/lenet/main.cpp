@@ -1,5 +1,6 @@
 // Trains LeNet, with the whole step in one CUDA graph. Two runs end in the same weights.
 
+#include <CLI/CLI.hpp>
 #include <algorithm>
 #include <cstdlib>
 #include <exception>
@@ -14,10 +15,6 @@
 
 namespace {
 
-constexpr const char* usage = R"(Usage: lenet [FOLDER] [--epochs N] [--save FILE.npy]
-Trains on the four IDX files of MNIST in FOLDER, or on digits that it draws itself.
-)";
-
 constexpr std::size_t batch = 10;
 
 struct Options {
@@ -27,21 +24,14 @@ struct Options {
 
 Options parse(int argc, char** argv) {
   Options options;
-  for (int i = 1; i < argc; ++i) {
-    const std::string word = argv[i];
-    if (word == "--save" && i + 1 < argc) {
-      options.save = argv[++i];
-    } else if (word == "--epochs" && i + 1 < argc) {
-      char* end = nullptr;
-      const long epochs = std::strtol(argv[++i], &end, 10);
-      if (*end != 0 || epochs < 1 || epochs > 10'000)
-        throw std::runtime_error("--epochs takes a number from 1 to 10000.");
-      options.epochs = static_cast<int>(epochs);
-    } else if (word[0] != '-' && options.folder.empty()) {
-      options.folder = word;
-    } else {
-      throw std::runtime_error("cannot use " + word + ".\n" + usage);
-    }
+  CLI::App app("Trains LeNet on MNIST, or on digits that it draws itself.");
+  app.add_option("folder", options.folder, "holds the four IDX files of MNIST");
+  app.add_option("--epochs", options.epochs)->check(CLI::Range(1, 10'000))->capture_default_str();
+  app.add_option("--save", options.save, "write the weights as .npy");
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    std::exit(app.exit(error) == 0 ? EXIT_SUCCESS : EXIT_FAILURE);  // NOLINT(concurrency-mt-unsafe)
   }
   return options;
 }
@@ -102,10 +92,6 @@ std::size_t count_right(const sd::Context& gpu, lenet::Network& network,
 
 int main(int argc, char** argv) {
   try {
-    if (argc == 2 && argv[1] == std::string("--help")) {
-      std::cout << usage;
-      return EXIT_SUCCESS;
-    }
     const Options options = parse(argc, argv);
     const bool drawn = options.folder.empty();
     const lenet::Digits training =

@@ -1,7 +1,9 @@
 // Classifies an image with a pretrained ResNet: half, channels last, in one CUDA graph.
 
+#include <CLI/CLI.hpp>
 #include <algorithm>
 #include <cmath>
+#include <cstdlib>
 #include <exception>
 #include <fstream>
 #include <iomanip>
@@ -16,41 +18,34 @@
 
 namespace {
 
-constexpr const char* usage = R"(Usage: resnet MODEL.safetensors IMAGE [OPTION...]
-Prints the five likeliest classes. MODEL is the model.safetensors of timm/resnet18.a1_in1k or
-timm/resnet50.a1_in1k. IMAGE is a JPEG, PNG, BMP or PPM, or a .npy of normalised floats (N,3,H,W).
-
-  --labels FILE   the names of the classes, one on each line
-  --save FILE     write the logits as .npy
-  --tuned         time the candidates; SAFEDNN_PLAN_CACHE names a file that keeps the choices
-  --quick-start   run on the library's own kernels, which load at once from that file
-  --explain       print the pieces of the graph and their engines
-  --reference     compute on the host, slowly, with no GPU
-)";
-
 struct Options {
-  std::vector<std::string> files;
-  std::string labels, save;
+  std::string model, image, labels, save;
   bool tuned = false, quick_start = false, explain = false, reference = false;
 };
 
 Options parse(int argc, char** argv) {
   Options options;
-  for (int i = 1; i < argc; ++i) {
-    const std::string word = argv[i];
-    if ((word == "--labels" || word == "--save") && i + 1 < argc) {
-      (word == "--save" ? options.save : options.labels) = argv[++i];
-    } else if (word == "--tuned" || word == "--quick-start") {
-      (word == "--tuned" ? options.tuned : options.quick_start) = true;
-    } else if (word == "--explain" || word == "--reference") {
-      (word == "--explain" ? options.explain : options.reference) = true;
-    } else if (word[0] != '-') {
-      options.files.push_back(word);
-    } else {
-      throw std::runtime_error("cannot use " + word + ".\n" + usage);
-    }
+  CLI::App app("Prints the five likeliest classes of an image.");
+  app.add_option("model", options.model,
+                 "the model.safetensors of timm/resnet18.a1_in1k or timm/resnet50.a1_in1k")
+      ->required();
+  app.add_option("image", options.image,
+                 "a JPEG, PNG, BMP or PPM, or a .npy of normalised floats (N,3,H,W)")
+      ->required();
+  app.add_option("--labels", options.labels, "the names of the classes, one on each line");
+  app.add_option("--save", options.save, "write the logits as .npy");
+  app.add_flag("--tuned", options.tuned,
+               "time the candidates; SAFEDNN_PLAN_CACHE keeps the choices");
+  app.add_flag("--quick-start", options.quick_start,
+               "run on the library's own kernels, which load at once from that cache");
+  app.add_flag("--explain", options.explain, "print the pieces of the graph and their engines");
+  app.add_flag("--reference", options.reference, "compute on the host, slowly, with no GPU");
+  app.failure_message(CLI::FailureMessage::help);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    std::exit(app.exit(error) == 0 ? EXIT_SUCCESS : EXIT_FAILURE);  // NOLINT(concurrency-mt-unsafe)
   }
-  if (options.files.size() != 2) throw std::runtime_error(usage);
   return options;
 }
 
@@ -106,12 +101,11 @@ void print_top_five(const sd::HostTensor<double>& logits, const std::vector<std:
 }  // namespace
 
 int main(int argc, char** argv) try {
-  if (argc == 2 && std::string(argv[1]) == "--help") return (std::cout << usage) ? 0 : 1;
   const Options options = parse(argc, argv);
-  const sd::Safetensors file(options.files[0]);
+  const sd::Safetensors file(options.model);
   const std::int64_t classes = resnet::architecture_of(file).classes;
   const auto labels = read_labels(options.labels, static_cast<std::size_t>(classes));
-  const sd::HostTensor<float> images = resnet::load_images(options.files[1]);
+  const sd::HostTensor<float> images = resnet::load_images(options.image);
 
   const sd::Graph graph = resnet::graph_of(file, sd::Layout::channels_last(images.shape()));
   const sd::HostTensor<double> logits =

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <safednn/detail/cuda/operand_check.hpp>
 #include <set>
 
 #include "support/catch.hpp"

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <chrono>
 #include <optional>
+#include <safednn/detail/cuda/recording.hpp>
 #include <thread>
 #include <vector>
 

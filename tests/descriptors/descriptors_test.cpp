@@ -1,9 +1,19 @@
 #include <array>
+#include <safednn/detail/cudnn/algorithms.hpp>
 #include <vector>
 
 #include "support/operands.hpp"
 
 namespace descriptors_test {
+
+TEST_CASE("the table of element types has cuDNN's numbers") {
+  std::vector<cudnnDataType_t> numbers;
+  for (const auto& facts : sd::detail::type_table)
+    numbers.push_back(sd::detail::to_cudnn(facts.type));
+  CHECK(numbers == std::vector{CUDNN_DATA_HALF, CUDNN_DATA_BFLOAT16, CUDNN_DATA_FLOAT,
+                               CUDNN_DATA_DOUBLE, CUDNN_DATA_INT8, CUDNN_DATA_UINT8,
+                               CUDNN_DATA_INT32, CUDNN_DATA_INT64});
+}
 
 TEST_CASE("a tensor descriptor tells cuDNN its type, extents and strides") {
   const sd::TensorDescriptor<sd::half> descriptor(test::nhwc({2, 3, 5}));

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <safednn/detail/planner/cache_access.hpp>
 
 #include "harness.hpp"
 #include "safednn/detail/planner/recipe.hpp"

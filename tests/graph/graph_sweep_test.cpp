@@ -1,4 +1,8 @@
+#include <safednn/detail/graph/host_graph.hpp>
+#include <safednn/detail/graph/memory.hpp>
+#include <safednn/detail/graph/passes/prepare.hpp>
 #include <set>
+#include <typeinfo>
 
 #include "graph/random_graph.hpp"
 #include "support/kernels.hpp"
@@ -67,20 +71,22 @@ TEST_CASE("a random graph's own reference is its operations', also with its norm
   });
 }
 
-TEST_CASE("random graphs hold every kind of operation, and every operand of attention") {
-  std::set<std::size_t> kinds;
-  std::set<std::string> operands;
+TEST_CASE("random graphs hold 13 kinds of operation, and every operand of attention") {
+  std::set<std::string> kinds, operands;
   const auto collect = [&](test::Random& random) {
     const detail::GraphNodes graph = prepared(test::RandomGraph(random).graph);
     for (const detail::Piece& piece : detail::cut(graph)) {
-      for (const detail::NodeId id : piece)
-        kinds.insert(graph[id].as<detail::Computation>()->index());
-      if (graph[piece.front()].name != "attention") continue;
-      for (const detail::Edge& edge : graph[piece.front()].operands) operands.insert(edge.name);
+      for (const detail::NodeId id : piece) {
+        const detail::Definition& definition = *graph.nodes[id].definition;
+        kinds.insert(typeid(definition).name());
+      }
+      const detail::Node& first = graph.nodes[piece.front()];
+      if (first.label != "attention") continue;
+      for (const detail::Edge& edge : first.operands) operands.insert(edge.name);
     }
   };
   test::sweep(graphs, collect, /*resizable=*/false);
-  CHECK(kinds.size() == std::variant_size_v<detail::Computation>);
+  CHECK(kinds.size() == 13);
   for (const char* name : {"bias", "mask", "query_lengths", "key_lengths"})
     CHECK(operands.count(name) == 1);
 }
@@ -94,8 +100,8 @@ TEST_CASE("random graphs have a plan on an H100", "[sweep]") {
   });
 }
 
-std::vector<detail::PieceCall> calls_of(const detail::GraphNodes& graph,
-                                        const std::vector<detail::Piece>& pieces) {
+std::vector<detail::PieceCall> piece_calls(const detail::GraphNodes& graph,
+                                           const std::vector<detail::Piece>& pieces) {
   std::vector<detail::PieceCall> calls;
   calls.reserve(pieces.size());
   for (const detail::Piece& piece : pieces)
@@ -107,9 +113,9 @@ TEST_CASE("the kernels of random graphs compile", "[sweep]") {
   std::set<std::string> compiled;
   test::sweep(12, [&](test::Random& random) {
     const detail::GraphNodes graph = prepared(test::RandomGraph(random).graph);
-    for (detail::PieceCall& call : calls_of(graph, detail::cut(graph))) {
-      call.problem.routes().resize(1);
-      test::compile_kernels({call.problem}, compiled);
+    for (detail::PieceCall& call : piece_calls(graph, detail::cut(graph))) {
+      call.definition.routes().resize(1);
+      test::compile_kernels({call.definition}, compiled);
     }
   });
 }
@@ -118,18 +124,18 @@ TEST_CASE("no piece of a random graph overwrites what a later one reads", "[swee
   test::sweep(graphs, [](test::Random& random) {
     const detail::GraphNodes graph = prepared(test::RandomGraph(random).graph);
     const std::vector<detail::Piece> pieces = detail::cut(graph);
-    const std::vector<detail::PieceCall> calls = calls_of(graph, pieces);
-    const detail::Intermediates memory(graph, pieces, calls);
+    const std::vector<detail::PieceCall> calls = piece_calls(graph, pieces);
+    const detail::Intermediates memory(graph, calls);
 
-    std::vector<detail::NodeId> holder(memory.bytes(), graph.all.size());
-    const auto bytes_of = [&](detail::NodeId id) {
+    std::vector<detail::ValueId> holder(memory.bytes(), graph.values.size());
+    const auto bytes_of = [&](detail::ValueId id) {
       return gsl::span(holder).subspan(memory.offset_of(id),
                                        detail::span_bytes(graph[id].type, graph[id].layout));
     };
     const auto check_reads = [&](const detail::PieceCall& call, bool after_the_write) {
       for (std::size_t i = 0; i < call.operands.size(); ++i) {
-        const detail::Parameter& parameter = call.problem.parameters()[i];
-        const detail::NodeId owner = graph.owner(call.operands[i]);
+        const detail::Parameter& parameter = call.definition.parameters()[i];
+        const detail::ValueId owner = graph.owner(call.operands[i]);
         if (parameter.access != detail::Access::read || !memory.holds(owner) ||
             (after_the_write && parameter.may_be_output))
           continue;
@@ -138,7 +144,7 @@ TEST_CASE("no piece of a random graph overwrites what a later one reads", "[swee
       }
     };
     for (std::size_t i = 0; i < pieces.size(); ++i) {
-      const detail::NodeId result = pieces[i].back();
+      const detail::ValueId result = graph.nodes[pieces[i].back()].results[0].value;
       check_reads(calls[i], false);
       if (memory.holds(result)) std::fill(bytes_of(result).begin(), bytes_of(result).end(), result);
       check_reads(calls[i], true);

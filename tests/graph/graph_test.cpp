@@ -105,8 +105,6 @@ TEST_CASE("a graph refuses what it would otherwise ignore") {
   const sd::Symbol x = image(g);
   const auto softmax = sd::softmax<Half>();
   CHECK_REFUSED(g.apply(softmax.training(), x), sd::InvalidArgument, "training()");
-  CHECK_REFUSED(g.apply(sd::attention<Half>().dropout(0.5).seed(1), x, x, x), sd::InvalidArgument,
-                "dropout()");
   CHECK_REFUSED(g.apply(softmax.policy(sd::Policy().tuned()), x), sd::InvalidArgument,
                 "graph.policy(");
   CHECK_REFUSED(g.apply(softmax.alignment(2), x), sd::InvalidArgument, "graph.alignment(");
@@ -119,9 +117,6 @@ TEST_CASE("a graph refuses what it would otherwise ignore") {
   CHECK_REFUSED(x + image(other), sd::InvalidArgument, "another graph");
   CHECK_REFUSED(other.output(x), sd::InvalidArgument, "another graph");
   CHECK_THAT(g.check(sd::GpuProfile::h100()).error, ContainsSubstring("output(symbol)"));
-
-  for (int i = 1; i < 32; ++i) static_cast<void>(image(g));
-  CHECK_REFUSED(image(g), sd::InvalidArgument, "more than 32", "constant()");
 }
 
 TEST_CASE("a residual block is two fused convolutions") {

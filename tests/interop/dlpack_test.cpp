@@ -173,7 +173,7 @@ TEST_CASE("a versioned tensor keeps its read-only flag, and a later version is r
   ++later->version.major;
   CHECK_REFUSED(sd::from_dlpack(gpu, later.release()), sd::Unsupported, "max_version");
 #else
-  test::skip("this DLPack is older than 1.0");
+  SKIP("this DLPack is older than 1.0");
 #endif
 }
 

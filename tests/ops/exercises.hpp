@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <limits>
 #include <optional>
+#include <safednn/detail/planner/call_definition.hpp>
 #include <string>
 #include <utility>
 

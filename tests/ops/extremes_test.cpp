@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <limits>
+#include <safednn/detail/planner/call_definition.hpp>
 
 #include "support/kernels.hpp"
 #include "support/operands.hpp"
@@ -30,20 +31,19 @@ sd::AnyView repeated(const sd::Context& gpu, const sd::Shape& shape, double valu
 TEST_CASE("the kernels for large values and long sums compile") {
   std::set<std::string> compiled;
   const auto compile = [&](const auto& calls) { test::compile_kernels({calls[0]}, compiled); };
-  using sd::detail::NormCalls;
-  compile(NormCalls::all(sd::rms_norm<sd::bfloat16>().input({2, 1 << 26}).spec()));
-  compile(NormCalls::all(sd::layer_norm<double>().input({9, 40}).epsilon(0).spec()));
-  compile(sd::detail::reduction_calls(sd::reduction<float>(sd::Reducer::norm2).input({7}).spec()));
-  compile(sd::detail::reduction_calls(
-      sd::reduction<float>(sd::Reducer::mean).input({3'000'000}).spec()));
-  compile(sd::detail::pooling_calls(
-      sd::average_pooling<float>().input({1, 1, 900}).window({300}).spec()));
+  using sd::detail::calls_of;
+  compile(calls_of(sd::rms_norm<sd::bfloat16>().input({2, 1 << 26}).spec()));
+  compile(calls_of(sd::layer_norm<double>().input({9, 40}).epsilon(0).spec()));
+  compile(sd::detail::calls_of(sd::reduction<float>(sd::Reducer::norm2).input({7}).spec()));
+  compile(sd::detail::calls_of(sd::reduction<float>(sd::Reducer::mean).input({3'000'000}).spec()));
+  compile(
+      sd::detail::calls_of(sd::average_pooling<float>().input({1, 1, 900}).window({300}).spec()));
   test::compile_kernels(
-      sd::detail::local_response_calls(
+      sd::detail::calls_of(
           sd::local_response_norm<float>().input({1, 4, 2}).size(3).training().spec()),
       compiled);
   const auto conv = sd::convolution<sd::half>().input({1, 2, 1 << 20}).filter({2, 2, 3}).groups(1);
-  test::compile_kernels({sd::detail::convolution_calls(conv.training().spec())[3]}, compiled);
+  test::compile_kernels({sd::detail::calls_of(conv.training().spec())[3]}, compiled);
   CHECK(compiled.size() > 10);
 }
 

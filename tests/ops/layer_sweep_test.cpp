@@ -1,3 +1,5 @@
+#include <safednn/detail/planner/request.hpp>
+
 #include "ops/layer_checks.hpp"
 #include "ops/layer_problems.hpp"
 #include "ops/trials.hpp"
@@ -21,13 +23,13 @@ void check(const sd::Context& gpu, test::Drafter& drafter, const Builder& builde
     check_against_reference(gpu, built, random);
   };
   // This loads the kernels that other processes have compiled.
-  for (const auto& call : Built::calls_of(spec))
+  for (const auto& call : sd::detail::calls_of(spec))
     static_cast<void>(drafter.drafts(call, policy, {}));
   check_one(builder.build(gpu));
   if (random.problem() >= test::RandomLayer::families && !random.one_in(8)) return;
   if constexpr (std::is_constructible_v<Built, const sd::Context&, decltype(spec),
-                                        sd::detail::Request>) {
-    const auto count = static_cast<std::ptrdiff_t>(Built::calls_of(spec)[0].routes().size());
+                                        sd::detail::BuildRequest>) {
+    const auto count = static_cast<std::ptrdiff_t>(sd::detail::calls_of(spec)[0].routes().size());
     for (std::ptrdiff_t first = 1; first < count; ++first) {
       check_one(test::on_route<Built>(gpu, spec, policy, [&](const auto& routes) {
         return routes.begin() + first % (routes.end() - routes.begin());
@@ -65,9 +67,7 @@ TEST_CASE("the kernels of random layers compile", "[sweep]") {
   test::sweep(38, [&](test::Random& random) {
     test::RandomLayer(random).with_builder([&](const auto& builder, const sd::Policy& /*policy*/) {
       INFO(builder.spec());
-      test::compile_kernels(
-          decltype(builder.build(std::declval<const sd::Context&>()))::calls_of(builder.spec()),
-          compiled);
+      test::compile_kernels(sd::detail::calls_of(builder.spec()), compiled);
     });
   });
 }

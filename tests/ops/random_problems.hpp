@@ -5,9 +5,11 @@
 #include <algorithm>
 #include <array>
 #include <optional>
+#include <safednn/detail/planner/call_definition.hpp>
 #include <utility>
 #include <vector>
 
+#include "support/kernels.hpp"
 #include "support/operands.hpp"
 #include "support/random.hpp"
 
@@ -297,13 +299,13 @@ void with_random_product(Random& random, const Visit& visit) {
 template <class Built, class First, class... More>
 Built on_route(const sd::Context& gpu, const typename Built::Spec& spec, const sd::Policy& policy,
                const First& first, const More&... more) {
-  std::vector<sd::detail::CallDefinition> calls = Built::calls_of(spec);
+  std::vector<sd::detail::CallDefinition> calls = sd::detail::calls_of(spec);
   for (sd::detail::CallDefinition& call : calls) {
     auto& routes = call.routes();
     const auto skipped = first(std::as_const(routes)) - routes.cbegin();
     std::rotate(routes.begin(), routes.begin() + skipped, routes.end());
   }
-  return Built(gpu, spec, {"forced", spec, calls, policy}, more...);
+  return Built(gpu, spec, {"forced", spec, test::given_calls(calls), policy}, more...);
 }
 
 }  // namespace test

@@ -1,5 +1,7 @@
 // Problems on which cuDNN's or cuBLASLt's first choice is wrong.
 
+#include <safednn/detail/cudnn/jobs.hpp>
+
 #include "ops/against_reference.hpp"
 
 namespace suppliers_test {

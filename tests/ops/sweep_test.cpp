@@ -1,3 +1,5 @@
+#include <safednn/detail/planner/call_definition.hpp>
+
 #include "ops/exercises.hpp"
 #include "ops/random_problems.hpp"
 
@@ -11,7 +13,7 @@ class Checker {
     const auto spec = builder.spec();
     const std::string problem = sd::detail::message(spec);
     INFO(problem << ", under " << policy);
-    const auto calls = decltype(builder.build(gpu_))::calls_of(spec);
+    const auto calls = sd::detail::calls_of(spec);
     test::Random family = random.family();
     // A family keeps to the gradients that overwrite or to those that add, and so to their kernels.
     const bool adds = random.problem() % test::Random::families % 3 == 0;

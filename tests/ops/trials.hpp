@@ -13,6 +13,8 @@
 #include <iterator>
 #include <map>
 #include <optional>
+#include <safednn/detail/planner/context_state.hpp>
+#include <safednn/detail/planner/timed_drafts.hpp>
 #include <string>
 #include <utility>
 #include <vector>

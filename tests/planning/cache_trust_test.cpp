@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include <gsl/util>
+#include <safednn/detail/planner/cache_access.hpp>
 
 #include "io/files.hpp"
 #include "safednn/planning/plan_cache.hpp"
@@ -72,7 +73,7 @@ TEST_CASE("another user's cache, folder or link is refused, and root's are not")
   const fs::path path = filled(folder / "inner/plans");
   fs::create_symlink(path, folder / "link");
   for (const fs::path& part : {path, folder / "inner", folder / "link"}) {
-    if (::lchown(part.c_str(), stranger, stranger) != 0) test::skip("only root gives files away");
+    if (::lchown(part.c_str(), stranger, stranger) != 0) SKIP("only root gives files away");
     CHECK_REFUSED(PlanCache(folder / "link"), FileError, "another user (uid 54321)");
     REQUIRE(::lchown(part.c_str(), 0, stranger) == 0);
   }

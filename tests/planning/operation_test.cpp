@@ -2,6 +2,8 @@
 
 #include <memory>
 #include <optional>
+#include <safednn/detail/cuda/operand_check.hpp>
+#include <safednn/detail/cuda/recording.hpp>
 #include <vector>
 
 #include "support/operands.hpp"

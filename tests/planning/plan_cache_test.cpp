@@ -1,6 +1,7 @@
 #include <cstdlib>
 #include <future>
 #include <gsl/util>
+#include <safednn/detail/planner/build.hpp>
 #include <set>
 
 #include "io/files.hpp"
@@ -104,7 +105,7 @@ std::string key_of(const Builder& builder, const sd::Policy& policy = {},
                    const std::string& machine = "a GPU") {
   using Built = decltype(builder.build(std::declval<const sd::Context&>()));
   const auto spec = builder.spec();
-  return sd::detail::plan_key({"", spec, Built::calls_of(spec), policy}, machine);
+  return sd::detail::plan_key({"", spec, sd::detail::calls_of(spec), policy}, machine);
 }
 
 TEST_CASE("whatever a plan depends on is in its key") {

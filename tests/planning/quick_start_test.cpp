@@ -79,7 +79,7 @@ bool has_loaded_engines() {
 TEST_CASE("a network that starts quickly loads neither cuBLASLt nor cuDNN's engines", "[gpu]") {
   test::require_hopper();
   const sd::Context gpu;
-  if (has_loaded_engines()) test::skip("this process has loaded them already");
+  if (has_loaded_engines()) SKIP("this process has loaded them already");
 
   test::Random random;
   sd::Graph g;

@@ -1,5 +1,8 @@
 // Plan caches that an earlier version wrote.
 
+#include <safednn/detail/kernels/blas.hpp>
+#include <safednn/detail/planner/build.hpp>
+
 #include "ops/against_reference.hpp"
 #include "planning/stored_problems.hpp"
 
@@ -9,15 +12,15 @@ using namespace sd::detail;  // NOLINT(google-build-using-namespace)
 constexpr auto read_only = sd::PlanCache::Mode::read_only;
 
 template <class Derived, class Built>
-std::vector<CallDefinition> calls_of(const Builder<Derived, Built>& builder) {
-  return Built::calls_of(builder.spec());
+std::vector<CallDefinition> calls_for(const Builder<Derived, Built>& builder) {
+  return sd::detail::calls_of(builder.spec());
 }
 
 template <class Builder>
 std::string key_of(const Builder& builder, const std::string& machine,
                    const sd::Policy& policy = {}) {
   const auto spec = builder.spec();
-  return plan_key({"", spec, calls_of(builder), policy}, machine);
+  return plan_key({"", spec, calls_for(builder), policy}, machine);
 }
 
 TEST_CASE("the keys and the routes in a cache of format 1 are still found") {
@@ -35,7 +38,7 @@ TEST_CASE("the keys and the routes in a cache of format 1 are still found") {
     if (entry.empty()) return;
     ++found;
     std::string_view recipes = entry;
-    for (const CallDefinition& call : calls_of(builder)) {
+    for (const CallDefinition& call : calls_for(builder)) {
       const std::string route = take_recipe(recipes).route;
       CAPTURE(call.name(), route);
       CHECK(std::any_of(call.routes().begin(), call.routes().end(),
@@ -85,7 +88,7 @@ TEST_CASE("a stored recipe with an FFT is planned again", "[gpu]") {
   const sd::Report allowed = conv.policy(sd::Policy().allow_fft()).check(sd::Context());
   INFO(allowed);
   REQUIRE(allowed.ok());
-  if (!allowed.plans[0].steps[0].inexact) return test::skip("cuDNN ranks no FFT first here");
+  if (!allowed.plans[0].steps[0].inexact) SKIP("cuDNN ranks no FFT first here");
   check_banned(conv, recipe_text(allowed), "(FFT)", "allow_fft()");
 }
 
@@ -105,7 +108,7 @@ TEST_CASE("a stored recipe whose split-K drops terms is planned again", "[gpu]")
     return check_banned(builder, "matrix product|0|" + matmul.text_of(algorithm) + ';',
                         "cuBLASLt's algorithm 66", "drop the last terms");
   }
-  test::skip("cuBLASLt offers no faulty split here");
+  SKIP("cuBLASLt offers no faulty split here");
 }
 
 TEST_CASE("a kernel that a read-only cache lacks is compiled in memory", "[gpu]") {

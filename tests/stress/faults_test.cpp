@@ -1,5 +1,7 @@
 // Each allocation and each creation of an object in a build fails in turn.
 
+#include <safednn/detail/planner/recipe.hpp>
+
 #include "support/faults.hpp"
 
 #include "support/operands.hpp"

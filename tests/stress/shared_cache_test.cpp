@@ -1,5 +1,7 @@
 // What threads may share with no GPU. scripts/test --sanitize-threads runs it under TSan.
 
+#include <safednn/detail/planner/cache_access.hpp>
+
 #include "safednn/ops/convolution.hpp"
 #include "support/catch.hpp"
 #include "support/threads.hpp"

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <safednn/detail/planner/planner.hpp>
 #include <set>
 #include <string>
 #include <vector>
@@ -7,6 +8,13 @@
 #include "support/sweep.hpp"
 
 namespace test {
+
+/// For a `BuildRequest`, in place of the operation's own calls.
+inline auto given_calls(const std::vector<sd::detail::CallDefinition>& calls) {
+  return [&calls](sd::detail::CallList& list) {
+    for (const sd::detail::CallDefinition& call : calls) list.add(call);
+  };
+}
 
 /// Compiles the generic kernels of every route, but for those whose source is in `compiled`.
 inline void compile_kernels(const std::vector<sd::detail::CallDefinition>& calls,

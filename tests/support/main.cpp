@@ -1,13 +1,16 @@
 // The test program's entry point, and the functions that support/catch.hpp declares.
 
-#define CATCH_CONFIG_RUNNER
 #include <cuda_runtime_api.h>
 #include <cudnn.h>
 #include <cxxabi.h>
 #include <dlfcn.h>
 
+#include <catch2/catch_session.hpp>
+#include <catch2/catch_test_case_info.hpp>
+#include <catch2/internal/catch_test_case_registry_impl.hpp>
+#include <catch2/reporters/catch_reporter_event_listener.hpp>
+#include <catch2/reporters/catch_reporter_registrars.hpp>
 #include <cerrno>
-#include <cstdint>
 #include <cstdlib>
 #include <iostream>
 #include <memory>
@@ -20,40 +23,12 @@
 
 namespace {
 
-#if CATCH_VERSION_MAJOR >= 3
-using Listener = Catch::EventListenerBase;
-const Catch::TestCaseInfo& info_of(const Catch::TestCaseHandle& test) {
-  return test.getTestCaseInfo();
-}
-#else
-using Listener = Catch::TestEventListenerBase;
-const Catch::TestCaseInfo& info_of(const Catch::TestCaseInfo& test) { return test; }
-#endif
+std::optional<Catch::Counts> tally;  // Empty unless test cases were run, rather than listed.
 
-struct Tally {
-  std::uint64_t passed = 0;
-  std::uint64_t failed = 0;
-  std::uint64_t skipped = 0;
-};
-
-std::optional<Tally> tally;  // Empty unless test cases were run, rather than listed.
-bool skipping = false;
-
-// Catch2 counts skipped test cases itself only since version 3.3.
-class TallyListener : public Listener {
+class TallyListener : public Catch::EventListenerBase {
  public:
-  using Listener::Listener;
-
-  void testRunStarting(const Catch::TestRunInfo& /*run*/) override { tally.emplace(); }
-
-  void testCaseEnded(const Catch::TestCaseStats& stats) override {
-    if (stats.totals.testCases.failed > 0) {
-      ++tally->failed;
-    } else {
-      ++(skipping ? tally->skipped : tally->passed);
-    }
-    skipping = false;
-  }
+  using EventListenerBase::EventListenerBase;
+  void testRunEnded(const Catch::TestRunStats& stats) override { tally = stats.totals.testCases; }
 };
 
 std::string_view environment(const char* name) {
@@ -69,9 +44,9 @@ void load_driver_or_stub() {
 
 // Prints the calls that cmake/SafednnTestCases.cmake evaluates.
 void list_for_ctest(const Catch::IConfig& config) {
-  std::set<std::string> calls;  // Sorted, since Catch2 3 shuffles and ctest numbers them.
+  std::set<std::string> calls;  // Sorted, since Catch2 shuffles and ctest numbers them.
   for (const auto& test : Catch::getAllTestCasesSorted(config)) {
-    const Catch::TestCaseInfo& info = info_of(test);
+    const Catch::TestCaseInfo& info = test.getTestCaseInfo();
     if (info.isHidden()) continue;
     std::string selector;
     for (const char letter : info.name) {
@@ -101,20 +76,10 @@ bool has_gpu() {
   return found;
 }
 
-void skip(const std::string& reason) {
-  skipping = true;
-#ifdef SKIP
-  SKIP(reason);
-#else
-  WARN("SKIPPED: " << reason);
-  throw Catch::TestFailureException();  // Ends the test case, and records no failure.
-#endif
-}
-
 void require_gpu() {
   if (has_gpu()) return;
   if (environment("SAFEDNN_REQUIRE_GPU") == "1") FAIL("no GPU, and SAFEDNN_REQUIRE_GPU is 1");
-  skip("no GPU");
+  SKIP("no GPU");
 }
 
 std::filesystem::path data_path(const std::filesystem::path& name) {

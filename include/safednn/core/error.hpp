@@ -50,8 +50,8 @@ struct SourceLocation {
   const char* file;
   int line;
 
-  [[nodiscard]] static constexpr SourceLocation current(const char* file = __builtin_FILE(),
-                                                        int line = __builtin_LINE()) noexcept {
+  [[nodiscard]] static constexpr SourceLocation current(const char* file = SAFEDNN_CALLER_FILE,
+                                                        int line = SAFEDNN_CALLER_LINE) noexcept {
     return {file, line};
   }
 };
@@ -59,7 +59,7 @@ struct SourceLocation {
 namespace detail {
 
 template <class Exception, class Describe>
-[[noreturn, gnu::cold, gnu::noinline]] void fail(Describe describe) {
+[[noreturn, SAFEDNN_COLD, SAFEDNN_NOINLINE]] void fail(Describe describe) {
   throw Exception(describe());
 }
 
@@ -69,7 +69,7 @@ void require(bool condition, const Describe& describe) {
   if (!condition) fail<Exception>(describe);
 }
 
-[[noreturn, gnu::cold]] inline void refuse_moved_from(const char* owner) {
+[[noreturn, SAFEDNN_COLD]] inline void refuse_moved_from(const char* owner) {
   throw InvalidArgument(
       message("this ", owner, " was moved from. Use the object that it was moved to."));
 }

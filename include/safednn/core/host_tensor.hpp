@@ -107,11 +107,11 @@ class HostTensor {
   }
   void require_alive() const { detail::alive(values_.size() == size(), "HostTensor"); }
 
-  [[noreturn, gnu::cold]] void refuse_element(std::size_t position, DataType target) const {
-    const int digits = !is_floating_point(type) ? 19 : type == DataType::float64 ? 17 : 9;
-    throw InvalidArgument(detail::explain_unfit_value(
-        detail::unravel(static_cast<std::int64_t>(position), shape_), name_of(type), digits,
-        element_cast<detail::ExactValue>(values_[position]), target));
+  [[noreturn, SAFEDNN_COLD]] void refuse_element(std::size_t position, DataType target) const {
+    throw InvalidArgument(
+        detail::explain_unfit_value(detail::unravel(static_cast<std::int64_t>(position), shape_),
+                                    name_of(type), detail::facts_of(type).digits,
+                                    element_cast<detail::ExactValue>(values_[position]), target));
   }
 
   Shape shape_;

@@ -6,8 +6,6 @@
 #include <cstdint>
 #include <gsl/assert>
 #include <initializer_list>
-#include <iterator>
-#include <limits>
 #include <ostream>
 #include <type_traits>
 #include <utility>
@@ -134,7 +132,7 @@ class Integers {
     return axis;
   }
 
-  [[noreturn, gnu::cold]] void refuse_axis(std::size_t axis) const {
+  [[noreturn, SAFEDNN_COLD]] void refuse_axis(std::size_t axis) const {
     throw InvalidArgument(detail::message("there is no axis ", static_cast<std::int64_t>(axis),
                                           " in ", *this, ", of rank ", size_,
                                           ". Axes count from 0."));

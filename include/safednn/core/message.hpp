@@ -8,6 +8,8 @@
 #include <type_traits>
 #include <utility>
 
+#include "safednn/core/config.hpp"
+
 namespace safednn::detail {
 
 /// A borrowed printable value. Erasing its type keeps each message site down to a few stores,
@@ -33,7 +35,7 @@ class Printable {
   void (*print_)(std::ostream&, const void*);
 };
 
-[[gnu::cold]] inline std::string concatenate(std::initializer_list<Printable> pieces) {
+[[SAFEDNN_COLD]] inline std::string concatenate(std::initializer_list<Printable> pieces) {
   std::ostringstream out;
   out.exceptions(std::ios::badbit);  // Or a lack of memory would cut a cache key short.
   // Kernel sources are built here too: no "1.024" for 1024. Imbuing is slow, and rarely needed.

@@ -76,34 +76,19 @@ To saturating_cast(From value) noexcept {
   }
 }
 
-/// The values that `type` can hold, in words.
-constexpr const char* range_of(DataType type) noexcept {
-  switch (type) {
-    case DataType::float16: return "magnitudes up to 65504";
-    case DataType::bfloat16: return "magnitudes up to 3.39e+38";
-    case DataType::float32: return "magnitudes up to 3.40e+38";
-    case DataType::float64: return "magnitudes up to 1.797e+308";
-    case DataType::int8: return "whole numbers from -128 to 127";
-    case DataType::uint8: return "whole numbers from 0 to 255";
-    case DataType::int32: return "whole numbers from -2147483648 to 2147483647";
-    case DataType::int64: break;
-  }
-  return "whole numbers from -9223372036854775808 to 9223372036854775807";
-}
-
 /// Why `target` cannot hold an element, and the fix. `digits` tell any two `stored` values apart.
-[[gnu::cold]] inline std::string explain_unfit_value(const Integers& index, const char* stored,
-                                                     int digits, ExactValue value,
-                                                     DataType target) {
+[[SAFEDNN_COLD]] inline std::string explain_unfit_value(const Integers& index, const char* stored,
+                                                        int digits, ExactValue value,
+                                                        DataType target) {
   return message("element ", index, " is the ", stored, ' ', std::setprecision(digits), value,
-                 ", but ", target, " holds ", range_of(target),
+                 ", but ", target, " holds ", facts_of(target).range,
                  ". Use a type that holds it, or change the values.");
 }
 
 /// Throws `InvalidArgument` unless `type` can hold the number that the user calls `name`.
 inline void require_fits(std::string_view name, double value, DataType type) {
   require(can_hold(type, value), [&] {
-    return message(name, " is ", value, ", but ", type, " holds ", range_of(type),
+    return message(name, " is ", value, ", but ", type, " holds ", facts_of(type).range,
                    ". Use a type that holds it, or change the value.");
   });
 }

@@ -6,9 +6,21 @@
 
 #include "safednn/cuda/allocator.hpp"
 #include "safednn/cuda/view.hpp"
-#include "safednn/detail/cuda/transfer.hpp"
 
 namespace safednn {
+namespace detail {
+
+// These work on memory that the library owns, on the stream that allocated it.
+
+void upload_to_owned(const void* row_major, const AnyView& owned);
+
+void zero_owned(const AnyView& owned);
+
+void zero_if_fresh(const AnyView& owned);
+
+void download_buffer(const AnyView& owned, void* values);
+
+}  // namespace detail
 
 /// A move-only array in device memory, freed in stream order. As an operand it has the shape
 /// `[size]`. A `DeviceBuffer<std::byte>` makes a workspace.
@@ -29,10 +41,7 @@ class DeviceBuffer : public detail::Owner<T> {
   /// written a floating-point buffer yet, this first zeroes it and waits: weights that you then
   /// forget to fill are refused as all zero, whatever the memory's last owner left there.
   [[nodiscard]] T* get() {
-    if (is_floating_point(data_type_of<T>) && is_fresh() && !stream().is_capturing()) {
-      zero();
-      stream().wait();  // The caller's own write may come on any stream.
-    }
+    if (is_floating_point(data_type_of<T>)) detail::zero_if_fresh(this->any());
     return this->mutable_data();
   }
   [[nodiscard]] const T* get() const { return this->data(); }
@@ -48,34 +57,21 @@ class DeviceBuffer : public detail::Owner<T> {
       return detail::message("DeviceBuffer::upload: the buffer holds ", size(), " elements, but ",
                              "there are ", values.size(), " values. Give one per element.");
     });
-    detail::copy_from_host(stream(), values.data(), this->any());
+    detail::upload_to_owned(values.data(), this->any());
   }
 
   /// Waits for the buffer's stream. Throws `InvalidArgument` if nothing has written the buffer.
   [[nodiscard]] std::vector<T> download() const {
-    detail::with_error_prefix("DeviceBuffer::download", [&] {
-      detail::check_alone("the buffer", this->any(), detail::Access::read, this->device());
-    });
     std::vector<T> values(size());
-    detail::copy_to_host(stream(), this->any(), values.data());
-    detail::after_download(this->any(), allocator());
+    detail::download_buffer(this->any(), values.data());
     return values;
   }
 
-  void zero() { detail::fill_with_zeros(stream(), this->any()); }
-
- private:
-  [[nodiscard]] bool is_fresh() const {
-    using Access = detail::ViewAccess;
-    const AnyView& all = this->any();
-    return size() > 0 && detail::Capture::current() == nullptr &&
-           !Access::storage(all)->contents().is_written(Access::place(all), detail::Use::read_part);
-  }
-
-  [[nodiscard]] const Allocator& allocator() const {
-    return detail::ViewAccess::storage(this->any())->allocator();
-  }
-  [[nodiscard]] const Stream& stream() const { return allocator().stream(); }
+  void zero() { detail::zero_owned(this->any()); }
 };
 
 }  // namespace safednn
+
+#ifdef SAFEDNN_WITH_DEFINITIONS
+#include "safednn/cuda/device_buffer-inl.hpp"
+#endif

@@ -28,7 +28,7 @@ inline bool succeeded(cudaError_t status) noexcept {
   return status == cudaSuccess;
 }
 
-[[noreturn, gnu::cold]] inline void throw_cuda_error(cudaError_t status, const char* call) {
+[[noreturn, SAFEDNN_COLD]] inline void throw_cuda_error(cudaError_t status, const char* call) {
   const std::string text =
       message(call, " failed with ", cudaGetErrorName(status), ": ", cudaGetErrorString(status));
   switch (status) {

@@ -2,7 +2,6 @@
 
 // Operands whose meaning is stated at the call: `conv.backward_filter(x, dy, sd::accumulate(dw))`.
 
-#include <cstddef>
 #include <type_traits>
 
 #include "safednn/cuda/operand.hpp"
@@ -27,11 +26,6 @@ class Markable : public Operand<T, written> {
       : Operand<T, written>(marked.view), marked_(true) {}
 
   [[nodiscard]] bool is_marked() const noexcept { return marked_; }
-
-  /// An operation plans the marked variant of a call right after the plain one.
-  [[nodiscard]] std::size_t variant_of(std::size_t call) const noexcept {
-    return call + (marked_ ? 1 : 0);
-  }
 
  private:
   bool marked_ = false;

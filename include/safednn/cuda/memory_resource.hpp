@@ -3,11 +3,8 @@
 #include <cuda_runtime_api.h>
 
 #include <cstddef>
-#include <cstdint>
-#include <limits>
 #include <memory>
 
-#include "safednn/core/error.hpp"
 #include "safednn/cuda/device.hpp"
 #include "safednn/cuda/error.hpp"
 #include "safednn/cuda/owned.hpp"
@@ -40,11 +37,14 @@ class MemoryResource {
 
 namespace detail {
 
-inline void* allocated(cudaError_t status, void* const& memory, const char* call) {
-  if (detail::succeeded(status)) return memory;
-  if (status != cudaErrorMemoryAllocation) throw_cuda_error(status, call);
-  return nullptr;
+/// The largest power of two that divides the address.
+std::size_t alignment_of(const void* pointer) noexcept;
+
+inline bool is_aligned(const void* pointer, std::size_t bytes) noexcept {
+  return pointer == nullptr || alignment_of(pointer) >= bytes;
 }
+
+void* allocated(cudaError_t status, void* const& memory, const char* call);
 
 }  // namespace detail
 
@@ -52,29 +52,9 @@ inline void* allocated(cudaError_t status, void* const& memory, const char* call
 /// The device's default pool belongs to the program, and is left alone.
 class PoolResource final : public MemoryResource {
  public:
-  explicit PoolResource(int device = current_device()) : device_(device) {
-    cudaMemPoolProps properties{};
-    properties.allocType = cudaMemAllocationTypePinned;
-    properties.location.type = cudaMemLocationTypeDevice;
-    properties.location.id = device;
-    cudaMemPool_t pool = nullptr;
-    safednn::check(cudaMemPoolCreate(&pool, &properties), "cudaMemPoolCreate");
-    pool_.reset(pool);
-    auto keep = std::numeric_limits<std::uint64_t>::max();
-    safednn::check(cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &keep),
-                   "cudaMemPoolSetAttribute");
-  }
+  explicit PoolResource(int device = current_device());
 
-  [[nodiscard]] void* allocate(std::size_t bytes, cudaStream_t stream) override {
-    detail::require(current_device() == device_, [&] {
-      return detail::message("this PoolResource is for device ", device_,
-                             ", but is used on device ", current_device(),
-                             ". Make it with PoolResource(", current_device(), ").");
-    });
-    void* memory = nullptr;
-    return detail::allocated(cudaMallocFromPoolAsync(&memory, bytes, pool_.get(), stream), memory,
-                             "cudaMallocFromPoolAsync");
-  }
+  [[nodiscard]] void* allocate(std::size_t bytes, cudaStream_t stream) override;
 
   void deallocate(void* memory, std::size_t /*bytes*/, cudaStream_t stream) noexcept override {
     detail::succeeded(cudaFreeAsync(memory, stream));
@@ -90,10 +70,7 @@ class PoolResource final : public MemoryResource {
 /// `cudaMalloc` and `cudaFree`. Freeing waits for the whole device.
 class MallocResource final : public MemoryResource {
  public:
-  [[nodiscard]] void* allocate(std::size_t bytes, cudaStream_t /*stream*/) override {
-    void* memory = nullptr;
-    return detail::allocated(cudaMalloc(&memory, bytes), memory, "cudaMalloc");
-  }
+  [[nodiscard]] void* allocate(std::size_t bytes, cudaStream_t /*stream*/) override;
 
   void deallocate(void* memory, std::size_t /*bytes*/, cudaStream_t /*stream*/) noexcept override {
     detail::succeeded(cudaFree(memory));
@@ -101,11 +78,10 @@ class MallocResource final : public MemoryResource {
 };
 
 /// A new `PoolResource`, or a `MallocResource` on a device that has no pools.
-[[nodiscard]] inline std::shared_ptr<MemoryResource> default_resource(int device) {
-  if (detail::device_attribute(cudaDevAttrMemoryPoolsSupported, device) == 0) {
-    return std::make_shared<MallocResource>();
-  }
-  return std::make_shared<PoolResource>(device);
-}
+[[nodiscard]] std::shared_ptr<MemoryResource> default_resource(int device);
 
 }  // namespace safednn
+
+#ifdef SAFEDNN_WITH_DEFINITIONS
+#include "safednn/cuda/memory_resource-inl.hpp"
+#endif

@@ -3,16 +3,19 @@
 #include <memory>
 #include <type_traits>
 
-#include "safednn/detail/platform/exit_watch.hpp"
+#include "safednn/core/config.hpp"
 
 namespace safednn::detail {
+
+/// From then on, owners leave their handles to the system.
+bool is_exiting() noexcept;
 
 /// Destroys a C handle and ignores the status: nothing can be done about it.
 template <auto destroy>
 struct Destroyer {
   template <class Handle>
   void operator()(Handle handle) const noexcept {
-    if (!is_exiting) static_cast<void>(destroy(handle));
+    if (!is_exiting()) static_cast<void>(destroy(handle));
   }
 };
 
@@ -28,7 +31,7 @@ using Shared = std::shared_ptr<std::remove_pointer_t<Handle>>;
 template <class Handle, class Destroy>
 Shared<Handle> shared(Handle handle, Destroy destroy) {
   return Shared<Handle>(handle, [destroy](Handle finished) {
-    if (!is_exiting) destroy(finished);
+    if (!is_exiting()) destroy(finished);
   });
 }
 
@@ -38,3 +41,7 @@ Shared<Handle> lent(Handle handle) {
 }
 
 }  // namespace safednn::detail
+
+#ifdef SAFEDNN_WITH_DEFINITIONS
+#include "safednn/cuda/owned-inl.hpp"
+#endif

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <utility>
+
 #include "safednn/core/layout.hpp"
 #include "safednn/core/overlap.hpp"
 #include "safednn/cuda/allocator.hpp"
@@ -19,6 +21,10 @@ class Tensor : public detail::Owner<T> {
   /// The same, for an `AnyTensor`.
   Tensor(const Allocator& allocator, DataType type, const Layout& layout)
       : detail::Owner<T>(allocator, type, (detail::require_writable("a tensor", layout), layout)) {}
+
+  /// For the library.
+  explicit Tensor(detail::Allocation allocation) noexcept
+      : detail::Owner<T>(std::move(allocation)) {}
 
   [[nodiscard]] const Layout& layout() const { return this->any().layout(); }
   [[nodiscard]] const Shape& shape() const { return layout().shape(); }

@@ -97,6 +97,11 @@ using ElementOf = typename ElementType<std::decay_t<Tensor>>::type;
 template <class T>
 using ViewOf = std::conditional_t<std::is_void_v<T>, AnyView, View<T>>;
 
+/// New memory that has no owner yet.
+struct Allocation {
+  AnyView view;
+};
+
 /// What `Tensor` and `DeviceBuffer` share: the only owner of an allocation, usable as a view.
 template <class T>
 class Owner {
@@ -127,6 +132,7 @@ class Owner {
  protected:
   Owner(const Allocator& allocator, DataType type, const Layout& layout)
       : view_(ViewAccess::allocate(allocator, agreed_type<T>("the tensor", type), layout)) {}
+  explicit Owner(Allocation allocation) noexcept : view_(std::move(allocation.view)) {}
   ~Owner() = default;
 
   [[nodiscard]] const AnyView& any() const {

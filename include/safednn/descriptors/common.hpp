@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <gsl/narrow>
 #include <limits>
+#include <string>
 
 #include "safednn/core/data_type.hpp"
 #include "safednn/core/integers.hpp"
@@ -47,17 +48,7 @@ inline constexpr std::int64_t texture_knob = CUDNN_KNOB_TYPE_USE_TEX;
 SAFEDNN_END_DEPRECATED_CALLS
 
 inline cudnnDataType_t to_cudnn(DataType type) noexcept {
-  switch (type) {
-    case DataType::float16: return CUDNN_DATA_HALF;
-    case DataType::bfloat16: return CUDNN_DATA_BFLOAT16;
-    case DataType::float32: return CUDNN_DATA_FLOAT;
-    case DataType::float64: return CUDNN_DATA_DOUBLE;
-    case DataType::int8: return CUDNN_DATA_INT8;
-    case DataType::uint8: return CUDNN_DATA_UINT8;
-    case DataType::int32: return CUDNN_DATA_INT32;
-    case DataType::int64: break;
-  }
-  return CUDNN_DATA_INT64;
+  return static_cast<cudnnDataType_t>(facts_of(type).in_cudnn);
 }
 
 inline cudnnConvolutionMode_t convolution_mode(bool flips_filter) noexcept {
@@ -66,7 +57,7 @@ inline cudnnConvolutionMode_t convolution_mode(bool flips_filter) noexcept {
 
 /// cuDNN's default lets float products use TF32 unasked.
 inline cudnnMathType_t math_type(DataType type, const Policy& policy) noexcept {
-  if (size_of(type) == 2) return CUDNN_TENSOR_OP_MATH;
+  if (is_16_bit_float(type)) return CUDNN_TENSOR_OP_MATH;
   return type == DataType::float32 && !policy.allows_tf32() ? CUDNN_FMA_MATH : CUDNN_DEFAULT_MATH;
 }
 
@@ -114,12 +105,13 @@ namespace safednn {
 /// A cast will not do: the two number their types differently. Throws `Unsupported` for a type that
 /// the library does not have.
 [[nodiscard]] inline DataType from_cudnn(cudnnDataType_t given) {
-  for (const DataType type : detail::data_types) {
-    if (detail::to_cudnn(type) == given) return type;
+  std::string names;
+  for (const detail::TypeFacts& facts : detail::type_table) {
+    if (detail::to_cudnn(facts.type) == given) return facts.type;
+    names += detail::message(names.empty() ? "" : ", ", facts.name);
   }
   throw Unsupported(detail::message("from_cudnn: the library has no type for cuDNN's number ",
-                                    static_cast<int>(given), ". Use one of ",
-                                    detail::join(detail::data_types, ", "), '.'));
+                                    static_cast<int>(given), ". Use one of ", names, '.'));
 }
 
 }  // namespace safednn

@@ -3,18 +3,12 @@
 // The checked calls of a convolution, and what `cudnnGetConvolution*Algorithm` did until cuDNN 8
 // removed it: the best algorithm under a workspace limit.
 
-#include <algorithm>
-#include <array>
-#include <cstddef>
 #include <optional>
-#include <string>
-#include <utility>
-#include <vector>
 
+#include "safednn/cuda/extras.hpp"
 #include "safednn/descriptors/algorithms.hpp"
-#include "safednn/descriptors/checked_calls.hpp"
 #include "safednn/descriptors/convolution_descriptor.hpp"
-#include "safednn/detail/cudnn/stand_in.hpp"
+#include "safednn/descriptors/described.hpp"
 
 SAFEDNN_BEGIN_DEPRECATED_CALLS
 
@@ -22,108 +16,30 @@ namespace safednn {
 
 namespace detail {
 
-/// Algorithm 1 of each pass is no one method: cuDNN chooses an engine for it.
-template <class Id>
-bool leaves_the_engine_open(Id algorithm) noexcept {
-  return static_cast<int>(algorithm) == 1;
-}
+ForwardAlgorithm select_forward(const Handle& handle, const DescribedConvolution& convolution,
+                                const Policy& policy);
 
-/// Enough both for a checked call and for a raw one.
-template <class Id, class T>
-std::optional<std::size_t> workspace_with_stand_in(const Handle& handle,
-                                                   const ConvolutionDescriptor<T>& convolution,
-                                                   Id algorithm) {
-  const std::optional<std::size_t> bytes = workspace_of(handle, convolution, algorithm);
-  if (!bytes || !leaves_the_engine_open(algorithm)) return bytes;
-  return std::max(*bytes, StandIn(handle, convolution, PassCalls<Id>::pass).workspace_bytes());
-}
+BackwardDataAlgorithm select_backward_data(const Handle& handle,
+                                           const DescribedConvolution& convolution,
+                                           const Policy& policy);
 
-template <class Id, class T>
-Algorithm<Id> select_algorithm(const Handle& handle, const ConvolutionDescriptor<T>& convolution,
-                               const Policy& asked) {
-  using Api = PassCalls<Id>;
-  const Policy policy = strictest(convolution.policy(), asked);
-  const Platform on = Platform::of_device(handle.device());
-  const ConvolutionJob job = job_of(Api::pass, convolution.spec());
-  require_some_algorithm(on, job);
-  const DeviceScope scope(handle.device());
-  if (policy.is_tuned()) handle.stream().require_not_capturing("timing algorithms");
-  std::vector<typename Api::Performance> results(32);  // Each algorithm, in each math type.
-  int count = 0;
-  safednn::check(Api::with(convolution,
-                           [&](auto... descriptors) {
-                             return (policy.is_tuned() ? Api::time : Api::rank)(
-                                 handle.get(), descriptors..., static_cast<int>(results.size()),
-                                 &count, results.data());
-                           }),
-                 "ranking cuDNN's algorithms");
-  results.resize(static_cast<std::size_t>(count));
-  std::vector<Algorithm<Id>> ranked;
-  std::optional<Algorithm<Id>> faulty;  // A raw call would get no stand-in for it.
-  std::string objections;
-  for (const auto& result : results) {
-    if (result.status != CUDNN_STATUS_SUCCESS) continue;
-    if (const char* const objection = objection_to(result.algo, job.type, policy)) {
-      objections += message("Algorithm ", static_cast<int>(result.algo), ' ', objection, ". ");
-      continue;
-    }
-    // The ranking's own figure may be for another math type than the descriptor's.
-    try {
-      const auto bytes = workspace_with_stand_in(handle, convolution, result.algo);
-      if (!bytes) continue;
-      ranked.push_back({result.algo, *bytes, result.determinism == CUDNN_DETERMINISTIC});
-      if (leaves_the_engine_open(result.algo) &&
-          StandIn(handle, convolution, Api::pass).is_needed()) {
-        faulty = ranked.back();
-        ranked.pop_back();
-      }
-    } catch (const Unsupported& error) {
-      objections += message(error.what(), ' ');
-    }
-  }
-  if (faulty) ranked.push_back(*faulty);
-  return first_admitted(ranked, policy, objections);
-}
+BackwardFilterAlgorithm select_backward_filter(const Handle& handle,
+                                               const DescribedConvolution& convolution,
+                                               const Policy& policy);
 
-/// `operands` are in cuDNN's order.
-template <class Id, class T>
-void checked_convolution(const char* call, const Handle& handle,
-                         const ConvolutionDescriptor<T>& convolution, Id algorithm,
-                         const std::array<CheckedOperand, 3>& operands,
-                         const std::optional<Extra<void>>& workspace) {
-  with_error_prefix(call, [&] {
-    const Platform on = Platform::of_device(handle.device());
-    const ConvolutionJob job = job_of(PassCalls<Id>::pass, convolution.spec());
-    require_some_algorithm(on, job);
-    const char* const objection = objection_to(algorithm, job.type, convolution.policy());
-    require<Unsupported>(objection == nullptr, [&] {
-      return message("algorithm ", static_cast<int>(algorithm), ' ', objection,
-                     ". The descriptor has ", convolution.policy(), ". Select an algorithm with ",
-                     pass_name(job.pass), "_algorithm(), or change the builder's policy().");
-    });
-    // Asked again, because the algorithm may have been selected for another problem.
-    const std::optional<std::size_t> bytes =
-        workspace_with_stand_in(handle, convolution, algorithm);
-    require<Unsupported>(bytes.has_value(), [&] {
-      return message("algorithm ", static_cast<int>(algorithm), " cannot run this problem. Select ",
-                     "one for it with ", pass_name(PassCalls<Id>::pass), "_algorithm().");
-    });
-    constexpr DataType type = data_type_of<T>;
-    checked_call(handle, type, std::make_index_sequence<3>(), operands, workspace, *bytes,
-                 [&](const auto& memory, void* scratch) {
-                   if (leaves_the_engine_open(algorithm) &&
-                       StandIn(handle, convolution, job.pass).enqueue(memory, scratch, *bytes))
-                     return;
-                   PassCalls<Id>::with(convolution, [&](auto a, auto b, auto c, auto result) {
-                     safednn::check(
-                         PassCalls<Id>::run(handle.get(), scaling(true, type), a, memory[0], b,
-                                            memory[1], c, algorithm, scratch, *bytes,
-                                            scaling(false, type), result, memory[2]),
-                         "cuDNN");
-                   });
-                 });
-  });
-}
+void run_forward(const Handle& handle, const DescribedConvolution& convolution,
+                 cudnnConvolutionFwdAlgo_t algorithm, const Described& x, const Described& w,
+                 const Described& y, const std::optional<Extra<void>>& workspace);
+
+void run_backward_data(const Handle& handle, const DescribedConvolution& convolution,
+                       cudnnConvolutionBwdDataAlgo_t algorithm, const Described& dy,
+                       const Described& w, const Described& dx,
+                       const std::optional<Extra<void>>& workspace);
+
+void run_backward_filter(const Handle& handle, const DescribedConvolution& convolution,
+                         cudnnConvolutionBwdFilterAlgo_t algorithm, const Described& x,
+                         const Described& dy, const Described& dw,
+                         const std::optional<Extra<void>>& workspace);
 
 }  // namespace detail
 
@@ -134,19 +50,19 @@ template <class T>
 [[nodiscard]] ForwardAlgorithm forward_algorithm(const Handle& handle,
                                                  const ConvolutionDescriptor<T>& convolution,
                                                  const Policy& policy = {}) {
-  return detail::select_algorithm<cudnnConvolutionFwdAlgo_t>(handle, convolution, policy);
+  return detail::select_forward(handle, convolution.described(), policy);
 }
 
 template <class T>
 [[nodiscard]] BackwardDataAlgorithm backward_data_algorithm(
     const Handle& handle, const ConvolutionDescriptor<T>& convolution, const Policy& policy = {}) {
-  return detail::select_algorithm<cudnnConvolutionBwdDataAlgo_t>(handle, convolution, policy);
+  return detail::select_backward_data(handle, convolution.described(), policy);
 }
 
 template <class T>
 [[nodiscard]] BackwardFilterAlgorithm backward_filter_algorithm(
     const Handle& handle, const ConvolutionDescriptor<T>& convolution, const Policy& policy = {}) {
-  return detail::select_algorithm<cudnnConvolutionBwdFilterAlgo_t>(handle, convolution, policy);
+  return detail::select_backward_filter(handle, convolution.described(), policy);
 }
 
 /// `cudnnConvolutionForward`. Throws `InvalidArgument` for a descriptor that is not this
@@ -155,10 +71,7 @@ template <class T>
 void convolution_forward(const Handle& handle, const ConvolutionDescriptor<T>& convolution,
                          const ForwardAlgorithm& algorithm, const Described& x, const Described& w,
                          const Described& y, const std::optional<Extra<void>>& workspace = {}) {
-  const ConvolutionSpec& spec = convolution.spec();
-  detail::checked_convolution(
-      "convolution_forward", handle, convolution, algorithm.id,
-      {{{"x", spec.input(), x}, {"w", spec.filter(), w}, {"y", spec.output(), y}}}, workspace);
+  detail::run_forward(handle, convolution.described(), algorithm.id, x, w, y, workspace);
 }
 
 /// `cudnnConvolutionBackwardData`, checked likewise.
@@ -167,10 +80,7 @@ void convolution_backward_data(const Handle& handle, const ConvolutionDescriptor
                                const BackwardDataAlgorithm& algorithm, const Described& dy,
                                const Described& w, const Described& dx,
                                const std::optional<Extra<void>>& workspace = {}) {
-  const ConvolutionSpec& spec = convolution.spec();
-  detail::checked_convolution(
-      "convolution_backward_data", handle, convolution, algorithm.id,
-      {{{"w", spec.filter(), w}, {"dy", spec.output(), dy}, {"dx", spec.input(), dx}}}, workspace);
+  detail::run_backward_data(handle, convolution.described(), algorithm.id, dy, w, dx, workspace);
 }
 
 /// `cudnnConvolutionBackwardFilter`, checked likewise.
@@ -179,12 +89,13 @@ void convolution_backward_filter(const Handle& handle, const ConvolutionDescript
                                  const BackwardFilterAlgorithm& algorithm, const Described& x,
                                  const Described& dy, const Described& dw,
                                  const std::optional<Extra<void>>& workspace = {}) {
-  const ConvolutionSpec& spec = convolution.spec();
-  detail::checked_convolution(
-      "convolution_backward_filter", handle, convolution, algorithm.id,
-      {{{"x", spec.input(), x}, {"dy", spec.output(), dy}, {"dw", spec.filter(), dw}}}, workspace);
+  detail::run_backward_filter(handle, convolution.described(), algorithm.id, x, dy, dw, workspace);
 }
 
 }  // namespace safednn
 
 SAFEDNN_END_DEPRECATED_CALLS
+
+#ifdef SAFEDNN_WITH_DEFINITIONS
+#include "safednn/descriptors/convolution_calls-inl.hpp"
+#endif

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cstddef>
 #include <gsl/narrow>
 #include <map>
 #include <memory>
@@ -9,7 +10,6 @@
 
 #include "safednn/descriptors/common.hpp"
 #include "safednn/descriptors/filter_descriptor.hpp"
-#include "safednn/detail/cudnn/planned_call.hpp"
 #include "safednn/ops/convolution/spec.hpp"
 #include "safednn/specs/policy.hpp"
 
@@ -44,15 +44,6 @@ inline void describe_convolution(cudnnConvolutionDescriptor_t descriptor,
                  "cudnnSetConvolutionMathType");
 }
 
-inline CudnnCall cudnn_bias_gradient(const TensorRef& dy, const TensorRef& db, bool accumulates) {
-  const DescribedRef from(dy), to(db);
-  return {"cudnnConvolutionBackwardBias", [=](const CudnnLaunch& on) {
-            return cudnnConvolutionBackwardBias(on.handle, from.factor(true), from.get(),
-                                                from.at(on), from.factor(accumulates), to.get(),
-                                                to.at(on));
-          }};
-}
-
 class ExecutionPlan;
 
 /// What the checked calls have found out about one descriptor: for a device, a pass and an
@@ -60,6 +51,17 @@ class ExecutionPlan;
 struct StandIns {
   std::mutex mutex;
   std::map<std::tuple<int, Pass, std::size_t>, std::shared_ptr<const ExecutionPlan>> plans;
+};
+
+/// A `ConvolutionDescriptor` of any element type, borrowed for one call.
+struct DescribedConvolution {
+  const ConvolutionSpec& spec;
+  const Policy& policy;
+  cudnnConvolutionDescriptor_t convolution;
+  cudnnTensorDescriptor_t input;
+  cudnnFilterDescriptor_t filter;
+  cudnnTensorDescriptor_t output;
+  StandIns& stand_ins;
 };
 
 }  // namespace detail
@@ -91,8 +93,8 @@ class ConvolutionDescriptor
   [[nodiscard]] const TensorDescriptor<T>& output() const noexcept { return output_; }
 
   /// For the checked calls.
-  [[nodiscard]] detail::StandIns& stand_ins() const {
-    return *detail::alive(stand_ins_, "ConvolutionDescriptor");
+  [[nodiscard]] detail::DescribedConvolution described() const {
+    return {spec_, policy_, get(), input_.get(), filter_.get(), output_.get(), *stand_ins_};
   }
 
  private:

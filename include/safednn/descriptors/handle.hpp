@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cuda_runtime_api.h>
+
 #include <utility>
 
 #include "safednn/cuda/owned.hpp"
@@ -18,28 +20,10 @@ class Handle {
   /// On the caller's stream, which must exist while the handle is used.
   explicit Handle(cudaStream_t stream) : Handle(Stream::wrap(stream)) {}
 
-  explicit Handle(Stream stream) : stream_(std::move(stream)) {
-    detail::require_compatible_cudnn();
-    const auto scope = stream_.scope();
-    stream_.require_not_capturing("creating a cuDNN handle");
-    cudnnHandle_t handle = nullptr;
-    safednn::check(cudnnCreate(&handle), "cudnnCreate");
-    handle_ = detail::shared(handle, [stream = stream_](cudnnHandle_t finished) {
-      const auto its_context = stream.scope();
-      const detail::RelaxedCaptureScope relaxed;
-      cudnnDestroy(finished);
-    });
-    safednn::check(cudnnSetStream(handle, stream_.get()), "cudnnSetStream");
-  }
+  explicit Handle(Stream stream);
 
   /// The caller's handle, with the stream that it has now. Both must exist while they are used.
-  [[nodiscard]] static Handle wrap(cudnnHandle_t handle) {
-    detail::require(handle != nullptr, [] {
-      return "the cuDNN handle is null. Pass one from cudnnCreate, or let the library make one.";
-    });
-    detail::require_compatible_cudnn();
-    return {Stream::wrap(stream_of(handle)), detail::lent(handle)};
-  }
+  [[nodiscard]] static Handle wrap(cudnnHandle_t handle);
 
   /// A second owner of the same handle, which lives as long as either.
   [[nodiscard]] Handle share() const { return {stream_, detail::alive(handle_, "Handle")}; }
@@ -60,11 +44,7 @@ class Handle {
   Handle(Stream stream, detail::Shared<cudnnHandle_t> handle) noexcept
       : stream_(std::move(stream)), handle_(std::move(handle)) {}
 
-  static cudaStream_t stream_of(cudnnHandle_t handle) {
-    cudaStream_t stream = nullptr;
-    safednn::check(cudnnGetStream(handle, &stream), "cudnnGetStream");
-    return stream;
-  }
+  static cudaStream_t stream_of(cudnnHandle_t handle);
 
   Stream stream_;
   detail::Shared<cudnnHandle_t> handle_;
@@ -72,12 +52,11 @@ class Handle {
 
 namespace detail {
 
-inline void require_same_device(const char* name, int device, const Handle& handle) {
-  require(device == handle.device(), [&] {
-    return message(name, " is on device ", device, ", but the handle on device ", handle.device(),
-                   ". Make both on one device.");
-  });
-}
+void require_same_device(const char* name, int device, const Handle& handle);
 
 }  // namespace detail
 }  // namespace safednn
+
+#ifdef SAFEDNN_WITH_DEFINITIONS
+#include "safednn/descriptors/handle-inl.hpp"
+#endif

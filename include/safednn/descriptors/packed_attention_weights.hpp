@@ -20,7 +20,6 @@ class PackedAttentionWeights {
                          const AttentionDescriptor<T>& attention)
       : spec_(attention.spec()),
         packing_(attention.packing()),
-        stream_(allocator.stream()),
         buffer_(allocator, detail::divide_up(attention.weight_bytes(), sizeof(T))) {
     static_cast<void>(attention.get());  // Throws if it was moved from.
     detail::require_same_device("the allocator", allocator.device(), handle);
@@ -32,7 +31,7 @@ class PackedAttentionWeights {
     check(projection, values);
     const View<T> all = buffer_.view();
     const auto upload = [&](const HostTensor<T>& from, const detail::PackedPart& to) {
-      detail::copy_from_host(stream_, from.values().data(), all.as(to.layout, to.offset));
+      detail::upload_to_owned(from.values().data(), all.as(to.layout, to.offset));
     };
     const detail::PackedLinear& place = packing_.at(detail::index_of(projection));
     upload(values.weight, place.weight);
@@ -80,7 +79,6 @@ class PackedAttentionWeights {
 
   MultiHeadAttentionSpec spec_;
   std::vector<detail::PackedLinear> packing_;
-  Stream stream_;
   DeviceBuffer<T> buffer_;
   std::array<bool, projections.size()> is_set_{};
 };

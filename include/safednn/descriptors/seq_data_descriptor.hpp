@@ -1,9 +1,6 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
-#include <cstddef>
-#include <gsl/narrow>
 #include <gsl/span>
 #include <memory>
 #include <optional>
@@ -12,7 +9,6 @@
 
 #include "safednn/cuda/device_buffer.hpp"
 #include "safednn/descriptors/common.hpp"
-#include "safednn/specs/policy.hpp"
 #include "safednn/specs/rules.hpp"
 
 SAFEDNN_BEGIN_DEPRECATED_CALLS
@@ -24,46 +20,15 @@ inline Layout sequence_layout(const Shape& shape, bool time_major) {
   return time_major ? Layout{shape[1], shape[0], shape[2]}.permuted({1, 0, 2}) : Layout(shape);
 }
 
-inline void require_sequence_type(DataType type) {
-  require<Unsupported>(floating_point(type) != DataType::bfloat16, [] {
-    return "cuDNN's multi-head API has no bfloat16. Use half or float, or the layer's own routes "
-           "through build().";
-  });
-}
+void require_sequence_type(DataType type);
 
-inline void require_countable(const char* name, const Shape& shape) {
-  require<Unsupported>(!shape.empty() && shape.element_count() <= int_limit, [&] {
-    return message("cuDNN's multi-head API takes 1 to ", int_limit, " elements, but ", name, ' ',
-                   shape, " has ", shape.element_count(),
-                   ". Use the layer's own routes through build().");
-  });
-}
+void require_countable(const char* name, const Shape& shape);
 
 /// The part of a seq-data descriptor that needs no device. Its copies share what they describe.
 class SeqData {
  public:
   SeqData(DataType type, const Shape& shape, bool time_major = false,
-          const std::optional<std::vector<int>>& lengths = std::nullopt)
-      : type_(type),
-        layout_(sequence_layout(valid(shape), time_major)),
-        shared_(std::make_shared<const State>(State{{}, valid_lengths(shape, lengths)})),
-        time_major_(time_major) {
-    require_sequence_type(type);
-    std::array<int, CUDNN_SEQDATA_DIM_COUNT> extents{};
-    extents[CUDNN_SEQDATA_BATCH_DIM] = gsl::narrow<int>(shape[0]);
-    extents[CUDNN_SEQDATA_BEAM_DIM] = 1;
-    extents[CUDNN_SEQDATA_TIME_DIM] = gsl::narrow<int>(shape[1]);
-    extents[CUDNN_SEQDATA_VECT_DIM] = gsl::narrow<int>(shape[2]);
-    constexpr std::array batch_first{CUDNN_SEQDATA_BATCH_DIM, CUDNN_SEQDATA_BEAM_DIM,
-                                     CUDNN_SEQDATA_TIME_DIM, CUDNN_SEQDATA_VECT_DIM};
-    constexpr std::array time_first{CUDNN_SEQDATA_TIME_DIM, CUDNN_SEQDATA_BATCH_DIM,
-                                    CUDNN_SEQDATA_BEAM_DIM, CUDNN_SEQDATA_VECT_DIM};
-    safednn::check(cudnnSetSeqDataDescriptor(
-                       get(), to_cudnn(type), CUDNN_SEQDATA_DIM_COUNT, extents.data(),
-                       (time_major ? time_first : batch_first).data(), shared_->lengths.size(),
-                       shared_->lengths.data(), /*paddingFill=*/nullptr),
-                   "cudnnSetSeqDataDescriptor");
-  }
+          const std::optional<std::vector<int>>& lengths = std::nullopt);
 
   /// For raw cuDNN calls. Throws `InvalidArgument` if this object was moved from.
   [[nodiscard]] cudnnSeqDataDescriptor_t get() const {
@@ -95,31 +60,10 @@ class SeqData {
     std::vector<int> lengths;
   };
 
-  static const Shape& valid(const Shape& shape) {
-    require(shape.rank() == 3, [&] {
-      return message("shape ", shape, " has rank ", shape.rank(), ", but must be (B,S,E). Give ",
-                     "that order, and call .time_major() if memory holds (S,B,E).");
-    });
-    require_countable("shape", shape);
-    return shape;
-  }
+  static const Shape& valid(const Shape& shape);
 
   static std::vector<int> valid_lengths(const Shape& shape,
-                                        const std::optional<std::vector<int>>& chosen) {
-    const auto batch = static_cast<std::size_t>(shape[0]);
-    std::vector<int> lengths = chosen.value_or(std::vector<int>(batch, gsl::narrow<int>(shape[1])));
-    require(lengths.size() == batch, [&] {
-      return message("there are ", lengths.size(), " lengths, but shape ", shape, " has ", batch,
-                     " sequences. Give one per sequence.");
-    });
-    for (std::size_t i = 0; i < batch; ++i) {
-      require(lengths[i] >= 1 && lengths[i] <= shape[1], [&] {
-        return message("sequence ", i, " has length ", lengths[i], ", but shape ", shape,
-                       " (B,S,E) allows 1 to ", shape[1], ". Give a length in that range.");
-      });
-    }
-    return lengths;
-  }
+                                        const std::optional<std::vector<int>>& chosen);
 
   DataType type_;
   Layout layout_;
@@ -193,3 +137,7 @@ template <class T>
 
 }  // namespace safednn
 SAFEDNN_END_DEPRECATED_CALLS
+
+#ifdef SAFEDNN_WITH_DEFINITIONS
+#include "safednn/descriptors/seq_data_descriptor-inl.hpp"
+#endif

@@ -1,24 +1,50 @@
 #pragma once
 
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
-#include <initializer_list>
+#include <functional>
 #include <memory>
 #include <string>
+#include <string_view>
 #include <type_traits>
 #include <utility>
 #include <vector>
 
-#include "safednn/detail/graph/constants.hpp"
-#include "safednn/detail/graph/graphviz.hpp"
 #include "safednn/graph/fused_graph.hpp"
 #include "safednn/graph/symbol.hpp"
+#include "safednn/ops/common/builder.hpp"
+#include "safednn/ops/common/definition.hpp"
 
 namespace safednn {
 
 namespace detail {
+
 struct GraphAccess;
+
+/// A constant passes through a double, and is then rounded to `type`.
+template <class Stored>
+void require_constant_fits(DataType type, const HostTensor<Stored>& values, std::string_view name) {
+  const auto subject = [&] { return message("constant", name.empty() ? "" : " ", name, ": "); };
+  double extreme = 0;
+  for (const Stored value : values.values()) {
+    if constexpr (std::is_same_v<Stored, std::int64_t>) {
+      constexpr std::int64_t exact = std::int64_t{1} << 53;
+      require(value >= -exact && value <= exact, [&] {
+        return message(subject(), value, " is beyond 2^53, the limit for one on the host. ",
+                       "Upload it, and give constant() the tensor.");
+      });
+    }
+    const auto wide = element_cast<double>(value);
+    if (std::abs(wide) > std::abs(extreme) && is_finite(wide)) extreme = wide;
+  }
+  require(can_hold(type, extreme), [&] {
+    return message(subject(), "it has the value ", extreme, ", but ", type, " holds ",
+                   facts_of(type).range, ". Give a type that holds it, or change the values.");
+  });
 }
+
+}  // namespace detail
 
 /// A forward computation on symbolic tensors, which `build()` cuts into fused pieces. Writing it
 /// needs no GPU, and a mistake throws `InvalidArgument` at its line. Copies share their nodes, and
@@ -26,6 +52,8 @@ struct GraphAccess;
 class Graph {
  public:
   using Named = std::vector<NamedSymbol>;
+
+  Graph();
 
   /// A tensor that each call brings. `name` is for messages and pictures.
   template <class T>
@@ -35,12 +63,7 @@ class Graph {
   }
 
   [[nodiscard]] Symbol input(DataType type, const Layout& layout, std::string name = "",
-                             SourceLocation where = SourceLocation::current()) {
-    require_room(where);
-    Symbol symbol = add({type, layout, detail::GraphInput{}, std::move(name), {}, where});
-    nodes_->inputs.push_back(symbol.id_);
-    return symbol;
-  }
+                             SourceLocation where = SourceLocation::current());
 
   /// Values that `build()` uploads, as `T` if that is given. Since the graph owns them, it can fold
   /// a batch norm into them and choose a filter's layout.
@@ -66,14 +89,13 @@ class Graph {
   /// A tensor that is already on the device. It is shared, not copied, so each call reads what it
   /// holds then.
   [[nodiscard]] Symbol constant(const AnyView& tensor, std::string name = "",
-                                SourceLocation where = SourceLocation::current()) {
-    return add({tensor.type(),
-                tensor.layout(),
-                detail::DeviceConstant{tensor.read_only()},
-                std::move(name),
-                {},
-                where});
-  }
+                                SourceLocation where = SourceLocation::current());
+
+  /// A tensor on the device that operations may update in place, such as running statistics or a
+  /// parameter of `sgd`. It is shared, not copied. An operation sees the updates of those that were
+  /// applied before it.
+  [[nodiscard]] Symbol state(const AnyView& tensor, std::string name = "",
+                             SourceLocation where = SourceLocation::current());
 
   /// The result of an operation, from its builder and the operands of its forward call. The
   /// builder needs no layouts, and a named operand needs no setter.
@@ -81,36 +103,52 @@ class Graph {
   [[nodiscard]] Symbol apply(const detail::Builder<Derived, Built>& operation, const Symbol& x,
                              const Named& named = {},
                              SourceLocation where = SourceLocation::current()) {
-    return add(operation, {&x}, named, where);
+    return apply(operation, std::vector{x}, named, where);
   }
 
   template <class Derived, class Built>
   [[nodiscard]] Symbol apply(const detail::Builder<Derived, Built>& operation, const Symbol& x,
                              const Symbol& w, const Named& named = {},
                              SourceLocation where = SourceLocation::current()) {
-    return add(operation, {&x, &w}, named, where);
+    return apply(operation, std::vector{x, w}, named, where);
   }
 
   template <class Derived, class Built>
   [[nodiscard]] Symbol apply(const detail::Builder<Derived, Built>& operation, const Symbol& q,
                              const Symbol& k, const Symbol& v, const Named& named = {},
                              SourceLocation where = SourceLocation::current()) {
-    return add(operation, {&q, &k, &v}, named, where);
+    return apply(operation, std::vector{q, k, v}, named, where);
+  }
+
+  /// For any number of operands, as in `apply(sd::concat<float>().axis(1), {a, b, c, d})`.
+  template <class Derived, class Built>
+  [[nodiscard]] Symbol apply(const detail::Builder<Derived, Built>& operation,
+                             const std::vector<Symbol>& operands, const Named& named = {},
+                             SourceLocation where = SourceLocation::current()) {
+    return only(apply_all(operation, operands, named, where), operation.arguments_.name(), where);
+  }
+
+  /// For an operation with several results, which come in the order of its forward call, or with
+  /// none, which only updates state.
+  template <class Derived, class Built>
+  std::vector<Symbol> apply_all(const detail::Builder<Derived, Built>& operation,
+                                const std::vector<Symbol>& operands, const Named& named = {},
+                                SourceLocation where = SourceLocation::current()) {
+    require_no_own(operation.arguments_.name(), operation.policy_, operation.arguments_.alignment,
+                   where);
+    return add_node(definition_of(operation), operands, named, where);
+  }
+  template <class Derived, class Built>
+  std::vector<Symbol> apply_all(const detail::Builder<Derived, Built>& operation, const Symbol& x,
+                                const Named& named = {},
+                                SourceLocation where = SourceLocation::current()) {
+    return apply_all(operation, std::vector{x}, named, where);
   }
 
   /// Has each call write `y` to a tensor of the caller's. Returns the symbol with that tensor's
-  /// layout: `y` itself, unless it is a view, an input, a constant or an output, which is copied.
-  Symbol output(const Symbol& y, SourceLocation where = SourceLocation::current()) {
-    require_room(where);
-    detail::GraphNodes& graph = nodes();
-    detail::NodeId id =
-        detail::with_error_location("output", where, [&] { return y.id_in(graph); });
-    if (graph[id].as<detail::Computation>() == nullptr || graph[id].is_output)
-      id = add_conversion(graph, id, y.type(), y.layout().dense(), where);
-    graph.all[id].is_output = true;
-    graph.outputs.push_back(id);
-    return {nodes_, id};
-  }
+  /// layout: `y` itself, unless it is a view, an input, a constant, state or an output, which is
+  /// copied.
+  Symbol output(const Symbol& y, SourceLocation where = SourceLocation::current());
 
   /// It holds for each piece, but a workspace limit for all of them and the intermediates.
   [[nodiscard]] Graph policy(const Policy& policy) const {
@@ -123,111 +161,50 @@ class Graph {
   }
 
   /// Uploads the constants that the outputs need now, so that later builds share them.
-  void upload(const Context& gpu) {
-    detail::GraphNodes graph = prepared(nodes());
-    detail::with_error_prefix("graph", [&] { upload_constants(graph, gpu); });
-    nodes() = std::move(graph);
-  }
+  void upload(const Context& gpu);
 
   /// Cuts and plans. Throws `InvalidArgument`, `Unsupported` or `OutOfMemory`.
   [[nodiscard]] FusedGraph build(const Context& gpu,
-                                 SourceLocation where = SourceLocation::current()) const {
-    return detail::with_error_location("graph", where, [&] {
-      detail::GraphNodes graph = prepared(nodes());
-      std::vector<AnyView> constants = upload_constants(graph, gpu);
-      return FusedGraph(gpu, graph, detail::Schedule(graph, alignment_), policy_,
-                        std::move(constants));
-    });
-  }
+                                 SourceLocation where = SourceLocation::current()) const;
 
   /// Plans as `build()` would, and reports any error instead of throwing it. Uploads nothing.
   [[nodiscard]] Report check(const Context& gpu,
-                             SourceLocation where = SourceLocation::current()) const {
-    return report(where, [&](const detail::Schedule& schedule) {
-      return schedule.plan(*gpu.state(), schedule.request(policy_));
-    });
-  }
+                             SourceLocation where = SourceLocation::current()) const;
 
   /// The same with no GPU. Compiles nothing and times nothing.
   [[nodiscard]] Report check(const GpuProfile& profile,
-                             SourceLocation where = SourceLocation::current()) const {
-    return report(where, [&](const detail::Schedule& schedule) {
-      return schedule.plan(profile, schedule.request(policy_));
-    });
-  }
+                             SourceLocation where = SourceLocation::current()) const;
 
   /// For Graphviz's `dot`, with a box around each piece.
-  [[nodiscard]] std::string to_graphviz() const { return detail::to_graphviz(prepared(nodes())); }
+  [[nodiscard]] std::string to_graphviz() const;
 
  private:
   friend struct detail::GraphAccess;
 
   [[nodiscard]] detail::GraphNodes& nodes() const { return *detail::alive(nodes_, "Graph"); }
 
-  Symbol add(detail::GraphNode node) { return {nodes_, nodes().add(std::move(node))}; }
-
   template <class Stored>
   Symbol host_constant(DataType type, HostTensor<Stored> values, std::string name) {
     detail::require_constant_fits(type, values, name);
     const auto kept = std::make_shared<const HostTensor<Stored>>(std::move(values));
-    return add({type, kept->shape(),
-                detail::HostConstant{[kept] { return kept->template as<double>(); }},
-                std::move(name)});
+    return add_constant(
+        type, kept->shape(), [kept] { return kept->template as<double>(); }, std::move(name));
   }
 
-  template <class Derived, class Built>
-  Symbol add(const detail::Builder<Derived, Built>& operation,
-             std::initializer_list<const Symbol*> operands, const Named& named,
-             SourceLocation where) {
-    using Applied = detail::Applied<typename Built::Arguments, typename Built::Spec>;
-    static_assert(std::is_constructible_v<detail::Computation, Applied>,
-                  "safednn: a Graph takes no operation that has state or is only for training. "
-                  "Write an attention layer as linear() and attention().");
-    const Applied applied{operation.type_, operation.arguments_, Built::calls_of};
-    return {nodes_, detail::with_error_location(applied.arguments.name(), where, [&] {
-              require_no_own(operation.policy_, applied.arguments.alignment);
-              return add_computation(nodes(), applied, edges(operands, named), where);
-            })};
-  }
+  Symbol add_constant(DataType type, const Shape& shape, std::function<HostTensor<double>()> values,
+                      std::string name);
 
-  static void require_no_own(const Policy& policy, std::int64_t alignment) {
-    const bool aligns = alignment != detail::default_alignment;
-    detail::require(!aligns && detail::message(policy) == detail::message(Policy()), [&] {
-      const char* const setter = aligns ? "alignment" : "policy";
-      return detail::message("its builder has its own ", setter,
-                             ", but a graph has one for all its ", "nodes. Give it as graph.",
-                             setter, "(...).build(gpu).");
-    });
-  }
+  std::vector<Symbol> add_node(std::unique_ptr<detail::Definition> definition,
+                               const std::vector<Symbol>& operands, const Named& named,
+                               SourceLocation where);
 
-  [[nodiscard]] std::vector<detail::Edge> edges(std::initializer_list<const Symbol*> operands,
-                                                const Named& named) const {
-    std::vector<detail::Edge> all;
-    for (const Symbol* operand : operands) all.push_back({nullptr, operand->id_in(nodes())});
-    for (const NamedSymbol& one : named) all.push_back({one.name, one.symbol.id_in(nodes())});
-    return all;
-  }
+  /// Otherwise it takes the node back, whose updates of state would still run.
+  Symbol only(const std::vector<Symbol>& results, const char* operation, SourceLocation where);
 
-  void require_room(SourceLocation where) const {
-    detail::with_error_location("graph", where, [&] {
-      detail::require(nodes().inputs.size() + nodes().outputs.size() < detail::most_operands, [] {
-        return detail::message("it has more than ", detail::most_operands,
-                               " inputs and outputs. Give the tensors that are the same in every "
-                               "call, such as weights, with constant().");
-      });
-    });
-  }
+  static void require_no_own(const char* operation, const Policy& policy, std::int64_t alignment,
+                             SourceLocation where);
 
-  [[nodiscard]] Report report(
-      SourceLocation where,
-      detail::FunctionRef<detail::Plans(const detail::Schedule&)> plan) const {
-    return detail::report_of("graph", where, [&] {
-      const detail::GraphNodes graph = prepared(nodes());
-      return plan(detail::Schedule(graph, alignment_));
-    });
-  }
-
-  std::shared_ptr<detail::GraphNodes> nodes_ = std::make_shared<detail::GraphNodes>();
+  std::shared_ptr<detail::GraphNodes> nodes_;
   Policy policy_;
   std::size_t alignment_ = detail::default_alignment;
 };
@@ -238,3 +215,7 @@ struct detail::GraphAccess {
 };
 
 }  // namespace safednn
+
+#ifdef SAFEDNN_WITH_DEFINITIONS
+#include "safednn/graph/graph-inl.hpp"
+#endif

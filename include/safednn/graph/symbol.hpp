@@ -2,20 +2,20 @@
 
 #include <cstddef>
 #include <memory>
-#include <optional>
-#include <utility>
-#include <vector>
 
-#include "safednn/core/narrowing.hpp"
-#include "safednn/detail/graph/shape_inference.hpp"
-#include "safednn/ops/activation.hpp"
-#include "safednn/ops/arithmetic.hpp"
+#include "safednn/core/data_type.hpp"
+#include "safednn/core/function_ref.hpp"
+#include "safednn/core/layout.hpp"
+#include "safednn/specs/activation.hpp"
+#include "safednn/specs/operator.hpp"
 
 namespace safednn {
 
 class Symbol;
 
 namespace detail {
+
+struct GraphNodes;
 
 /// A side of an operator: a symbol or a number. An operator cannot have a default argument, so
 /// this notes the caller's line for it.
@@ -30,13 +30,13 @@ struct Term {
   SourceLocation where;
 };
 
-inline Symbol combine(Operator kind, const Term& left, const Term& right);
+Symbol combine(Operator kind, const Term& left, const Term& right);
 
 }  // namespace detail
 
 /// `function` of each element. The commonest have names of their own, such as `relu(x)`.
-[[nodiscard]] inline Symbol activate(const Activation& function, const Symbol& x,
-                                     SourceLocation where = SourceLocation::current());
+[[nodiscard]] Symbol activate(const Activation& function, const Symbol& x,
+                              SourceLocation where = SourceLocation::current());
 
 /// A tensor of a `Graph`: a type and a layout, but no values. A cheap, copyable handle. Whatever
 /// makes a new one throws `InvalidArgument` at that line if the shapes or the types do not fit.
@@ -52,42 +52,21 @@ class Symbol {
 
   /// The same elements in row-major order. It is a copy only if the strides leave no other way.
   [[nodiscard]] Symbol reshaped(const Shape& to,
-                                SourceLocation where = SourceLocation::current()) const {
-    return derive("reshaped", where, [&](detail::GraphNodes& graph) {
-      if (const std::optional<Layout> same = detail::reshaped(layout_, to))
-        return add_alias(graph, id_, *same);
-      return add_alias(graph, add_conversion(graph, id_, type_, shape(), where), to);
-    });
-  }
+                                SourceLocation where = SourceLocation::current()) const;
 
   /// Axis `i` of the result is axis `axes[i]` of this one. Like the next three, it copies nothing.
   [[nodiscard]] Symbol permuted(const Integers& axes,
-                                SourceLocation where = SourceLocation::current()) const {
-    return derive("permuted", where, [&](detail::GraphNodes& graph) {
-      return add_alias(graph, id_, layout_.permuted(axes));
-    });
-  }
+                                SourceLocation where = SourceLocation::current()) const;
 
   /// The last two axes exchanged.
-  [[nodiscard]] Symbol transposed() const {
-    return {graph_, add_alias(nodes(), id_, layout_.transposed())};
-  }
+  [[nodiscard]] Symbol transposed() const;
 
   /// The indices from `begin` up to `end` along `axis`.
   [[nodiscard]] Symbol slice(std::size_t axis, Integer begin, Integer end,
-                             SourceLocation where = SourceLocation::current()) const {
-    return derive("slice", where, [&](detail::GraphNodes& graph) {
-      const detail::Slice part = detail::slice_of(layout_, axis, begin, end);
-      return add_alias(graph, id_, part.layout, part.offset);
-    });
-  }
+                             SourceLocation where = SourceLocation::current()) const;
 
   [[nodiscard]] Symbol broadcast_to(const Shape& to,
-                                    SourceLocation where = SourceLocation::current()) const {
-    return derive("broadcast_to", where, [&](detail::GraphNodes& graph) {
-      return add_alias(graph, id_, layout_.broadcast_to(to));
-    });
-  }
+                                    SourceLocation where = SourceLocation::current()) const;
 
   /// Converted as by `conversion()`.
   template <class T>
@@ -131,62 +110,28 @@ class Symbol {
   friend Symbol detail::combine(Operator, const detail::Term&, const detail::Term&);
   friend Symbol activate(const Activation&, const Symbol&, SourceLocation);
 
-  Symbol(std::shared_ptr<detail::GraphNodes> graph, detail::NodeId id)
-      : graph_(std::move(graph)), id_(id), type_(nodes()[id].type), layout_(nodes()[id].layout) {}
+  Symbol(std::shared_ptr<detail::GraphNodes> graph, std::size_t id);
 
   [[nodiscard]] detail::GraphNodes& nodes() const { return *detail::alive(graph_, "Symbol"); }
 
-  [[nodiscard]] detail::NodeId id_in(const detail::GraphNodes& graph) const {
-    detail::require(&nodes() == &graph, [&] {
-      return detail::message("the symbol ", shape(),
-                             " belongs to another graph. Make all operands with one Graph.");
-    });
-    return id_;
-  }
+  [[nodiscard]] std::size_t id_in(const detail::GraphNodes& graph) const;
 
   [[nodiscard]] Symbol derive(const char* name, SourceLocation where,
-                              detail::FunctionRef<detail::NodeId(detail::GraphNodes&)> add) const {
+                              detail::FunctionRef<std::size_t(detail::GraphNodes&)> add) const {
     return {graph_, detail::with_error_location(name, where, [&] { return add(nodes()); })};
   }
 
-  [[nodiscard]] Symbol converted(DataType type, const Layout& layout, SourceLocation where) const {
-    return derive("conversion", where, [&](detail::GraphNodes& graph) {
-      detail::require(layout.shape() == shape(), [&] {
-        return detail::message("the symbol is ", shape(), ", but the layout ", layout.shape(),
-                               ". Give one of its shape, or use reshaped().");
-      });
-      return add_conversion(graph, id_, type, layout, where);
-    });
-  }
+  [[nodiscard]] Symbol converted(DataType type, const Layout& layout, SourceLocation where) const;
 
   Symbol& update(Operator kind, const detail::Term& b) {
     return *this = combine(kind, detail::Term(*this, b.where), b);
   }
 
   std::shared_ptr<detail::GraphNodes> graph_;
-  detail::NodeId id_;
+  std::size_t id_;
   DataType type_;
   Layout layout_;
 };
-
-inline Symbol detail::combine(Operator kind, const Term& left, const Term& right) {
-  require(left.symbol != nullptr || right.symbol != nullptr, [&] {
-    return message(operator_name(kind), ": both sides are numbers. Make one a Symbol.");
-  });
-  const Symbol& any = *(left.symbol != nullptr ? left : right).symbol;
-  return any.derive(operator_name(kind), left.where, [&](GraphNodes& graph) {
-    const auto side = [&](const Term& term) {
-      if (term.symbol == nullptr && is_floating_point(any.type()))
-        require_fits("the number", term.number, accumulator_of(any.type()));
-      return Edge{nullptr, term.symbol != nullptr
-                               ? term.symbol->id_in(graph)
-                               : graph.add({any.type(), Shape(), Number{term.number}})};
-    };
-    AppliedArithmetic applied{any.type(), {}, arithmetic_calls};
-    applied.arguments.kind = kind;
-    return add_computation(graph, applied, {side(left), side(right)}, left.where);
-  });
-}
 
 [[nodiscard]] inline Symbol minimum(const detail::Term& a, const detail::Term& b) {
   return combine(Operator::minimum, a, b);
@@ -198,14 +143,6 @@ inline Symbol detail::combine(Operator kind, const Term& left, const Term& right
 
 [[nodiscard]] inline Symbol power(const detail::Term& base, const detail::Term& exponent) {
   return combine(Operator::power, base, exponent);
-}
-
-inline Symbol activate(const Activation& function, const Symbol& x, SourceLocation where) {
-  return x.derive("activation", where, [&](detail::GraphNodes& graph) {
-    detail::AppliedActivation applied{x.type(), {}, detail::activation_calls};
-    applied.arguments.function = function;
-    return add_computation(graph, applied, {{nullptr, x.id_}}, where);
-  });
 }
 
 [[nodiscard]] inline Symbol relu(const Symbol& x,
@@ -234,16 +171,8 @@ struct NamedSymbol {
   Symbol symbol;
 };
 
-// By value, so that they win over the templates for tensors.
-[[nodiscard]] inline NamedSymbol bias(Symbol x) { return {"bias", std::move(x)}; }
-[[nodiscard]] inline NamedSymbol residual(Symbol x) { return {"residual", std::move(x)}; }
-[[nodiscard]] inline NamedSymbol scale(Symbol x) { return {"scale", std::move(x)}; }
-[[nodiscard]] inline NamedSymbol running_mean(Symbol x) { return {"running_mean", std::move(x)}; }
-[[nodiscard]] inline NamedSymbol running_variance(Symbol x) {
-  return {"running_variance", std::move(x)};
-}
-[[nodiscard]] inline NamedSymbol mask(Symbol x) { return {"mask", std::move(x)}; }
-[[nodiscard]] inline NamedSymbol query_lengths(Symbol x) { return {"query_lengths", std::move(x)}; }
-[[nodiscard]] inline NamedSymbol key_lengths(Symbol x) { return {"key_lengths", std::move(x)}; }
-
 }  // namespace safednn
+
+#ifdef SAFEDNN_WITH_DEFINITIONS
+#include "safednn/graph/symbol-inl.hpp"
+#endif

@@ -39,17 +39,18 @@ using DLPackOwner = std::unique_ptr<Managed, detail::DLPackDeleter>;
 namespace detail {
 
 inline DLDataType to_dlpack_type(DataType type) noexcept {
-  const DLDataTypeCode code = type == DataType::bfloat16 ? kDLBfloat
-                              : is_floating_point(type)  ? kDLFloat
-                              : type == DataType::uint8  ? kDLUInt
-                                                         : kDLInt;
+  const DLDataTypeCode code = type == DataType::bfloat16                          ? kDLBfloat
+                              : is_floating_point(type)                           ? kDLFloat
+                              : facts_of(type).kind == TypeKind::unsigned_integer ? kDLUInt
+                                                                                  : kDLInt;
   return {static_cast<std::uint8_t>(code), static_cast<std::uint8_t>(8 * size_of(type)), 1};
 }
 
 inline DataType from_dlpack_type(DLDataType given) {
   constexpr std::uint8_t bool_code = 6;  // It has a name only since DLPack 0.8.
   const std::uint8_t code = given.code == bool_code ? std::uint8_t{kDLUInt} : given.code;
-  for (const DataType type : data_types) {
+  for (const TypeFacts& facts : type_table) {
+    const DataType type = facts.type;
     const DLDataType own = to_dlpack_type(type);
     if (own.code == code && own.bits == given.bits && own.lanes == given.lanes) return type;
   }

@@ -1,38 +1,26 @@
 #pragma once
 
-#include <algorithm>
 #include <cstddef>
 #include <filesystem>
 #include <gsl/span>
-#include <vector>
+#include <optional>
+#include <utility>
 
 #include "safednn/core/data_type.hpp"
+#include "safednn/core/function_ref.hpp"
 #include "safednn/core/host_tensor.hpp"
 #include "safednn/core/shape.hpp"
-#include "safednn/detail/io/npy_header.hpp"
-#include "safednn/detail/io/npy_reader.hpp"
-#include "safednn/detail/platform/file.hpp"
-#include "safednn/detail/platform/output_file.hpp"
 #include "safednn/io/npy_type.hpp"
 
 namespace safednn {
 namespace detail {
 
-template <class T>
-void write_npy_data(OutputFile& file, gsl::span<const T> values) {
-  file.write(gsl::as_bytes(values));
-}
+/// `room_for` is told the shape, and returns where its values of `type` go.
+void read_npy(const std::filesystem::path& path, DataType type,
+              FunctionRef<gsl::span<std::byte>(const Shape&)> room_for);
 
-inline void write_npy_data(OutputFile& file, gsl::span<const bfloat16> values) {
-  constexpr std::size_t block_elements = 16384;
-  std::vector<float> block;
-  for (; !values.empty(); values = values.subspan(block.size())) {
-    block.resize(std::min(block_elements, values.size()));
-    std::transform(values.data(), values.data() + block.size(), block.begin(),
-                   element_cast<float, bfloat16>);
-    write_npy_data<float>(file, block);
-  }
-}
+void write_npy(const std::filesystem::path& path, DataType type, const Shape& shape,
+               const void* values);
 
 }  // namespace detail
 
@@ -44,39 +32,29 @@ struct NpyInfo {
 
 /// The shape and the stored type of a .npy file, from its header alone. Throws `FileError` unless
 /// it is a whole file of numbers.
-[[nodiscard]] inline NpyInfo inspect_npy(const std::filesystem::path& path) {
-  return detail::naming_file("read", path, [&] {
-    detail::InputFile file(path);
-    const detail::NpyHeader header = detail::read_npy_header(file);
-    if (const auto present = file.remaining()) detail::require_npy_data(header, *present);
-    return NpyInfo{header.shape, header.type};
-  });
-}
+[[nodiscard]] NpyInfo inspect_npy(const std::filesystem::path& path);
 
 /// The array in a .npy file, converted to `T` from any float, integer or bool type. Throws
 /// `FileError` unless it is a whole file of numbers that `T` can hold: a float type may round a
 /// value, though not to infinity, and an integer type may not.
 template <class T>
 [[nodiscard]] HostTensor<T> load_npy(const std::filesystem::path& path) {
-  return detail::naming_file("read", path, [&] {
-    detail::NpyReader reader(path, data_type_of<T>);
-    HostTensor<T> tensor(reader.shape());
-    reader.read(gsl::as_writable_bytes(tensor.values()));
-    return tensor;
+  std::optional<HostTensor<T>> tensor;
+  detail::read_npy(path, data_type_of<T>, [&](const Shape& shape) {
+    return gsl::as_writable_bytes(tensor.emplace(shape).values());
   });
+  return std::move(*tensor);
 }
 
 /// Writes the bytes that `np.save` would. NumPy has no bfloat16, so that is saved as float32,
 /// which loses nothing. Throws `FileError` on failure, and leaves an existing file whole.
 template <class T>
 void save_npy(const std::filesystem::path& path, const HostTensor<T>& tensor) {
-  const gsl::span<const T> values = tensor.values();
-  detail::naming_file("write", path, [&] {
-    detail::OutputFile file(path);
-    file.write_text(detail::format_npy_header(tensor.shape(), detail::saved_type(data_type_of<T>)));
-    detail::write_npy_data(file, values);
-    file.commit();
-  });
+  detail::write_npy(path, data_type_of<T>, tensor.shape(), tensor.values().data());
 }
 
 }  // namespace safednn
+
+#ifdef SAFEDNN_WITH_DEFINITIONS
+#include "safednn/io/npy-inl.hpp"
+#endif

@@ -1,40 +1,17 @@
 #pragma once
 
-#include <vector>
-
 #include "safednn/ops/batch_norm_folding/spec.hpp"
 #include "safednn/ops/common/builder.hpp"
-#include "safednn/ops/common/call_list.hpp"
-#include "safednn/ops/common/row_reduction_routes.hpp"
+#include "safednn/ops/common/definition.hpp"
 
 namespace safednn {
 namespace detail {
 
-inline std::vector<CallDefinition> folding_calls(const BatchNormFoldingSpec& spec) {
-  CallList calls(spec);
-  CallDefinition& call = calls.add("forward");
-  const auto grouped = [&](const TensorRef& tensor) {
-    return tensor.as(spec.grouped(tensor.layout));
-  };
-  const Shape channels = spec.grouped_channels();
-  const TensorRef w = grouped(call.input_or_result("w", spec.filter(), "filter"));
-  const TensorRef new_w = grouped(call.result("the new filter", spec.output(), "output"));
-  const TensorRef new_bias = call.result("the new bias", spec.channels()).as(channels);
-  RowReduction reduction(w.shape(), channels);
-  reduction.input("w", w).real("epsilon", spec.epsilon());
-  for (const char* const name : {"scale", "bias", "running_mean", "running_variance"})
-    reduction.input(name, call.operand({name, Access::read, accumulator_of(spec.type()),
-                                        spec.channels(), spec.alignment()})
-                              .as(channels));
-  spec.has_filter_bias()
-      ? reduction.input("filter_bias", call.input("filter_bias", spec.channels()).as(channels))
-      : reduction.real("filter_bias", 0);
-  reduction.value("factor", "scale / sqrt(running_variance + epsilon)");
-  add_row_reduction_route(call,
-                          reduction.result(new_bias, "(filter_bias - running_mean) * factor + bias")
-                              .then(new_w, "w * factor"));
-  return calls.take();
-}
+void describe_calls(const BatchNormFoldingSpec& spec, CallList& calls);
+
+void bind_operands(FoldingArguments& arguments, const GivenOperands& given);
+
+HostResults on_host(const BatchNormFoldingSpec& spec, const HostOperands& given);
 
 }  // namespace detail
 
@@ -44,13 +21,12 @@ class BatchNormFolding : public detail::TypedOperation<T, BatchNormFoldingSpec> 
  public:
   using Arguments = detail::FoldingArguments;
   using detail::TypedOperation<T, BatchNormFoldingSpec>::TypedOperation;
-  static constexpr auto calls_of = detail::folding_calls;
 
   /// `extras` has the norm's four named operands, and `sd::filter_bias` if the builder had it.
   /// `new_w` may be `w`.
   void forward(Input<T> w, Output<T> new_w, Output<T> new_bias,
                const Extras<Accumulator<T>>& extras) const {
-    this->run(0, {&w.get(), &new_w.get(), &new_bias.get()}, extras);
+    this->run(detail::Call::forward, {w, new_w, new_bias}, extras);
   }
 };
 
@@ -94,4 +70,14 @@ template <class T = void>
   return BatchNormFoldingBuilder<T>(type);
 }
 
+/// For a `batch_norm_folding` that was built with `.filter_bias()`.
+template <class Tensor>
+[[nodiscard]] detail::Named<Tensor, void> filter_bias(const Tensor& tensor) {
+  return {"filter_bias", tensor};
+}
+
 }  // namespace safednn
+
+#ifdef SAFEDNN_WITH_DEFINITIONS
+#include "safednn/ops/batch_norm_folding/calls-inl.hpp"
+#endif

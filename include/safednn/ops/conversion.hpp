@@ -1,22 +1,23 @@
 #pragma once
 
 #include <algorithm>
-#include <vector>
+#include <cstddef>
+#include <optional>
 
 #include "safednn/ops/common/builder.hpp"
+#include "safednn/ops/common/definition.hpp"
 #include "safednn/ops/conversion/spec.hpp"
 
 namespace safednn {
 namespace detail {
 
-inline std::vector<CallDefinition> conversion_calls(const ConversionSpec& spec) {
-  CallDefinition call("forward", spec.input_type(), spec.alignment());
-  const TensorRef x = call.input("x", spec.input(), "input");
-  const TensorRef y = call.operand(
-      {"y", Access::write, spec.output_type(), spec.output(), spec.alignment(), "output"});
-  add_map_route(call, y, "x0", {x});
-  return {call};
-}
+void describe_calls(const ConversionSpec& spec, CallList& calls);
+
+void bind_operands(ConversionArguments& arguments, const GivenOperands& given);
+
+HostResults on_host(const ConversionSpec& spec, const HostOperands& given);
+
+std::optional<Pointwise> pointwise(const ConversionSpec& spec);
 
 }  // namespace detail
 
@@ -27,18 +28,14 @@ class Conversion : public detail::OperationOn<ConversionSpec> {
   using Arguments = detail::ConversionArguments;
   using OperationOn::OperationOn;
   using value_type = From;
-  static constexpr auto calls_of = detail::conversion_calls;
 
   /// Allocates the result, and nothing else.
   [[nodiscard]] Tensor<To> operator()(Input<From> x) const {
-    const detail::ThreadGuard guard = guard_thread();
-    Tensor<To> y(allocator(), spec().output_type(), spec().output());
-    forward(x, y);
-    return y;
+    return new_output<To>(spec().output_type(), [&](Tensor<To>& y) { forward(x, y); });
   }
 
   /// Allocates nothing.
-  void forward(Input<From> x, Output<To> y) const { run<From>(0, {&x.get(), &y.get()}, {}); }
+  void forward(Input<From> x, Output<To> y) const { run(detail::Call::forward, {x, y}, {}); }
 };
 
 template <class From, class To>
@@ -95,3 +92,7 @@ template <class To>
 }
 
 }  // namespace safednn
+
+#ifdef SAFEDNN_WITH_DEFINITIONS
+#include "safednn/ops/conversion/calls-inl.hpp"
+#endif

@@ -3,12 +3,23 @@
 #include <type_traits>
 
 #include "safednn/descriptors/convolution_descriptor.hpp"
+#include "safednn/ops/common/definition.hpp"
 #include "safednn/ops/common/weighted_operation.hpp"
 #include "safednn/ops/common/window_builder.hpp"
-#include "safednn/ops/convolution/calls.hpp"
 #include "safednn/ops/convolution/spec.hpp"
 
 namespace safednn {
+namespace detail {
+
+void describe_calls(const ConvolutionSpec& spec, CallList& calls);
+
+void bind_operands(ConvolutionArguments& arguments, const GivenOperands& given);
+
+HostResults on_host(const ConvolutionSpec& spec, const HostOperands& given);
+
+void add_chain_route(const ConvolutionSpec& spec, CallDefinition& call, const ChainSequel& chain);
+
+}  // namespace detail
 
 /// A planned convolution, ordinary or transposed. Its calls check their operands, throwing
 /// `InvalidArgument` before any launch, and then enqueue on the context's stream. The backward
@@ -18,11 +29,10 @@ class Convolution : public detail::WeightedOperation<T, ConvolutionSpec> {
  public:
   using Arguments = detail::ConvolutionArguments;
   using detail::WeightedOperation<T, ConvolutionSpec>::WeightedOperation;
-  static constexpr auto calls_of = detail::convolution_calls;
 
   void backward_filter(Input<T> x, OutputGradient<T> dy, ParameterGradient<T> dw,
                        const Extras<T>& extras = {}) const {
-    this->weight_gradient("backward_filter", x, dy, dw, extras);
+    this->weight_gradient(detail::Call::backward_filter, x, dy, dw, extras);
   }
 };
 
@@ -80,23 +90,22 @@ class ConvolutionBuilder
 };
 
 /// Starts a convolution in one to three dimensions. It needs `input()` and `filter()`.
-template <class T>
-[[nodiscard]] ConvolutionBuilder<T> convolution() {
-  return {};
+template <class T = void>
+[[nodiscard]] ConvolutionBuilder<T> convolution(DataType type = data_type_of<T>) {
+  return ConvolutionBuilder<T>(type);
 }
 
 /// Starts the transpose of a convolution, which a stride makes larger. Its padding crops.
-template <class T>
-[[nodiscard]] ConvolutionBuilder<T, true> transposed_convolution() {
-  return {};
+template <class T = void>
+[[nodiscard]] ConvolutionBuilder<T, true> transposed_convolution(DataType type = data_type_of<T>) {
+  return ConvolutionBuilder<T, true>(type);
 }
 
 /// With the element type chosen at run time, and checked at each call.
 using AnyConvolution = Convolution<void>;
 
-[[nodiscard]] inline auto convolution(DataType type) { return ConvolutionBuilder<void>(type); }
-[[nodiscard]] inline auto transposed_convolution(DataType type) {
-  return ConvolutionBuilder<void, true>(type);
-}
-
 }  // namespace safednn
+
+#ifdef SAFEDNN_WITH_DEFINITIONS
+#include "safednn/ops/convolution/calls-inl.hpp"
+#endif

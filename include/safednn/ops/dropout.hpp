@@ -1,11 +1,9 @@
 #pragma once
 
 #include <cstddef>
-#include <optional>
-#include <vector>
 
 #include "safednn/descriptors/dropout_descriptor.hpp"
-#include "safednn/detail/kernels/dropout.hpp"
+#include "safednn/ops/common/definition.hpp"
 #include "safednn/ops/common/random_builder.hpp"
 #include "safednn/ops/common/saved.hpp"
 #include "safednn/ops/dropout/spec.hpp"
@@ -16,37 +14,11 @@ namespace detail {
 /// Only the generator's state is saved: backward draws the mask again.
 inline constexpr std::size_t dropout_saved_bytes = sizeof(RandomState);
 
-/// Forward; forward, saving; backward.
-inline std::vector<CallDefinition> dropout_calls(const DropoutSpec& spec) {
-  std::vector<CallDefinition> calls;
-  const auto add_route = [&](CallDefinition& call, const TensorRef& from, const TensorRef& to,
-                             const TensorRef& random, const std::optional<KernelCall>& then) {
-    call.route("elementwise", [=](Route& route) {
-      if (!to.shape().empty())
-        route.add(kernel_step(
-            "drop", dropout_kernel({spec.probability(), random, spec.output()}, from, to)));
-      if (then) route.add(kernel_step("move the generator on", *then));
-    });
-  };
-  for (const bool saving : {false, true}) {
-    CallDefinition& call =
-        calls.emplace_back(saving ? "forward (saving)" : "forward", spec.type(), spec.alignment());
-    const TensorRef x = call.input_or_result("x", spec.input(), "input");
-    const TensorRef y = call.result("y", spec.output(), "output");
-    std::optional<TensorRef> saved;
-    if (saving)
-      saved = declare_saved(call, Access::write, dropout_saved_bytes).take(DataType::int64, {2});
-    const TensorRef generator = declare_generator(call);
-    add_route(call, x, y, generator,
-              advance_kernel(generator, saved, draws_for(y.layout.element_count())));
-  }
-  CallDefinition& call = calls.emplace_back("backward", spec.type(), spec.alignment());
-  const TensorRef dy = call.input_or_result("dy", spec.output_gradient(), "output_gradient");
-  const TensorRef saved =
-      declare_saved(call, Access::read, dropout_saved_bytes).take(DataType::int64, {2});
-  add_route(call, dy, call.result("dx", spec.input_gradient()), saved, std::nullopt);
-  return calls;
-}
+void describe_calls(const DropoutSpec& spec, CallList& calls);
+
+void bind_operands(DropoutArguments& arguments, const GivenOperands& given);
+
+HostResults on_host(const DropoutSpec& spec, const HostOperands& given);
 
 }  // namespace detail
 
@@ -55,9 +27,8 @@ template <class T>
 class Dropout : public detail::RandomOperation<T, DropoutSpec> {
  public:
   using Arguments = detail::WithGenerator<detail::DropoutArguments>;
-  static constexpr auto calls_of = detail::dropout_calls;
 
-  Dropout(const Context& gpu, const DropoutSpec& spec, const detail::Request& request,
+  Dropout(const Context& gpu, const DropoutSpec& spec, const detail::BuildRequest& request,
           const Arguments& arguments)
       : detail::RandomOperation<T, DropoutSpec>(gpu, spec, request,
                                                 arguments.generator_on(gpu, true)) {}
@@ -66,24 +37,20 @@ class Dropout : public detail::RandomOperation<T, DropoutSpec> {
 
   /// Allocates the result, and nothing else.
   [[nodiscard]] Tensor<T> operator()(Input<T> x) const {
-    Tensor<T> y = this->new_output();
-    forward(x, y);
-    return y;
+    return this->new_output([&](Tensor<T>& y) { forward(x, y); });
   }
 
   void forward(Input<T> x, Output<T> y) const {
-    this->template run<T>(0, this->with_generator({&x.get(), &y.get()}), {});
+    this->run(detail::Call::forward, {x, y, this->held_generator()});
   }
 
   void forward(Input<T> x, Output<T> y, Saved<Dropout>& saved) const {
-    this->template run<T>(1, this->with_generator({&x.get(), &y.get(), &saved.for_forward(*this)}),
-                          {});
-    saved.filled_ = true;
+    this->run(detail::Call::forward_saving, {x, y, saved, this->held_generator()});
   }
 
   /// Applies the mask of the forward call that filled `saved`.
   void backward(Input<T> dy, const Saved<Dropout>& saved, Output<T> dx) const {
-    this->template run<T>(2, {&dy.get(), &saved.for_backward(*this), &dx.get()}, {});
+    this->run(detail::Call::backward, {dy, saved, dx});
   }
 };
 
@@ -118,20 +85,22 @@ class DropoutBuilder : public detail::RandomBuilder<DropoutBuilder<T>, Dropout<T
     return detail::with_error_location(given.name(), where, [&] {
       const double chance = detail::given(given.probability, "probability");
       return DropoutDescriptor(gpu.handle(), gpu, chance,
-                               gpu.state()->next_seed(detail::given(given.seed, "seed")));
+                               detail::next_seed(gpu, detail::given(given.seed, "seed")));
     });
   }
 };
 
 /// Starts a dropout. It needs `input()`, `probability()`, and `seed()` or `generator()`.
-template <class T>
-[[nodiscard]] DropoutBuilder<T> dropout() {
-  return DropoutBuilder<T>();
+template <class T = void>
+[[nodiscard]] DropoutBuilder<T> dropout(DataType type = data_type_of<T>) {
+  return DropoutBuilder<T>(type);
 }
 
 /// With the element type chosen at run time, and checked at each call.
 using AnyDropout = Dropout<void>;
 
-[[nodiscard]] inline auto dropout(DataType type) { return DropoutBuilder<void>(type); }
-
 }  // namespace safednn
+
+#ifdef SAFEDNN_WITH_DEFINITIONS
+#include "safednn/ops/dropout/calls-inl.hpp"
+#endif

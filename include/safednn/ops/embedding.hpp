@@ -1,30 +1,19 @@
 #pragma once
 
 #include <cstdint>
-#include <vector>
 
 #include "safednn/ops/common/builder.hpp"
-#include "safednn/ops/embedding/kernels.hpp"
+#include "safednn/ops/common/definition.hpp"
 #include "safednn/ops/embedding/spec.hpp"
 
 namespace safednn {
 namespace detail {
 
-inline std::vector<CallDefinition> embedding_calls(const EmbeddingSpec& spec) {
-  CallDefinition call("forward", spec.type(), spec.alignment());
-  const TensorRef indices =
-      call.operand({"indices", Access::read, spec.index_type(), spec.indices(), 1, "indices"});
-  const TensorRef table = call.input("table", spec.table(), "table");
-  const TensorRef y = call.result("y", spec.output(), "output");
-  if (y.shape().empty()) {
-    add_empty_route(call, y);
-  } else {
-    call.route("direct", [=](Route& route) {
-      route.add(kernel_step("look up", embedding_kernel(indices, table, y)));
-    });
-  }
-  return {call};
-}
+void describe_calls(const EmbeddingSpec& spec, CallList& calls);
+
+void bind_operands(EmbeddingArguments& arguments, const GivenOperands& given);
+
+HostResults on_host(const EmbeddingSpec& spec, const HostOperands& given);
 
 }  // namespace detail
 
@@ -34,18 +23,15 @@ class Embedding : public detail::TypedOperation<T, EmbeddingSpec> {
  public:
   using Arguments = detail::EmbeddingArguments;
   using detail::TypedOperation<T, EmbeddingSpec>::TypedOperation;
-  static constexpr auto calls_of = detail::embedding_calls;
 
   /// Allocates the result, and nothing else.
   [[nodiscard]] Tensor<T> operator()(Input<void> indices, Input<T> table) const {
-    Tensor<T> y = this->new_output();
-    forward(indices, table, y);
-    return y;
+    return this->new_output([&](Tensor<T>& y) { forward(indices, table, y); });
   }
 
   /// Allocates nothing.
   void forward(Input<void> indices, Input<T> table, Output<T> y) const {
-    this->template run<T>(0, {&indices.get(), &table.get(), &y.get()}, {});
+    this->run(detail::Call::forward, {indices, table, y});
   }
 };
 
@@ -81,3 +67,7 @@ template <class T = void>
 }
 
 }  // namespace safednn
+
+#ifdef SAFEDNN_WITH_DEFINITIONS
+#include "safednn/ops/embedding/calls-inl.hpp"
+#endif

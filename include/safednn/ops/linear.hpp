@@ -1,10 +1,6 @@
 #pragma once
 
-#include <algorithm>
-#include <cstddef>
-#include <vector>
-
-#include "safednn/ops/common/product_routes.hpp"
+#include "safednn/ops/common/definition.hpp"
 #include "safednn/ops/common/result_builder.hpp"
 #include "safednn/ops/common/weighted_operation.hpp"
 #include "safednn/ops/linear/spec.hpp"
@@ -12,24 +8,13 @@
 namespace safednn {
 namespace detail {
 
-inline std::vector<CallDefinition> linear_calls(const LinearSpec& spec) {
-  const std::size_t rank = std::max<std::size_t>(spec.input().rank(), 2);
-  const auto matrices = [&](const TensorRef& tensor) {
-    return tensor.as(of_rank(tensor.layout, rank));
-  };
-  const auto add_routes = [&](CallDefinition& call, Pass pass, const TensorRef& x,
-                              const TensorRef& w, const TensorRef& y, Epilogue then) {
-    if (then.residual) then.residual = matrices(*then.residual);
-    if (pass == Pass::forward)
-      return add_product_routes(call, {matrices(x), transposed(matrices(w)), matrices(y), then});
-    if (pass == Pass::backward_data)
-      return add_product_routes(call, {matrices(y), matrices(w), matrices(x), then});
-    add_product_routes(call, {transposed(matrices(y)), matrices(x), matrices(w), then});
-  };
-  return weighted_calls(spec, spec,
-                        {"backward_weight", "weight", "weight_gradient", spec.weight(),
-                         spec.weight_gradient(), spec.input().rank() - 1, add_routes});
-}
+void describe_calls(const LinearSpec& spec, CallList& calls);
+
+void bind_operands(LinearArguments& arguments, const GivenOperands& given);
+
+HostResults on_host(const LinearSpec& spec, const HostOperands& given);
+
+void add_chain_route(const LinearSpec& spec, CallDefinition& call, const ChainSequel& chain);
 
 }  // namespace detail
 
@@ -39,11 +24,10 @@ class Linear : public detail::WeightedOperation<T, LinearSpec> {
  public:
   using Arguments = detail::LinearArguments;
   using detail::WeightedOperation<T, LinearSpec>::WeightedOperation;
-  static constexpr auto calls_of = detail::linear_calls;
 
   void backward_weight(Input<T> x, OutputGradient<T> dy, ParameterGradient<T> dw,
                        const Extras<T>& extras = {}) const {
-    this->weight_gradient("backward_weight", x, dy, dw, extras);
+    this->weight_gradient(detail::Call::backward_weight, x, dy, dw, extras);
   }
 };
 
@@ -73,3 +57,7 @@ template <class T = void>
 }
 
 }  // namespace safednn
+
+#ifdef SAFEDNN_WITH_DEFINITIONS
+#include "safednn/ops/linear/calls-inl.hpp"
+#endif

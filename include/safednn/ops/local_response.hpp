@@ -1,40 +1,15 @@
 #pragma once
 
-#include <optional>
-#include <vector>
-
-#include "safednn/ops/common/call_list.hpp"
+#include "safednn/ops/common/definition.hpp"
 #include "safednn/ops/common/result_builder.hpp"
-#include "safednn/ops/local_response/cudnn.hpp"
-#include "safednn/ops/local_response/kernels.hpp"
+#include "safednn/ops/local_response/spec.hpp"
 
 namespace safednn {
 namespace detail {
 
-inline std::vector<CallDefinition> local_response_calls(const LocalResponseSpec& spec) {
-  const auto add_direct_route = [&](CallDefinition& call, const TensorRef& x,
-                                    const std::optional<TensorRef>& dy, const TensorRef& result) {
-    if (x.shape().empty()) return add_empty_route(call, result);
-    call.route("direct", [=, adds = call.accumulates()](Route& route) {
-      route.add(kernel_step(dy ? "backward" : "forward",
-                            local_response_kernel(spec, x, dy, result, adds)));
-    });
-  };
-  CallList calls(spec);
-  CallDefinition& forward = calls.add("forward");
-  const TensorRef x = forward.input("x", spec.input(), "input");
-  const TensorRef y = forward.result("y", spec.output(), "output");
-  add_descriptor_route(
-      forward, [=] { return cudnn_local_response(spec, x, y); },
-      ReductionJob{spec.type(), spec.size(), /*shrinks=*/true});
-  add_direct_route(forward, x, std::nullopt, y);
-  calls.add_gradient("backward", [&](CallDefinition& call) {
-    const TensorRef input = call.input("x", spec.input(), "input");
-    const TensorRef dy = declare_dy(call, spec);
-    add_direct_route(call, input, dy, declare_dx(call, spec));
-  });
-  return calls.take();
-}
+void describe_calls(const LocalResponseSpec& spec, CallList& calls);
+
+HostResults on_host(const LocalResponseSpec& spec, const HostOperands& given);
 
 }  // namespace detail
 
@@ -44,12 +19,10 @@ class LocalResponseNorm : public detail::UnaryOperation<T, LocalResponseSpec> {
  public:
   using Arguments = detail::LocalResponseArguments;
   using detail::UnaryOperation<T, LocalResponseSpec>::UnaryOperation;
-  static constexpr auto calls_of = detail::local_response_calls;
 
   /// Needs `training()`. Overwrites `dx`, or adds to `sd::accumulate(dx)`.
   void backward(Input<T> x, Input<T> dy, Gradient<T> dx, const Extras<T>& extras = {}) const {
-    this->require_training("backward");
-    this->run(dx.variant_of(1), {&x.get(), &dy.get(), &dx.get()}, extras);
+    this->run(detail::Call::backward, {x, dy, dx}, extras);
   }
 };
 
@@ -85,3 +58,7 @@ template <class T = void>
 }
 
 }  // namespace safednn
+
+#ifdef SAFEDNN_WITH_DEFINITIONS
+#include "safednn/ops/local_response/calls-inl.hpp"
+#endif

@@ -1,50 +1,15 @@
 #pragma once
 
-#include <vector>
-
-#include "safednn/ops/common/call_list.hpp"
-#include "safednn/ops/common/product_routes.hpp"
+#include "safednn/ops/common/definition.hpp"
 #include "safednn/ops/common/result_builder.hpp"
 #include "safednn/ops/matmul/spec.hpp"
 
 namespace safednn {
 namespace detail {
 
-inline std::vector<CallDefinition> matmul_calls(const MatmulSpec& spec) {
-  const auto left = [&](const TensorRef& tensor) {
-    return tensor.as(spec.left_matrices(tensor.layout));
-  };
-  const auto right = [&](const TensorRef& tensor) {
-    return tensor.as(spec.right_matrices(tensor.layout));
-  };
-  const auto output = [&](const TensorRef& tensor) {
-    return tensor.as(spec.output_matrices(tensor.layout));
-  };
-  const auto factors = [&](CallDefinition& call) {
-    return std::vector{left(call.input("left", spec.left(), "left")),
-                       right(call.input("right", spec.right(), "right"))};
-  };
-  CallList calls(spec);
-  CallDefinition& forward = calls.add("forward");
-  const std::vector<TensorRef> given = factors(forward);
-  add_product_routes(forward,
-                     {given[0], given[1], output(forward.result("y", spec.output(), "output"))});
-  calls.add_gradient("backward_left", [&](CallDefinition& call) {
-    const TensorRef b = factors(call)[1];
-    add_product_routes(call, {output(declare_dy(call, spec)),
-                              transposed(b),
-                              left(declare_d_left(call, spec)),
-                              {call.accumulates()}});
-  });
-  calls.add_gradient("backward_right", [&](CallDefinition& call) {
-    const TensorRef a = factors(call)[0];
-    add_product_routes(call, {transposed(a),
-                              output(declare_dy(call, spec)),
-                              right(declare_d_right(call, spec)),
-                              {call.accumulates()}});
-  });
-  return calls.take();
-}
+void describe_calls(const MatmulSpec& spec, CallList& calls);
+
+HostResults on_host(const MatmulSpec& spec, const HostOperands& given);
 
 }  // namespace detail
 
@@ -54,7 +19,6 @@ class Matmul : public detail::BinaryOperation<T, MatmulSpec> {
  public:
   using Arguments = detail::MatmulArguments;
   using detail::BinaryOperation<T, MatmulSpec>::BinaryOperation;
-  static constexpr auto calls_of = detail::matmul_calls;
 };
 
 template <class T>
@@ -71,3 +35,7 @@ template <class T = void>
 }
 
 }  // namespace safednn
+
+#ifdef SAFEDNN_WITH_DEFINITIONS
+#include "safednn/ops/matmul/calls-inl.hpp"
+#endif

@@ -2,16 +2,18 @@
 
 #include <array>
 #include <cstddef>
+#include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <type_traits>
 #include <utility>
-#include <variant>
+#include <vector>
 
 #include "safednn/descriptors/attention_descriptor.hpp"
+#include "safednn/ops/common/definition.hpp"
 #include "safednn/ops/common/parameter_gradient.hpp"
 #include "safednn/ops/common/score_builder.hpp"
-#include "safednn/ops/multi_head_attention/calls.hpp"
 #include "safednn/ops/multi_head_attention/weights.hpp"
 
 namespace safednn {
@@ -27,18 +29,19 @@ class Sequences {
   template <class Tensor, std::enable_if_t<std::is_convertible_v<Tensor, One>, int> = 0>
   Sequences(Tensor&& only,
             ViewHolder&& holder = {})  // NOLINT(bugprone-forwarding-reference-overload)
-      : views_{&holder.view.emplace(One(std::forward<Tensor>(only)).get())}, count_(1) {}
-  Sequences(One query, One key) noexcept : views_{&query.get(), &key.get()}, count_(2) {}
-  Sequences(One query, One key, One value) noexcept
-      : views_{&query.get(), &key.get(), &value.get()}, count_(3) {}
+      : views_{One(holder.view.emplace(One(std::forward<Tensor>(only)).get())), One(*holder.view),
+               One(*holder.view)},
+        count_(1) {}
+  Sequences(One query, One key) noexcept : views_{query, key, key}, count_(2) {}
+  Sequences(One query, One key, One value) noexcept : views_{query, key, value}, count_(3) {}
 
-  /// Adds the `expected` ones. An input may also be repeated in the places where it is the default.
-  void add_to(Positional& operands, std::size_t expected) const {
+  /// The `expected` ones. An input may also be repeated in the places where it is the default.
+  [[nodiscard]] Operands first(std::size_t expected) const {
     bool fits = count_ >= expected;
     for (std::size_t i = expected; i < count_; ++i) {
-      const AnyView& usual = *views_[expected - 1];
-      fits = fits && !written && views_[i]->data() == usual.data() &&
-             views_[i]->layout() == usual.layout();
+      const AnyView& usual = views_[expected - 1].get();
+      fits = fits && !written && views_[i].get().data() == usual.data() &&
+             views_[i].get().layout() == usual.layout();
     }
     require(fits, [&] {
       return message("multi_head_attention: the layer takes ", expected,
@@ -47,62 +50,44 @@ class Sequences {
                      ". Build with .key(layout) for cross attention, ",
                      "and with .value(layout) if that is another tensor again.");
     });
-    for (std::size_t i = 0; i < expected; ++i) operands.add(*views_[i]);
+    return Operands::of<One>(views_.data(), expected);
   }
 
  private:
-  std::array<const AnyView*, 3> views_;
+  std::array<One, 3> views_;
   std::size_t count_;
 };
 
-template <class T>
 struct MultiHeadBuild : WithGenerator<MultiHeadAttentionArguments> {
-  std::variant<std::monostate, Initializer, AttentionWeights<T>,
-               std::shared_ptr<const HostAttentionWeights<HostElement<T>>>>
-      weights;
+  // The weights are on the device already, or else on the host.
+  std::optional<AttentionWeights<void>> given_weights;
+  std::function<HostAttentionWeights<double>(const MultiHeadAttentionSpec&)> host_weights;
   bool loads_weights_later = false;
 
   /// `descriptor()` finds the lengths in the descriptors of each call, but a built layer cannot.
-  void require_lengths_kept() const {
-    const bool keys_are_padded = key ? key_is_padded : query_is_padded;
-    const auto require_kept = [](bool padded, bool kept, const char* role) {
-      require(!padded || kept, [&] {
-        return message("the seq-data descriptor of the ", role,
-                       " has lengths, which a built layer ", "takes at each call. Build with .",
-                       role, "_lengths(), and pass sd::", role,
-                       "_lengths(descriptor.device_lengths()); or give descriptor.layout(), to ",
-                       "attend to the padding too.");
-      });
-    };
-    require_kept(query_is_padded, query_lengths, "query");
-    require_kept(keys_are_padded || value_is_padded, key_lengths, "key");
-  }
+  void require_lengths_kept() const;
 
   /// What `build()` checks of tensors that were given, beyond the spec.
   void check_given(const Context& gpu, const MultiHeadAttentionSpec& spec) const {
-    const auto* const given = std::get_if<AttentionWeights<T>>(&weights);
-    if (given != nullptr && !loads_weights_later) given->check_values(gpu, spec);
+    if (given_weights && !loads_weights_later) given_weights->check_values(gpu, spec);
   }
 
-  [[nodiscard]] AttentionWeights<T> weights_on(const Context& gpu,
-                                               const MultiHeadAttentionSpec& spec) const {
-    require_lengths_kept();
-    AttentionWeights<T> tensors = place_weights(gpu, spec);
-    if (!loads_weights_later) tensors.check_values(gpu, spec);
-    return tensors;
-  }
-
- private:
-  [[nodiscard]] AttentionWeights<T> place_weights(const Context& gpu,
-                                                  const MultiHeadAttentionSpec& spec) const {
-    if (const auto* given = std::get_if<AttentionWeights<T>>(&weights)) return *given;
-    if (const auto* initializer = std::get_if<Initializer>(&weights)) {
-      return AttentionWeights<T>::upload(gpu, spec,
-                                         initializer->template weights<HostElement<T>>(spec));
-    }
-    return AttentionWeights<T>::upload(gpu, spec, *std::get<3>(weights));
-  }
+  [[nodiscard]] AttentionWeights<void> place_weights(const Context& gpu,
+                                                     const MultiHeadAttentionSpec& spec) const;
 };
+
+void describe_calls(const MultiHeadAttentionSpec& spec, CallList& calls);
+
+void bind_operands(MultiHeadBuild& arguments, const GivenOperands& given);
+
+HostResults on_host(const MultiHeadAttentionSpec& spec, const HostOperands& given);
+
+std::vector<AnyView> weights_on(const MultiHeadBuild& arguments, const MultiHeadAttentionSpec& spec,
+                                const Context& gpu);
+
+HostResults weights_on_host(const MultiHeadBuild& arguments, const MultiHeadAttentionSpec& spec);
+
+std::size_t saved_bytes_for(const MultiHeadAttentionSpec& spec);
 
 }  // namespace detail
 
@@ -111,14 +96,14 @@ struct MultiHeadBuild : WithGenerator<MultiHeadAttentionArguments> {
 template <class T>
 class MultiHeadAttention : public detail::RandomOperation<T, MultiHeadAttentionSpec> {
  public:
-  using Arguments = detail::MultiHeadBuild<T>;
+  using Arguments = detail::MultiHeadBuild;
   using Inputs = detail::Sequences<T, false>;
   using InputGradients = detail::Sequences<T, true>;
-  static constexpr auto calls_of = detail::multi_head_calls;
 
   MultiHeadAttention(const Context& gpu, const MultiHeadAttentionSpec& spec,
-                     const detail::Request& request, const Arguments& arguments)
-      : MultiHeadAttention(gpu, spec, request, arguments.weights_on(gpu, spec),
+                     const detail::BuildRequest& request, const Arguments& arguments)
+      : MultiHeadAttention(gpu, spec, request,
+                           arguments.place_weights(gpu, spec).template retyped<T>(),
                            arguments.generator_on(gpu, spec.has_dropout())) {}
 
   [[nodiscard]] const AttentionWeights<T>& weights() const noexcept { return weights_; }
@@ -141,14 +126,12 @@ class MultiHeadAttention : public detail::RandomOperation<T, MultiHeadAttentionS
   /// Needs `training()`, as `Saved` and `backward` do.
   [[nodiscard]] std::size_t saved_bytes() const {
     this->require_training("saved_bytes");
-    return detail::multi_head_saved_bytes(this->spec());
+    return detail::saved_bytes_for(this->spec());
   }
 
   /// Allocates the result, and nothing else.
   [[nodiscard]] Tensor<T> operator()(const Inputs& inputs, const Extras<T>& extras = {}) const {
-    Tensor<T> y = this->new_output();
-    forward(inputs, y, extras);
-    return y;
+    return this->new_output([&](Tensor<T>& y) { forward(inputs, y, extras); });
   }
   [[nodiscard]] Tensor<T> operator()(Input<T> query, Input<T> key, Input<T> value,
                                      const Extras<T>& extras = {}) const {
@@ -156,14 +139,17 @@ class MultiHeadAttention : public detail::RandomOperation<T, MultiHeadAttentionS
   }
 
   void forward(const Inputs& inputs, Output<T> y, const Extras<T>& extras = {}) const {
-    this->run(0, this->with_generator(start(inputs).add(y.get())), extras);
+    this->run(detail::Call::forward,
+              {weights_.weights(), weights_.biases(), used(inputs), y, this->held_generator()},
+              extras);
   }
 
   void forward(const Inputs& inputs, Output<T> y, Saved<MultiHeadAttention>& saved,
                const Extras<T>& extras = {}) const {
-    this->run(1, this->with_generator(start(inputs).add(saved.for_forward(*this)).add(y.get())),
-              extras);
-    saved.filled_ = true;
+    this->run(
+        detail::Call::forward_saving,
+        {weights_.weights(), weights_.biases(), used(inputs), saved, y, this->held_generator()},
+        extras);
   }
 
   /// Overwrites one gradient for each input, laid out as that input, and those of the weights.
@@ -181,40 +167,31 @@ class MultiHeadAttention : public detail::RandomOperation<T, MultiHeadAttentionS
     detail::require_gradient_type(this->name(), "backward", "a weight's gradient",
                                   weight_gradients.weights()[0],
                                   this->spec().parameter_gradient_type(), this->spec().type());
-    detail::Positional operands = start(inputs).add(saved.for_backward(*this)).add(dy.get());
-    add_weights(operands, weight_gradients);
-    input_gradients.add_to(operands, this->spec().input_count());
-    this->run(2, operands, extras);
+    this->run(
+        detail::Call::backward,
+        {weights_.weights(), weights_.biases(), used(inputs), saved, dy, weight_gradients.weights(),
+         weight_gradients.biases(), input_gradients.first(this->spec().input_count())},
+        extras);
   }
 
   /// The shapes of a `Dynamic` are one layer, with one set of weights, which is checked once.
   void share_state_with(Arguments& arguments) const {
     detail::RandomOperation<T, MultiHeadAttentionSpec>::share_state_with(arguments);
-    if (!std::holds_alternative<AttentionWeights<T>>(arguments.weights))
-      arguments.weights = weights_;
+    if (!arguments.given_weights) arguments.given_weights = weights_.template retyped<void>();
     arguments.loads_weights_later = true;
   }
 
  private:
   /// The weights are checked first, so that a mistake in them does not wait for planning.
   MultiHeadAttention(const Context& gpu, const MultiHeadAttentionSpec& spec,
-                     const detail::Request& request, AttentionWeights<T> weights,
+                     const detail::BuildRequest& request, AttentionWeights<T> weights,
                      std::optional<Generator> generator)
       : detail::RandomOperation<T, MultiHeadAttentionSpec>(gpu, spec, request,
                                                            std::move(generator)),
         weights_(std::move(weights)) {}
 
-  template <class G>
-  static void add_weights(detail::Positional& operands, const AttentionWeights<G>& weights) {
-    for (const AnyView& weight : weights.weights()) operands.add(weight);
-    for (const AnyView& bias : weights.biases()) operands.add(bias);
-  }
-
-  [[nodiscard]] detail::Positional start(const Inputs& inputs) const {
-    detail::Positional operands;
-    add_weights(operands, weights_);
-    inputs.add_to(operands, this->spec().input_count());
-    return operands;
+  [[nodiscard]] detail::Operands used(const Inputs& inputs) const {
+    return inputs.first(this->spec().input_count());
   }
 
   AttentionWeights<T> weights_;
@@ -226,7 +203,7 @@ class MultiHeadAttentionBuilder
     : public detail::ScoreBuilder<MultiHeadAttentionBuilder<T, has_weights>,
                                   MultiHeadAttention<T>> {
   using Base = detail::ScoreBuilder<MultiHeadAttentionBuilder, MultiHeadAttention<T>>;
-  using Arguments = detail::MultiHeadBuild<T>;
+  using Arguments = detail::MultiHeadBuild;
   using Weighted = MultiHeadAttentionBuilder<T, true>;
 
  public:
@@ -276,7 +253,7 @@ class MultiHeadAttentionBuilder
 
   /// Tensors on the device, which the layer keeps alive and does not copy.
   [[nodiscard]] Weighted weights(const AttentionWeights<T>& tensors) const {
-    return with_weights(tensors, !tensors.is_packed(), !tensors.biases().empty(),
+    return with_weights(tensors.template retyped<void>(), nullptr, !tensors.biases().empty(),
                         [=](const MultiHeadAttentionSpec& spec) { tensors.check_layouts(spec); });
   }
 
@@ -284,7 +261,10 @@ class MultiHeadAttentionBuilder
   [[nodiscard]] Weighted weights(HostAttentionWeights<detail::HostElement<T>> values) const {
     const bool biased = values[Projection::query].bias.has_value();
     const auto shared = std::make_shared<const decltype(values)>(std::move(values));
-    return with_weights(shared, false, biased, [=](const MultiHeadAttentionSpec& spec) {
+    const auto widened = [=](const MultiHeadAttentionSpec& /*spec*/) {
+      return shared->template as<double>();
+    };
+    return with_weights(std::nullopt, widened, biased, [=](const MultiHeadAttentionSpec& spec) {
       for (const Projection projection : projections)
         detail::check_projection(spec, projection, (*shared)[projection]);
     });
@@ -298,7 +278,10 @@ class MultiHeadAttentionBuilder
 
   /// Such as `sd::init::xavier(seed)`.
   [[nodiscard]] Weighted weights(const Initializer& initializer) const {
-    return with_weights(initializer, false, false, nullptr);
+    const auto drawn = [=](const MultiHeadAttentionSpec& spec) {
+      return initializer.weights<double>(spec);
+    };
+    return with_weights(std::nullopt, drawn, false, nullptr);
   }
 
   /// The weights get their values after `build()`, which therefore does not look at them. A call
@@ -333,7 +316,7 @@ class MultiHeadAttentionBuilder
       const Context& gpu, SourceLocation where = SourceLocation::current()) const {
     return this->finish(where, [&](const MultiHeadAttentionSpec& spec) {
       std::optional<std::uint64_t> seed = spec.scores().seed();
-      if (seed) seed = gpu.state()->next_seed(*seed);
+      if (seed) seed = detail::next_seed(gpu, *seed);
       return AttentionDescriptor<T>(gpu.handle(), gpu, spec, this->chosen_policy(), seed);
     });
   }
@@ -355,13 +338,14 @@ class MultiHeadAttentionBuilder
     return report;
   }
 
-  template <class Source>
-  [[nodiscard]] Weighted with_weights(const Source& source, bool separate, bool biased,
+  [[nodiscard]] Weighted with_weights(decltype(Arguments::given_weights) given,
+                                      decltype(Arguments::host_weights) on_host, bool biased,
                                       decltype(Arguments::check_weights) check_weights) const {
     Arguments arguments = this->arguments();
     arguments.check_weights = std::move(check_weights);
-    arguments.weights = source;
-    arguments.separate_weights = separate;
+    arguments.separate_weights = given && !given->is_packed();
+    arguments.given_weights = std::move(given);
+    arguments.host_weights = std::move(on_host);
     arguments.projection_bias = arguments.projection_bias || biased;
     return Weighted(this->type(), std::move(arguments)).policy(this->chosen_policy());
   }
@@ -369,16 +353,16 @@ class MultiHeadAttentionBuilder
 
 /// Starts an attention layer. It needs `heads()`, `query()`, which is (B, S, E), and `weights()`.
 /// The key defaults to the query, and the value to the key.
-template <class T>
-[[nodiscard]] MultiHeadAttentionBuilder<T> multi_head_attention() {
-  return MultiHeadAttentionBuilder<T>();
+template <class T = void>
+[[nodiscard]] MultiHeadAttentionBuilder<T> multi_head_attention(DataType type = data_type_of<T>) {
+  return MultiHeadAttentionBuilder<T>(type);
 }
 
 /// With the element type chosen at run time, and checked at each call.
 using AnyMultiHeadAttention = MultiHeadAttention<void>;
 
-[[nodiscard]] inline auto multi_head_attention(DataType type) {
-  return MultiHeadAttentionBuilder<void>(type);
-}
-
 }  // namespace safednn
+
+#ifdef SAFEDNN_WITH_DEFINITIONS
+#include "safednn/ops/multi_head_attention/calls-inl.hpp"
+#endif

@@ -1,59 +1,64 @@
 #pragma once
 
 #include <cstddef>
-#include <initializer_list>
 #include <type_traits>
 #include <utility>
 
+#include "safednn/ops/common/definition.hpp"
 #include "safednn/ops/common/result_builder.hpp"
-#include "safednn/ops/normalization/calls.hpp"
+#include "safednn/ops/common/saved.hpp"
+#include "safednn/ops/normalization/spec.hpp"
 
 namespace safednn {
+namespace detail {
+
+void describe_calls(const NormSpec& spec, CallList& calls);
+
+void bind_operands(NormArguments& arguments, const GivenOperands& given);
+
+HostResults on_host(const NormSpec& spec, const HostOperands& given);
+
+std::size_t saved_bytes_for(const NormSpec& spec);
+
+/// The means and the inverse deviations in the `memory` of a `Saved`.
+std::pair<AnyView, AnyView> statistics_in(const AnyView& memory, const NormSpec& spec);
+
+}  // namespace detail
 
 /// A planned norm of `T`, whose parameters are `P`. `extras` has `sd::scale`, `sd::bias`,
 /// `sd::running_mean` and `sd::running_variance`, as far as the norm has them; for backward, only
 /// the scale. A batch norm that measures its input updates the running statistics in place.
 template <class T, class P = T>
 class Norm : public detail::TypedOperation<T, NormSpec> {
-  using CallList = detail::NormCalls;
-
  public:
   using Arguments = detail::NormArguments;
   using detail::TypedOperation<T, NormSpec>::TypedOperation;
-  static constexpr auto calls_of = CallList::all;
 
   /// Needs `training()`, as `Saved` and `backward` do.
   [[nodiscard]] std::size_t saved_bytes() const {
     this->require_training("saved_bytes");
-    return detail::norm_saved_bytes(this->spec());
+    return detail::saved_bytes_for(this->spec());
   }
 
   /// Allocates the result, and nothing else.
   [[nodiscard]] Tensor<T> operator()(Input<T> x, const Extras<P>& extras = {}) const {
-    Tensor<T> y = this->new_output();
-    forward(x, y, extras);
-    return y;
+    return this->new_output([&](Tensor<T>& y) { forward(x, y, extras); });
   }
 
   /// Allocates nothing. `y` may be `x`.
   void forward(Input<T> x, Output<T> y, const Extras<P>& extras = {}) const {
-    this->run(CallList::forward, {&x.get(), &y.get()}, extras);
+    this->run(detail::Call::forward, {x, y}, extras);
   }
 
   void forward(Input<T> x, Output<T> y, Saved<Norm>& saved, const Extras<P>& extras = {}) const {
-    this->run(CallList::saving, {&x.get(), &y.get(), &saved.for_forward(*this)}, extras);
-    saved.filled_ = true;
+    this->run(detail::Call::forward_saving, {x, y, saved}, extras);
   }
 
   /// What the forward call that filled `saved` normalised by, in float unless `T` is double: the
   /// means, and `1 / sqrt(variance + epsilon)`. They have the shape `grouped_statistics()`, and
   /// share the memory of `saved`, which they keep alive.
   [[nodiscard]] std::pair<AnyView, AnyView> statistics(const Saved<Norm>& saved) const {
-    const AnyView memory = saved.for_backward(*this).read_only();
-    detail::Arena arena(0, 0);
-    const auto [mean, inverse] = detail::take_statistics(arena, this->spec());
-    return {detail::ViewAccess::reinterpret(memory, mean.offset, mean.type, mean.layout),
-            detail::ViewAccess::reinterpret(memory, inverse.offset, inverse.type, inverse.layout)};
+    return detail::statistics_in(this->filled_memory(saved).read_only(), this->spec());
   }
 
   /// Each gradient is overwritten, or added to as `sd::accumulate(...)`: the two of the parameters
@@ -66,13 +71,13 @@ class Norm : public detail::TypedOperation<T, NormSpec> {
                              ".backward: only one of the parameters' gradients is accumulated. "
                              "Mark both with sd::accumulate, or neither.");
     });
-    run_backward(x, saved, dy, dx, {&d_scale, &d_bias}, extras);
+    run_backward(x, saved, dy, dx, {d_scale, d_bias}, extras);
   }
 
   /// For a norm with only a scale, or only a bias.
   void backward(Input<T> x, const Saved<Norm>& saved, Input<T> dy, Gradient<T> dx,
                 ParameterGradient<P> d_parameter, const Extras<P>& extras = {}) const {
-    run_backward(x, saved, dy, dx, {&d_parameter}, extras);
+    run_backward(x, saved, dy, dx, {d_parameter}, extras);
   }
 
   /// For one with neither.
@@ -83,7 +88,7 @@ class Norm : public detail::TypedOperation<T, NormSpec> {
 
  private:
   void run_backward(Input<T> x, const Saved<Norm>& saved, Input<T> dy, Gradient<T> dx,
-                    std::initializer_list<const ParameterGradient<P>*> parameters,
+                    const detail::OperandList<ParameterGradient<P>>& parameters,
                     const Extras<P>& extras) const {
     const std::size_t expected =
         (this->spec().has_scale() ? 1U : 0U) + (this->spec().has_bias() ? 1U : 0U);
@@ -92,16 +97,12 @@ class Norm : public detail::TypedOperation<T, NormSpec> {
                              " parameter(s), but the call has gradients for ", parameters.size(),
                              ". After dx, give the scale's and then the bias's.");
     });
-    detail::Positional operands{&x.get(), &saved.for_backward(*this), &dy.get(), &dx.get()};
-    for (const ParameterGradient<P>* gradient : parameters) {
+    for (std::size_t i = 0; i < expected; ++i) {
       detail::require_gradient_type(this->name(), "backward", "a parameter's gradient",
-                                    gradient->get(), this->spec().parameter_gradient_type(),
+                                    parameters[i], this->spec().parameter_gradient_type(),
                                     this->spec().parameter_type());
-      operands.add(gradient->get());
     }
-    const bool adds = expected > 0 && (*parameters.begin())->is_marked();
-    this->run(dx.variant_of(adds ? CallList::backward_adding_to_parameters : CallList::backward),
-              operands, extras);
+    this->run(detail::Call::backward, {x, saved, dy, dx, parameters}, extras);
   }
 };
 
@@ -203,3 +204,7 @@ template <class T = void>
 }
 
 }  // namespace safednn
+
+#ifdef SAFEDNN_WITH_DEFINITIONS
+#include "safednn/ops/normalization/calls-inl.hpp"
+#endif

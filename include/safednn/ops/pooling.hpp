@@ -1,31 +1,16 @@
 #pragma once
 
-#include <optional>
-#include <vector>
-
 #include "safednn/descriptors/pooling_descriptor.hpp"
-#include "safednn/ops/common/call_list.hpp"
+#include "safednn/ops/common/definition.hpp"
 #include "safednn/ops/common/window_builder.hpp"
-#include "safednn/ops/pooling/routes.hpp"
 #include "safednn/ops/pooling/spec.hpp"
 
 namespace safednn {
 namespace detail {
 
-/// Forward; then, for training, backward and its accumulating twin.
-inline std::vector<CallDefinition> pooling_calls(const PoolingSpec& spec) {
-  CallList calls(spec);
-  CallDefinition& forward = calls.add("forward");
-  const TensorRef x = forward.input("x", spec.input(), "input");
-  add_pooling_routes(forward, spec, x, forward.result("y", spec.output(), "output"));
-  calls.add_gradient("backward", [&](CallDefinition& call) {
-    std::optional<TensorRef> input;
-    if (spec.mode() == PoolingMode::max) input = call.input("x", spec.input(), "input");
-    const TensorRef dy = declare_dy(call, spec);
-    add_pooling_backward_routes(call, spec, input, dy, declare_dx(call, spec));
-  });
-  return calls.take();
-}
+void describe_calls(const PoolingSpec& spec, CallList& calls);
+
+HostResults on_host(const PoolingSpec& spec, const HostOperands& given);
 
 }  // namespace detail
 
@@ -36,14 +21,12 @@ class Pooling : public detail::UnaryOperation<T, PoolingSpec> {
  public:
   using Arguments = detail::PoolingArguments;
   using detail::UnaryOperation<T, PoolingSpec>::UnaryOperation;
-  static constexpr auto calls_of = detail::pooling_calls;
 
   /// Needs `training()`. Overwrites `dx`, or adds to `sd::accumulate(dx)`. A maximum's gradient
   /// goes to the first largest element of its window. An average does not look at `x`.
   void backward(Input<T> x, Input<T> dy, Gradient<T> dx, const Extras<T>& extras = {}) const {
     if (this->spec().mode() != PoolingMode::max) return backward(dy, dx, extras);
-    this->require_training("backward");
-    this->run(dx.variant_of(1), {&x.get(), &dy.get(), &dx.get()}, extras);
+    this->run(detail::Call::backward, {x, dy, dx}, extras);
   }
 
   /// For an average, whose input need not be kept.
@@ -53,7 +36,7 @@ class Pooling : public detail::UnaryOperation<T, PoolingSpec> {
       return "max_pooling.backward: a maximum's gradient depends on the input. Call backward(x, "
              "dy, dx).";
     });
-    this->run(dx.variant_of(1), {&dy.get(), &dx.get()}, extras);
+    this->run(detail::Call::backward, {dy, dx}, extras);
   }
 };
 
@@ -100,23 +83,22 @@ class PoolingBuilder : public detail::WindowBuilder<PoolingBuilder<T, average>, 
 
 /// Starts a max pooling in one to three dimensions. It needs `input()` and `window()` or
 /// `global()`.
-template <class T>
-[[nodiscard]] PoolingBuilder<T, false> max_pooling() {
-  return {};
+template <class T = void>
+[[nodiscard]] PoolingBuilder<T, false> max_pooling(DataType type = data_type_of<T>) {
+  return PoolingBuilder<T, false>(type);
 }
 
 /// Starts an average pooling likewise.
-template <class T>
-[[nodiscard]] PoolingBuilder<T, true> average_pooling() {
-  return {};
+template <class T = void>
+[[nodiscard]] PoolingBuilder<T, true> average_pooling(DataType type = data_type_of<T>) {
+  return PoolingBuilder<T, true>(type);
 }
 
 /// With the element type chosen at run time, and checked at each call.
 using AnyPooling = Pooling<void>;
 
-[[nodiscard]] inline auto max_pooling(DataType type) { return PoolingBuilder<void, false>(type); }
-[[nodiscard]] inline auto average_pooling(DataType type) {
-  return PoolingBuilder<void, true>(type);
-}
-
 }  // namespace safednn
+
+#ifdef SAFEDNN_WITH_DEFINITIONS
+#include "safednn/ops/pooling/calls-inl.hpp"
+#endif

@@ -1,43 +1,54 @@
 #pragma once
 
-#include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string_view>
 #include <utility>
 #include <vector>
 
+#include "safednn/ops/common/definition.hpp"
 #include "safednn/ops/common/parameter_gradient.hpp"
 #include "safednn/ops/common/random_builder.hpp"
 #include "safednn/ops/common/result_builder.hpp"
+#include "safednn/ops/common/saved.hpp"
 #include "safednn/ops/common/weight_values.hpp"
-#include "safednn/ops/recurrent/calls.hpp"
 #include "safednn/ops/recurrent/weights_spec.hpp"
 
 namespace safednn {
 namespace detail {
 
 struct RecurrentBuild : WithGenerator<RecurrentArguments> {
-  std::function<AnyView(const Context&, const RecurrentSpec&)> weights;
+  // The weights are on the device already, or else on the host.
+  std::optional<AnyView> given_weights;
+  std::function<HostTensor<double>(const RecurrentSpec&)> host_weights;
   bool loads_weights_later = false;
+
+  [[nodiscard]] AnyView place_weights(const Context& gpu, const RecurrentSpec& spec) const {
+    return given_weights ? *given_weights : gpu.upload_as(spec.type(), host_weights(spec)).view();
+  }
+
+  /// Looks at the values of each tensor in `weights`, unless they are loaded later.
+  void check_values(const Context& gpu, const RecurrentSpec& spec, const AnyView& weights) const;
 };
 
-inline RecurrentReserve ask_reserve(const Context& gpu, const RecurrentSpec& spec,
-                                    const Policy& policy) {
-  if (!spec.trains() || spec.input().shape().empty()) return {spec.type()};
-  require_cudnn_recurrent(spec);
-  const ThreadGuard guard(gpu.state()->user);
-  const DeviceScope scope(gpu.device());
-  RecurrentReserve reserve{
-      working_type(spec, /*training=*/true, Platform::of_device(gpu.device()))};
-  for (const LayerRange& layers : layer_ranges(spec)) {
-    const RecurrentSetup setup(gpu.state()->handle.get(), spec, reserve.type, policy, layers,
-                               /*training=*/true);
-    reserve.bytes = std::max(reserve.bytes, setup.reserve_bytes());
-  }
-  return reserve;
-}
+RecurrentReserve ask_reserve(const Context& gpu, const RecurrentSpec& spec, const Policy& policy);
+
+void describe_calls(const RecurrentSpec& spec, const RecurrentReserve& reserve, CallList& calls);
+void describe_calls(const RecurrentSpec& spec, CallList& calls);
+
+void bind_operands(RecurrentBuild& arguments, const GivenOperands& given);
+
+HostResults on_host(const RecurrentSpec& spec, const HostOperands& given);
+
+std::vector<AnyView> weights_on(const RecurrentBuild& arguments, const RecurrentSpec& spec,
+                                const Context& gpu);
+
+HostResults weights_on_host(const RecurrentBuild& arguments, const RecurrentSpec& spec);
+
+std::size_t saved_bytes_for(const RecurrentSpec& spec, const RecurrentReserve& reserve);
 
 }  // namespace detail
 
@@ -49,13 +60,9 @@ template <class T>
 class Recurrent : public detail::RandomOperation<T, RecurrentSpec> {
  public:
   using Arguments = detail::RecurrentBuild;
-  static std::vector<detail::CallDefinition> calls_of(const RecurrentSpec& spec) {
-    return detail::recurrent_calls(spec, {spec.type()});
-  }
-
-  Recurrent(const Context& gpu, const RecurrentSpec& spec, const detail::Request& request,
+  Recurrent(const Context& gpu, const RecurrentSpec& spec, const detail::BuildRequest& request,
             const Arguments& arguments)
-      : Recurrent(gpu, spec, request, arguments, arguments.weights(gpu, spec),
+      : Recurrent(gpu, spec, request, arguments, arguments.place_weights(gpu, spec),
                   detail::ask_reserve(gpu, spec, request.policy)) {}
 
   /// One vector, which every call reads: an optimiser's updates take effect.
@@ -70,27 +77,22 @@ class Recurrent : public detail::RandomOperation<T, RecurrentSpec> {
   /// Needs `training()`, as `Saved` and `backward` do.
   [[nodiscard]] std::size_t saved_bytes() const {
     this->require_training("saved_bytes");
-    return detail::recurrent_saved_bytes(this->spec(), reserve_);
+    return detail::saved_bytes_for(this->spec(), reserve_);
   }
 
   /// Allocates the result, and no other device memory.
   [[nodiscard]] Tensor<T> operator()(Input<T> x, const Extras<T>& extras = {}) const {
-    Tensor<T> y = this->new_output();
-    forward(x, y, extras);
-    return y;
+    return this->new_output([&](Tensor<T>& y) { forward(x, y, extras); });
   }
 
   void forward(Input<T> x, Output<T> y, const Extras<T>& extras = {}) const {
-    launch(detail::recurrent_call::forward, this->with_generator({&weights_, &x.get(), &y.get()}),
-           extras);
+    this->run(detail::Call::forward, {weights_, x, y, this->held_generator()}, extras);
   }
 
   void forward(Input<T> x, Output<T> y, Saved<Recurrent>& saved,
                const Extras<T>& extras = {}) const {
-    launch(detail::recurrent_call::saving,
-           this->with_generator({&weights_, &x.get(), &y.get(), &saved.for_forward(*this)}),
-           extras);
-    saved.filled_ = true;
+    this->run(detail::Call::forward_saving, {weights_, x, y, saved, this->held_generator()},
+              extras);
   }
 
   /// From forward's own `x` and `y`. It uses `saved` up: each backward call needs its own forward.
@@ -100,61 +102,28 @@ class Recurrent : public detail::RandomOperation<T, RecurrentSpec> {
     detail::require_gradient_type(this->name(), "backward", "the weights' gradient",
                                   d_weights.get(), this->spec().parameter_gradient_type(),
                                   this->spec().type());
-    launch(dx.variant_of(d_weights.is_marked() ? detail::recurrent_call::backward_adding_to_weights
-                                               : detail::recurrent_call::backward),
-           {&weights_, &x.get(), &y.get(), &saved.for_backward(*this), &dy.get(), &dx.get(),
-            &d_weights.get()},
-           extras);
-    saved.filled_ = false;
+    this->run(detail::Call::backward, {weights_, x, y, saved, dy, dx, d_weights}, extras);
   }
 
   /// The shapes of a `Dynamic` share one set of weights, which is checked once.
   void share_state_with(Arguments& arguments) const {
     detail::RandomOperation<T, RecurrentSpec>::share_state_with(arguments);
-    arguments.weights = [shared = weights_](const Context& /*gpu*/, const RecurrentSpec& /*spec*/) {
-      return shared;
-    };
+    arguments.given_weights = weights_;
     arguments.loads_weights_later = true;
   }
 
  private:
-  Recurrent(const Context& gpu, const RecurrentSpec& spec, const detail::Request& request,
+  Recurrent(const Context& gpu, const RecurrentSpec& spec, const detail::BuildRequest& request,
             const Arguments& arguments, AnyView weights, const detail::RecurrentReserve& reserve)
       : detail::RandomOperation<T, RecurrentSpec>(
             gpu, spec,
-            detail::changed(request, &detail::Request::calls,
-                            detail::recurrent_calls(spec, reserve)),
+            {request.operation, request.spec,
+             [&](detail::CallList& calls) { describe_calls(spec, reserve, calls); }, request.policy,
+             request.hints},
             arguments.generator_on(gpu, spec.dropout() > 0)),
         weights_(std::move(weights)),
         reserve_(reserve) {
-    if (!arguments.loads_weights_later) detail::check_weights(gpu, spec, weights_);
-  }
-
-  void launch(std::size_t call, const detail::Positional& operands, const Extras<T>& extras) const {
-    detail::require(!this->spec().has_lengths() || !this->allocator().stream().is_capturing(), [&] {
-      return detail::message(this->name(),
-                             ": cuDNN reads the lengths on the host, so a graph could not follow "
-                             "them. Call it outside the capture.");
-    });
-    extras.for_each([&](const Extra<T>& extra) { check_lengths(extra); });
-    this->run(call, operands, extras);
-  }
-
-  /// Lengths of another type or shape are left to the operand check.
-  void check_lengths(const Extra<T>& extra) const {
-    const AnyView& lengths = extra.view();
-    if (std::string_view(extra.name()) != "lengths" || lengths.device() != detail::no_device ||
-        lengths.type() != DataType::int32 || !lengths.layout().is_packed())
-      return;
-    const std::int64_t steps = this->spec().input().shape()[1];
-    for (std::int64_t i = 0; i < lengths.layout().element_count(); ++i) {
-      const std::int32_t length = static_cast<const std::int32_t*>(lengths.data())[i];
-      detail::require(length >= 0 && length <= steps, [&] {
-        return detail::message(this->name(), ": lengths[", i, "] is ", length,
-                               ", but the input has ", steps, " steps. Give lengths from 0 to ",
-                               steps, '.');
-      });
-    }
+    arguments.check_values(gpu, spec, weights_);
   }
 
   AnyView weights_;
@@ -218,11 +187,10 @@ class RecurrentBuilder : public detail::RandomBuilder<
 
   /// With zero biases.
   [[nodiscard]] Weighted weights(const Initializer& initializer) const {
-    return with_weights(
-        [=](const Context& gpu, const RecurrentSpec& spec) {
-          return upload(gpu, spec, initializer.weights<double>(spec));
-        },
-        nullptr);
+    const auto drawn = [=](const RecurrentSpec& spec) {
+      return HostTensor(initializer.weights<double>(spec).values_for(spec));
+    };
+    return with_weights(std::nullopt, drawn, nullptr);
   }
 
   /// Uploaded by `build()`, which throws if one was never set.
@@ -230,17 +198,16 @@ class RecurrentBuilder : public detail::RandomBuilder<
   [[nodiscard]] Weighted weights(const HostRecurrentWeights<U>& host) const {
     const auto shared = std::make_shared<const HostRecurrentWeights<U>>(host);
     return with_weights(
-        [=](const Context& gpu, const RecurrentSpec& spec) { return upload(gpu, spec, *shared); },
+        std::nullopt,
+        [=](const RecurrentSpec& spec) { return shared->values_for(spec).template as<double>(); },
         [=](const RecurrentSpec& spec) { static_cast<void>(shared->values_for(spec)); });
   }
 
   /// A vector on the device, such as another network's `weights()`. It is not copied.
   [[nodiscard]] Weighted weights(const AnyView& vector) const {
-    return with_weights(
-        [=](const Context& /*gpu*/, const RecurrentSpec& /*spec*/) { return vector; },
-        [=](const RecurrentSpec& spec) {
-          detail::check_weight_layout("the weight vector", vector, spec.type(), spec.weights());
-        });
+    return with_weights(vector, nullptr, [=](const RecurrentSpec& spec) {
+      detail::check_weight_layout("the weight vector", vector, spec.type(), spec.weights());
+    });
   }
 
   /// The weights get their values after `build()`, which therefore does not look at them. A call
@@ -260,16 +227,12 @@ class RecurrentBuilder : public detail::RandomBuilder<
   }
 
  private:
-  template <class U>
-  static AnyView upload(const Context& gpu, const RecurrentSpec& spec,
-                        const HostRecurrentWeights<U>& host) {
-    return gpu.upload_as(spec.type(), host.values_for(spec)).view();
-  }
-
-  [[nodiscard]] Weighted with_weights(decltype(Arguments::weights) source,
+  [[nodiscard]] Weighted with_weights(std::optional<AnyView> given,
+                                      decltype(Arguments::host_weights) on_host,
                                       decltype(Arguments::check_weights) check_weights) const {
     Arguments arguments = this->arguments();
-    arguments.weights = std::move(source);
+    arguments.given_weights = std::move(given);
+    arguments.host_weights = std::move(on_host);
     arguments.check_weights = std::move(check_weights);
     return Weighted(this->type(), std::move(arguments)).policy(this->chosen_policy());
   }
@@ -295,4 +258,45 @@ template <class T = void>
   return rnn<T>(type, Cell::gru);
 }
 
+/// For a recurrent network, whose lengths are on the host. They are copied.
+[[nodiscard]] Extra<void> lengths(std::vector<std::int32_t> on_host);
+
+/// The states of a recurrent network, and their gradients. Only an LSTM has those of a cell.
+template <class Tensor>
+[[nodiscard]] detail::Named<Tensor> initial_hidden(const Tensor& tensor) {
+  return {"initial_hidden", tensor};
+}
+template <class Tensor>
+[[nodiscard]] detail::Named<Tensor> initial_cell(const Tensor& tensor) {
+  return {"initial_cell", tensor};
+}
+template <class Tensor>
+[[nodiscard]] detail::Named<Tensor> final_hidden(Tensor&& tensor) {
+  return {"final_hidden", tensor};
+}
+template <class Tensor>
+[[nodiscard]] detail::Named<Tensor> final_cell(Tensor&& tensor) {
+  return {"final_cell", tensor};
+}
+template <class Tensor>
+[[nodiscard]] detail::Named<Tensor> initial_hidden_gradient(Tensor&& tensor) {
+  return {"initial_hidden_gradient", tensor};
+}
+template <class Tensor>
+[[nodiscard]] detail::Named<Tensor> initial_cell_gradient(Tensor&& tensor) {
+  return {"initial_cell_gradient", tensor};
+}
+template <class Tensor>
+[[nodiscard]] detail::Named<Tensor> final_hidden_gradient(const Tensor& tensor) {
+  return {"final_hidden_gradient", tensor};
+}
+template <class Tensor>
+[[nodiscard]] detail::Named<Tensor> final_cell_gradient(const Tensor& tensor) {
+  return {"final_cell_gradient", tensor};
+}
+
 }  // namespace safednn
+
+#ifdef SAFEDNN_WITH_DEFINITIONS
+#include "safednn/ops/recurrent/calls-inl.hpp"
+#endif

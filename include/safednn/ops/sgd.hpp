@@ -1,16 +1,8 @@
 #pragma once
 
-#include <optional>
-#include <string>
-#include <vector>
-
-#include "safednn/detail/kernels/dropout.hpp"
-#include "safednn/ops/common/call_list.hpp"
+#include "safednn/ops/common/definition.hpp"
 #include "safednn/ops/common/parameter_gradient.hpp"
 #include "safednn/ops/common/random_builder.hpp"
-#include "safednn/ops/common/row_reduction_routes.hpp"
-#include "safednn/ops/common/saved.hpp"
-#include "safednn/ops/sgd/kernels.hpp"
 #include "safednn/ops/sgd/spec.hpp"
 
 namespace safednn {
@@ -18,59 +10,15 @@ namespace detail {
 
 /// Rounding to the nearest 16-bit value would drop every step under half its spacing.
 inline bool rounds_stochastically(const SgdSpec& spec) noexcept {
-  return size_of(spec.type()) == 2;
+  return is_16_bit_float(spec.type());
 }
 
 /// Each element is a row of its own, with up to two results.
-inline std::vector<CallDefinition> sgd_calls(const SgdSpec& spec) {
-  CallList calls(spec);
-  CallDefinition& call = calls.add("step");
-  const auto updated = [&](const char* name) {
-    return call.operand(
-        {name, Access::accumulate, spec.type(), spec.parameter(), spec.alignment(), "parameter"});
-  };
-  const TensorRef w = updated("the parameter");
-  RowReduction reduction(w.shape(), w.shape());
-  reduction.input("w", w).input(
-      "dw", call.operand({"the gradient", Access::read, spec.parameter_gradient_type(),
-                          spec.gradient(), spec.alignment(), "gradient"}));
-  reduction.real("scale", spec.gradient_scale())
-      .real("decay", spec.weight_decay())
-      .value("g", "scale * dw + decay * w");
-  const auto stored = [&](const std::string& formula, int draw) {
-    if (!rounds_stochastically(spec)) return formula;
-    return message("rounded<", spec.type(), ">(", formula, ", dither(seed, offset, row_number, ",
-                   draw, "))");
-  };
-  const char* direction = "g";
-  if (spec.momentum() > 0) {
-    const TensorRef velocity = updated("the velocity");
-    reduction.input("velocity", velocity)
-        .real("momentum", spec.momentum())
-        .value("v", "momentum * velocity + g")
-        .result(velocity, stored("v", 1));
-    direction = spec.is_nesterov() ? "(g + momentum * v)" : "v";
-  }
-  std::optional<TensorRef> generator;
-  if (rounds_stochastically(spec)) {
-    generator = declare_generator(call);
-    reduction.define(stochastic_rounding_source)
-        .input("seed", generator->as(Shape()))
-        .input("offset", generator->narrowed(0, 1, 1).as(Shape()));
-  }
-  spec.learning_rate()
-      ? reduction.real("rate", *spec.learning_rate())
-      : reduction.input("rate", call.operand({"learning_rate", Access::read,
-                                              accumulator_of(spec.type()), Shape(), 1}));
-  reduction.result(w, stored(message("w - rate * ", direction), 0));
-  call.route(w.shape().empty() ? empty_route : "reduction", [=](Route& route) {
-    write_row_reduction(route, reduction);
-    if (generator)
-      route.add(kernel_step("move the generator on",
-                            advance_kernel(*generator, std::nullopt, draws_for(1))));
-  });
-  return calls.take();
-}
+void describe_calls(const SgdSpec& spec, CallList& calls);
+
+void bind_operands(SgdArguments& arguments, const GivenOperands& given);
+
+HostResults on_host(const SgdSpec& spec, const HostOperands& given);
 
 }  // namespace detail
 
@@ -84,9 +32,8 @@ class Sgd : public detail::RandomOperation<T, SgdSpec> {
 
  public:
   using Arguments = detail::WithGenerator<detail::SgdArguments>;
-  static constexpr auto calls_of = detail::sgd_calls;
 
-  Sgd(const Context& gpu, const SgdSpec& spec, const detail::Request& request,
+  Sgd(const Context& gpu, const SgdSpec& spec, const detail::BuildRequest& request,
       const Arguments& arguments = {})
       : detail::RandomOperation<T, SgdSpec>(
             gpu, spec, request, arguments.generator_on(gpu, detail::rounds_stochastically(spec))) {}
@@ -98,7 +45,7 @@ class Sgd : public detail::RandomOperation<T, SgdSpec> {
       return "sgd.step: there is no momentum, and so no velocity. Leave it out, or build with "
              ".momentum(0.9).";
     });
-    run_step(gradient, {&parameter.get(), &gradient.get(), &velocity.get()}, extras);
+    run_step(parameter, gradient, &velocity.get(), extras);
   }
 
   /// Without momentum.
@@ -107,16 +54,18 @@ class Sgd : public detail::RandomOperation<T, SgdSpec> {
       return "sgd.step: momentum needs a velocity. Call step(parameter, gradient, velocity), with "
              "zeros at first.";
     });
-    run_step(gradient, {&parameter.get(), &gradient.get()}, extras);
+    run_step(parameter, gradient, nullptr, extras);
   }
 
  private:
-  void run_step(GradientInput gradient, const detail::Positional& operands,
+  void run_step(Output<T> parameter, GradientInput gradient, const AnyView* velocity,
                 const Extras<T>& extras) const {
     const SgdSpec& spec = this->spec();
     detail::require_gradient_type("sgd", "step", "the gradient", gradient.get(),
                                   spec.parameter_gradient_type(), spec.type());
-    this->run(0, this->with_generator(operands), extras);
+    this->run(detail::Call::step,
+              {parameter, gradient, detail::Operands::if_any(velocity), this->held_generator()},
+              extras);
   }
 };
 
@@ -171,4 +120,14 @@ template <class T = void>
   return SgdBuilder<T>(type);
 }
 
+/// For an `sgd` that was built with `.learning_rate()` and no value.
+template <class Tensor>
+[[nodiscard]] detail::Named<Tensor, void> learning_rate(const Tensor& tensor) {
+  return {"learning_rate", tensor};
+}
+
 }  // namespace safednn
+
+#ifdef SAFEDNN_WITH_DEFINITIONS
+#include "safednn/ops/sgd/calls-inl.hpp"
+#endif

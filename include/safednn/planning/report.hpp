@@ -1,7 +1,6 @@
 #pragma once
 
 #include <chrono>
-#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -22,10 +21,7 @@ enum class StepStatus : std::uint8_t {
   needs_device  ///< Only a GPU can tell.
 };
 
-inline std::ostream& operator<<(std::ostream& out, StepStatus status) {
-  if (status == StepStatus::planned) return out << "planned";
-  return out << (status == StepStatus::offered ? "offered" : "needs a device");
-}
+std::ostream& operator<<(std::ostream& out, StepStatus status);
 
 struct StepReport {
   std::string name;    ///< What it computes.
@@ -47,11 +43,7 @@ struct Rejection {
   std::string reason;
   std::size_t others = 0;  ///< Further ones, not named, with the same reason.
 
-  friend std::ostream& operator<<(std::ostream& out, const Rejection& rejection) {
-    out << rejection.name;
-    if (rejection.others > 0) out << " and " << rejection.others << " more";
-    return out << ": " << rejection.reason;
-  }
+  friend std::ostream& operator<<(std::ostream& out, const Rejection& rejection);
 };
 
 /// GPU time. A single sample is of a clear loser or a long kernel, and includes the launches.
@@ -69,14 +61,7 @@ struct Trial {
   bool chosen = false;
   bool untuned = false;  ///< What would be chosen without tuning.
 
-  friend std::ostream& operator<<(std::ostream& out, const Trial& trial) {
-    const auto rounded = [](double value) { return std::round(value * 100) / 100; };
-    out << rounded(trial.timing.microseconds);
-    if (trial.timing.samples > 1) out << " +- " << rounded(trial.timing.spread);
-    out << " us in " << trial.timing.samples << " sample(s): " << trial.engines << " on route \""
-        << trial.route << '"';
-    return out << (trial.chosen ? ", chosen" : "") << (trial.untuned ? ", the untuned choice" : "");
-  }
+  friend std::ostream& operator<<(std::ostream& out, const Trial& trial);
 };
 
 /// The plan for one call of an operation, such as `forward`.
@@ -113,27 +98,7 @@ struct Report {
   [[nodiscard]] bool ok() const noexcept { return error.empty(); }
   [[nodiscard]] std::string to_string() const { return detail::message(*this); }
 
-  friend std::ostream& operator<<(std::ostream& out, const Report& report) {
-    if (!report.ok()) return out << report.error << '\n';
-    out << report.problem << "\n  on " << report.gpu << ", under " << report.policy << '\n';
-    for (const std::string& note : report.notes) out << "  note: " << note << '\n';
-    for (const PlanReport& plan : report.plans) {
-      out << "  " << plan.call << ": route \"" << plan.route << "\", workspace "
-          << plan.workspace_bytes << " bytes";
-      if (plan.microseconds) out << ", " << *plan.microseconds << " us";
-      out << '\n';
-      for (const StepReport& step : plan.steps) {
-        out << "    " << step.name << ": " << step.engine << ", " << step.status;
-        if (!step.chosen_by.empty()) out << ", chosen by " << step.chosen_by;
-        if (step.microseconds) out << ", " << *step.microseconds << " us";
-        out << '\n';
-      }
-      if (!plan.check.empty()) out << "    check: " << plan.check << '\n';
-      for (const Trial& trial : plan.trials) out << "    timed " << trial << '\n';
-      for (const Rejection& rejected : plan.rejected) out << "    rejected " << rejected << '\n';
-    }
-    return out;
-  }
+  friend std::ostream& operator<<(std::ostream& out, const Report& report);
 };
 
 /// What `Context::on_tuning` is told after each candidate, and once more when a call is settled.
@@ -150,3 +115,7 @@ struct TuningProgress {
 };
 
 }  // namespace safednn
+
+#ifdef SAFEDNN_WITH_DEFINITIONS
+#include "safednn/planning/report-inl.hpp"
+#endif

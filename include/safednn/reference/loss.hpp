@@ -8,7 +8,6 @@
 #include <utility>
 #include <vector>
 
-#include "safednn/core/floating_point.hpp"
 #include "safednn/reference/operands.hpp"
 #include "safednn/specs/loss.hpp"
 

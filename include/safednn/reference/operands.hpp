@@ -8,11 +8,19 @@
 #include <vector>
 
 #include "safednn/core/error.hpp"
-#include "safednn/core/floating_point.hpp"
 #include "safednn/core/host_tensor.hpp"
 #include "safednn/core/layout.hpp"
 
 namespace safednn::detail {
+
+/// What a tensor of `type` holds after a conversion of `values`.
+inline HostTensor<double> converted(HostTensor<double> values, DataType type) {
+  with_element_type(type, [&](auto zero) {
+    for (double& value : values.values())
+      value = element_cast<double>(saturating_cast<decltype(zero)>(value));
+  });
+  return values;
+}
 
 inline void require_shape(const char* name, const Shape& shape, const Layout& expected) {
   require(shape == expected.shape(), [&] {

@@ -1,14 +1,12 @@
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
-#include <limits>
 #include <map>
 #include <optional>
 #include <ostream>
 #include <string_view>
 
-#include "safednn/detail/core/text.hpp"
+#include "safednn/core/config.hpp"
 
 namespace safednn::detail {
 
@@ -17,40 +15,19 @@ struct EngineId {
   std::int64_t index = 0;
   std::map<std::int64_t, std::int64_t> knobs;
 
-  [[nodiscard]] static std::optional<EngineId> parse(std::string_view text) {
-    const auto natural = [](std::string_view digits) {
-      const std::int64_t value = parse_integer(digits).value_or(-1);
-      return value <= std::numeric_limits<int>::max() ? value : -1;
-    };
-    if (!take_prefix(text, "eng")) return std::nullopt;
-    EngineId id{natural(take_field(text, '_')), {}};
-    while (take_prefix(text, "k")) {
-      const std::int64_t type = natural(take_field(text, '='));
-      const auto value = parse_integer(take_field(text, '_'));
-      if (type < 0 || !value) return std::nullopt;
-      id.knobs[type] = *value;
-    }
-    if (id.index < 0 || !text.empty()) return std::nullopt;
-    return id;
-  }
+  [[nodiscard]] static std::optional<EngineId> parse(std::string_view text);
 
   /// 0 for a knob that is not set.
-  [[nodiscard]] std::int64_t knob(std::int64_t type) const {
-    const auto found = knobs.find(type);
-    return found != knobs.end() ? found->second : 0;
-  }
+  [[nodiscard]] std::int64_t knob(std::int64_t type) const;
 
   /// Whether `other` is this engine, with at least these knobs.
-  [[nodiscard]] bool covers(const EngineId& other) const {
-    return index == other.index &&
-           std::includes(other.knobs.begin(), other.knobs.end(), knobs.begin(), knobs.end());
-  }
+  [[nodiscard]] bool covers(const EngineId& other) const;
 
-  friend std::ostream& operator<<(std::ostream& out, const EngineId& id) {
-    out << "eng" << id.index;
-    for (const auto& [type, value] : id.knobs) out << "_k" << type << '=' << value;
-    return out;
-  }
+  friend std::ostream& operator<<(std::ostream& out, const EngineId& id);
 };
 
 }  // namespace safednn::detail
+
+#ifdef SAFEDNN_WITH_DEFINITIONS
+#include "safednn/specs/engine_id-inl.hpp"
+#endif

@@ -6,8 +6,8 @@
 #include <optional>
 #include <ostream>
 
+#include "safednn/core/layout.hpp"
 #include "safednn/specs/activation.hpp"
-#include "safednn/specs/rules.hpp"
 
 namespace safednn::detail {
 
@@ -24,6 +24,7 @@ struct FusionArguments {
   bool residual = false;
   std::optional<Layout> residual_layout;
   Activation activation = Activation::identity();
+  std::int64_t channel_axis = 1;  ///< Of the output. In a graph, that tells a bias from a residual.
 };
 
 class Fusion {

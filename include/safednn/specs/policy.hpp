@@ -2,7 +2,6 @@
 
 #include <chrono>
 #include <cstddef>
-#include <cstdint>
 #include <limits>
 #include <ostream>
 #include <string>
@@ -11,7 +10,6 @@
 
 #include "safednn/core/changed.hpp"
 #include "safednn/core/error.hpp"
-#include "safednn/core/floating_point.hpp"
 #include "safednn/core/integers.hpp"
 #include "safednn/specs/engine_id.hpp"
 
@@ -33,9 +31,7 @@ struct EngineRule {
   std::string call;  ///< Empty for all.
 
   /// "forward" holds for "forward (saving)" too.
-  [[nodiscard]] bool holds_for(const std::string& name) const {
-    return call.empty() || call == name || starts_with(name, call + " (");
-  }
+  [[nodiscard]] bool holds_for(const std::string& name) const;
 };
 
 }  // namespace detail
@@ -100,13 +96,7 @@ class Policy {
 
   /// Tunes, and stops looking for candidates after this long for each call of an operation. A
   /// compilation that has begun, and the last comparison of the best, may run over. Default: 3 s.
-  [[nodiscard]] Policy tuning_budget(std::chrono::duration<double> time) const {
-    detail::require(detail::is_finite(time.count()) && time.count() >= 0, [&] {
-      return detail::message("the tuning budget of ", time.count(), " s is out of range. Give a ",
-                             "finite time, 0 or more.");
-    });
-    return detail::changed(tuned(), &Policy::budget_, time);
-  }
+  [[nodiscard]] Policy tuning_budget(std::chrono::duration<double> time) const;
 
   /// Where the library's own kernels suit a call, they run it, even if cuDNN or cuBLASLt would be
   /// faster. From a plan cache they load at once, while those libraries take tenths of a second.
@@ -152,48 +142,14 @@ class Policy {
 
   /// Prints the expression that makes this policy. That is part of a plan cache's keys, so a
   /// setting that is at its default must print nothing.
-  friend std::ostream& operator<<(std::ostream& out, const Policy& policy) {
-    out << "Policy()";
-    if (policy.max_workspace_ != unlimited) {
-      out << ".workspace_limit(" << policy.max_workspace_ << ')';
-    }
-    if (policy.caller_workspace_) out << ".caller_workspace()";
-    if (policy.deterministic_) out << ".deterministic()";
-    if (policy.tf32_) out << ".allow_tf32()";
-    if (policy.reduced_precision_sums_) out << ".allow_reduced_precision_sums()";
-    if (policy.fft_) out << ".allow_fft()";
-    if (policy.winograd_) out << ".allow_winograd()";
-    if (policy.nan_spread_) out << ".allow_nan_spread()";
-    if (policy.tuned_ && policy.budget_ == default_budget) {
-      out << ".tuned()";
-    } else if (policy.tuned_) {
-      out << ".tuning_budget(" << policy.budget_.count() << "s)";
-    }
-    if (policy.quick_start_) out << ".quick_start()";
-    for (const detail::EngineRule& rule : policy.rules_) {
-      out << (rule.pins ? ".pin" : ".exclude") << "_engine(\"" << rule.engine << "\", \""
-          << rule.call << "\")";
-    }
-    if (!policy.route_.empty()) out << ".only_route(\"" << policy.route_ << "\")";
-    return out;
-  }
+  friend std::ostream& operator<<(std::ostream& out, const Policy& policy);
 
  private:
   static constexpr std::size_t unlimited = std::numeric_limits<std::size_t>::max();
   static constexpr std::chrono::duration<double> default_budget{3};
 
   [[nodiscard]] Policy with_rule(bool pins, const std::string& engine,
-                                 const std::string& call) const {
-    const auto id = detail::EngineId::parse(engine);
-    detail::require(id.has_value(), [&] {
-      return detail::message('"', engine,
-                             "\" names no engine. Spell it as explain() does: \"eng7\", ",
-                             "or with knobs, \"eng7_k24=2\".");
-    });
-    Policy policy = *this;
-    policy.rules_.push_back({pins, *id, call});
-    return policy;
-  }
+                                 const std::string& call) const;
 
   std::size_t max_workspace_ = unlimited;
   bool caller_workspace_ = false;
@@ -211,3 +167,7 @@ class Policy {
 };
 
 }  // namespace safednn
+
+#ifdef SAFEDNN_WITH_DEFINITIONS
+#include "safednn/specs/policy-inl.hpp"
+#endif

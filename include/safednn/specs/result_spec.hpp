@@ -2,7 +2,6 @@
 
 // The bases of the specs: of any with one output, and of those with one input or two.
 
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -41,11 +40,8 @@ class ResultSpec {
   }
 
  protected:
-  ResultSpec(DataType type, const ResultArguments& arguments)
-      : type_(floating_point(type)),
-        alignment_(valid_alignment(arguments.alignment, type)),
-        trains_(arguments.training),
-        parameter_gradient_type_(gradient_type(arguments.float_parameter_gradients)) {}
+  /// One that `only_copies` takes integers too, unless it trains.
+  ResultSpec(DataType type, const ResultArguments& arguments, bool only_copies = false);
 
   [[nodiscard]] DataType gradient_type(bool in_float) const noexcept {
     return in_float ? accumulator_of(type_) : type_;
@@ -57,11 +53,7 @@ class ResultSpec {
   }
 
   /// Completes the spec.
-  void place_output(const ResultArguments& arguments, const Layout& usual) {
-    output_ = writable_layout_or("output", arguments.output, usual);
-    require_training_for("output_gradient", arguments.output_gradient, trains_);
-    output_gradient_ = layout_or("output_gradient", arguments.output_gradient, output_);
-  }
+  void place_output(const ResultArguments& arguments, const Layout& usual);
 
   /// After a comma, unless it is the layout of its tensor.
   [[nodiscard]] std::string describe_gradient(const char* name, const Layout& gradient,
@@ -70,12 +62,7 @@ class ResultSpec {
   }
 
   /// `of_inputs` goes before the output's.
-  [[nodiscard]] std::string describe_training(const std::string& of_inputs = "") const {
-    return trains_
-               ? ", training" + of_inputs + describe_gradient("output", output_gradient_, output_) +
-                     describe_type("parameter gradients", parameter_gradient_type_)
-               : "";
-  }
+  [[nodiscard]] std::string describe_training(const std::string& of_inputs = "") const;
 
  private:
   DataType type_;
@@ -99,21 +86,14 @@ class UnarySpec : public ResultSpec {
   [[nodiscard]] const Layout& input_gradient() const noexcept { return input_gradient_; }
 
  protected:
-  UnarySpec(DataType type, const UnaryArguments& arguments)
-      : ResultSpec(type, arguments),
-        input_(given(arguments.input, "input")),
-        input_gradient_(
-            gradient_layout("input_gradient", arguments.input_gradient, input_, trains())) {}
+  UnarySpec(DataType type, const UnaryArguments& arguments);
 
   [[nodiscard]] std::string describe_gradients() const {
     return describe_training(describe_gradient("input", input_gradient_, input_));
   }
 
   /// "name<type>: input ..., output ...", then `settings`, then the gradients.
-  [[nodiscard]] std::string describe(const char* name, const std::string& settings) const {
-    return message(name, '<', type(), ">: input ", input_, ", output ", output(), settings,
-                   describe_gradients());
-  }
+  [[nodiscard]] std::string describe(const char* name, const std::string& settings) const;
 
  private:
   Layout input_;
@@ -138,42 +118,12 @@ class BinarySpec : public ResultSpec {
   [[nodiscard]] DataType right_gradient_type() const noexcept { return right_gradient_type_; }
 
  protected:
-  BinarySpec(DataType type, const BinaryArguments& arguments)
-      : ResultSpec(type, arguments),
-        left_(given(arguments.left, "left")),
-        right_(given(arguments.right, "right")),
-        left_gradient_(gradient_layout("left_gradient", arguments.left_gradient, left_, trains())),
-        right_gradient_(
-            gradient_layout("right_gradient", arguments.right_gradient, right_, trains())),
-        left_gradient_type_(gradient_type(arguments.float_left_gradient)),
-        right_gradient_type_(gradient_type(arguments.float_right_gradient)) {}
+  BinarySpec(DataType type, const BinaryArguments& arguments);
 
   /// The shape that both broadcast to, by NumPy's rule, leaving out their last `spared` axes.
-  [[nodiscard]] Integers common_extents(std::size_t spared) const {
-    const Shape& a = left_.shape();
-    const Shape& b = right_.shape();
-    Integers extents;
-    for (std::size_t back = spared + 1; back <= std::max(a.rank(), b.rank()); ++back) {
-      const std::int64_t of_a = back <= a.rank() ? a[a.rank() - back] : 1;
-      const std::int64_t of_b = back <= b.rank() ? b[b.rank() - back] : 1;
-      require(of_a == of_b || of_a == 1 || of_b == 1, [&] {
-        return message("left ", a, " and right ", b, " do not broadcast: on axis -", back,
-                       " they have ", of_a, " and ", of_b,
-                       ". Counted from the last, extents must match or be 1: one value per channel "
-                       "of (N,C,H,W) is [C,1,1].");
-      });
-      extents.insert(0, of_a == 1 ? of_b : of_a);
-    }
-    return extents;
-  }
+  [[nodiscard]] Integers common_extents(std::size_t spared) const;
 
-  [[nodiscard]] std::string describe(const char* name) const {
-    return message(name, '<', type(), ">: left ", left_, ", right ", right_, ", output ", output(),
-                   describe_training(describe_gradient("left", left_gradient_, left_) +
-                                     describe_gradient("right", right_gradient_, right_) +
-                                     describe_type("left gradient", left_gradient_type_) +
-                                     describe_type("right gradient", right_gradient_type_)));
-  }
+  [[nodiscard]] std::string describe(const char* name) const;
 
  private:
   Layout left_, right_;
@@ -182,3 +132,7 @@ class BinarySpec : public ResultSpec {
 };
 
 }  // namespace safednn::detail
+
+#ifdef SAFEDNN_WITH_DEFINITIONS
+#include "safednn/specs/result_spec-inl.hpp"
+#endif

@@ -1,5 +1,10 @@
 // The table is a function of the platform and the job alone, so none of this needs a GPU.
 
+#include <safednn/detail/cudnn/algorithms.hpp>
+#include <safednn/detail/cudnn/objections.hpp>
+#include <safednn/detail/planner/call_definition.hpp>
+#include <safednn/detail/planner/route.hpp>
+
 #include "support/operands.hpp"
 
 namespace errata_test {
@@ -136,7 +141,7 @@ TEST_CASE("an older cuBLAS is not given the bias of a single row, which a kernel
   const auto steps = [](std::int64_t rows, std::size_t cublas) {
     const auto spec = sd::linear<float>().input({rows, 64}).weight({64, 64}).bias().spec();
     Route route(sd::Policy(), on(90, 91900, cublas));
-    sd::Linear<float>::calls_of(spec).at(0).routes().at(0).write(route);
+    sd::detail::calls_of(spec).at(0).routes().at(0).write(route);
     return route.steps().size();
   };
   CHECK(steps(1, 120803) == 2);

@@ -1,3 +1,5 @@
+#include <safednn/detail/cudnn/installation.hpp>
+
 #include "support/faults.hpp"
 #include "support/operands.hpp"
 

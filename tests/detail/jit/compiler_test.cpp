@@ -1,3 +1,11 @@
+#include <safednn/detail/jit/compiler.hpp>
+#include <safednn/detail/kernels/convolution.hpp>
+#include <safednn/detail/kernels/difference.hpp>
+#include <safednn/detail/kernels/dropout.hpp>
+#include <safednn/detail/kernels/row_reduction_kernel.hpp>
+#include <safednn/ops/convolution/patch_kernels.hpp>
+#include <safednn/ops/pooling/kernels.hpp>
+
 #include "support/operands.hpp"
 
 namespace compiler_test {

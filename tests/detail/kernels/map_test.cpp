@@ -1,3 +1,5 @@
+#include <safednn/detail/kernels/map.hpp>
+
 #include "support/operands.hpp"
 
 namespace map_test {

@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <safednn/detail/planner/tuner.hpp>
 #include <string>
 #include <utility>
 #include <vector>
@@ -56,6 +57,9 @@ class Offered final : public Candidate {
   }
   [[nodiscard]] std::string name() const override { return offer_.id; }
   [[nodiscard]] std::string id() const override { return offer_.id; }
+  [[nodiscard]] std::string family() const override {
+    return offer_.id.substr(0, offer_.id.find('_'));
+  }
   [[nodiscard]] Candidates neighbours() const override { return all(offer_.neighbours); }
   [[nodiscard]] SharedExecutable prepare() const override {
     if (offer_.quirk == Quirk::does_not_finalise)
@@ -168,6 +172,11 @@ class Scenario {
     problem_.routes().back().last_resort = true;
     return *this;
   }
+  /// The last route runs this kernel.
+  Scenario& on_kernel(const char* kernel) {
+    problem_.routes().back().kernel = kernel;
+    return *this;
+  }
   Scenario& of_a_product() {
     problem_.mark_as_product();
     return *this;
@@ -190,7 +199,7 @@ class Scenario {
 
  private:
   static CallDefinition one_operand() {
-    CallDefinition problem("forward", sd::DataType::float32, 16);
+    CallDefinition problem({Call::forward}, sd::DataType::float32, 16);
     static_cast<void>(problem.result("y", {1}));
     return problem;
   }

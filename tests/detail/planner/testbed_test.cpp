@@ -1,8 +1,11 @@
 // Tuning on a GPU.
 
 #include <limits>
+#include <safednn/detail/planner/recipe.hpp>
+#include <safednn/ops/common/product_routes.hpp>
 
 #include "ops/attention/checks.hpp"
+#include "support/kernels.hpp"
 
 namespace testbed_test {
 
@@ -57,12 +60,13 @@ TEST_CASE("a route that is fast because it leaves something out loses", "[gpu][t
   const sd::Context gpu;
   const sd::ConvolutionSpec spec = layer<float>({2, 8, 9, 9}, {8, 8, 3, 3}).spec();
   const bool clears = GENERATE(false, true);
-  std::vector<CallDefinition> calls = sd::Convolution<float>::calls_of(spec);
+  std::vector<CallDefinition> calls = sd::detail::calls_of(spec);
   calls[0].route("cheating", [&](Route& route) {
     const TensorRef y{3, spec.type(), spec.output(), 16};
     route.add(kernel_step("clear", zero_kernel(clears ? y : y.narrowed(0, 0, 1))));
   });
-  const sd::Convolution<float> conv(gpu, spec, {"rigged", spec, calls, sd::Policy().tuned()});
+  const sd::Convolution<float> conv(
+      gpu, spec, {"rigged", spec, test::given_calls(calls), sd::Policy().tuned()});
   CHECK_THAT(conv.explain().to_string(), ContainsSubstring("\"cheating\": gives wrong values"));
   test::Random random;
   test::check_against_reference(gpu, conv, random);
@@ -74,7 +78,7 @@ void check_a_lost_term_loses(std::int64_t terms, const sd::Activation& activatio
   const sd::LinearSpec spec =
       sd::linear<T>().input({64, terms}).weight({64, terms}).activation(activation).spec();
   INFO(spec);
-  std::vector<CallDefinition> calls = sd::Linear<T>::calls_of(spec);
+  std::vector<CallDefinition> calls = sd::detail::calls_of(spec);
   const auto product_of = [&](std::int64_t used) {
     const TensorRef x{1, spec.type(), spec.input(), 16}, w{2, spec.type(), spec.weight(), 16};
     MatrixProduct product{x.narrowed(1, 0, used),
@@ -87,13 +91,15 @@ void check_a_lost_term_loses(std::int64_t terms, const sd::Activation& activatio
   calls[0].route("short", [&](Route& route) { write_product(route, "", product_of(terms - 1)); });
   calls[0].last_resort(
       "direct", [&](Route& route) { write_row_reduction(route, product_rows(product_of(terms))); });
-  const sd::Linear<T> rigged(gpu, spec, {"rigged", spec, calls, sd::Policy().tuned()});
+  const sd::Linear<T> rigged(gpu, spec,
+                             {"rigged", spec, test::given_calls(calls), sd::Policy().tuned()});
   INFO(rigged.explain());
   CHECK(rigged.explain().plans[0].route == "direct");
 
   const sd::Report honest =
-      sd::Linear<T>(gpu, spec,
-                    {"honest", spec, sd::Linear<T>::calls_of(spec), sd::Policy().tuned()})
+      sd::Linear<T>(
+          gpu, spec,
+          {"honest", spec, test::given_calls(sd::detail::calls_of(spec)), sd::Policy().tuned()})
           .explain();
   CHECK_THAT(honest.to_string(), ContainsSubstring("check: agrees") && !ContainsSubstring("gives"));
 }

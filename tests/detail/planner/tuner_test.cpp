@@ -153,8 +153,10 @@ TEST_CASE("engines on a route that is wrong cannot vouch for each other") {
 
 TEST_CASE("routes on one kernel of the library's cannot vouch for each other") {
   Scenario s;
-  s.heuristics({{"eng1", 100}}).route("tiles, padded", {Lists{{{"", 40, 0, Quirk::wrong}}}});
-  s.route("tiles, gathered", {Lists{{{"", 41, 0, Quirk::wrong}}}});
+  s.heuristics({{"eng1", 100}})
+      .route("tiles, padded", {Lists{{{"", 40, 0, Quirk::wrong}}}})
+      .on_kernel("tiles");
+  s.route("tiles, gathered", {Lists{{{"", 41, 0, Quirk::wrong}}}}).on_kernel("tiles");
   CHECK(s.plan(tuned()).route == "only");
 }
 

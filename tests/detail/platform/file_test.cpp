@@ -155,7 +155,7 @@ TEST_CASE("saving to /dev/stdout under >> appends to the log", "[io]") {
 TEST_CASE("a save that is under way has no name that a killed process could leave", "[io]") {
   const test::TemporaryFolder folder;
   const int unnamed = ::open(folder.path().c_str(), O_WRONLY | O_TMPFILE, 0600);
-  if (unnamed < 0) test::skip("this file system has no O_TMPFILE");
+  if (unnamed < 0) SKIP("this file system has no O_TMPFILE");
   ::close(unnamed);
   OutputFile file(folder / "a");
   file.write_text("new");

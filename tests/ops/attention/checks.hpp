@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <limits>
 #include <optional>
+#include <safednn/ops/multi_head_attention/routes.hpp>
 #include <vector>
 
 #include "ops/against_reference.hpp"

@@ -1,3 +1,7 @@
+#include <safednn/detail/jit/compiler.hpp>
+#include <safednn/detail/planner/call_definition.hpp>
+#include <safednn/ops/attention/score_kernels.hpp>
+
 #include "support/kernels.hpp"
 #include "support/operands.hpp"
 
@@ -17,11 +21,10 @@ TEST_CASE("the kernels of all attention routes compile, with every option and wi
        {everything.mask({2, 1, 1, 2000}).dropout(0.5).seed(1),
         attention(DataType::bfloat16, 16, 64).mask<float>({16}),
         attention(DataType::float16, 16, 256).key_lengths(), attention(DataType::float64, 8, 8)})
-    test::compile_kernels(sd::AnyAttention::calls_of(builder.spec()), compiled);
+    test::compile_kernels(sd::detail::calls_of(builder.spec()), compiled);
 
   const auto layer = sd::multi_head_attention<sd::half>().heads(2).query({2, 8, 32}).training();
-  test::compile_kernels(
-      sd::AnyMultiHeadAttention::calls_of(layer.query_lengths().key_lengths().spec()), compiled);
+  test::compile_kernels(sd::detail::calls_of(layer.query_lengths().key_lengths().spec()), compiled);
 }
 
 TEST_CASE("attention's tensor-core kernel compiles from Ampere on") {

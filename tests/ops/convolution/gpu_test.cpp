@@ -1,7 +1,9 @@
 #include <future>
+#include <safednn/detail/planner/call_definition.hpp>
 
 #include "ops/against_reference.hpp"
 #include "ops/random_problems.hpp"
+#include "support/kernels.hpp"
 
 namespace convolution_test {
 
@@ -139,10 +141,12 @@ TEST_CASE("whatever fusion the tuner picks is right", "[gpu][sweep]") {
                                  .residual();
         const sd::ConvolutionSpec spec = builder.activation(test::random_activation(random)).spec();
         // The fused route alone, since it would not win every time.
-        std::vector<sd::detail::CallDefinition> calls = sd::Convolution<sd::half>::calls_of(spec);
+        std::vector<sd::detail::CallDefinition> calls = sd::detail::calls_of(spec);
         calls[0].routes().resize(1);
         test::check_against_reference(
-            gpu, sd::Convolution<sd::half>(gpu, spec, {"fused", "", calls, sd::Policy().tuned()}),
+            gpu,
+            sd::Convolution<sd::half>(
+                gpu, spec, {"fused", "", test::given_calls(calls), sd::Policy().tuned()}),
             random);
       },
       /*resizable=*/false);

@@ -1,5 +1,8 @@
 // Problems that are too long or too large for one call of cuDNN or cuBLASLt.
 
+#include <safednn/detail/planner/call_definition.hpp>
+#include <safednn/ops/convolution/in_parts.hpp>
+
 #include "ops/against_reference.hpp"
 #include "support/kernels.hpp"
 
@@ -83,8 +86,7 @@ TEST_CASE("far rows and long sides stay on cuBLASLt, with little workspace") {
     }
   }
   test::compile_kernels(
-      sd::Matmul<sd::half>::calls_of(sd::matmul<sd::half>().left({4, far}).right({far, 4}).spec()),
-      compiled);
+      sd::detail::calls_of(sd::matmul<sd::half>().left({4, far}).right({far, 4}).spec()), compiled);
 }
 
 TEST_CASE("an image of over 2^31 elements stays on cuDNN, in slabs") {

@@ -1,5 +1,8 @@
 // The routes that only the tuner takes, each forced in turn.
 
+#include <safednn/detail/core/text.hpp>
+#include <safednn/detail/planner/call_definition.hpp>
+
 #include "ops/against_reference.hpp"
 #include "ops/random_problems.hpp"
 #include "support/kernels.hpp"
@@ -13,7 +16,7 @@ bool reshapes(const std::string& route) {
 
 /// The routes of a convolution's forward call that reshape it.
 std::vector<std::string> routes_of(const sd::ConvolutionSpec& spec) {
-  const std::vector<sd::detail::CallDefinition> calls = sd::detail::convolution_calls(spec);
+  const std::vector<sd::detail::CallDefinition> calls = sd::detail::calls_of(spec);
   std::vector<std::string> names;
   for (const auto& route : calls[0].routes()) {
     if (reshapes(route.name)) names.push_back(route.name);
@@ -58,7 +61,7 @@ TEST_CASE("a 1x1 convolution with a bias, a residual and a relu is one matrix pr
 TEST_CASE("the kernels of a stem's routes compile") {
   const auto stem = sd::convolution<sd::half>().input({2, 3, 16}).filter({8, 3, 7}).stride(2);
   const std::vector<sd::detail::CallDefinition> calls =
-      sd::detail::convolution_calls(stem.training().spec());
+      sd::detail::calls_of(stem.training().spec());
   std::set<std::string> compiled;
   test::compile_kernels({calls[0], calls[1]}, compiled);
   CHECK(std::any_of(compiled.begin(), compiled.end(), [](const std::string& source) {

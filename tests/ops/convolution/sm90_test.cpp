@@ -1,6 +1,9 @@
 // The library's own kernel for convolutions and linear layers on Hopper.
 
 #include <future>
+#include <safednn/detail/jit/compiler.hpp>
+#include <safednn/detail/kernels/sm90_convolution.hpp>
+#include <safednn/detail/platform/output_file.hpp>
 
 #include "ops/convolution/tile_cases.hpp"
 #include "ops/layer_checks.hpp"

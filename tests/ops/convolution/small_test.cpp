@@ -1,5 +1,9 @@
 // The library's own kernel for convolutions of few pixels.
 
+#include <safednn/detail/core/text.hpp>
+#include <safednn/detail/jit/compiler.hpp>
+#include <safednn/detail/kernels/small_convolution.hpp>
+
 #include "ops/against_reference.hpp"
 #include "ops/convolution/tile_cases.hpp"
 

@@ -2,6 +2,8 @@
 
 // What the tests of the small-tile and the large-tile kernel share.
 
+#include <safednn/detail/kernels/convolution.hpp>
+
 #include "ops/random_problems.hpp"
 
 namespace test {

@@ -1,3 +1,5 @@
+#include <safednn/detail/planner/call_definition.hpp>
+
 #include "support/kernels.hpp"
 #include "support/operands.hpp"
 
@@ -23,7 +25,7 @@ TEST_CASE("an embedding's kernel compiles") {
   std::set<std::string> compiled;
   const auto builder = sd::embedding<sd::half>().table({9, 16});
   for (const auto& one : {builder.indices({2, 3}), builder.indices<std::int64_t>(sd::Shape())})
-    test::compile_kernels(sd::detail::embedding_calls(one.spec()), compiled);
+    test::compile_kernels(sd::detail::calls_of(one.spec()), compiled);
   CHECK(compiled.size() == 2);
 }
 

@@ -1,3 +1,5 @@
+#include <safednn/ops/recurrent/cudnn.hpp>
+
 #include "ops/against_reference.hpp"
 #include "ops/random_problems.hpp"
 

@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <numeric>
+#include <safednn/detail/planner/request.hpp>
 
 #include "ops/against_reference.hpp"
 #include "support/kernels.hpp"
@@ -26,10 +27,10 @@ TEST_CASE("float gradients are another problem in 16 bits, and the same one in f
 TEST_CASE("the kernels for float gradients and for 16-bit steps compile") {
   std::set<std::string> compiled;
   const auto stem = sd::convolution<Bf16>().input({2, 3, 9}).filter({8, 3, 3}).stride(2).training();
-  test::compile_kernels({sd::detail::convolution_calls(stem.float_parameter_gradients().spec())[4]},
+  test::compile_kernels({sd::detail::calls_of(stem.float_parameter_gradients().spec())[4]},
                         compiled);
   const auto sgd = sd::sgd<sd::half>().parameter({64}).learning_rate().momentum(0.9);
-  test::compile_kernels(sd::detail::sgd_calls(sgd.float_parameter_gradients().spec()), compiled);
+  test::compile_kernels(sd::detail::calls_of(sgd.float_parameter_gradients().spec()), compiled);
   CHECK(compiled.size() > 4);
 }
 
@@ -97,7 +98,7 @@ void check_float_filter_gradient(const sd::Context& gpu, const Builder& builder)
   };
   const test::Guarded x = whole(spec.input()), dy = whole(spec.output());
   const auto expected = sd::reference::backward_filter(spec, x.initial(), dy.initial());
-  const std::vector<sd::detail::CallDefinition> all = sd::detail::convolution_calls(spec);
+  const std::vector<sd::detail::CallDefinition> all = sd::detail::calls_of(spec);
   for (const auto& route : all[3].routes()) {
     std::vector<sd::detail::CallDefinition> calls = all;
     for (sd::detail::CallDefinition& call : calls)
@@ -105,7 +106,8 @@ void check_float_filter_gradient(const sd::Context& gpu, const Builder& builder)
     calls[3].routes() = {route};
     std::optional<sd::AnyConvolution> conv;
     const std::string failure = sd::detail::Planner::failure_of([&] {
-      conv.emplace(gpu, spec, sd::detail::Request{"convolution", spec, calls, {}});
+      conv.emplace(gpu, spec,
+                   sd::detail::BuildRequest{"convolution", spec, test::given_calls(calls), {}});
     });
     if (route.name == "direct") CHECK(failure.empty());
     if (!conv) continue;

@@ -1,7 +1,10 @@
 #pragma once
 
+#include <array>
+#include <cinttypes>
 #include <cstddef>
 #include <cstdint>
+#include <cstdio>
 #include <string>
 #include <string_view>
 
@@ -34,8 +37,9 @@ class Hash {
 
   /// The value in 16 digits.
   [[nodiscard]] std::string text() const {
-    const std::uint64_t most_significant_first = __builtin_bswap64(value_);
-    return hexadecimal(&most_significant_first, sizeof value_);
+    std::array<char, 17> digits{};
+    static_cast<void>(std::snprintf(digits.data(), digits.size(), "%016" PRIx64, value_));
+    return digits.data();
   }
 
  private:

@@ -7,13 +7,10 @@
 #include <array>
 #include <atomic>
 #include <cstdint>
-#include <memory>
-#include <new>
-#include <string>
 
 #include "safednn/core/error.hpp"
-#include "safednn/cuda/device.hpp"
 #include "safednn/cuda/owned.hpp"
+#include "safednn/detail/cuda/device_queries.hpp"
 
 namespace safednn::detail {
 

@@ -9,8 +9,8 @@
 #include <utility>
 #include <vector>
 
-#include "safednn/cuda/device.hpp"
 #include "safednn/cuda/error.hpp"
+#include "safednn/detail/cuda/device_queries.hpp"
 
 namespace safednn::detail {
 

@@ -10,6 +10,7 @@
 #include "safednn/core/message.hpp"
 #include "safednn/cuda/any_view.hpp"
 #include "safednn/detail/cuda/parameter.hpp"
+#include "safednn/detail/cuda/storage.hpp"
 
 namespace safednn::detail {
 

@@ -2,10 +2,11 @@
 
 // The one check that stands between a caller's tensors and any launch.
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <gsl/span>
-#include <string>
+#include <utility>
 
 #include "safednn/core/error.hpp"
 #include "safednn/core/overlap.hpp"
@@ -37,6 +38,21 @@ inline void check_written(const Parameter& expected, const AnyView& view) {
           [&] { return describe_unwritten(expected.name, view); });
 }
 
+inline void check_host_lengths(const Parameter& expected, const AnyView& view) {
+  require(view.device() == no_device, [&] {
+    return message(expected.name,
+                   " is device memory, but cuDNN reads it on the host. Pass a std::vector.");
+  });
+  const std::int64_t steps = *expected.longest_on_host;
+  for (std::int64_t i = 0; i < view.layout().element_count(); ++i) {
+    const std::int32_t length = static_cast<const std::int32_t*>(view.data())[i];
+    require(length >= 0 && length <= steps, [&] {
+      return message(expected.name, '[', i, "] is ", length, ", but the input has ", steps,
+                     " steps. Give lengths from 0 to ", steps, '.');
+    });
+  }
+}
+
 /// Checks operand number `i` of a call.
 inline void check_operand(gsl::span<const Parameter> parameters,
                           gsl::span<const AnyView* const> views, std::size_t i, int device) {
@@ -52,12 +68,7 @@ inline void check_operand(gsl::span<const Parameter> parameters,
     return message(name, " is written, but its view is read-only. Pass one that is not const.");
   });
   if (view.shape().empty()) return;
-  if (expected.on_host) {
-    return require(view.device() == no_device, [&] {
-      return message(name,
-                     " is device memory, but cuDNN reads it on the host. Pass a std::vector.");
-    });
-  }
+  if (expected.on_host()) return check_host_lengths(expected, view);
   check_home(name, view, device);
   require(is_aligned(ViewAccess::address(view), expected.alignment), [&] {
     const std::size_t actual = alignment_of(view.data());
@@ -84,43 +95,63 @@ inline bool overlap(const AnyView& a, const AnyView& b) {
   return overlap(a.layout(), size_of(a.type()), b.layout(), size_of(b.type()), distance);
 }
 
-/// Checks each view against its parameter, and that none overlaps one that is written.
-/// Allocates nothing unless it throws.
+/// The addresses from the first element of an operand to past its last.
+struct Reach {
+  std::uintptr_t begin, end;
+  std::size_t operand;
+};
+
+/// For two operands whose reaches meet.
+inline void check_apart(gsl::span<const Parameter> parameters,
+                        gsl::span<const AnyView* const> views, std::size_t out, std::size_t other) {
+  if (parameters[out].access == Access::read) std::swap(out, other);
+  const AnyView& a = *views[out];
+  const AnyView& b = *views[other];
+  if (parameters[out].access == Access::read || !overlap(a, b)) return;
+  const bool may_be_same =
+      parameters[other].may_be_output && parameters[other].type == parameters[out].type;
+  const bool same = ViewAccess::address(a) == ViewAccess::address(b) && a.layout() == b.layout();
+  require(may_be_same && same, [&] {
+    return message(parameters[out].name, " overlaps ", parameters[other].name,
+                   " in memory. Give it memory of its own",
+                   may_be_same ? ", or make them exactly the same tensor." : ".");
+  });
+}
+
+/// Checks each view against its parameter, and that none overlaps one that is written. `scratch`
+/// has room for a reach of each. Allocates nothing unless it throws.
 inline void check_operands(gsl::span<const Parameter> parameters,
-                           gsl::span<const AnyView* const> views, int device) {
-  for (std::size_t i = 0; i < views.size(); ++i) check_operand(parameters, views, i, device);
-  for (std::size_t out = 0; out < views.size(); ++out) {
-    if (parameters[out].access == Access::read) continue;
-    for (std::size_t other = 0; other < views.size(); ++other) {
-      const AnyView& a = *views[out];
-      const AnyView& b = *views[other];
-      if (other == out || !overlap(a, b)) continue;
-      const bool may_be_same =
-          parameters[other].may_be_output && parameters[other].type == parameters[out].type;
-      const bool same = ViewAccess::address(a) == ViewAccess::address(b) && a.type() == b.type() &&
-                        a.layout() == b.layout();
-      require(may_be_same && same, [&] {
-        return message(parameters[out].name, " overlaps ", parameters[other].name,
-                       " in memory. Give it memory of its own",
-                       may_be_same ? ", or make them exactly the same tensor." : ".");
-      });
-    }
+                           gsl::span<const AnyView* const> views, int device,
+                           gsl::span<Reach> scratch) {
+  Reach* const first = scratch.first(views.size()).data();
+  Reach* const last = first + views.size();
+  for (std::size_t i = 0; i < views.size(); ++i) {
+    check_operand(parameters, views, i, device);
+    const auto begin = reinterpret_cast<std::uintptr_t>(ViewAccess::address(*views[i]));
+    first[i] = {begin, begin + span_bytes(*views[i]), i};
+  }
+  std::sort(first, last, [](const Reach& a, const Reach& b) { return a.begin < b.begin; });
+  for (const Reach* a = first; a != last; ++a) {
+    for (const Reach* b = a + 1; b != last && b->begin < a->end; ++b)
+      check_apart(parameters, views, std::min(a->operand, b->operand),
+                  std::max(a->operand, b->operand));
   }
 }
 
-/// Checks that a call, which may have the caller's `workspace`, writes to no part of `constant`.
-inline void check_spared(const AnyView& constant, gsl::span<const Parameter> parameters,
+/// Checks a call, which may have the caller's `workspace`, against a tensor that the operation
+/// keeps. It must write to no part of that, nor read it if the operation `updates` it.
+inline void check_spared(const AnyView& kept, bool updates, gsl::span<const Parameter> parameters,
                          gsl::span<const AnyView* const> views, const AnyView* workspace) {
-  const auto check_apart = [&](const char* name, const AnyView& written) {
-    require(!overlap(constant, written), [&] {
-      return message(name, " overlaps the constant ", constant.shape(),
+  const auto check_one = [&](const char* name, const AnyView& view) {
+    require(!overlap(kept, view), [&] {
+      return message(name, " overlaps the ", updates ? "state " : "constant ", kept.shape(),
                      " in memory. Give it memory of its own.");
     });
   };
   for (std::size_t i = 0; i < views.size(); ++i) {
-    if (parameters[i].access != Access::read) check_apart(parameters[i].name, *views[i]);
+    if (updates || parameters[i].access != Access::read) check_one(parameters[i].name, *views[i]);
   }
-  if (workspace != nullptr) check_apart("the workspace", *workspace);
+  if (workspace != nullptr) check_one("the workspace", *workspace);
 }
 
 /// Checks the caller's workspace for a call that needs `needed` bytes of it.
@@ -160,9 +191,12 @@ inline void before_call(const Work& work, gsl::span<const Parameter> parameters,
 /// Tells them what the call has done. A result that is also an input was updated in place.
 inline void after_call(const Work& work, gsl::span<const Parameter> parameters,
                        gsl::span<const AnyView* const> views, const AnyView* workspace) {
+  const bool may_be_in_place = std::any_of(parameters.begin(), parameters.end(),
+                                           [](const Parameter& one) { return one.may_be_output; });
   for (std::size_t i = 0; i < views.size(); ++i) {
     Use use = parameters[i].use();
-    for (std::size_t input = 0; use == Use::write && input < views.size(); ++input) {
+    for (std::size_t input = 0; may_be_in_place && use == Use::write && input < views.size();
+         ++input) {
       if (parameters[input].may_be_output &&
           ViewAccess::address(*views[input]) == ViewAccess::address(*views[i]))
         use = Use::update;

@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "safednn/cuda/any_view.hpp"
+#include "safednn/detail/cuda/storage.hpp"
 
 namespace safednn::detail {
 

@@ -2,6 +2,10 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
 
 #include "safednn/core/data_type.hpp"
 #include "safednn/core/layout.hpp"
@@ -10,6 +14,16 @@
 namespace safednn::detail {
 
 enum class Access : std::uint8_t { read, write, accumulate };
+
+/// What an operand is to its operation, by which a program can connect the operation's calls.
+enum class Role : std::uint8_t {
+  operand,  ///< Read. In a backward call, it is the forward call's operand or result of that name.
+  result,
+  saved,
+  state,  ///< Updated in place.
+  result_gradient,
+  operand_gradient
+};
 
 /// What a call expects of one operand.
 struct Parameter {
@@ -25,11 +39,36 @@ struct Parameter {
   /// An input that may be the very same tensor as an output.
   bool may_be_output = false;
 
-  /// Read by the host while the call is enqueued.
-  bool on_host = false;
+  /// Set for lengths that the host reads while the call is enqueued: the most that one may be.
+  std::optional<std::int64_t> longest_on_host{};
 
   /// An input of which lengths or indices choose what is read, so that not all need be written.
   bool read_in_part = false;
+
+  Role role = access == Access::read    ? Role::operand
+              : access == Access::write ? Role::result
+                                        : Role::state;
+
+  /// For a gradient: the name of the operand or the result that it is the gradient of.
+  const char* of = nullptr;
+
+  /// The operation holds it, as it does weights or a generator, and its caller passes none.
+  bool is_held = false;
+
+  /// Owns `name` and `of`, if they are no literals.
+  std::shared_ptr<const std::pair<std::string, std::string>> texts{};
+
+  /// A copy with names that are made at run time.
+  [[nodiscard]] Parameter renamed(std::string new_name, std::string new_of = "") const {
+    Parameter copy = *this;
+    copy.texts = std::make_shared<const std::pair<std::string, std::string>>(std::move(new_name),
+                                                                             std::move(new_of));
+    copy.name = copy.texts->first.c_str();
+    copy.of = copy.texts->second.c_str();
+    return copy;
+  }
+
+  [[nodiscard]] bool on_host() const noexcept { return longest_on_host.has_value(); }
 
   [[nodiscard]] Use use() const noexcept {
     if (access == Access::read) return read_in_part ? Use::read_part : Use::read;

@@ -7,6 +7,7 @@
 #include "safednn/core/function_ref.hpp"
 #include "safednn/cuda/owned.hpp"
 #include "safednn/cuda/stream.hpp"
+#include "safednn/detail/cuda/timeline.hpp"
 
 namespace safednn::detail {
 

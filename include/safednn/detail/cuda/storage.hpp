@@ -9,6 +9,7 @@
 
 #include "safednn/cuda/allocator.hpp"
 #include "safednn/detail/cuda/contents.hpp"
+#include "safednn/detail/cuda/heap.hpp"
 #include "safednn/detail/cuda/stream_order.hpp"
 
 namespace safednn::detail {

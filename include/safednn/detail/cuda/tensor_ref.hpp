@@ -8,6 +8,7 @@
 #include "safednn/core/data_type.hpp"
 #include "safednn/core/layout.hpp"
 #include "safednn/cuda/any_view.hpp"
+#include "safednn/detail/cuda/faults.hpp"
 
 namespace safednn::detail {
 

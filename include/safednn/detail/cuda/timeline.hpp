@@ -15,6 +15,7 @@
 
 #include "safednn/cuda/device.hpp"
 #include "safednn/cuda/owned.hpp"
+#include "safednn/detail/cuda/device_queries.hpp"
 #include "safednn/detail/cuda/driver.hpp"
 #include "safednn/detail/cuda/faults.hpp"
 
@@ -84,7 +85,7 @@ class Timeline : public std::enable_shared_from_this<Timeline> {
   Timeline(const Timeline&) = delete;
   Timeline& operator=(const Timeline&) = delete;
   ~Timeline() {
-    if (!uploads_.empty() && !is_exiting) marker_.wait();
+    if (!uploads_.empty() && !is_exiting()) marker_.wait();
   }
 
   [[nodiscard]] cudaStream_t get() const noexcept { return stream_.get(); }

@@ -105,7 +105,7 @@ inline bool some_split_drops_terms(std::int64_t terms, const Platform& on,
 /// By cuBLASLt's trace, these products get 4 MiB for the partial sums, and each split has over
 /// 1,200 terms. Algorithm 66 takes only rows of whole 16 bytes.
 inline bool may_get_a_faulty_split(const InnerProductJob& job, const Platform& on) {
-  if (size_of(job.type) != 2 || (job.over_features && job.terms % 8 != 0)) return false;
+  if (!is_16_bit_float(job.type) || (job.over_features && job.terms % 8 != 0)) return false;
   const std::int64_t most =
       std::min<std::int64_t>({on.multiprocessors, job.terms / 512, (1 << 20) / job.results});
   return job.or_fewer_terms ? most >= 2 : some_split_drops_terms(job.terms, on, most);
@@ -213,7 +213,7 @@ inline constexpr std::array table{
             uses_fft, own_tests, &Policy::allows_fft},
     Erratum{Library::cudnn, all, all,
             +[](const ConvolutionJob& job, const Platform&) {
-              return size_of(job.type) == 2 && runs_on(job, Pass::backward_filter, false, {24, 47, 61});
+              return is_16_bit_float(job.type) && runs_on(job, Pass::backward_filter, false, {24, 47, 61});
             },
             sums_in_reduced_precision, own_tests, &Policy::allows_reduced_precision_sums},
     Erratum{Library::cudnn, all, all, pads_the_filter,
@@ -253,7 +253,7 @@ inline constexpr std::array table{
     // for certain.
     Erratum{Library::cublas, all, all,
             +[](const ProductJob& job, const Platform& on) {
-              return job.relu && (size_of(job.type) != 2 || on.architecture < 90 ||
+              return job.relu && (!is_16_bit_float(job.type) || on.architecture < 90 ||
                                   (job.algorithm >= 20 && job.algorithm <= 24));
             },
             "may turn a NaN into 0 in its ReLU", own_tests},

@@ -3,20 +3,14 @@
 // Which cuDNN this process has loaded. cuDNN opens its sub-libraries by name, and does not notice
 // when the loader finds some of them in another installation.
 
-#include <link.h>
-
 #include <algorithm>
 #include <cstddef>
-#include <filesystem>
 #include <string>
-#include <string_view>
-#include <system_error>
 #include <vector>
 
 #include "safednn/core/message.hpp"
-#include "safednn/descriptors/cudnn.hpp"
-#include "safednn/detail/core/text.hpp"
 #include "safednn/detail/jit/compiler.hpp"
+#include "safednn/detail/platform/loaded_libraries.hpp"
 #include "safednn/detail/platform/shared_library.hpp"
 
 namespace safednn::detail {
@@ -26,46 +20,12 @@ inline std::string version_text(std::size_t version) {
   return message(version / 10000, '.', version / 100 % 100, '.', version % 100);
 }
 
-/// With symbolic links resolved.
-inline std::vector<std::string> loaded_cudnn_files() {
-  std::vector<std::string> files;
-  dl_iterate_phdr(
-      [](dl_phdr_info* library, std::size_t, void* found) {
-        const std::string_view path = library->dlpi_name;
-        const std::string_view name = path.substr(path.find_last_of('/') + 1);
-        if (starts_with(name, "libcudnn") && name.find(".so.9") != std::string_view::npos) {
-          std::error_code error;
-          const std::string real = std::filesystem::canonical(path, error);
-          static_cast<std::vector<std::string>*>(found)->emplace_back(error ? path : real);
-        }
-        return 0;
-      },
-      &files);
-  return files;
-}
+inline std::vector<std::string> loaded_cudnn_files() { return loaded_libraries("libcudnn", 9); }
 
-/// Grows whenever the process loads a library.
-inline unsigned long long libraries_loaded() noexcept {
-  unsigned long long count = 0;
-  dl_iterate_phdr(
-      [](dl_phdr_info* library, std::size_t, void* found) {
-        *static_cast<unsigned long long*>(found) = library->dlpi_adds;
-        return 1;
-      },
-      &count);
-  return count;
-}
-
-/// Sub-libraries export no version. A package puts it in their names (`.so.9.14.0`); a wheel does
-/// not, and is known by its folder.
+/// Sub-libraries export no version, and so are known by their files.
 inline bool is_one_installation(const std::vector<std::string>& files) {
-  const auto origin = [](const std::string& file) {
-    const std::string suffix = file.substr(std::min(file.rfind(".so."), file.size()));
-    return suffix.size() > std::string_view(".so.9").size() ? suffix
-                                                            : file.substr(0, file.rfind('/'));
-  };
   return std::all_of(files.begin(), files.end(), [&](const std::string& file) {
-    return origin(file) == origin(files.front());
+    return origin_of_library(file) == origin_of_library(files.front());
   });
 }
 
@@ -88,8 +48,8 @@ inline std::string installation_fault(std::size_t compiled, std::size_t loaded,
 /// the others stay unloaded, which saves a tenth of a second. `cuda` is the major version that
 /// cuDNN was built for. Returns what is wrong, and the fix, or nothing.
 inline std::string open_toolkit_for_cudnn(int cuda) {
-  constexpr const char* cudnn = "libcudnn_graph.so.9";  // Its siblings have the same run path.
-  const std::string blas = message("libcublasLt.so.", cuda);
+  constexpr const char* cudnn = cudnn_graph_file;  // Its siblings have the same run path.
+  const std::string blas = cublas_lt_file(cuda);
   if (is_hidden_from(cudnn, blas) && !SharedLibrary::if_present(blas)) {
     constexpr int ours = CUDART_VERSION / 1000;
     const std::string cause = message("cuDNN needs ", blas, ", which could not be loaded. ");
@@ -98,7 +58,7 @@ inline std::string open_toolkit_for_cudnn(int cuda) {
                    cuda, ", but the program for CUDA ", ours, ". Put a cuDNN for CUDA ", ours,
                    ", such as the wheel nvidia-cudnn-cu", ours, ", first on LD_LIBRARY_PATH.");
   }
-  const std::string nvrtc = message("libnvrtc.so.", cuda);
+  const std::string nvrtc = nvrtc_file(cuda);
   if (is_hidden_from(cudnn, nvrtc) && SharedLibrary::if_present(nvrtc))
     static_cast<void>(Compiler(cuda));  // With its builtins.
   return {};

@@ -2,14 +2,16 @@
 
 // What cuDNN or cuBLASLt is asked to do, and on what: all that the errata depend on.
 
+#include <cuda_runtime_api.h>
+
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <variant>
 
-#include "safednn/cuda/device.hpp"
 #include "safednn/descriptors/cudnn.hpp"
+#include "safednn/detail/cuda/device_queries.hpp"
 #include "safednn/detail/cuda/tensor_ref.hpp"
 #include "safednn/ops/convolution/spec.hpp"
 #include "safednn/ops/pooling/spec.hpp"

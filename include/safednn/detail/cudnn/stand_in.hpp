@@ -18,19 +18,17 @@
 #include "safednn/descriptors/handle.hpp"
 #include "safednn/detail/cudnn/execution_plan.hpp"
 #include "safednn/detail/cudnn/objections.hpp"
-#include "safednn/detail/kernels/window.hpp"
 
 namespace safednn::detail {
 
 /// One pass of a descriptor. What it finds is kept with the descriptor, which it locks.
 class StandIn {
  public:
-  template <class T>
-  StandIn(const Handle& handle, const ConvolutionDescriptor<T>& convolution, Pass pass)
+  StandIn(const Handle& handle, const DescribedConvolution& convolution, Pass pass)
       : handle_(handle),
-        spec_(convolution.spec()),
-        policy_(convolution.policy()),
-        known_(convolution.stand_ins()),
+        spec_(convolution.spec),
+        policy_(convolution.policy),
+        known_(convolution.stand_ins),
         lock_(known_.mutex),
         pass_(pass) {}
 

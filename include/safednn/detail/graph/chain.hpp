@@ -8,10 +8,10 @@
 #include <string>
 #include <vector>
 
+#include "safednn/core/function_ref.hpp"
 #include "safednn/detail/cudnn/cudnn_graph.hpp"
-#include "safednn/detail/graph/nodes.hpp"
 #include "safednn/detail/kernels/activation.hpp"
-#include "safednn/ops/arithmetic.hpp"
+#include "safednn/ops/common/definition.hpp"
 
 namespace safednn::detail {
 
@@ -39,24 +39,16 @@ class Chain {
     return {std::nullopt, index};
   }
 
-  /// `node` is pointwise, and has one of `sides` for each operand.
-  void add(const GraphNode& node, const std::vector<Side>& sides) {
-    Link link{sides};
-    std::string formula = text_of(sides[0], node.type);
-    if (const auto* const activation = node.as<AppliedActivation>()) {
-      link.activation = activation->arguments.function;
-      formula = activated(*link.activation, formula);
-    } else if (const auto* const arithmetic = node.as<AppliedArithmetic>()) {
-      link.kind = arithmetic->arguments.kind;
-      formula = message("[](auto x0, auto x1) { return ", formulas_of(*link.kind).result, "; }(",
-                        formula, ", ", text_of(sides[1], node.type), ')');
-    } else if (node.as<AppliedConversion>()->type != node.type) {
-      formula = message("widen(narrow<", node.type, ">(", formula, "))");
-    }
+  /// `operation` has one of `sides` for each operand, and a result of `type`.
+  void add(const Pointwise& operation, DataType type, const std::vector<Side>& sides) {
+    std::vector<std::string> texts;
+    texts.reserve(sides.size());
+    for (const Side& side : sides) texts.push_back(text_of(side, type));
+    const std::string formula = operation.formula(texts);
     expression_ = expression_.empty()
                       ? formula
                       : message("[&](auto v) { return ", formula, "; }(", expression_, ')');
-    links_.push_back(link);
+    links_.push_back({sides, operation.activation, operation.kind});
   }
 
   /// Starts from the values that are in `y`.
@@ -90,7 +82,7 @@ class Chain {
   }
 
  private:
-  /// An activation, an operator, or else a conversion.
+  /// cuDNN can be given only an activation or an operator.
   struct Link {
     std::vector<Side> sides;
     std::optional<Activation> activation{};

@@ -4,48 +4,54 @@
 
 #include <algorithm>
 #include <cstddef>
-#include <optional>
-#include <utility>
 #include <vector>
 
 #include "safednn/detail/graph/nodes.hpp"
 
 namespace safednn::detail {
 
-/// Nodes of which each is read only by the next, and so needs no memory. All but the first are
-/// pointwise.
+/// Nodes that run as one, in the place of the last. Each of the others has one result, which only
+/// the next reads, and so needs no memory. All but the first are pointwise.
 using Piece = std::vector<NodeId>;
 
 /// A longer chain would not fit the arguments of one kernel.
 inline constexpr std::size_t longest_piece = 16;
 
-/// After a heavy operation the chain works in place, and so must keep its type and its layout.
-inline bool may_extend(const GraphNodes& graph, const Piece& piece, const GraphNode& next) {
-  const GraphNode& last = graph[piece.back()];
-  if (!next.is_pointwise() || piece.size() == longest_piece) return false;
-  if (graph[piece.front()].is_pointwise()) return next.shape() == last.shape();
-  return next.type == last.type && next.layout == last.layout;
+inline bool may_extend(const GraphNodes& graph, const Piece& piece, const Node& next) {
+  const Node& last = graph.nodes[piece.back()];
+  if (!next.pointwise || piece.size() == longest_piece || last.results.size() != 1) return false;
+
+  // A node that reads or updates state keeps its place in the order.
+  for (const Edge& edge : last.operands) {
+    if (graph[graph.owner(edge.value)].is_state()) return false;
+  }
+  // After a heavy operation the chain works in place, and so must keep its type and its layout.
+  const Value& from = graph[last.results[0].value];
+  const Value& to = graph[next.results[0].value];
+  if (graph.nodes[piece.front()].pointwise) return to.shape() == from.shape();
+  return to.type == from.type && to.layout == from.layout;
 }
 
 /// Where an operator could extend either side, it goes to the one that is likelier to take it in.
 inline bool is_better_home(const GraphNodes& graph, const Piece& a, const Piece& b) {
-  const auto is_product = [&](const Piece& piece) {
-    const GraphNode& first = graph[piece.front()];
-    return first.as<AppliedConvolution>() != nullptr || first.as<AppliedLinear>() != nullptr;
+  const auto absorbs = [&](const Piece& piece) {
+    return graph.nodes[piece.front()].as<FusionArguments>() != nullptr;
   };
-  return is_product(a) != is_product(b) ? is_product(a) : a.size() < b.size();
+  return absorbs(a) != absorbs(b) ? absorbs(a) : a.size() < b.size();
 }
 
-/// All that the outputs need, in an order in which it can run.
+/// All the nodes that run, in an order in which they can.
 inline std::vector<Piece> cut(const GraphNodes& graph) {
-  const std::vector<std::size_t> readers = graph.count_readers();
-  std::vector<Piece> ending_at(readers.size());
-  for (NodeId id = 0; id < readers.size(); ++id) {
-    if (readers[id] == 0 || graph[id].as<Computation>() == nullptr) continue;
+  const Usage use = graph.usage();
+  std::vector<Piece> ending_at(graph.nodes.size());
+  for (NodeId id = 0; id < graph.nodes.size(); ++id) {
+    if (!use.runs[id]) continue;
     Piece* home = nullptr;
-    for (const Edge& edge : graph[id].operands) {
-      Piece& piece = ending_at[edge.node];
-      if (!piece.empty() && readers[edge.node] == 1 && may_extend(graph, piece, graph[id]) &&
+    for (const Edge& edge : graph.nodes[id].operands) {
+      const auto* const result = graph[edge.value].as<Result>();
+      if (result == nullptr || use.readers[edge.value] != 1) continue;
+      Piece& piece = ending_at[result->node];
+      if (may_extend(graph, piece, graph.nodes[id]) &&
           (home == nullptr || is_better_home(graph, piece, *home)))
         home = &piece;
     }

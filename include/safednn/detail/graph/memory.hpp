@@ -62,45 +62,47 @@ class RangePool {
 /// write its own result there, which also keeps the data in the GPU's cache.
 class Intermediates {
  public:
-  Intermediates(const GraphNodes& graph, const std::vector<Piece>& pieces,
-                const std::vector<PieceCall>& calls) {
-    std::vector<std::size_t> reads_left(graph.all.size());
+  Intermediates(const GraphNodes& graph, const std::vector<PieceCall>& calls) {
+    std::vector<std::size_t> uses_left(graph.values.size());
     for (const PieceCall& call : calls) {
-      for (const NodeId id : call.operands) ++reads_left[graph.owner(id)];
+      for (const ValueId id : call.operands) ++uses_left[graph.owner(id)];
     }
-
-    for (std::size_t i = 0; i < pieces.size(); ++i) {
-      const NodeId result = pieces[i].back();
-      std::optional<NodeId> heir;
-      if (!graph[result].is_output) {
-        heir = overwritable(graph, calls[i], result, reads_left);
-        offsets_[result] = heir ? offsets_.at(*heir) : pool_.take(bytes_of(graph[result]));
+    for (const PieceCall& call : calls) {
+      std::optional<ValueId> heir;
+      for (std::size_t i = 0; i < call.operands.size(); ++i) {
+        const ValueId result = call.operands[i];
+        if (call.definition.parameters()[i].role != Role::result || graph[result].is_output)
+          continue;
+        const std::optional<ValueId> reused =
+            heir ? std::nullopt : overwritable(graph, call, result, uses_left);
+        offsets_[result] = reused ? offsets_.at(*reused) : pool_.take(bytes_of(graph[result]));
+        if (reused) heir = reused;
       }
-      for (const NodeId id : calls[i].operands) {
-        const NodeId owner = graph.owner(id);
-        if (--reads_left[owner] == 0 && owner != heir && holds(owner))
+      for (const ValueId id : call.operands) {
+        const ValueId owner = graph.owner(id);
+        if (--uses_left[owner] == 0 && owner != heir && holds(owner))
           pool_.give_back(offsets_.at(owner), bytes_of(graph[owner]));
       }
     }
   }
 
-  [[nodiscard]] bool holds(NodeId id) const { return offsets_.count(id) > 0; }
-  [[nodiscard]] std::size_t offset_of(NodeId id) const { return offsets_.at(id); }
+  [[nodiscard]] bool holds(ValueId id) const { return offsets_.count(id) > 0; }
+  [[nodiscard]] std::size_t offset_of(ValueId id) const { return offsets_.at(id); }
   [[nodiscard]] std::size_t bytes() const noexcept { return pool_.size(); }
 
  private:
-  static std::size_t bytes_of(const GraphNode& node) {
-    return round_up(std::max<std::size_t>(span_bytes(node.type, node.layout), 1),
+  static std::size_t bytes_of(const Value& value) {
+    return round_up(std::max<std::size_t>(span_bytes(value.type, value.layout), 1),
                     allocation_alignment);
   }
 
   /// An operand that the call may overwrite, and that nothing else is left to read.
-  [[nodiscard]] std::optional<NodeId> overwritable(
-      const GraphNodes& graph, const PieceCall& call, NodeId result,
-      const std::vector<std::size_t>& reads_left) const {
+  [[nodiscard]] std::optional<ValueId> overwritable(
+      const GraphNodes& graph, const PieceCall& call, ValueId result,
+      const std::vector<std::size_t>& uses_left) const {
     for (std::size_t i = 0; i < call.operands.size(); ++i) {
-      const NodeId id = call.operands[i];
-      if (call.problem.parameters()[i].may_be_output && holds(id) && reads_left[id] == 1 &&
+      const ValueId id = call.operands[i];
+      if (call.definition.parameters()[i].may_be_output && holds(id) && uses_left[id] == 1 &&
           graph[id].type == graph[result].type && graph[id].layout == graph[result].layout)
         return id;
     }
@@ -108,7 +110,7 @@ class Intermediates {
   }
 
   RangePool pool_;
-  std::map<NodeId, std::size_t> offsets_;
+  std::map<ValueId, std::size_t> offsets_;
 };
 
 }  // namespace safednn::detail

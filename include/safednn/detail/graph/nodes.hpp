@@ -1,11 +1,11 @@
 #pragma once
 
-// What a `Graph` holds: one node for each tensor.
+// What a `Graph` holds: values, which are its tensors, and nodes, which compute them.
 
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -13,52 +13,15 @@
 #include <variant>
 #include <vector>
 
-#include "safednn/cuda/any_view.hpp"
 #include "safednn/detail/planner/call_definition.hpp"
-#include "safednn/ops/activation/spec.hpp"
-#include "safednn/ops/arithmetic/spec.hpp"
-#include "safednn/ops/attention/spec.hpp"
-#include "safednn/ops/common/random_builder.hpp"
-#include "safednn/ops/conversion/spec.hpp"
-#include "safednn/ops/convolution/spec.hpp"
-#include "safednn/ops/embedding/spec.hpp"
-#include "safednn/ops/linear/spec.hpp"
-#include "safednn/ops/local_response/spec.hpp"
-#include "safednn/ops/matmul/spec.hpp"
-#include "safednn/ops/normalization/spec.hpp"
-#include "safednn/ops/pooling/spec.hpp"
-#include "safednn/ops/reduction/spec.hpp"
-#include "safednn/ops/softmax/spec.hpp"
+#include "safednn/ops/common/definition.hpp"
 
 namespace safednn::detail {
 
+using ValueId = std::size_t;
 using NodeId = std::size_t;
 
-/// A single operation, as its builder left it. The spec is made again once its piece is known.
-template <class Arguments, class Spec>
-struct Applied {
-  DataType type;
-  Arguments arguments;
-  /// Through a pointer, so that a program compiles the routes of only what it applies.
-  std::vector<CallDefinition> (*calls_of)(const Spec&);
-
-  [[nodiscard]] Spec spec() const { return {type, arguments}; }
-};
-
-using AppliedActivation = Applied<ActivationArguments, ActivationSpec>;
-using AppliedArithmetic = Applied<ArithmeticArguments, ArithmeticSpec>;
-using AppliedConversion = Applied<ConversionArguments, ConversionSpec>;
-using AppliedConvolution = Applied<ConvolutionArguments, ConvolutionSpec>;
-using AppliedLinear = Applied<LinearArguments, LinearSpec>;
-using AppliedMatmul = Applied<MatmulArguments, MatmulSpec>;
-using AppliedNorm = Applied<NormArguments, NormSpec>;
-
-using Computation = std::variant<
-    AppliedActivation, AppliedArithmetic, AppliedConversion, AppliedConvolution, AppliedLinear,
-    AppliedMatmul, AppliedNorm, Applied<WithGenerator<AttentionArguments>, AttentionSpec>,
-    Applied<EmbeddingArguments, EmbeddingSpec>, Applied<LocalResponseArguments, LocalResponseSpec>,
-    Applied<PoolingArguments, PoolingSpec>, Applied<ReductionArguments, ReductionSpec>,
-    Applied<SoftmaxArguments, SoftmaxSpec>>;
+// Where a value comes from.
 
 struct GraphInput {};
 
@@ -67,8 +30,16 @@ struct HostConstant {
   std::function<HostTensor<double>()> values;
 };
 
-struct DeviceConstant {
+/// A constant, or else state, which nodes may update in place.
+struct DeviceTensor {
   AnyView view;
+  bool is_state;
+  bool is_held = false;  ///< It was a `Held`.
+};
+
+/// Weights or a generator that its one reader holds, and has not yet put on the device.
+struct Held {
+  bool is_state;
 };
 
 /// A side of an operator, which goes into the kernel and is never rounded to 16 bits.
@@ -76,97 +47,136 @@ struct Number {
   double value;
 };
 
-/// Other strides over the memory of its one operand, which is no alias itself.
+/// Other strides over the memory of a value that is no alias itself.
 struct Alias {
+  ValueId of;
   std::int64_t offset;  ///< In elements.
 };
 
-/// An operand of a node, by the name that the operation's call has for it.
-struct Edge {
-  const char* name;
+struct Result {
   NodeId node;
 };
 
-inline std::optional<NodeId> find_edge(const std::vector<Edge>& edges, std::string_view name) {
-  for (const Edge& edge : edges) {
-    if (edge.name != nullptr && name == edge.name) return edge.node;
-  }
-  return std::nullopt;
-}
-
-struct GraphNode {
+struct Value {
   DataType type;
   Layout layout;
-  std::variant<GraphInput, HostConstant, DeviceConstant, Number, Alias, Computation> source;
-  std::string name{};  ///< The user's for an input or a constant, or else the operation's.
-  std::vector<Edge> operands{};
+  std::variant<GraphInput, HostConstant, DeviceTensor, Held, Number, Alias, Result> source;
+  std::string name{};  ///< The user's, if it has one.
   SourceLocation where{};
   bool is_output = false;
 
   [[nodiscard]] const Shape& shape() const noexcept { return layout.shape(); }
 
-  /// Null unless it is that kind of source, or of computation.
-  template <class Kind>
-  [[nodiscard]] const Kind* as() const noexcept {
-    if constexpr (std::is_constructible_v<Computation, Kind> &&
-                  !std::is_same_v<Kind, Computation>) {
-      return std::get_if<Kind>(as<Computation>());
-    } else {
-      return std::get_if<Kind>(&source);
-    }
+  /// Null unless it is that kind of source.
+  template <class Source>
+  [[nodiscard]] const Source* as() const noexcept {
+    return std::get_if<Source>(&source);
   }
 
-  [[nodiscard]] bool is_pointwise() const noexcept {
-    return as<AppliedActivation>() != nullptr || as<AppliedArithmetic>() != nullptr ||
-           as<AppliedConversion>() != nullptr;
+  [[nodiscard]] bool is_state() const noexcept {
+    if (const auto* const tensor = as<DeviceTensor>()) return tensor->is_state;
+    return as<Held>() != nullptr && as<Held>()->is_state;
   }
 };
 
-/// Every node comes after its operands, constants aside.
+/// A node's value for one parameter of its call.
+struct Edge {
+  std::string name;
+  ValueId value;
+};
+
+inline std::optional<ValueId> find_edge(const std::vector<Edge>& edges, std::string_view name) {
+  for (const Edge& edge : edges) {
+    if (name == edge.name) return edge.value;
+  }
+  return std::nullopt;
+}
+
+/// The call of an operation that a graph runs.
+inline CallDefinition first_call_of(const Definition& definition) {
+  CallList calls;
+  definition.describe(calls);
+  return std::move(calls.take().front());
+}
+
+/// The first call of one operation.
+struct Node {
+  std::shared_ptr<const Definition> definition;
+  std::string label;  ///< What it does, in a word or two.
+  SourceLocation where;
+  std::optional<Pointwise> pointwise{};
+  std::vector<Edge> operands{};  ///< What it reads or updates, in the order of its parameters.
+  std::vector<Edge> results{};
+  bool updates_state = false;  ///< The user's, and so it runs even if nothing reads its results.
+
+  /// Null unless the operation has such arguments.
+  template <class Arguments>
+  [[nodiscard]] const Arguments* as() const noexcept {
+    return definition->as<Arguments>();
+  }
+};
+
+/// What the outputs and the state need of a graph.
+struct Usage {
+  std::vector<bool> runs;  ///< For each node.
+
+  /// For each value, how many of those nodes and of the aliases that they use read it. The caller
+  /// reads an output.
+  std::vector<std::size_t> readers;
+};
+
+/// The nodes are in the order of the program, which is the order in which they see the state.
 struct GraphNodes {
-  std::vector<GraphNode> all;
-  std::vector<NodeId> inputs, outputs;
+  std::vector<Value> values;
+  std::vector<Node> nodes;
+  std::vector<ValueId> inputs, outputs;
 
-  const GraphNode& operator[](NodeId id) const { return all[id]; }
+  const Value& operator[](ValueId id) const { return values[id]; }
 
-  NodeId add(GraphNode node) {
-    all.push_back(std::move(node));
-    return all.size() - 1;
+  ValueId add(Value value) {
+    values.push_back(std::move(value));
+    return values.size() - 1;
   }
 
-  /// The node whose memory `id` lies in.
-  [[nodiscard]] NodeId owner(NodeId id) const {
-    return all[id].as<Alias>() != nullptr ? all[id].operands[0].node : id;
+  ValueId add_alias(ValueId of, const Layout& layout, std::int64_t offset = 0) {
+    if (const auto* const earlier = values[of].as<Alias>()) offset += earlier->offset;
+    return add({values[of].type, layout, Alias{owner(of), offset}});
+  }
+
+  /// The value whose memory `id` lies in.
+  [[nodiscard]] ValueId owner(ValueId id) const {
+    const auto* const alias = values[id].as<Alias>();
+    return alias != nullptr ? alias->of : id;
   }
 
   /// From the start of its owner's memory.
-  [[nodiscard]] std::int64_t offset_bytes(NodeId id) const {
-    const auto* const alias = all[id].as<Alias>();
-    return alias != nullptr ? alias->offset * Integer(size_of(all[id].type)) : 0;
+  [[nodiscard]] std::int64_t offset_bytes(ValueId id) const {
+    const auto* const alias = values[id].as<Alias>();
+    return alias != nullptr ? alias->offset * Integer(size_of(values[id].type)) : 0;
   }
 
-  /// For each node, how many of those that the outputs need read it; the caller reads an output.
-  /// So a node with none can be left out.
-  [[nodiscard]] std::vector<std::size_t> count_readers() const {
-    std::vector<std::size_t> readers(all.size());
-    std::vector<NodeId> last_reader(all.size(), all.size());
-    for (const NodeId id : outputs) readers[id] = 1;
-    for (NodeId id = all.size(); id-- > 0;) {
-      if (readers[id] == 0) continue;
-      for (const Edge& edge : all[id].operands) {
-        if (std::exchange(last_reader[edge.node], id) != id) ++readers[edge.node];
+  /// Null unless `id` is a result.
+  [[nodiscard]] const Node* producer(ValueId id) const {
+    const auto* const result = values[id].as<Result>();
+    return result != nullptr ? &nodes[result->node] : nullptr;
+  }
+
+  [[nodiscard]] Usage usage() const {
+    Usage use{std::vector<bool>(nodes.size()), std::vector<std::size_t>(values.size())};
+    std::vector<NodeId> last_reader(values.size(), nodes.size());
+    for (const ValueId id : outputs) use.readers[id] = 1;
+    for (NodeId id = nodes.size(); id-- > 0;) {
+      bool runs = nodes[id].updates_state;
+      for (const Edge& result : nodes[id].results) runs = runs || use.readers[result.value] > 0;
+      if (!(use.runs[id] = runs)) continue;
+      for (const Edge& edge : nodes[id].operands) {
+        if (std::exchange(last_reader[edge.value], id) == id) continue;
+        if (++use.readers[edge.value] == 1 && owner(edge.value) != edge.value)
+          ++use.readers[owner(edge.value)];
       }
     }
-    return readers;
+    return use;
   }
 };
-
-/// What a node does, in a word or two.
-inline std::string label_of(const GraphNode& node) {
-  const auto* const activation = node.as<AppliedActivation>();
-  if (activation == nullptr) return node.name;
-  const std::string text = message(activation->arguments.function);
-  return activation->arguments.function.parameter() == 0 ? text.substr(0, text.find('(')) : text;
-}
 
 }  // namespace safednn::detail

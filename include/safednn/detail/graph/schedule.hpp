@@ -3,19 +3,15 @@
 // A whole graph as one plan, each of whose steps is the plan of a piece.
 
 #include <algorithm>
-#include <array>
 #include <cstddef>
 #include <cstdint>
-#include <deque>
 #include <map>
-#include <memory>
 #include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "safednn/detail/graph/memory.hpp"
-#include "safednn/detail/planner/bound_operands.hpp"
 #include "safednn/detail/planner/build.hpp"
 
 namespace safednn::detail {
@@ -31,23 +27,26 @@ class PieceExecutable final : public Executable {
   };
 
   PieceExecutable(Plan plan, std::vector<Place> places)
-      : Executable(plan.workspace_bytes()), plan_(std::move(plan)), places_(std::move(places)) {}
+      : Executable(plan.workspace_bytes()),
+        plan_(std::move(plan)),
+        places_(std::move(places)),
+        buffers_(1 + places_.size()) {}
 
   void enqueue(const Launch& on) const override {
-    std::array<void*, 1 + most_operands> buffers;
-    buffers[workspace_buffer] = on.workspace;
+    buffers_[workspace_buffer] = on.workspace;
     for (std::size_t i = 0; i < places_.size(); ++i) {
       const Place& place = places_[i];
-      buffers[1 + i] = (place.buffer ? static_cast<std::byte*>(on.addresses.buffers[*place.buffer])
-                                     : place.constant) +
-                       place.offset;
+      buffers_[1 + i] = (place.buffer ? static_cast<std::byte*>(on.addresses.buffers[*place.buffer])
+                                      : place.constant) +
+                        place.offset;
     }
-    plan_.enqueue(on.handle, on.stream, buffers, on.addresses.faults);
+    plan_.enqueue(on.handle, on.stream, buffers_, on.addresses.faults);
   }
 
  private:
   Plan plan_;
   std::vector<Place> places_;
+  mutable std::vector<void*> buffers_;  // A context runs one call at a time.
 };
 
 /// The pieces of a `prepared` graph, and their memory. It must outlive its `request`.
@@ -58,23 +57,32 @@ class Schedule {
       : graph_(graph),
         pieces_(cut(graph)),
         calls_(write_calls(alignment)),
-        intermediates_(graph, pieces_, calls_),
-        whole_("forward", DataType::uint8, alignment),
+        intermediates_(graph, calls_),
+        whole_({Call::forward}, DataType::uint8, alignment),
         description_(message("graph: ", pieces_.size(), " piece(s), ", intermediates_.bytes(),
                              " bytes of intermediates")) {
-    require(!graph.outputs.empty(), [] { return "it has no output. Call output(symbol) first."; });
-    for (const auto& [kind, ids] :
-         {std::pair{"input", &graph.inputs}, std::pair{"output", &graph.outputs}}) {
-      for (std::size_t i = 0; i < ids->size(); ++i) {
-        const GraphNode& node = graph[(*ids)[i]];
-        names_->push_back(node.is_output || node.name.empty()
-                              ? message(kind, ' ', i)
-                              : message(kind, " \"", node.name, '"'));
-        const Access access = node.is_output ? Access::write : Access::read;
-        Parameter parameter{names_->back().c_str(), access, node.type, node.layout, alignment};
-        parameter.read_in_part = !node.is_output && is_read_in_part((*ids)[i]);
-        buffers_[(*ids)[i]] = whole_.operand(parameter).buffer;
-      }
+    require(!pieces_.empty(), [] { return "it has no output. Call output(symbol) first."; });
+    const std::vector<Reading> readings = read_inputs();
+    for (std::size_t i = 0; i < graph.inputs.size(); ++i) {
+      const ValueId id = graph.inputs[i];
+      const std::string& name = graph[id].name;
+      Parameter input =
+          parameter_for(id, Access::read, alignment)
+              .renamed(name.empty() ? message("input ", i) : message("input \"", name, '"'));
+      input.read_in_part = !readings[id].whole;
+      input.longest_on_host = readings[id].longest_on_host;
+      require(!input.on_host() || !readings[id].on_device, [&] {
+        return message(input.name,
+                       " is read on the host, as a recurrent network's lengths, and on the device "
+                       "too. Declare an input for each.");
+      });
+      buffers_[id] = whole_.operand(input).buffer;
+    }
+    for (std::size_t i = 0; i < graph.outputs.size(); ++i) {
+      const ValueId id = graph.outputs[i];
+      buffers_[id] =
+          whole_.operand(parameter_for(id, Access::write, alignment).renamed(message("output ", i)))
+              .buffer;
     }
   }
 
@@ -82,9 +90,6 @@ class Schedule {
   [[nodiscard]] Request request(const Policy& policy) const {
     return {"graph", description_, {whole_}, policy, nullptr, intermediates_.bytes()};
   }
-
-  /// Keeps the names of that call's parameters alive.
-  [[nodiscard]] std::shared_ptr<const void> names() const { return names_; }
 
   [[nodiscard]] Plans plan(ContextState& context, const Request& whole) const {
     return plan(whole, context.gpu_name, [&](const Request& one) { return plan_on(context, one); });
@@ -104,12 +109,12 @@ class Schedule {
 
     std::map<std::string, Plans> planned;
     for (std::size_t i = 0; i < pieces_.size(); ++i) {
-      const Request request{"graph", calls_[i].description, {calls_[i].problem}, policy};
+      const Request request{"graph", calls_[i].description, {calls_[i].definition}, policy};
       const std::string key = plan_key(request, "");
-      const GraphNode& first = graph_[pieces_[i].front()];
+      const Node& first = graph_.nodes[pieces_[i].front()];
       if (planned.count(key) == 0)
-        planned.emplace(
-            key, with_error_location(first.name, first.where, [&] { return planning(request); }));
+        planned.emplace(key, with_error_location(first.definition->name(), first.where,
+                                                 [&] { return planning(request); }));
       Plans& piece = planned.at(key);
       all.steps.push_back(Executable::make<PieceExecutable>(piece.plans[0], places_of(calls_[i])));
       add_report(result.report, piece.report, i);
@@ -125,15 +130,30 @@ class Schedule {
     return calls;
   }
 
-  /// As a key cache is, by every piece that reads it.
-  [[nodiscard]] bool is_read_in_part(NodeId input) const {
+  /// How the pieces read a value.
+  struct Reading {
+    bool whole = false;  ///< A key cache is not, by any piece that reads it.
+    bool on_device = false;
+    std::optional<std::int64_t> longest_on_host;
+  };
+
+  [[nodiscard]] std::vector<Reading> read_inputs() const {
+    std::vector<Reading> readings(graph_.values.size());
     for (const PieceCall& call : calls_) {
       for (std::size_t i = 0; i < call.operands.size(); ++i) {
-        if (graph_.owner(call.operands[i]) == input && !call.problem.parameters()[i].read_in_part)
-          return false;
+        const Parameter& parameter = call.definition.parameters()[i];
+        Reading& reading = readings[graph_.owner(call.operands[i])];
+        reading.whole = reading.whole || !parameter.read_in_part;
+        reading.on_device = reading.on_device || !parameter.on_host();
+        if (const auto longest = parameter.longest_on_host)
+          reading.longest_on_host = std::min(*longest, reading.longest_on_host.value_or(*longest));
       }
     }
-    return true;
+    return readings;
+  }
+
+  [[nodiscard]] Parameter parameter_for(ValueId id, Access access, std::size_t alignment) const {
+    return {"", access, graph_[id].type, graph_[id].layout, alignment};
   }
 
   /// The intermediates count against a workspace limit.
@@ -149,10 +169,10 @@ class Schedule {
 
   [[nodiscard]] std::vector<PieceExecutable::Place> places_of(const PieceCall& call) const {
     std::vector<PieceExecutable::Place> places;
-    for (const NodeId id : call.operands) {
-      const NodeId owner = graph_.owner(id);
+    for (const ValueId id : call.operands) {
+      const ValueId owner = graph_.owner(id);
       PieceExecutable::Place place{std::nullopt, nullptr, graph_.offset_bytes(id)};
-      if (const auto* const constant = graph_[owner].as<DeviceConstant>()) {
+      if (const auto* const constant = graph_[owner].as<DeviceTensor>()) {
         place.constant = static_cast<std::byte*>(ViewAccess::address(constant->view));
       } else if (intermediates_.holds(owner)) {
         place.buffer = workspace_buffer;
@@ -168,10 +188,13 @@ class Schedule {
   /// Takes from `piece` what only the first of its kind should show.
   void add_report(Report& whole, Report& piece, std::size_t index) const {
     std::vector<std::string> labels;
-    for (const NodeId id : pieces_[index]) labels.push_back(label_of(graph_[id]));
+    for (const NodeId id : pieces_[index]) labels.push_back(graph_.nodes[id].label);
     PlanReport& plan = piece.plans[0];
-    plan.call = message("piece ", index, " (", join(labels, " + "), " -> ",
-                        graph_[pieces_[index].back()].layout, ')');
+    std::vector<Layout> results;
+    for (const Edge& result : graph_.nodes[pieces_[index].back()].results)
+      results.push_back(graph_[result.value].layout);
+    plan.call = message("piece ", index, " (", join(labels, " + "), results.empty() ? "" : " -> ",
+                        join(results, ", "), ')');
     whole.plans.push_back(plan);
     plan.trials.clear();
     plan.rejected.clear();
@@ -189,8 +212,15 @@ class Schedule {
   Intermediates intermediates_;
   CallDefinition whole_;
   std::string description_;
-  std::shared_ptr<std::deque<std::string>> names_ = std::make_shared<std::deque<std::string>>();
-  std::map<NodeId, std::size_t> buffers_;
+  std::map<ValueId, std::size_t> buffers_;
 };
+
+/// Plans a `prepared` graph for a context or a profile, and keeps only the report.
+template <class Target>
+Report try_planning(const GraphNodes& graph, std::size_t alignment, Target& target,
+                    const Policy& policy) {
+  const Schedule schedule(graph, alignment);
+  return schedule.plan(target, schedule.request(policy)).report;
+}
 
 }  // namespace safednn::detail

@@ -14,8 +14,6 @@
 
 namespace safednn::detail {
 
-inline constexpr bool host_is_big_endian = __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__;
-
 /// How many elements a reader converts at a time.
 inline constexpr std::size_t conversion_block = 8192;
 

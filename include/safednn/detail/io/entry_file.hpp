@@ -2,11 +2,6 @@
 
 // The file of a plan cache. docs/cache.md specifies the format.
 
-#include <fcntl.h>
-#include <sys/file.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <cerrno>
 #include <cstddef>
@@ -21,6 +16,7 @@
 #include "safednn/detail/core/hash.hpp"
 #include "safednn/detail/core/text.hpp"
 #include "safednn/detail/platform/file.hpp"
+#include "safednn/detail/platform/locked_file.hpp"
 #include "safednn/detail/platform/other_writers.hpp"
 
 namespace safednn::detail {
@@ -28,6 +24,9 @@ namespace safednn::detail {
 /// Keys and values, one pair to a checksummed line, in a file that is only ever appended to. Any
 /// number of processes may use one file, but one object serves one thread at a time. It keeps an
 /// index in memory, and neither the values nor the open file. Use it inside `naming_file`.
+///
+/// A lock keeps readers from half-written lines, and makes a look-up and an append one step. Where
+/// the file system has no locks, the checksums still keep every entry whole or missing.
 class EntryFile {
  public:
   static constexpr std::string_view title = "safednn plan cache, format ";
@@ -57,18 +56,18 @@ class EntryFile {
 
   [[nodiscard]] std::optional<std::string> find(std::string_view key) {
     refuse(other_writer_on_the_way(path_));
-    if (::access(path_.c_str(), F_OK) != 0 && errno == ENOENT) {
+    if (is_missing(path_)) {
       forget();
       return std::nullopt;
     }
-    return look_up(LockedFile(path_, O_RDONLY, LOCK_SH), escaped(key));
+    return look_up(LockedFile(path_, LockedFile::Mode::read), escaped(key));
   }
 
   /// Adds the entry. If `key` has one, then unless told to `replace` it, returns that instead.
   std::optional<std::string> put(std::string_view key, std::string_view value, bool replace) {
     refuse(other_writer_on_the_way(path_));
-    create_folder(path_.parent_path());
-    const LockedFile file(path_, O_RDWR | O_APPEND | O_CREAT, LOCK_EX);
+    create_private_folder(path_.parent_path());
+    const LockedFile file(path_, LockedFile::Mode::append);
     const std::string stored_key = escaped(key);
     std::optional<std::string> earlier = look_up(file, stored_key);
     if (earlier && !replace) return earlier;
@@ -78,11 +77,10 @@ class EntryFile {
       return message("an entry of ", entry.size(), " bytes is over the limit of ", longest_line,
                      '.');
     });
-    // A umask may have taken the owner's own permissions from a new file.
-    if (header_found_ == 0) ::fchmod(file.get(), file.status().st_mode | S_IRUSR | S_IWUSR);
+    if (header_found_ == 0) file.allow_owner();
     // The first line break parts the entry from any that a killed process left unfinished.
-    file.write(header().substr(header_found_) + '\n' + Hash().add(entry).text() + ' ' + entry +
-               '\n');
+    file.append(header().substr(header_found_) + '\n' + Hash().add(entry).text() + ' ' + entry +
+                '\n');
     catch_up(file);
     return std::nullopt;
   }
@@ -95,43 +93,7 @@ class EntryFile {
     std::size_t size;
   };
 
-  /// The lock keeps readers from half-written lines, and makes a look-up and an append one step.
-  /// Where the file system has no locks, the checksums still keep every entry whole or missing.
-  class LockedFile : public OpenFile {
-   public:
-    /// Private to its owner, if created. Not blocking, in case it is a pipe.
-    LockedFile(const std::filesystem::path& path, int flags, int lock)
-        : OpenFile(path, flags | O_NONBLOCK, S_IRUSR | S_IWUSR) {
-      while (::flock(get(), lock) != 0 && errno == EINTR) continue;
-    }
-    LockedFile(const LockedFile&) = delete;
-    LockedFile& operator=(const LockedFile&) = delete;
-    ~LockedFile() { ::flock(get(), LOCK_UN); }  // Closing is not enough after a fork.
-
-    [[nodiscard]] std::string read(Line part) const {
-      std::string text(part.size, '\0');
-      std::size_t done = 0;
-      while (done < part.size) {
-        const auto count = system_call([&] {
-          return ::pread(get(), &text[done], part.size - done,
-                         static_cast<off_t>(part.offset + done));
-        });
-        if (count == 0) break;
-        done += static_cast<std::size_t>(count);
-      }
-      return text.erase(done);
-    }
-  };
-
   static std::string header() { return message(title, format); }
-
-  static void create_folder(const std::filesystem::path& folder) {
-    if (folder.empty() || ::access(folder.c_str(), F_OK) == 0 || errno != ENOENT) return;
-    create_folder(folder.parent_path());
-    const bool made = ::mkdir(folder.c_str(), S_IRWXU) == 0;
-    require_system(made || errno == EEXIST);
-    if (made) ::chmod(folder.c_str(), S_IRWXU);  // Whatever the umask.
-  }
 
   void refuse(const std::optional<std::string>& writer) {
     if (!writer || vouched_for_) return;
@@ -202,7 +164,7 @@ class EntryFile {
       catch_up(file);
       const auto found = index_.find(Hash().add(wanted).value());
       if (found == index_.end()) break;
-      const std::string line = file.read(found->second);
+      const std::string line = file.read(found->second.offset, found->second.size);
       if (verified(line) == found->first) {
         std::string_view entry = std::string_view(line).substr(checksum_size);
         if (essence(take_field(entry, '\t')) != wanted) break;
@@ -219,14 +181,13 @@ class EntryFile {
   }
 
   void catch_up(const LockedFile& file) {
-    const struct stat status = file.status();
-    require<Foreign>(S_ISREG(status.st_mode), [&] {
-      return S_ISDIR(status.st_mode) ? explain_errno(EISDIR) : "it is no ordinary file. Name one.";
-    });
-    refuse(other_writer(path_, status));  // It may have appeared since the path was checked.
-    const auto size = static_cast<std::size_t>(status.st_size);
+    const LockedFile::Facts facts = file.facts();
+    require<Foreign>(!facts.not_a_file, [&] { return *facts.not_a_file; });
+    refuse(facts.other_writer);  // One may have appeared since the path was checked.
+    const std::size_t size = facts.size;
     // A new file may get the number of a deleted one, so its last known bytes are compared too.
-    if (std::exchange(inode_, status.st_ino) != status.st_ino || ending(file) != ending_) forget();
+    if (std::exchange(identity_, facts.identity) != facts.identity || ending(file) != ending_)
+      forget();
     if (scanned_ < size && last_line_grew(file)) forget();
     if (scanned_ == 0) read_header(file);
     if (scanned_ == 0 || scanned_ == size) return;
@@ -235,17 +196,17 @@ class EntryFile {
 
   /// A writer that takes no lock, such as `cp`, may have been seen in the middle of a line.
   [[nodiscard]] bool last_line_grew(const LockedFile& file) const {
-    return !ending_.empty() && ending_.back() != '\n' && file.read({scanned_, 1}) != "\n";
+    return !ending_.empty() && ending_.back() != '\n' && file.read(scanned_, 1) != "\n";
   }
 
   [[nodiscard]] std::string ending(const LockedFile& file) const {
     const std::size_t size = std::min<std::size_t>(scanned_, 256);
-    return file.read({scanned_ - size, size});
+    return file.read(scanned_ - size, size);
   }
 
   /// A file that ends within the header is a cache whose first writer was killed.
   void read_header(const LockedFile& file) {
-    const std::string start = file.read({0, 64});
+    const std::string start = file.read(0, 64);
     std::string_view rest = start;
     take_prefix(rest, byte_order_mark);
     if (starts_with(header(), rest)) {
@@ -270,7 +231,7 @@ class EntryFile {
     std::string line;  // Stops growing once it is too long to be an entry.
     std::size_t position = scanned_;
     while (position < end) {
-      const std::string text = file.read({position, std::min(piece, end - position)});
+      const std::string text = file.read(position, std::min(piece, end - position));
       if (text.empty()) break;
       for (std::string_view rest = text; !rest.empty();) {
         const std::size_t before = rest.size();
@@ -300,7 +261,7 @@ class EntryFile {
   std::filesystem::path path_;
   bool vouched_for_;
   std::unordered_map<std::uint64_t, Line> index_;
-  ino_t inode_ = 0;
+  std::uint64_t identity_ = 0;
   std::size_t header_found_ = 0;  // Bytes of it.
   std::size_t scanned_ = 0;
   std::string ending_;  // The bytes before `scanned_`.

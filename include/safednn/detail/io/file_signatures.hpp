@@ -7,6 +7,7 @@
 #include <string>
 #include <string_view>
 
+#include "safednn/detail/core/hash.hpp"
 #include "safednn/detail/core/text.hpp"
 
 namespace safednn::detail {
@@ -33,16 +34,14 @@ inline bool is_text(std::string_view bytes) noexcept {
 
 /// The start of `bytes` in quotes, safe to print whatever a file held.
 inline std::string excerpt(std::string_view bytes, std::size_t limit = 32) {
-  constexpr std::string_view hex = "0123456789abcdef";
   std::string text = "\"";
   for (const char c : bytes.substr(0, limit)) {
-    const auto code = static_cast<unsigned char>(c);
     if (c == '"' || c == '\\') {
       text += {'\\', c};
     } else if (c >= ' ' && c <= '~') {
       text += c;
     } else {
-      text += {'\\', 'x', hex[code / 16U], hex[code % 16U]};
+      text += "\\x" + hexadecimal(&c, 1);
     }
   }
   return text + (bytes.size() > limit ? "\"..." : "\"");

@@ -6,6 +6,8 @@
 #include <utility>
 #include <vector>
 
+#include "safednn/core/config.hpp"
+
 namespace safednn::detail {
 
 /// Visits each pair of neighbouring bytes as a number under 65536, with a zero at both ends.
@@ -21,7 +23,7 @@ void for_each_byte_pair(std::string_view name, const Visit& visit) {
 
 /// Up to `count` of `names`, the most like `wanted` first. Likeness is the share of neighbouring
 /// pairs of bytes in common. Unlike an edit distance, it takes linear time and forgives a prefix.
-[[gnu::cold]] inline std::vector<std::string_view> nearest_names(
+[[SAFEDNN_COLD]] inline std::vector<std::string_view> nearest_names(
     std::string_view wanted, const std::vector<std::string_view>& names, std::size_t count) {
   std::vector<std::ptrdiff_t> unmatched(std::size_t{1} << 16U);
   for_each_byte_pair(wanted, [&](std::size_t pair) { ++unmatched[pair]; });

@@ -1,5 +1,8 @@
 #pragma once
 
+// A .npy file is the magic string, two bytes of version, the length of a text, that text, and the
+// elements. The text is a Python literal: {'descr': '<f4', 'fortran_order': False, 'shape': (2,), }
+
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
@@ -12,13 +15,9 @@
 #include "safednn/core/error.hpp"
 #include "safednn/core/shape.hpp"
 #include "safednn/detail/core/text.hpp"
-#include "safednn/detail/io/element_conversion.hpp"
 #include "safednn/detail/io/file_signatures.hpp"
 #include "safednn/detail/platform/file.hpp"
 #include "safednn/io/npy_type.hpp"
-
-// A .npy file is the magic string, two bytes of version, the length of a text, that text, and the
-// elements. The text is a Python literal: {'descr': '<f4', 'fortran_order': False, 'shape': (2,), }
 
 namespace safednn::detail {
 
@@ -35,7 +34,7 @@ inline std::size_t data_size(const NpyHeader& header) {
 }
 
 /// What a file that starts with `bytes` is, given that it is no .npy file, and the fix.
-[[gnu::cold]] inline std::string explain_foreign_file(std::string_view bytes) {
+[[SAFEDNN_COLD]] inline std::string explain_foreign_file(std::string_view bytes) {
   if (bytes.empty()) return "it is empty. Save the array again with np.save.";
   if (is_zip(bytes)) {
     return "it is a zip archive, such as an .npz or a PyTorch checkpoint. Unzip an .npz to get its "
@@ -102,7 +101,7 @@ class NpyHeaderParser {
     if (!fortran_order) refuse("the key 'fortran_order'");
     if (!shape) refuse("the key 'shape'");
 
-    const bool swapped = starts_with(*descr, host_is_big_endian ? "<" : ">");
+    const bool swapped = starts_with(*descr, ">");
     if (descr->find_first_of("<>|=") == 0) descr->remove_prefix(1);
     return {*shape, npy_type_named(*descr), swapped, *fortran_order};
   }
@@ -188,7 +187,7 @@ class NpyHeaderParser {
     if (!accept(token)) refuse(excerpt(token));
   }
 
-  [[noreturn, gnu::cold]] void refuse(std::string_view expected) const {
+  [[noreturn, SAFEDNN_COLD]] void refuse(std::string_view expected) const {
     throw FileError(message("its header is damaged: expected ", expected, ", but found ",
                             rest_.empty() ? "its end" : excerpt(rest_),
                             ". Save the array again with np.save."));
@@ -234,9 +233,8 @@ inline NpyHeader read_npy_header(InputFile& file) {
 /// Everything before the first element of a row-major array, byte for byte as NumPy writes it.
 inline std::string format_npy_header(const Shape& shape, NpyType type) {
   const NpyTypeFacts& facts = facts_of(type);
-  const char host_order = host_is_big_endian ? '>' : '<';
-  std::string text = message("{'descr': '", facts.size == 1 ? '|' : host_order, facts.kind,
-                             facts.size, "', 'fortran_order': False, 'shape': (", join(shape, ", "),
+  std::string text = message("{'descr': '", facts.size == 1 ? '|' : '<', facts.kind, facts.size,
+                             "', 'fortran_order': False, 'shape': (", join(shape, ", "),
                              shape.rank() == 1 ? ",), }" : "), }");
 
   // NumPy pads to a multiple of 64 bytes, and for every `Shape` that comes to 128.

@@ -24,7 +24,7 @@ namespace safednn::detail {
 /// exponents in different bytes, and only those of the saving machine's format are in double's
 /// range.
 inline void require_own_long_doubles(gsl::span<const std::byte> bytes) {
-  if (sizeof(long double) != 16 || host_is_big_endian) return;
+  if (sizeof(long double) != 16) return;
   constexpr bool extended = std::numeric_limits<long double>::digits == 64;
   const auto is_exponent = [&](std::size_t at) {
     const int biased =
@@ -137,7 +137,7 @@ class NpyReader {
     if (header_.swapped) swap_bytes(bytes, size);
   }
 
-  [[noreturn, gnu::cold]] void refuse_value(std::size_t position, ExactValue value) const {
+  [[noreturn, SAFEDNN_COLD]] void refuse_value(std::size_t position, ExactValue value) const {
     Integers index = shape().extents();
     const Integers axes = stored_axes();
     auto rest = static_cast<std::int64_t>(position);

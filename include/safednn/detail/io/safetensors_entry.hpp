@@ -22,9 +22,8 @@ class StoredShape {
  public:
   void push_back(std::uint64_t extent) {
     if (++rank_ <= max_rank) first_extents_.push_back(extent);
-    if (__builtin_mul_overflow(count_, extent, &count_)) {
-      count_ = std::numeric_limits<std::uint64_t>::max();
-    }
+    constexpr std::uint64_t most = std::numeric_limits<std::uint64_t>::max();
+    count_ = extent != 0 && count_ > most / extent ? most : count_ * extent;
   }
 
   /// Saturates instead of overflowing.

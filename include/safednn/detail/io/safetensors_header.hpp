@@ -26,7 +26,7 @@ inline constexpr std::size_t safetensors_length_size = 8;
 inline constexpr std::uint64_t safetensors_header_limit = 100'000'000;  // The format's own.
 
 /// What a text that starts with `bytes` is, and the fix.
-[[gnu::cold]] inline std::string explain_text_for_safetensors(std::string_view bytes) {
+[[SAFEDNN_COLD]] inline std::string explain_text_for_safetensors(std::string_view bytes) {
   take_prefix(bytes, byte_order_mark);
   bytes.remove_prefix(std::min(bytes.find_first_not_of(" \t\r\n"), bytes.size()));
   if (starts_with(bytes, "version https://git-lfs")) {
@@ -46,8 +46,8 @@ inline constexpr std::uint64_t safetensors_header_limit = 100'000'000;  // The f
 
 /// What a file that starts with `bytes` is, given that it is no safetensors file, and the fix.
 /// `length` is what it would give as the length of its header.
-[[gnu::cold]] inline std::string explain_not_safetensors(std::string_view bytes,
-                                                         std::uint64_t length) {
+[[SAFEDNN_COLD]] inline std::string explain_not_safetensors(std::string_view bytes,
+                                                            std::uint64_t length) {
   constexpr const char* convert = "Load it in Python, and save it with safetensors' save_file.";
   if (is_zip(bytes)) return message("it is a zip archive, such as torch.save writes. ", convert);
   if (is_pickle(bytes)) {

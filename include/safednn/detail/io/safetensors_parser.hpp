@@ -28,7 +28,7 @@ struct SafetensorsHeader {
 };
 
 template <class... Pieces>
-[[noreturn, gnu::cold]] void refuse_damaged_header(const Pieces&... cause) {
+[[noreturn, SAFEDNN_COLD]] void refuse_damaged_header(const Pieces&... cause) {
   throw FileError(message("its header is damaged: ", cause..., ". Download or save it again."));
 }
 
@@ -202,7 +202,7 @@ class SafetensorsParser {
     return "a list of two whole numbers for the data_offsets of " + tensor();
   }
 
-  [[noreturn, gnu::cold]] void refuse(std::string_view found) const {
+  [[noreturn, SAFEDNN_COLD]] void refuse(std::string_view found) const {
     refuse_damaged_header("expected ", expectation(), ", but found ", found);
   }
 

@@ -94,10 +94,9 @@ class SafetensorsReader {
                    std::size_t position, gsl::span<std::byte> bytes) const {
     const std::uint64_t start = safetensors_length_size + header_length_ + entry.begin;
     file_.read(start + position * stored.bits / 8, bytes);
-    if (host_is_big_endian && stored.bits > 8) swap_bytes(bytes, stored.bits / 8);
   }
 
-  [[noreturn, gnu::cold]] void refuse_missing(std::string_view name) const {
+  [[noreturn, SAFEDNN_COLD]] void refuse_missing(std::string_view name) const {
     const std::string cause = "it has no tensor " + quoted_name(name);
     require<FileError>(!header_.entries.empty(),
                        [&] { return cause + ", nor any other. Check that it is the right file."; });

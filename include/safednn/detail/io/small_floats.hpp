@@ -9,7 +9,7 @@
 #include <gsl/span>
 #include <limits>
 
-#include "safednn/detail/io/element_conversion.hpp"
+#include "safednn/core/narrowing.hpp"
 
 namespace safednn::detail {
 

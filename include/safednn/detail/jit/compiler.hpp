@@ -1,9 +1,7 @@
 #pragma once
 
-#include <cuda_runtime_api.h>
 #include <nvrtc.h>
 
-#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <gsl/util>
@@ -19,12 +17,11 @@ namespace safednn::detail {
 class Compiler {
  public:
   /// That of CUDA `major`. Throws `Unsupported` if it is missing.
-  explicit Compiler(int major) : nvrtc_(message("libnvrtc.so.", major)) {
+  explicit Compiler(int major) : nvrtc_(nvrtc_file(major)) {
     // NVRTC opens its builtins by name, and would not look on the program's run path.
     int minor = 0;
     check(nvrtc_.find<decltype(nvrtcVersion)>("nvrtcVersion")(&major, &minor));
-    static_cast<void>(
-        SharedLibrary::if_present(message("libnvrtc-builtins.so.", major, '.', minor)));
+    static_cast<void>(SharedLibrary::if_present(nvrtc_builtins_file(major, minor)));
   }
   Compiler() : Compiler(CUDART_VERSION / 1000) {}
 

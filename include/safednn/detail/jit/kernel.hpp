@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cuda.h>
+#include <cuda_runtime_api.h>
 
 #include <algorithm>
 #include <cstddef>
@@ -12,6 +13,7 @@
 #include "safednn/cuda/device.hpp"
 #include "safednn/cuda/error.hpp"
 #include "safednn/cuda/owned.hpp"
+#include "safednn/detail/cuda/device_queries.hpp"
 #include "safednn/detail/jit/kernel_call.hpp"
 #include "safednn/detail/platform/shared_library.hpp"
 
@@ -107,7 +109,7 @@ class Kernel {
 
   std::string key_;
   std::string image_;
-  SharedLibrary driver_{"libcuda.so.1"};
+  SharedLibrary driver_{driver_file};
   decltype(cuLaunchKernelEx)* launch_ = driver_.find<decltype(cuLaunchKernelEx)>(launch_symbol);
   bool allows_early_starts_ = driver_version() >= 12030;  // Older ones cannot capture them.
   MapEncoders encoders_;

@@ -9,12 +9,12 @@
 #include <optional>
 #include <string>
 
-#include "safednn/cuda/device.hpp"
 #include "safednn/cuda/error.hpp"
 #include "safednn/detail/core/hash.hpp"
+#include "safednn/detail/cuda/device_queries.hpp"
 #include "safednn/detail/jit/compiler.hpp"
 #include "safednn/detail/jit/kernel.hpp"
-#include "safednn/detail/kernels/blas.hpp"
+#include "safednn/detail/kernels/blas_library.hpp"
 
 namespace safednn::detail {
 

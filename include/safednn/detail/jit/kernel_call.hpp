@@ -11,7 +11,6 @@
 #include <utility>
 #include <vector>
 
-#include "safednn/core/error.hpp"
 #include "safednn/detail/cuda/tensor_ref.hpp"
 #include "safednn/detail/jit/prelude.hpp"
 #include "safednn/detail/jit/tensor_map.hpp"
@@ -37,10 +36,12 @@ struct PersistentBlock {
 /// calls that store the values, and so cannot disagree with them.
 class KernelCall {
  public:
+  static constexpr std::size_t most_words = 256;
+
   /// The device's `Arguments`, which start with the tensor maps.
   union Packed {
     std::array<CUtensorMap, 16> maps;
-    std::array<std::int64_t, 256> words;
+    std::array<std::int64_t, most_words> words;
   };
 
   /// `body` defines `void kernel(const Arguments& a)`.
@@ -183,6 +184,31 @@ class KernelCall {
                    entry_point(), "(const __grid_constant__ Arguments a) { kernel(a); }\n");
   }
 
+  void use_shared_memory() noexcept { uses_shared_memory_ = true; }
+
+  /// `calls` in few launches. Each has its arguments within `Packed`, and no more than one kernel's
+  /// shared memory.
+  friend std::vector<KernelCall> in_few_launches(const std::vector<KernelCall>& calls) {
+    constexpr std::size_t most_parts = 8;  // Each is compiled on its own.
+    std::vector<KernelCall> launches, group;
+    std::size_t words = 0;
+    const auto end_group = [&] {
+      if (!group.empty()) launches.push_back(side_by_side(std::exchange(group, {})));
+      words = 0;
+    };
+    for (const KernelCall& call : calls) {
+      if (call.uses_shared_memory_) {
+        launches.push_back(call);
+        continue;
+      }
+      if (group.size() == most_parts || words + call.words_.size() + 1 > most_words) end_group();
+      group.push_back(call);
+      words += call.words_.size() + 1;
+    }
+    end_group();
+    return launches;
+  }
+
   /// One launch for independent map and window kernels, which are often shorter than the gap
   /// between two launches. Each gets a range of the blocks.
   friend KernelCall side_by_side(const std::vector<KernelCall>& calls) {
@@ -232,10 +258,12 @@ class KernelCall {
   static constexpr std::int64_t narrow_limit = std::int64_t{1} << 30;
 
   [[nodiscard]] std::string device_code() const {
+    // NVRTC's errors then name the part, and count from its start.
+    const auto part = [](const std::string& name) { return message("\n#line 1 \"", name, "\"\n"); };
     return message(parts_, "using index = ", wide_ ? "long long" : "int", ";\n",
-                   "constexpr int THREADS = ", threads(), ";\n",
-                   parts_.empty() ? kernel_prelude : "", "struct Arguments {\n", fields_, "};\n",
-                   definitions_, body_);
+                   "constexpr int THREADS = ", threads(), ';', part("prelude"),
+                   parts_.empty() ? kernel_prelude : "", part(name_ + "'s definitions"),
+                   "struct Arguments {\n", fields_, "};\n", definitions_, part(name_), body_, '\n');
   }
 
   void push(std::int64_t value) {
@@ -259,6 +287,7 @@ class KernelCall {
   Gpus gpus_ = Gpus::all;
   bool wide_ = false;
   bool starts_early_ = false;
+  bool uses_shared_memory_ = false;
 };
 
 }  // namespace safednn::detail

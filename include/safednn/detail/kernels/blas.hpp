@@ -2,6 +2,8 @@
 
 // A matrix product on cuBLASLt.
 
+#include <cuda_runtime_api.h>
+
 #include <algorithm>
 #include <array>
 #include <cstddef>
@@ -206,10 +208,7 @@ class BlasMatmul {
                                                          : all.alignment);
   }
 
-  static cudaDataType_t to_blas(DataType type) noexcept {
-    if (size_of(type) == 2) return type == DataType::float16 ? CUDA_R_16F : CUDA_R_16BF;
-    return type == DataType::float32 ? CUDA_R_32F : CUDA_R_64F;
-  }
+  static cudaDataType_t to_blas(DataType type) noexcept { return facts_of(type).in_cuda; }
 
   [[nodiscard]] Shared<cublasLtMatrixLayout_t> describe(const TensorRef& matrix) const {
     const Layout layout = batched(runs_along_rows(matrix) ? matrix : transposed(matrix));

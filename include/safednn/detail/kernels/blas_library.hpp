@@ -8,13 +8,13 @@
 #include <string>
 
 #include "safednn/cuda/device.hpp"
+#include "safednn/cuda/owned.hpp"
+#include "safednn/detail/cuda/device_queries.hpp"
 #include "safednn/detail/platform/shared_library.hpp"
 
 namespace safednn::detail {
 
-inline SharedLibrary open_cublas() {
-  return SharedLibrary(message("libcublasLt.so.", CUDART_VERSION / 1000));
-}
+inline SharedLibrary open_cublas() { return SharedLibrary(cublas_lt_file(CUDART_VERSION / 1000)); }
 
 /// 130601 for 13.6.1. Needs no GPU. Throws `Unsupported` if there is none.
 inline std::size_t installed_cublas_version() {

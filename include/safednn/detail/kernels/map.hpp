@@ -244,6 +244,7 @@ class Map {
     call.constant("COLUMNS", columns);
     call.index_argument("rows", loops_.extents[row_axis]);
     call.index_argument("columns", loops_.extents[last]);
+    call.use_shared_memory();
     call.set_blocks(tiles.count());
     return call;
   }

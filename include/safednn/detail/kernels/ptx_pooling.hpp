@@ -4,6 +4,7 @@
 // machine without it. The kernels are PTX, which the driver compiles.
 
 #include <cuda.h>
+#include <cuda_runtime_api.h>
 
 #include <algorithm>
 #include <array>
@@ -13,8 +14,8 @@
 #include <map>
 #include <utility>
 
-#include "safednn/cuda/device.hpp"
 #include "safednn/cuda/error.hpp"
+#include "safednn/detail/cuda/device_queries.hpp"
 #include "safednn/detail/kernels/ptx_pooling_source.hpp"
 #include "safednn/detail/platform/shared_library.hpp"
 #include "safednn/ops/pooling/spec.hpp"
@@ -76,7 +77,7 @@ class PtxPooling {
 #else
     static constexpr const char* launch_symbol = "cuLaunchKernel";
 #endif
-    SharedLibrary driver{"libcuda.so.1"};
+    SharedLibrary driver{driver_file};
     decltype(cuLaunchKernel)* launch = driver.find<decltype(cuLaunchKernel)>(launch_symbol);
     std::map<std::pair<DataType, bool>, CUkernel> kernels;
 

@@ -12,6 +12,7 @@
 #include "safednn/detail/jit/kernel_call.hpp"
 #include "safednn/detail/kernels/iteration.hpp"
 #include "safednn/detail/kernels/row_reduction.hpp"
+#include "safednn/detail/kernels/row_reduction_code.hpp"
 #include "safednn/detail/kernels/row_reduction_source.hpp"
 
 namespace safednn::detail {
@@ -58,7 +59,7 @@ class RowReductionKernel {
     if (reduction_.is_checked) call.checks_values();
     const std::int64_t terms_per_part = divide_up(terms_.count(), parts);
     call.define(message("using Real = ", reduction_.arithmetic(), ';'));
-    call.constant("SIXTEEN_BITS", size_of(reduction_.inputs.at(0).tensor.type) == 2 ? 1 : 0);
+    call.constant("SIXTEEN_BITS", is_16_bit_float(reduction_.inputs.at(0).tensor.type) ? 1 : 0);
     call.define(totals_source + reduction_.definitions);
     call.constant("ACROSS_ROWS", across_rows_ ? 1 : 0);
     call.constant("LANES", lanes_);
@@ -67,10 +68,8 @@ class RowReductionKernel {
     call.constant("RESIDENT", terms_per_part <= workers_ * items ? 1 : 0);
     add_levels(call, terms_per_part);
     call.constant("HAS_TOTALS", reduction_.totals.empty() ? 0 : 1);
-    if (reduction_.scaling != RowReduction::Scaling::none) {
-      call.define("#define SCALED " + reduction_.totals.at(0).name);
-      call.constant("MAY_GROW", reduction_.scaling == RowReduction::Scaling::either_way ? 1 : 0);
-    }
+    call.constant("HAS_ELEMENTS", reduction_.elements ? 1 : 0);
+    call.constant("SCALED", reduction_.scaling != RowReduction::Scaling::none ? 1 : 0);
     call.constant("ROW_RANK", Integer(rows_.extents.size()));
     call.constant("TERM_RANK", Integer(terms_.extents.size()));
     call.divisors("row_extent", rows_.extents);
@@ -82,7 +81,8 @@ class RowReductionKernel {
     call.widen_index_for(reduction_.is_indexed ? reduction_.shape.element_count() : 0);
     call.strides("i", terms_.strides.back());
     call.index_argument("i_step", lanes_of_.back().step);
-    add_names(call);
+    const std::vector<RowAccess> tensors = add_operands(call);
+    call.define(row_reduction_basics + RowReductionCode::write(reduction_, tensors));
     call.set_blocks(blocks(), parts);
     return call;
   }
@@ -148,17 +148,15 @@ class RowReductionKernel {
     return lanes;
   }
 
-  void add_tensor(KernelCall& call, const std::string& name, std::size_t i) const {
+  RowAccess add_tensor(KernelCall& call, const std::string& name, std::size_t i) const {
     const Integers& along_row = terms_.strides[i];
     const bool has_lanes = lanes_of_[i].step != 0;
     call.tensor(name, tensors_[i]);
     call.strides(name, rows_.strides[i]);
     call.strides(name + "_term", along_row);
     call.index_argument(name + "_step", lanes_of_[i].step);
-    call.define(message("using ", name, "_TYPE = ", tensors_[i].type, ';'));
-    call.constant(name + "_LANES", has_lanes ? lanes_ : 1);
-    call.constant(name + "_PACKED", has_lanes && lanes_of_[i].packed ? 1 : 0);
-    call.constant(name + "_PER_ROW", along_row == Integers::filled(along_row.size(), 0) ? 1 : 0);
+    return {name, tensors_[i].type, has_lanes ? lanes_ : 1, has_lanes && lanes_of_[i].packed,
+            along_row == Integers::filled(along_row.size(), 0)};
   }
 
   void add_levels(KernelCall& call, std::int64_t terms) const {
@@ -172,36 +170,18 @@ class RowReductionKernel {
     call.constant("LEVELS", reduction_.totals.empty() ? 1 : levels);
   }
 
-  /// Defines the lists that the source expands.
-  void add_names(KernelCall& call) const {
-    std::size_t tensor = 0;
-    std::string lists = "#define INPUTS(F)";
-    for (const RowReduction::Input& input : reduction_.inputs) {
-      add_tensor(call, input.name, tensor++);
-      lists += message(" F(", input.name, ')');
-    }
+  [[nodiscard]] std::vector<RowAccess> add_operands(KernelCall& call) const {
+    std::vector<RowAccess> all;
+    for (const RowReduction::Input& input : reduction_.inputs)
+      all.push_back(add_tensor(call, input.name, all.size()));
     const auto add_result = [&](const RowReduction::Result& result) {
-      const std::string name = message("result", tensor);
-      add_tensor(call, name, tensor++);
-      call.int64_argument(name + "_accumulates", result.accumulates ? 1 : 0);
-      lists += message(" F(", name, ", (", result.formula, "))");
+      all.push_back(add_tensor(call, message("result", all.size()), all.size()));
+      call.int64_argument(all.back().name + "_accumulates", result.accumulates ? 1 : 0);
     };
-    lists += "\n#define RESULTS(F)";
     for (const RowReduction::Result& result : reduction_.results) add_result(result);
-    lists += "\n#define THEN(F)";
     if (reduction_.elements) add_result(*reduction_.elements);
-    lists += "\n#define REALS(F)";
-    for (const auto& [name, number] : reduction_.reals) {
-      call.real(name, number);
-      lists += message(" F(", name, ')');
-    }
-    lists += "\n#define TOTALS(F)";
-    for (const RowReduction::Total& total : reduction_.totals)
-      lists += message(" F(", total.name, ", ", total.kind.name, ", (", total.term, "))");
-    lists += "\n#define VALUES(F)";
-    for (const RowReduction::Value& value : reduction_.values)
-      lists += message(" F(", value.name, ", (", value.formula, "))");
-    call.define(lists);
+    for (const auto& [name, number] : reduction_.reals) call.real(name, number);
+    return all;
   }
 
   const RowReduction& reduction_;

@@ -243,7 +243,7 @@ struct LargeTiling {
 /// Whether the kernel takes a pass of these sizes, and is not far too slow for it.
 inline bool is_sm90_convolution(const ConvolutionPass& problem) {
   const Shape& w = problem.w.shape();
-  if (problem.pass != Pass::forward || size_of(problem.y.type) != 2 || w[0] % 8 != 0 ||
+  if (problem.pass != Pass::forward || !is_16_bit_float(problem.y.type) || w[0] % 8 != 0 ||
       w[1] % 8 != 0)
     return false;
   constexpr std::int64_t most = 1 << 30;  // Coordinates have 32 bits.

@@ -218,7 +218,7 @@ inline bool is_small_convolution(const ConvolutionPass& problem) {
   }
   const double products =
       static_cast<double>(problem.y.layout.element_count()) * static_cast<double>(problem.terms());
-  return problem.pass == Pass::forward && size_of(problem.y.type) == 2 && w[0] % 8 == 0 &&
+  return problem.pass == Pass::forward && is_16_bit_float(problem.y.type) && w[0] % 8 == 0 &&
          w[1] % 8 == 0 && problem.terms() <= most_terms && bits <= 32 &&
          std::max(products, padded_input) <= most_products;
 }

@@ -18,7 +18,7 @@ void multiply_add(float (&sums)[4], const unsigned (&left)[4], const unsigned* r
 
 /// Defines `TYPE` as PTX spells a 16-bit `type`.
 inline void define_ptx_type(KernelCall& call, DataType type) {
-  call.define(type == DataType::float16 ? R"(#define TYPE "f16")" : R"(#define TYPE "bf16")");
+  call.define(message("#define TYPE \"", facts_of(type).in_ptx, '"'));
 }
 
 /// Defines that, and `multiply_add`.

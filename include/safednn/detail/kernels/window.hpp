@@ -8,7 +8,6 @@
 #include <string>
 
 #include "safednn/detail/jit/kernel_call.hpp"
-#include "safednn/detail/kernels/iteration.hpp"
 #include "safednn/specs/window.hpp"
 
 namespace safednn::detail {

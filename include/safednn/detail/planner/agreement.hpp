@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 #include <optional>
 #include <string>
 #include <vector>
@@ -16,10 +17,11 @@ class Agreement {
   Agreement(const CallDefinition& call, const Policy& policy, Meter& meter)
       : meter_(meter), is_product_(call.is_product()) {
     for (const Parameter& parameter : call.parameters()) {
-      if (parameter.type == DataType::bfloat16) narrow_to(0.04, 0x1p8);
-      if (parameter.type == DataType::float16) narrow_to(0.01, 0x1p11);
-      if (parameter.type == DataType::float32)
-        narrow_to(policy.allows_tf32() ? 0.01 : 0.001, 0x1p24);
+      if (!is_floating_point(parameter.type)) continue;
+      const bool is_tf32 =
+          parameter.type == DataType::float32 && policy.allows_tf32();  // It has half's precision.
+      narrow_to(facts_of(is_tf32 ? DataType::float16 : parameter.type).tolerance,
+                std::ldexp(1, facts_of(parameter.type).precision));
     }
   }
 
@@ -80,7 +82,7 @@ class Agreement {
 
   Meter& meter_;
   bool is_product_;
-  double tolerance_ = 1e-8;  // Far above what rounding does, and far below a wrong index.
+  double tolerance_ = facts_of(DataType::float64).tolerance;
   double exact_up_to_ = 0x1p53;
   double density_ = 1;  // What the last comparison needed.
 };

@@ -1,45 +1,24 @@
 #pragma once
 
-#include <array>
 #include <cstddef>
+#include <gsl/assert>
 #include <gsl/span>
-#include <initializer_list>
 #include <string_view>
 
-#include "safednn/detail/cuda/operand_check.hpp"
+#include "safednn/cuda/any_view.hpp"
+#include "safednn/detail/cuda/parameter.hpp"
 
 namespace safednn::detail {
-
-inline constexpr std::size_t most_operands = 32;
-
-/// The operands that a call passes by position.
-class Positional {
- public:
-  Positional(std::initializer_list<const AnyView*> views = {}) {
-    for (const AnyView* view : views) add(*view);
-  }
-
-  Positional& add(const AnyView& view) {
-    views_.at(size_++) = &view;
-    return *this;
-  }
-
-  [[nodiscard]] gsl::span<const AnyView* const> views() const noexcept {
-    return {views_.data(), size_};
-  }
-
- private:
-  std::array<const AnyView*, most_operands> views_;  // Too long to clear in every call.
-  std::size_t size_ = 0;
-};
 
 /// Matches what one call was given with its parameters: first by position, then by name.
 class BoundOperands {
  public:
-  BoundOperands(gsl::span<const Parameter> parameters, gsl::span<const AnyView* const> positional)
-      : parameters_(parameters), positional_(positional.size()) {
-    for (std::size_t i = 0; i < parameters.size(); ++i)
-      views_[i] = i < positional_ ? positional[i] : nullptr;
+  /// The first `positional` of `views` are set. It has room for one for each parameter.
+  BoundOperands(gsl::span<const Parameter> parameters, gsl::span<const AnyView*> views,
+                std::size_t positional)
+      : parameters_(parameters), positional_(positional), views_(views.first(parameters.size())) {
+    Expects(positional <= parameters.size());
+    for (std::size_t i = positional; i < parameters.size(); ++i) views_[i] = nullptr;
   }
 
   void add(std::string_view name, const AnyView& view) {
@@ -58,7 +37,7 @@ class BoundOperands {
                        "{sd::", name, "(tensor)} as its last argument.");
       });
     }
-    return {views_.data(), parameters_.size()};
+    return views_;
   }
 
   [[nodiscard]] const AnyView* workspace() const noexcept { return workspace_; }
@@ -74,7 +53,7 @@ class BoundOperands {
 
   gsl::span<const Parameter> parameters_;
   std::size_t positional_;
-  std::array<const AnyView*, most_operands> views_;
+  gsl::span<const AnyView*> views_;
   const AnyView* workspace_ = nullptr;
 };
 

@@ -2,6 +2,8 @@
 
 // Where the plans for a GPU come from: the cache, the nearest shape, the tuner or the heuristics.
 
+#include <cuda_runtime_api.h>
+
 #include <algorithm>
 #include <cstddef>
 #include <exception>
@@ -12,10 +14,10 @@
 #include <utility>
 #include <vector>
 
+#include "safednn/detail/planner/cache_access.hpp"
 #include "safednn/detail/planner/request.hpp"
 #include "safednn/detail/planner/testbed.hpp"
 #include "safednn/detail/planner/tuner.hpp"
-#include "safednn/planning/context.hpp"
 
 namespace safednn::detail {
 
@@ -167,7 +169,8 @@ class Build {
     const Draft usual = planner.untuned_choice();
     const auto& operands =
         call.parameters();  // The testbed replays graphs, which have no host part.
-    if (std::any_of(operands.begin(), operands.end(), [](const auto& one) { return one.on_host; }))
+    if (std::any_of(operands.begin(), operands.end(),
+                    [](const auto& one) { return one.on_host(); }))
       return planner.finish(usual);
     std::optional<Testbed> testbed;
     try {

@@ -4,11 +4,13 @@
 #include <cstddef>
 #include <functional>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
-#include "safednn/detail/cuda/operand_check.hpp"
+#include "safednn/detail/cuda/parameter.hpp"
 #include "safednn/detail/planner/route.hpp"
+#include "safednn/planning/call.hpp"
 
 namespace safednn::detail {
 
@@ -22,19 +24,24 @@ struct RouteOption {
 
   /// If set, all the calls of the operation must take routes of one family.
   const char* family = nullptr;
+
+  /// If set, the routes that have it share their kernel, and so cannot vouch for each other.
+  const char* kernel = nullptr;
 };
 
 /// One call of an operation, as the planner takes it: its operands, in the order in which the call
 /// passes them, and its routes, best first.
 class CallDefinition {
  public:
-  /// `type` and `alignment` are those of the operands; `result` is how the call treats its result.
-  CallDefinition(const char* call, DataType type, std::size_t alignment,
-                 Access result = Access::write)
-      : name_(message(call, result == Access::accumulate ? " (accumulating)" : "")),
+  /// `type` and `alignment` are those of the operands. `others` says in a word whose gradients
+  /// `adds_to_others` is about.
+  CallDefinition(CallVariant variant, DataType type, std::size_t alignment, const char* others = "")
+      : variant_(variant),
+        name_(message(call_name(variant.call),
+                      variant.adds_to_others ? message(" (adding to the ", others, "')") : "",
+                      variant.adds_to_first ? " (accumulating)" : "")),
         type_(type),
-        alignment_(alignment),
-        result_(result) {}
+        alignment_(alignment) {}
 
   /// `setter` is the builder's, for an error to name.
   [[nodiscard]] TensorRef input(const char* name, const Layout& layout,
@@ -50,21 +57,58 @@ class CallDefinition {
 
   [[nodiscard]] TensorRef result(const char* name, const Layout& layout,
                                  const char* setter = nullptr) {
-    return operand({name, result_, type_, layout, alignment_, setter});
+    return operand({name, Access::write, type_, layout, alignment_, setter});
   }
 
   [[nodiscard]] TensorRef operand(Parameter parameter) {
     parameter.alignment = std::max(parameter.alignment, size_of(parameter.type));
-    parameters_.push_back(parameter);
-    return {parameters_.size(), parameter.type, parameter.layout, parameter.alignment};
+    parameters_.push_back(std::move(parameter));
+    return tensor_at(parameters_.size() - 1);
   }
 
-  void route(std::string name, std::function<void(Route&)> write) {
-    routes_.push_back({std::move(name), std::move(write)});
+  /// The gradient of the forward call's result `of`, which a backward call starts from.
+  [[nodiscard]] TensorRef result_gradient(const char* of, Parameter parameter) {
+    parameter.role = Role::result_gradient;
+    parameter.of = of;
+    return operand(parameter);
   }
 
-  void last_resort(std::string name, std::function<void(Route&)> write) {
-    routes_.push_back({std::move(name), std::move(write), true});
+  /// The gradient of the forward call's operand `of`, which a backward call writes or adds to.
+  [[nodiscard]] TensorRef operand_gradient(const char* of, Parameter parameter) {
+    parameter.role = Role::operand_gradient;
+    parameter.of = of;
+    return operand(parameter);
+  }
+
+  /// An operand that the operation holds.
+  [[nodiscard]] TensorRef held(Parameter parameter) {
+    parameter.is_held = true;
+    return operand(parameter);
+  }
+
+  /// A parameter of the call's type and alignment.
+  [[nodiscard]] Parameter parameter(const char* name, Access access, const Layout& layout,
+                                    const char* setter = nullptr) const {
+    return {name, access, type_, layout, alignment_, setter};
+  }
+
+  [[nodiscard]] TensorRef tensor_at(std::size_t index) const {
+    const Parameter& one = parameters_.at(index);
+    return {1 + index, one.type, one.layout, one.alignment};
+  }
+
+  [[nodiscard]] TensorRef tensor_named(std::string_view name) const {
+    std::size_t index = 0;
+    while (name != parameters_.at(index).name) ++index;
+    return tensor_at(index);
+  }
+
+  RouteOption& route(std::string name, std::function<void(Route&)> write) {
+    return routes_.emplace_back(RouteOption{std::move(name), std::move(write)});
+  }
+
+  RouteOption& last_resort(std::string name, std::function<void(Route&)> write) {
+    return routes_.emplace_back(RouteOption{std::move(name), std::move(write), true});
   }
 
   /// It is one sum of products, and at most a pointwise function of that.
@@ -72,20 +116,61 @@ class CallDefinition {
   [[nodiscard]] bool is_product() const noexcept { return is_product_; }
 
   [[nodiscard]] const std::string& name() const noexcept { return name_; }
-  [[nodiscard]] bool accumulates() const noexcept { return result_ == Access::accumulate; }
+  [[nodiscard]] const CallVariant& variant() const noexcept { return variant_; }
+  [[nodiscard]] bool accumulates() const noexcept { return variant_.adds_to_first; }
   [[nodiscard]] const std::vector<Parameter>& parameters() const noexcept { return parameters_; }
   [[nodiscard]] const std::vector<RouteOption>& routes() const noexcept { return routes_; }
   [[nodiscard]] std::vector<RouteOption>& routes() noexcept { return routes_; }
 
  private:
+  CallVariant variant_;
   std::string name_;
   DataType type_;
   std::size_t alignment_;
-  Access result_;
   bool is_product_ = false;
   std::vector<Parameter> parameters_;
   std::vector<RouteOption> routes_;
 };
+
+/// How a call treats a gradient that it `adds` to, or not.
+inline Access gradient_access(bool adds) noexcept {
+  return adds ? Access::accumulate : Access::write;
+}
+
+/// Collects the calls of an operation. The first is the one that a `Graph` runs.
+class CallList {
+ public:
+  /// Valid until the next is added.
+  CallDefinition& add(CallDefinition call) { return all_.emplace_back(std::move(call)); }
+
+  template <class Spec>
+  CallDefinition& add(Call call, const Spec& spec) {
+    return add({{call}, spec.type(), spec.alignment()});
+  }
+
+  /// For training: a call that overwrites its first gradient, and its twin that adds to it. With a
+  /// word for the `others`, both add to the remaining gradients.
+  template <class Spec>
+  void add_gradient(Call call, const Spec& spec, FunctionRef<void(CallDefinition&)> describe,
+                    const char* others = nullptr) {
+    if (!spec.trains()) return;
+    for (const bool adds : {false, true})
+      describe(add({{call, adds, others != nullptr}, spec.type(), spec.alignment(), others}));
+  }
+
+  [[nodiscard]] std::vector<CallDefinition> take() noexcept { return std::move(all_); }
+
+ private:
+  std::vector<CallDefinition> all_;
+};
+
+/// Every call of the operation that `spec` is the problem of.
+template <class Spec>
+[[nodiscard]] std::vector<CallDefinition> calls_of(const Spec& spec) {
+  CallList calls;
+  describe_calls(spec, calls);
+  return calls.take();
+}
 
 inline constexpr const char* empty_route = "empty batch";
 

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <gsl/span>
+#include <iterator>
 #include <memory>
 #include <optional>
 #include <string_view>
@@ -12,11 +13,9 @@
 #include "safednn/cuda/any_view.hpp"
 #include "safednn/detail/core/hash.hpp"
 #include "safednn/detail/cuda/parameter.hpp"
+#include "safednn/detail/cuda/storage.hpp"
 
 namespace safednn::detail {
-
-/// The name of the parameter that takes a `Saved`.
-inline constexpr const char* saved_name = "saved";
 
 /// A call that has a `Saved`, which is its operand number `saved`.
 struct SavingCall {
@@ -27,7 +26,7 @@ struct SavingCall {
 
   [[nodiscard]] bool is_forward() const { return parameters[saved].access == Access::write; }
   [[nodiscard]] const void* address(std::size_t i) const {
-    return parameters[i].on_host ? nullptr : ViewAccess::address(*views[i]);
+    return parameters[i].on_host() ? nullptr : ViewAccess::address(*views[i]);
   }
 };
 
@@ -116,7 +115,7 @@ class ForwardLog {
                     storage,
                     std::nullopt,
                     0};
-    if (call.parameters[i].on_host)
+    if (call.parameters[i].on_host())
       result.host_values = Hash().add(view.data(), span_bytes(view)).value();
     if (storage && !view.shape().empty())
       result.version = storage->contents().version(ViewAccess::place(view).hull());

@@ -137,6 +137,7 @@ class GraphStep final : public Step {
     [[nodiscard]] std::string name() const override { return "cuDNN " + id() + engine_.notes(); }
 
     [[nodiscard]] std::string id() const override { return message(engine_id()); }
+    [[nodiscard]] std::string family() const override { return message("eng", engine_id().index); }
 
     [[nodiscard]] SharedExecutable prepare() const override {
       // Not an `objection`, which would need the knobs of every engine on a list.

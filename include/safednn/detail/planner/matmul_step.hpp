@@ -88,6 +88,9 @@ class MatmulStep final : public Step {
       return message("cuBLASLt's algorithm ", traits.id, " (", Hash().add(id()).text().substr(0, 6),
                      traits.splits > 1 ? message(", split-K ", traits.splits) : "", ')');
     }
+    [[nodiscard]] std::string family() const override {
+      return matmul_ ? message("algorithm ", matmul_->traits_of(algorithm_).id) : "cuBLASLt";
+    }
     [[nodiscard]] std::string id() const override {
       return matmul_ ? matmul_->text_of(algorithm_) : "";
     }
@@ -113,7 +116,7 @@ class MatmulStep final : public Step {
     job.splits = traits.splits;
     const Erratum* const erratum = find_erratum(platform, job);
     const bool rounds = traits.splits > 1 && traits.adds_parts_in_result &&
-                        size_of(problem_.result.type) == 2 &&
+                        is_16_bit_float(problem_.result.type) &&
                         !policy.allows_reduced_precision_sums();
     return Candidate::make<Choice>(matmul, algorithm,
                                    erratum != nullptr ? erratum->fault

@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <cstddef>
 #include <limits>
-#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
 #include "safednn/core/function_ref.hpp"
+#include "safednn/detail/cudnn/installation.hpp"
 #include "safednn/detail/planner/planner.hpp"
 #include "safednn/planning/plan_cache.hpp"
 
@@ -116,17 +116,6 @@ struct Plans {
                                   ". Name one of those; gradients need .training()."));
   }
 };
-
-/// What a `check()` returns: the report of what `plan` gives, or else its error.
-inline Report report_of(const char* operation, SourceLocation where, FunctionRef<Plans()> plan) {
-  try {
-    return with_error_location(operation, where, plan).report;
-  } catch (const std::exception& error) {
-    Report failure;
-    failure.error = error.what();
-    return failure;
-  }
-}
 
 /// The plan of one call, with nothing timed.
 inline PlannedCall plan_by_heuristics(const Target& target, const Policy& policy,

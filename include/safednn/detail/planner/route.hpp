@@ -7,7 +7,6 @@
 #include <vector>
 
 #include "safednn/core/function_ref.hpp"
-#include "safednn/cuda/any_view.hpp"
 #include "safednn/detail/kernels/map.hpp"
 #include "safednn/detail/planner/single_step.hpp"
 

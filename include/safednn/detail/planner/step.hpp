@@ -2,6 +2,8 @@
 
 // What the planner sees of any kind of work: a step offers candidates, which become executables.
 
+#include <cuda_runtime_api.h>
+
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -87,8 +89,11 @@ class Candidate : public Polymorphic<Candidate> {
   /// For people.
   [[nodiscard]] virtual std::string name() const = 0;
 
-  /// What `Step::recall` takes. Those of one engine are alike up to their first '_'.
+  /// What `Step::recall` takes.
   [[nodiscard]] virtual std::string id() const { return {}; }
+
+  /// Its engine or algorithm, whatever the knobs. Candidates that share it may share a fault.
+  [[nodiscard]] virtual std::string family() const { return {}; }
 
   /// Finalises or compiles. Throws `Error` if that shows that it will not do.
   [[nodiscard]] virtual SharedExecutable prepare() const = 0;

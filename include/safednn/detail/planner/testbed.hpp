@@ -16,8 +16,8 @@
 #include "safednn/detail/cuda/recording.hpp"
 #include "safednn/detail/cuda/transfer.hpp"
 #include "safednn/detail/kernels/difference.hpp"
+#include "safednn/detail/planner/context_state.hpp"
 #include "safednn/detail/planner/meter.hpp"
-#include "safednn/planning/context.hpp"
 
 namespace safednn::detail {
 

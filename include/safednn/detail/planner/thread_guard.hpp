@@ -1,8 +1,7 @@
 #pragma once
 
-#include <pthread.h>
-
 #include <atomic>
+#include <thread>
 
 #include "safednn/core/error.hpp"
 
@@ -13,12 +12,12 @@ namespace safednn::detail {
 /// workspace in no defined order. The same thread may take another, as a callback does.
 class ThreadGuard {
  public:
-  /// The thread whose turn it is, if any.
-  using Holder = std::atomic<pthread_t>;
+  /// The thread that is using it, if any.
+  using Holder = std::atomic<std::thread::id>;
 
   explicit ThreadGuard(Holder& holder) {
-    const pthread_t self = ::pthread_self();
-    pthread_t current{};
+    const std::thread::id self = std::this_thread::get_id();
+    std::thread::id current{};
     if (holder.compare_exchange_strong(current, self, std::memory_order_acquire)) {
       held_ = &holder;
       return;
@@ -35,7 +34,7 @@ class ThreadGuard {
   }
 
  private:
-  Holder* held_ = nullptr;  // Null in an inner turn.
+  Holder* held_ = nullptr;  // Null in an inner guard.
 };
 
 }  // namespace safednn::detail

@@ -5,11 +5,10 @@
 #include <algorithm>
 #include <cstddef>
 #include <limits>
+#include <numeric>
 #include <string>
-#include <string_view>
 #include <vector>
 
-#include "safednn/detail/core/text.hpp"
 #include "safednn/detail/planner/planner.hpp"
 
 namespace safednn::detail {
@@ -20,13 +19,9 @@ inline constexpr double least_gain = 0.01;
 /// The indices of `values`, from that of the least. Equal ones keep their order.
 inline std::vector<std::size_t> ascending(const std::vector<double>& values) {
   std::vector<std::size_t> order(values.size());
-  // There are few, and std::sort is slow to compile.
-  for (std::size_t i = 0; i < values.size(); ++i) {
-    std::size_t place = i;
-    for (; place > 0 && values[order[place - 1]] > values[i]; --place)
-      order[place] = order[place - 1];
-    order[place] = i;
-  }
+  std::iota(order.begin(), order.end(), 0);
+  std::stable_sort(order.begin(), order.end(),
+                   [&](std::size_t a, std::size_t b) { return values[a] < values[b]; });
   return order;
 }
 
@@ -74,15 +69,11 @@ class TimedDrafts {
   void add(const Draft& draft, const Timing& timing) {
     const std::string& route = draft.option->name;
     std::string engines;
-    for (std::size_t step = 0; step < draft.choices.size(); ++step) {
-      const Candidate& candidate = *draft.choices[step].candidate;
-      // The ways in which one of cuBLASLt's algorithms tiles and splits a sum are its knobs.
-      const bool is_blas = draft.route->steps()[step]->provider == Provider::blas;
-      const std::string id = is_blas ? candidate.name() : candidate.id();
-      if (!id.empty()) engines += id.substr(0, id.find(is_blas ? '(' : '_')) + ' ';
+    for (const Choice& choice : draft.choices) {
+      if (const std::string family = choice.candidate->family(); !family.empty())
+        engines += family + ' ';
     }
-    // Routes with no engine share their kernel if their names agree up to a comma.
-    const std::string kernel = route.substr(0, route.find(','));
+    const std::string kernel = draft.option->kernel != nullptr ? draft.option->kernel : route;
     drafts_.push_back({draft, timing, route, engines.empty() ? kernel : engines, route + engines});
     best_ = std::min(best_, timing.microseconds);
   }

@@ -10,13 +10,12 @@
 
 namespace safednn::detail {
 
-/// The library's one global. Once it is set, owners leave their handles to the system.
-inline std::atomic<bool> is_exiting{false};
+inline std::atomic<bool> exit_has_begun{false};
 
 /// The thread-local objects of the thread that exits are destroyed before any static one.
 struct ExitWatch {
   ~ExitWatch() {
-    if (::syscall(SYS_gettid) == ::getpid()) is_exiting = true;
+    if (::syscall(SYS_gettid) == ::getpid()) exit_has_begun = true;
   }
 };
 

@@ -15,7 +15,6 @@
 #include <string>
 #include <string_view>
 #include <system_error>
-#include <utility>
 #include <vector>
 
 #include "safednn/core/error.hpp"
@@ -44,7 +43,7 @@ auto naming_file(const char* verb, const std::filesystem::path& path, const Acti
 }
 
 /// The cause and the fix for an `errno`.
-[[gnu::cold]] inline std::string explain_errno(int code) {
+[[SAFEDNN_COLD]] inline std::string explain_errno(int code) {
   switch (code) {
     case ENOENT: return "there is no such file or folder. Check the path and the working folder.";
     case EISDIR: return "it is a folder. Name a file inside it.";
@@ -89,6 +88,20 @@ class OpenFile {
     struct stat result {};
     require_system(::fstat(number_, &result) == 0);
     return result;
+  }
+
+  /// Fills `bytes` from `offset` as far as the file goes, and returns how far that is.
+  [[nodiscard]] std::size_t read_at(std::uint64_t offset, gsl::span<std::byte> bytes) const {
+    std::size_t done = 0;
+    while (done < bytes.size()) {
+      const auto count = system_call([&] {
+        return ::pread(number_, &bytes[done], bytes.size() - done,
+                       static_cast<off_t>(offset + done));
+      });
+      if (count == 0) break;
+      done += static_cast<std::size_t>(count);
+    }
+    return done;
   }
 
   void write(std::string_view bytes) const {
@@ -189,16 +202,9 @@ class RandomAccessFile {
 
   /// Fills `bytes` from `offset`, a range within `size()`.
   void read(std::uint64_t offset, gsl::span<std::byte> bytes) const {
-    while (!bytes.empty()) {
-      const auto count = static_cast<std::size_t>(system_call([&] {
-        return ::pread(file_.get(), bytes.data(), bytes.size(), static_cast<off_t>(offset));
-      }));
-      require<FileError>(count > 0, [] {
-        return "it was truncated after it was opened. Open it again once it is written.";
-      });
-      bytes = bytes.subspan(count);
-      offset += count;
-    }
+    require<FileError>(file_.read_at(offset, bytes) == bytes.size(), [] {
+      return "it was truncated after it was opened. Open it again once it is written.";
+    });
   }
 
   /// The `limit` bytes from `offset`, or all that are left.

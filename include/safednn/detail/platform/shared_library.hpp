@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <filesystem>
 #include <fstream>
+#include <memory>
 #include <optional>
 #include <string>
 #include <system_error>
@@ -15,6 +16,15 @@
 #include "safednn/core/error.hpp"
 
 namespace safednn::detail {
+
+// The files of NVIDIA's libraries, for a version of CUDA.
+inline constexpr const char* driver_file = "libcuda.so.1";
+inline constexpr const char* cudnn_graph_file = "libcudnn_graph.so.9";
+inline std::string cublas_lt_file(int major) { return message("libcublasLt.so.", major); }
+inline std::string nvrtc_file(int major) { return message("libnvrtc.so.", major); }
+inline std::string nvrtc_builtins_file(int major, int minor) {
+  return message("libnvrtc-builtins.so.", major, '.', minor);
+}
 
 struct LibraryCloser {
   void operator()(void* library) const noexcept { dlclose(library); }

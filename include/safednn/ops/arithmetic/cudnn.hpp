@@ -5,7 +5,7 @@
 #include <memory>
 
 #include "safednn/detail/cudnn/planned_call.hpp"
-#include "safednn/ops/arithmetic/spec.hpp"
+#include "safednn/specs/operator.hpp"
 
 SAFEDNN_BEGIN_DEPRECATED_CALLS
 

@@ -1,24 +1,13 @@
 #pragma once
 
-#include <array>
-#include <cstddef>
-#include <cstdint>
 #include <ostream>
 
+#include "safednn/specs/operator.hpp"
 #include "safednn/specs/result_spec.hpp"
 
 namespace safednn {
 
-/// A NaN wins a minimum and a maximum. Where the two sides tie, they share the gradient.
-enum class Operator : std::uint8_t { add, subtract, multiply, divide, minimum, maximum, power };
-
 namespace detail {
-
-inline const char* operator_name(Operator kind) {
-  constexpr std::array names{"add",     "subtract", "multiply", "divide",
-                             "minimum", "maximum",  "power"};
-  return names.at(static_cast<std::size_t>(kind));
-}
 
 struct ArithmeticArguments : BinaryArguments {
   Operator kind = Operator::add;

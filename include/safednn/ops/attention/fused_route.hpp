@@ -70,7 +70,7 @@ class FusedAttention {
     const std::int64_t head = round_up(pass.q.shape()[3], head_multiple);
     const std::int64_t value = round_up(pass.v.shape()[3], head_multiple);
     const bool banded = scores.keys_before() || scores.keys_after();
-    if (size_of(pass.q.type) != 2) return "it takes only 16-bit types";
+    if (!is_16_bit_float(pass.q.type)) return "it takes only 16-bit types";
     if (std::max(head, value) > 256) return "it takes heads of up to 256";
     if (scores.shape()[3] == 1) return "it needs more than one key";
     if (std::max(scores.shape()[2], scores.shape()[3]) > 1 << 24)

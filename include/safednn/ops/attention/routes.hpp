@@ -4,19 +4,22 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 
 #include "safednn/detail/planner/call_definition.hpp"
 #include "safednn/ops/attention/direct_kernel.hpp"
 #include "safednn/ops/attention/fused_route.hpp"
+#include "safednn/ops/attention/reference.hpp"
 #include "safednn/ops/attention/short_kernel.hpp"
 #include "safednn/ops/attention/unfused_route.hpp"
+#include "safednn/ops/common/definition.hpp"
 #include "safednn/specs/sequence_spec.hpp"
 
 namespace safednn::detail {
 
 inline void write_short_attention(Route& route, const AttentionPass& pass) {
   const auto suits = [](const TensorRef& tensor) {
-    return size_of(tensor.type) == 2 && tensor.shape()[3] <= 64 && has_heads_in_words(tensor);
+    return is_16_bit_float(tensor.type) && tensor.shape()[3] <= 64 && has_heads_in_words(tensor);
   };
   require<Unsupported>(!pass.gradients && pass.scores.dropout() == 0 && pass.k.shape()[2] <= 512,
                        [] { return "it takes a forward pass without dropout, on up to 512 keys"; });
@@ -59,14 +62,43 @@ inline bool needs_head_padding(std::int64_t head_size, std::int64_t value_size) 
          value_size % FusedAttention::head_multiple != 0;
 }
 
-/// Declares an input with a row for each query or key. Where the lengths or a mask leave rows out,
+/// An input with a row for each query or key. Where the lengths or a mask leave rows out,
 /// as in a cache, those need never have been written.
-inline TensorRef declare_rows(CallDefinition& call, const SequenceSpec& spec, Rows rows,
-                              const char* name, const Layout& layout, const char* setter) {
+inline Parameter rows_parameter(const SequenceSpec& spec, Rows rows, const char* name,
+                                const Layout& layout, const char* setter) {
   Parameter parameter{name, Access::read, spec.type(), layout, spec.alignment(), setter};
   parameter.read_in_part = (rows == Rows::keys || spec.scores().has_query_lengths()) &&
                            (rows == Rows::queries || spec.scores().has_unseen_keys());
-  return call.operand(parameter);
+  return parameter;
+}
+
+/// What attention's forward pass keeps for backward, laid out in an arena.
+struct AttentionMemory {
+  AttentionMemory(Arena& arena, const SequenceSpec& spec)
+      : random(arena.take(DataType::int64, {2})),
+        statistics(arena.take(accumulator_of(spec.type()), spec.scores().shape().with(3, 1))) {
+    if (spec.scores().has_offsets())
+      swamped = arena.take(statistics.type, statistics.shape().with(3, 2));
+  }
+
+  TensorRef random;
+  TensorRef statistics;
+  std::optional<TensorRef> swamped;
+};
+
+inline void bind_scores(ScoreArguments& arguments, const GivenOperands& given) {
+  if (const GivenOperands::One* const bias = given.named("bias")) arguments.bias = bias->layout;
+  if (const GivenOperands::One* const mask = given.named("mask")) {
+    arguments.mask = mask->layout;
+    arguments.mask_type = mask->type;
+  }
+  arguments.query_lengths = arguments.query_lengths || given.named("query_lengths") != nullptr;
+  arguments.key_lengths = arguments.key_lengths || given.named("key_lengths") != nullptr;
+}
+
+inline reference::ScoreOperands score_operands(const HostOperands& given) {
+  return {given.named("bias"), given.named("mask"), given.named<std::int32_t>("query_lengths"),
+          given.named<std::int32_t>("key_lengths")};
 }
 
 /// Declares the operands that are named at the call, which come last.

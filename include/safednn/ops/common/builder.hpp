@@ -2,24 +2,27 @@
 
 // What every builder has. A builder is a value: each setter returns a changed copy.
 
-#include <exception>
-#include <optional>
+#include <cstddef>
 #include <type_traits>
 #include <utility>
 
 #include "safednn/core/changed.hpp"
 #include "safednn/cuda/marked.hpp"
 #include "safednn/descriptors/tensor_descriptor.hpp"
+#include "safednn/ops/common/definition.hpp"
+#include "safednn/ops/common/named_operands.hpp"
 #include "safednn/planning/operation.hpp"
 
 namespace safednn {
 class Graph;
-}
+template <class Op>
+class Dynamic;
+}  // namespace safednn
 
 namespace safednn::detail {
 
-/// `Built` is the operation that `build()` returns. It names its `Spec` and the `Arguments` that
-/// this is made from, and its `calls_of(spec)` lists the problems to plan.
+/// `Built` is the operation that `build()` returns. It names its `Spec`, and the `Arguments` that
+/// this is made from.
 template <class Derived, class Built>
 class Builder {
   using Element = typename Built::value_type;
@@ -52,25 +55,28 @@ class Builder {
   [[nodiscard]] Built build(const Context& gpu,
                             SourceLocation where = SourceLocation::current()) const {
     return finish(where, [&](const Spec& spec) {
-      // An operation that owns more than its plans takes that from the arguments.
-      if constexpr (std::is_constructible_v<Built, const Context&, Spec, Request, Arguments>) {
-        return Built(gpu, spec, request(spec), arguments_);
-      } else {
-        return Built(gpu, spec, request(spec));
-      }
+      return with_request(spec, [&](const BuildRequest& request) {
+        // An operation that owns more than its plans takes that from the arguments.
+        if constexpr (std::is_constructible_v<Built, const Context&, Spec, BuildRequest,
+                                              Arguments>) {
+          return Built(gpu, spec, request, arguments_);
+        } else {
+          return Built(gpu, spec, request);
+        }
+      });
     });
   }
 
   /// Plans as `build()` would, and reports any error instead of throwing it.
   [[nodiscard]] Report check(const Context& gpu,
                              SourceLocation where = SourceLocation::current()) const {
-    return report(where, [&](const Spec& spec) { return plan_on(*gpu.state(), request(spec)); });
+    return report(gpu, where);
   }
 
   /// The same with no GPU. Compiles nothing and times nothing.
   [[nodiscard]] Report check(const GpuProfile& profile,
                              SourceLocation where = SourceLocation::current()) const {
-    return report(where, [&](const Spec& spec) { return plan_on(profile, request(spec)); });
+    return report(profile, where);
   }
 
  protected:
@@ -112,6 +118,10 @@ class Builder {
   friend class safednn::Dynamic;
   friend class safednn::Graph;
 
+  friend std::unique_ptr<Definition> definition_of(const Builder& builder) {
+    return DefinitionOf<Arguments, Spec>::make(builder.type_, builder.arguments_);
+  }
+
   /// For another shape of the `Dynamic` that built `first`, if it has built any.
   [[nodiscard]] Derived with_hints(const DynamicHints& hints, const Built* first) const {
     Derived result = changed(self(), &Builder::hints_, &hints);
@@ -121,13 +131,19 @@ class Builder {
 
   [[nodiscard]] const Derived& self() const noexcept { return static_cast<const Derived&>(*this); }
 
-  [[nodiscard]] Request request(const Spec& spec) const {
-    return {arguments_.name(), spec, Built::calls_of(spec), policy_, hints_};
+  template <class Action>
+  [[nodiscard]] auto with_request(const Spec& spec, const Action& action) const {
+    return action({arguments_.name(), spec, [&](CallList& calls) { describe_calls(spec, calls); },
+                   policy_, hints_});
   }
 
-  template <class Plan>
-  [[nodiscard]] Report report(SourceLocation where, const Plan& plan) const {
-    return report_of(arguments_.name(), where, [&] { return plan(Spec(type_, arguments_)); });
+  template <class Target>
+  [[nodiscard]] Report report(const Target& target, SourceLocation where) const {
+    return report_of(arguments_.name(), where, [&] {
+      return with_request(Spec(type_, arguments_), [&](const BuildRequest& request) {
+        return try_planning(target, request);
+      });
+    });
   }
 
   DataType type_;
@@ -142,7 +158,7 @@ class OperationOn : public Operation {
  public:
   using Spec = SpecType;
 
-  OperationOn(const Context& gpu, Spec spec, const Request& request)
+  OperationOn(const Context& gpu, Spec spec, const BuildRequest& request)
       : Operation(gpu, request), spec_(std::move(spec)) {}
 
   [[nodiscard]] const Spec& spec() const {
@@ -153,6 +169,24 @@ class OperationOn : public Operation {
   /// Hands on what the operations of one `Dynamic` share. Most have nothing.
   template <class Arguments>
   void share_state_with(Arguments& /*arguments*/) const noexcept {}
+
+ protected:
+  /// An `operator()`: allocates the output, and has `forward` write it.
+  template <class Out, class Forward>
+  [[nodiscard]] Tensor<Out> new_output(DataType type, const Forward& forward) const {
+    Tensor<Out> y(allocate(type, spec().output()));
+    forward(y);
+    return y;
+  }
+
+  /// For a parameter of `call` that takes any number of operands.
+  void require_count(Call call, const char* what, const Operands& given,
+                     std::size_t planned) const {
+    require(given.size() == planned, [&] {
+      return message(name(), '.', call_name(call), ": it was built for ", planned, ' ', what,
+                     ", but the call has ", given.size(), ". Pass one for each, in order.");
+    });
+  }
 
  private:
   Spec spec_;
@@ -178,13 +212,12 @@ class TypedOperation : public OperationOn<Spec> {
   using value_type = T;
 
  protected:
-  /// The one allocation of an `operator()`.
-  template <class Out>
-  [[nodiscard]] Tensor<Out> new_output(DataType type) const {
-    const ThreadGuard guard = this->guard_thread();
-    return Tensor<Out>(this->allocator(), type, this->spec().output());
+  using OperationOn<Spec>::new_output;
+
+  template <class Forward>
+  [[nodiscard]] Tensor<T> new_output(const Forward& forward) const {
+    return this->template new_output<T>(this->spec().type(), forward);
   }
-  [[nodiscard]] Tensor<T> new_output() const { return new_output<T>(this->spec().type()); }
 
   void require_training(const char* call) const {
     require(this->spec().trains(), [&] {

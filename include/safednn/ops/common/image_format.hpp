@@ -6,7 +6,6 @@
 #include <string>
 
 #include "safednn/descriptors/common.hpp"
-#include "safednn/detail/kernels/window.hpp"
 #include "safednn/detail/planner/route.hpp"
 #include "safednn/specs/rules.hpp"
 
@@ -19,7 +18,7 @@ class ImageFormat {
 
   /// The format that takes less copying. In a tie, what tensor cores want if they are certain.
   [[nodiscard]] static ImageFormat nearest(std::initializer_list<TensorRef> tensors) {
-    const ImageFormat usual(size_of(tensors.begin()->type) == 2);
+    const ImageFormat usual(is_16_bit_float(tensors.begin()->type));
     return usual.other().copied(tensors) < usual.copied(tensors) ? usual.other() : usual;
   }
 

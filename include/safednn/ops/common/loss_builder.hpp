@@ -3,32 +3,16 @@
 // What the losses share.
 
 #include <cstdint>
-#include <string>
 
-#include "safednn/ops/common/call_list.hpp"
+#include "safednn/ops/common/definition.hpp"
 #include "safednn/ops/common/result_builder.hpp"
-#include "safednn/ops/common/row_reduction_routes.hpp"
 #include "safednn/specs/loss.hpp"
 
 namespace safednn::detail {
 
-inline Parameter labels_parameter(const LossSpec& spec) {
-  return {"labels", Access::read, spec.label_type(), spec.labels(), 1, "labels"};
-}
-
-inline TensorRef declare_loss(CallDefinition& call, const LossSpec& spec) {
-  return call.operand({"loss", Access::write, spec.output_type(), spec.output(), 1, "output"});
-}
-
-/// Completes a row reduction over all the samples, of which those for which `counts` holds make a
-/// mean.
-inline RowReduction& total_losses(RowReduction& samples, const LossSpec& spec,
-                                  const std::string& loss, const std::string& counts,
-                                  const TensorRef& output) {
-  samples.total("all", totals::sum, loss).total("counted", totals::sum, counts);
-  return samples.result(output.as(samples.rows), spec.total() == LossTotal::mean
-                                                     ? "all.value / fmax(counted.value, Real(1))"
-                                                     : "all.value");
+inline void bind_operands(LossArguments& arguments, const GivenOperands& given) {
+  given.take({&arguments.input, &arguments.labels}, "the logits and the labels");
+  arguments.label_type = given[1].type;
 }
 
 /// The labels' type is checked at the call.
@@ -40,22 +24,21 @@ class LossOperation : public TypedOperation<T, Spec> {
   /// Allocates the result, and nothing else.
   [[nodiscard]] Tensor<Accumulator<T>> operator()(Input<T> x, Input<void> labels,
                                                   const Extras<T>& extras = {}) const {
-    auto loss = this->template new_output<Accumulator<T>>(this->spec().output_type());
-    forward(x, labels, loss, extras);
-    return loss;
+    return this->template new_output<Accumulator<T>>(
+        this->spec().output_type(),
+        [&](Tensor<Accumulator<T>>& loss) { forward(x, labels, loss, extras); });
   }
 
   /// Allocates nothing.
   void forward(Input<T> x, Input<void> labels, Output<Accumulator<T>> loss,
                const Extras<T>& extras = {}) const {
-    this->run(0, {&x.get(), &labels.get(), &loss.get()}, extras);
+    this->run(Call::forward, {x, labels, loss}, extras);
   }
 
   /// Needs `training()`, but no forward call. Overwrites `dx`, or adds to `sd::accumulate(dx)`.
   void backward(Input<T> x, Input<void> labels, Gradient<T> dx,
                 const Extras<T>& extras = {}) const {
-    this->require_training("backward");
-    this->run(dx.variant_of(1), {&x.get(), &labels.get(), &dx.get()}, extras);
+    this->run(Call::backward, {x, labels, dx}, extras);
   }
 };
 

@@ -250,7 +250,7 @@ inline void add_product_routes(CallDefinition& call, const MatrixProduct& produc
     return add_empty_route(call, product.result);
   const Epilogue& then = product.epilogue;
   call.route("matrix product", [=](Route& route) { write_product(route, "multiply", product); });
-  if (size_of(product.result.type) == 2 && !then.activation.is_identity() &&
+  if (is_16_bit_float(product.result.type) && !then.activation.is_identity() &&
       CudnnGraph::has(then.activation))
     call.route("cuDNN, fused", [=](Route& route) {
       route.add(graph_step("multiply, fused", product_graph(product)));

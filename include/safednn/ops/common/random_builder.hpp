@@ -17,7 +17,7 @@ struct WithGenerator : SpecArguments {
   /// The one that was given, or a new one from the seed; none if nothing `draws`.
   [[nodiscard]] std::optional<Generator> generator_on(const Context& gpu, bool draws) const {
     if (!draws) return std::nullopt;
-    if (!generator) return Generator(gpu, gpu.state()->next_seed(this->seed.value_or(0)));
+    if (!generator) return Generator(gpu, detail::next_seed(gpu, this->seed.value_or(0)));
     require(generator->stream().get() == gpu.stream().get(), [] {
       return "the generator belongs to another stream, whose calls would race with these. Make a "
              "Generator for each context.";
@@ -69,13 +69,13 @@ class RandomOperation : public TypedOperation<T, Spec> {
   }
 
  protected:
-  RandomOperation(const Context& gpu, const Spec& spec, const Request& request,
+  RandomOperation(const Context& gpu, const Spec& spec, const BuildRequest& request,
                   std::optional<Generator> generator)
       : TypedOperation<T, Spec>(gpu, spec, request), generator_(std::move(generator)) {}
 
-  [[nodiscard]] Positional with_generator(Positional operands) const {
-    if (generator_) operands.add(generator_->view());
-    return operands;
+  /// As an operand, if there is one.
+  [[nodiscard]] Operands held_generator() const noexcept {
+    return Operands::if_any(generator_ ? &generator_->view() : nullptr);
   }
 
  private:

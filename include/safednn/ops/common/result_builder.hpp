@@ -82,14 +82,12 @@ class UnaryOperation : public TypedOperation<T, Spec> {
 
   /// Allocates the result, and nothing else.
   [[nodiscard]] Tensor<T> operator()(Input<T> x, const Extras<T>& extras = {}) const {
-    Tensor<T> y = this->new_output();
-    forward(x, y, extras);
-    return y;
+    return this->new_output([&](Tensor<T>& y) { forward(x, y, extras); });
   }
 
   /// Allocates nothing.
   void forward(Input<T> x, Output<T> y, const Extras<T>& extras = {}) const {
-    this->run(0, {&x.get(), &y.get()}, extras);
+    this->run(Call::forward, {x, y}, extras);
   }
 };
 
@@ -102,34 +100,29 @@ class BinaryOperation : public TypedOperation<T, Spec> {
   /// Allocates the result, and nothing else.
   [[nodiscard]] Tensor<T> operator()(Input<T> left, Input<T> right,
                                      const Extras<T>& extras = {}) const {
-    Tensor<T> y = this->new_output();
-    forward(left, right, y, extras);
-    return y;
+    return this->new_output([&](Tensor<T>& y) { forward(left, right, y, extras); });
   }
 
   /// Allocates nothing.
   void forward(Input<T> left, Input<T> right, Output<T> y, const Extras<T>& extras = {}) const {
-    this->run(0, {&left.get(), &right.get(), &y.get()}, extras);
+    this->run(Call::forward, {left, right, y}, extras);
   }
 
   /// Overwrites `d_left`, or adds to `sd::accumulate(d_left)`.
   void backward_left(Input<T> left, Input<T> right, Input<T> dy, ParameterGradient<T> d_left,
                      const Extras<T>& extras = {}) const {
-    this->require_training("backward_left");
     require_gradient_type(this->name(), "backward_left", "d_left", d_left.get(),
                           this->spec().left_gradient_type(), this->spec().type(),
                           "float_left_gradient");
-    this->run(d_left.variant_of(1), {&left.get(), &right.get(), &dy.get(), &d_left.get()}, extras);
+    this->run(Call::backward_left, {left, right, dy, d_left}, extras);
   }
 
   void backward_right(Input<T> left, Input<T> right, Input<T> dy, ParameterGradient<T> d_right,
                       const Extras<T>& extras = {}) const {
-    this->require_training("backward_right");
     require_gradient_type(this->name(), "backward_right", "d_right", d_right.get(),
                           this->spec().right_gradient_type(), this->spec().type(),
                           "float_right_gradient");
-    this->run(d_right.variant_of(3), {&left.get(), &right.get(), &dy.get(), &d_right.get()},
-              extras);
+    this->run(Call::backward_right, {left, right, dy, d_right}, extras);
   }
 };
 

@@ -42,7 +42,7 @@ class RowReductionInParts {
         part += message(".times(unit / ", hand_on("unit", whole.arithmetic()), ')');
       second.total(total.name, total.kind, part);
     }
-    route.add(kernel_step("fold in parts", RowReductionKernel(first).call(parts)));
+    route.add(kernel_step("reduce in parts", RowReductionKernel(first).call(parts)));
 
     RowReduction third = without_results(whole);
     third.totals.clear();
@@ -99,11 +99,11 @@ inline void write_row_reduction(Route& route, const RowReduction& reduction) {
   }
   const RowReductionKernel kernel(reduction);
   const std::int64_t parts = kernel.useful_parts();
-  if (reduction.totals.empty()) return route.add(kernel_step("fold", kernel.call(parts)));
+  if (reduction.totals.empty()) return route.add(kernel_step("reduce", kernel.call(parts)));
   if (parts > 1 &&
       RowReductionInParts::scratch_bytes(reduction, parts) + allocation_alignment <= route.room())
     return RowReductionInParts::write(route, reduction, parts);
-  route.add(kernel_step("fold", kernel.call()));
+  route.add(kernel_step("reduce", kernel.call()));
 }
 
 inline void add_row_reduction_route(CallDefinition& call, const RowReduction& reduction) {

@@ -1,82 +1,42 @@
 #pragma once
 
 #include <cstddef>
-#include <memory>
 
-#include "safednn/detail/planner/call_definition.hpp"
 #include "safednn/planning/operation.hpp"
 
 namespace safednn {
+
+namespace detail {
+
+/// The first `bytes` of the caller's `memory`.
+inline AnyView memory_to_save_in(const AnyView& memory, std::size_t bytes) {
+  require(
+      memory.type() == DataType::uint8 && memory.layout().is_dense() && span_bytes(memory) >= bytes,
+      [&] {
+        return message("Saved: the memory is ", memory.type(), ' ', memory.layout(), ", but ",
+                       bytes,
+                       " bytes are needed. Give a view of std::byte with saved_bytes() of them.");
+      });
+  return memory.as({bytes});
+}
+
+}  // namespace detail
 
 /// What the backward pass of an `Op` needs from its forward pass. `forward` fills it, and
 /// `backward` refuses one that is empty, another operation's, or from a forward call on other
 /// tensors. Use one for each forward pass in flight. Move-only.
 template <class Op>
-class Saved {
+class Saved : public detail::SavedMemory {
  public:
   /// Allocates `operation.saved_bytes()`.
   explicit Saved(const Op& operation)
-      : Saved(operation, detail::ViewAccess::allocate(operation.allocator(), DataType::uint8,
-                                                      Layout{operation.saved_bytes()})) {}
+      : Saved(operation,
+              operation.allocate(DataType::uint8, Layout{operation.saved_bytes()}).view) {}
 
   /// In the caller's bytes: at least `operation.saved_bytes()` of them, aligned to 16.
   Saved(const Op& operation, const AnyView& memory)
-      : memory_(sized(memory, operation.saved_bytes())), owner_(operation.identity()) {}
-
-  Saved(Saved&&) noexcept = default;
-  Saved& operator=(Saved&&) noexcept = default;
-
- private:
-  friend Op;
-
-  static AnyView sized(const AnyView& memory, std::size_t bytes) {
-    detail::require(
-        memory.type() == DataType::uint8 && memory.layout().is_dense() &&
-            detail::span_bytes(memory) >= bytes,
-        [&] {
-          return detail::message(
-              "Saved: the memory is ", memory.type(), ' ', memory.layout(), ", but ", bytes,
-              " bytes are needed. Give a view of std::byte with saved_bytes() of them.");
-        });
-    return memory.as({bytes});
-  }
-
-  [[nodiscard]] const AnyView& for_forward(const Op& operation) const {
-    detail::require(owner_.lock() == operation.identity(), [&] {
-      return detail::message(operation.name(),
-                             ": this Saved was made for another operation, or moved from. Make one "
-                             "with sd::Saved(operation).");
-    });
-    return memory_;
-  }
-
-  [[nodiscard]] const AnyView& for_backward(const Op& operation) const {
-    const AnyView& memory = for_forward(operation);
-    detail::require(filled_, [&] {
-      return detail::message(
-          operation.name(),
-          ".backward: no forward pass has filled this Saved. Pass it to forward() first.");
-    });
-    return memory;
-  }
-
-  AnyView memory_;
-  std::weak_ptr<const void> owner_;
-  bool filled_ = false;
+      : SavedMemory(detail::memory_to_save_in(memory, operation.saved_bytes()),
+                    detail::alive(operation.state_, "operation")) {}
 };
 
-namespace detail {
-
-/// Declares a call's `Saved` of `bytes`, and returns what lays tensors out in it.
-inline Arena declare_saved(CallDefinition& call, Access access, std::size_t bytes) {
-  constexpr auto alignment = static_cast<std::size_t>(default_alignment);
-  return Arena(call.operand({saved_name, access, DataType::uint8, {bytes}, alignment}).buffer,
-               alignment);
-}
-
-inline TensorRef declare_generator(CallDefinition& call) {
-  return call.operand({"the generator", Access::accumulate, DataType::int64, {2}, 16});
-}
-
-}  // namespace detail
 }  // namespace safednn

@@ -12,6 +12,9 @@
 
 namespace safednn::detail {
 
+/// The `RouteOption::kernel` of the routes that end in `sm90_convolution_kernel`.
+inline constexpr const char* sm90_tiles = "large tiles";
+
 /// Whether the tensors lie as those kernels need them to.
 inline bool lies_in_tiles(const ConvolutionPass& pass) {
   const Epilogue& then = pass.epilogue;
@@ -51,7 +54,8 @@ inline void add_tile_routes(CallDefinition& call, const ConvolutionPass& pass) {
   const bool small_first = LargeProduct(pass).leaves_sms_idle_for(long_sum);
   if (small_first) add_small_tiles();
   call.route(as_given ? "large tiles, no copy" : "large tiles, repacked",
-             [=](Route& route) { convolve_in_large_tiles(route, pass); });
+             [=](Route& route) { convolve_in_large_tiles(route, pass); })
+      .kernel = sm90_tiles;
   if (!small_first) add_small_tiles();
 }
 

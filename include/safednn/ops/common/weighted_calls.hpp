@@ -2,92 +2,121 @@
 
 // The calls of a convolution or a linear layer: their operands, and which pass computes each.
 
-#include <cstdint>
-#include <vector>
+#include <cstddef>
+#include <utility>
 
 #include "safednn/detail/kernels/epilogue.hpp"
-#include "safednn/ops/common/call_list.hpp"
+#include "safednn/ops/common/definition.hpp"
+#include "safednn/ops/common/parameters.hpp"
 #include "safednn/ops/common/row_reduction_routes.hpp"
 #include "safednn/specs/fusion.hpp"
 
 namespace safednn::detail {
 
-/// Where each call is in `weighted_calls()`. A gradient's is followed by its accumulating twin.
-namespace fused_call {
-enum Index : std::uint8_t {
-  forward,
-  backward_data,
-  backward_weight = 3,
-  backward_bias = 5,
-  backward_activation = 7
-};
-}
-
-/// What the two kinds of layer differ in.
-struct WeightedLayerParts {
-  const char* backward_name;
-  const char* setter;
-  const char* gradient_setter;
-  const Layout& weight;
-  const Layout& gradient;
-  std::size_t channel_axis;
-  FunctionRef<void(CallDefinition&, Pass, const TensorRef& x, const TensorRef& w,
-                   const TensorRef& y, const Epilogue&)>
-      add_routes;
-  void (*add_more_bias_routes)(CallDefinition&, const TensorRef& dy, const TensorRef& db) = nullptr;
+/// One pass of `y = x * w`, which computes one of the three from the other two.
+struct WeightedPass {
+  Pass pass;
+  TensorRef x, w, y;
+  Epilogue epilogue;
 };
 
-inline std::vector<CallDefinition> weighted_calls(const UnarySpec& spec, const Fusion& fusion,
-                                                  const WeightedLayerParts& layer) {
-  const Shape& shape = spec.output().shape();
-  const Shape channels{shape[layer.channel_axis]};
-  const Shape per_channel = along_axis(shape, layer.channel_axis);
-  const auto x = [&](CallDefinition& call) { return call.input("x", spec.input(), "input"); };
-  const auto w = [&](CallDefinition& call) { return call.input("w", layer.weight, layer.setter); };
-  // The linear passes take, after an activation, what `backward_activation` wrote.
-  const auto sum_gradient = [&](CallDefinition& call) {
-    return fusion.activation().is_identity() ? declare_dy(call, spec)
-                                             : call.input("dz", spec.output(), "output");
+/// The calls of one layer. A convolution and a linear layer each say how to do a pass.
+class WeightedCalls {
+ public:
+  /// The layer's filter or weight.
+  struct Weight {
+    const char* setter;
+    Layout layout;
   };
 
-  CallList calls(spec);
-  CallDefinition& forward = calls.add("forward");
-  const std::vector operands{x(forward), w(forward), forward.result("y", spec.output(), "output")};
-  Epilogue epilogue;
-  if (fusion.bias()) epilogue.bias = forward.input("bias", channels).as(per_channel);
-  if (fusion.residual())
-    epilogue.residual = forward.input_or_result("residual", *fusion.residual(), "residual");
-  epilogue.activation = fusion.activation();
-  layer.add_routes(forward, Pass::forward, operands[0], operands[1], operands[2], epilogue);
+  WeightedCalls(const UnarySpec& spec, const Fusion& fusion, const Weight& weight,
+                std::size_t channel_axis,
+                FunctionRef<void(CallDefinition&, const WeightedPass&)> add_routes)
+      : spec_(spec),
+        fusion_(fusion),
+        weight_(weight),
+        channels_{spec.output().shape()[channel_axis]},
+        per_channel_(along_axis(spec.output().shape(), channel_axis)),
+        add_routes_(add_routes) {}
 
-  calls.add_gradient("backward_data", [&](CallDefinition& call) {
-    const std::vector from{sum_gradient(call), w(call)};
-    layer.add_routes(call, Pass::backward_data, declare_dx(call, spec), from[1], from[0],
-                     {call.accumulates()});
-  });
-  calls.add_gradient(layer.backward_name, [&](CallDefinition& call) {
-    const std::vector from{x(call), sum_gradient(call)};
-    layer.add_routes(call, Pass::backward_filter, from[0],
-                     declare_parameter_gradient(call, "dw", spec.parameter_gradient_type(),
-                                                layer.gradient, layer.gradient_setter),
-                     from[1], {call.accumulates()});
-  });
-  calls.add_gradient("backward_bias", [&](CallDefinition& call) {
-    const TensorRef dy = sum_gradient(call);
-    const TensorRef db =
-        declare_parameter_gradient(call, "db", spec.parameter_gradient_type(), channels)
-            .as(per_channel);
-    add_row_reduction_route(call, sum_into(db, dy, call.accumulates()));
-    if (layer.add_more_bias_routes != nullptr && !shape.empty())
-      layer.add_more_bias_routes(call, dy, db);
-  });
-  if (spec.trains() && !fusion.activation().is_identity()) {
-    CallDefinition& call = calls.add("backward_activation");
-    const std::vector from{call.input("y", spec.output(), "output"), declare_dy_or_dx(call, spec)};
-    add_map_route(call, call.result("dz", spec.output(), "output"),
-                  gradient_from_result(fusion.activation(), spec.type()), from);
+  void forward(CallDefinition& call) const {
+    const TensorRef x = declare_x(call);
+    const TensorRef w = declare_w(call);
+    const TensorRef y = call.result("y", spec_.output(), "output");
+    Epilogue then;
+    if (fusion_.bias()) then.bias = call.input("bias", channels_).as(per_channel_);
+    if (fusion_.residual())
+      then.residual = call.input_or_result("residual", *fusion_.residual(), "residual");
+    then.activation = fusion_.activation();
+    add_routes_(call, {Pass::forward, x, w, y, then});
   }
-  return calls.take();
+
+  void backward_data(CallDefinition& call) const {
+    const TensorRef dy = declare_sum_gradient(call);
+    const TensorRef w = declare_w(call);
+    const TensorRef dx = declare_dx(call, spec_);
+    add_routes_(call, {Pass::backward_data, dx, w, dy, {call.accumulates()}});
+  }
+
+  void backward_weight(CallDefinition& call, const Weight& gradient) const {
+    const TensorRef x = declare_x(call);
+    const TensorRef dy = declare_sum_gradient(call);
+    const TensorRef dw = declare_gradient(call, "dw", "w", spec_.parameter_gradient_type(),
+                                          gradient.layout, gradient.setter);
+    add_routes_(call, {Pass::backward_filter, x, dw, dy, {call.accumulates()}});
+  }
+
+  /// Returns the tensors of its one route, `dy` and `db`, for any further one.
+  std::pair<TensorRef, TensorRef> backward_bias(CallDefinition& call) const {
+    const TensorRef dy = declare_sum_gradient(call);
+    const TensorRef db =
+        declare_gradient(call, "db", "bias", spec_.parameter_gradient_type(), channels_)
+            .as(per_channel_);
+    add_row_reduction_route(call, sum_into(db, dy, call.accumulates()));
+    return {dy, db};
+  }
+
+  /// Adds that call, if the layer has it.
+  void add_backward_activation(CallList& calls) const {
+    if (!spec_.trains() || fusion_.activation().is_identity()) return;
+    CallDefinition& call = calls.add(Call::backward_activation, spec_);
+    const TensorRef y = call.input("y", spec_.output(), "output");
+    const TensorRef dy = declare_dy(call, spec_, /*may_be_dx=*/true);
+    const TensorRef dz =
+        call.operand_gradient(sums, call.parameter("dz", Access::write, spec_.output(), "output"));
+    add_map_route(call, dz, gradient_from_result(fusion_.activation(), spec_.type()), {y, dy});
+  }
+
+ private:
+  /// What the activation is applied to. The residual has the same gradient.
+  static constexpr const char* sums = "residual";
+
+  TensorRef declare_x(CallDefinition& call) const {
+    return call.input("x", spec_.input(), "input");
+  }
+  TensorRef declare_w(CallDefinition& call) const {
+    return call.input("w", weight_.layout, weight_.setter);
+  }
+
+  /// The linear passes take, after an activation, what `backward_activation` wrote.
+  TensorRef declare_sum_gradient(CallDefinition& call) const {
+    if (fusion_.activation().is_identity()) return declare_dy(call, spec_);
+    return call.result_gradient(sums, call.parameter("dz", Access::read, spec_.output(), "output"));
+  }
+
+  const UnarySpec& spec_;
+  const Fusion& fusion_;
+  Weight weight_;
+  Shape channels_, per_channel_;
+  FunctionRef<void(CallDefinition&, const WeightedPass&)> add_routes_;
+};
+
+inline void bind_fusion(FusionArguments& arguments, const GivenOperands& given) {
+  arguments.bias = arguments.bias || given.named("bias") != nullptr;
+  if (const GivenOperands::One* const residual = given.named("residual")) {
+    arguments.residual = true;
+    arguments.residual_layout = residual->layout;
+  }
 }
 
 }  // namespace safednn::detail

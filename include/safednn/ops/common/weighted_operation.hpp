@@ -6,7 +6,7 @@
 
 #include "safednn/ops/common/builder.hpp"
 #include "safednn/ops/common/parameter_gradient.hpp"
-#include "safednn/ops/common/weighted_calls.hpp"
+#include "safednn/specs/fusion.hpp"
 
 namespace safednn::detail {
 
@@ -17,15 +17,13 @@ class WeightedOperation : public TypedOperation<T, Spec> {
 
   /// Allocates the result, and nothing else.
   [[nodiscard]] Tensor<T> operator()(Input<T> x, Input<T> w, const Extras<T>& extras = {}) const {
-    Tensor<T> y = this->new_output();
-    forward(x, w, y, extras);
-    return y;
+    return this->new_output([&](Tensor<T>& y) { forward(x, w, y, extras); });
   }
 
   /// Allocates nothing. `extras` has `sd::bias(b)` and `sd::residual(z)` if the builder had them.
   /// The residual may be `y` itself.
   void forward(Input<T> x, Input<T> w, Output<T> y, const Extras<T>& extras = {}) const {
-    this->run(fused_call::forward, {&x.get(), &w.get(), &y.get()}, extras);
+    this->run(Call::forward, {x, w, y}, extras);
   }
 
   /// With a fused activation, the first step back: from `forward`'s result and its gradient to
@@ -38,13 +36,13 @@ class WeightedOperation : public TypedOperation<T, Spec> {
       return message(this->name(), ".backward_activation: there is no activation. Pass dy to ",
                      "the other backward calls as it is.");
     });
-    this->run(fused_call::backward_activation, {&y.get(), &dy.get(), &dz.get()}, extras);
+    this->run(Call::backward_activation, {y, dy, dz}, extras);
   }
 
   void backward_data(OutputGradient<T> dy, Input<T> w, Gradient<T> dx,
                      const Extras<T>& extras = {}) const {
     check_gradient("backward_data", dy);
-    this->run(dx.variant_of(fused_call::backward_data), {&dy.get(), &w.get(), &dx.get()}, extras);
+    this->run(Call::backward_data, {dy, w, dx}, extras);
   }
 
   /// `db` is (K).
@@ -52,15 +50,15 @@ class WeightedOperation : public TypedOperation<T, Spec> {
                      const Extras<T>& extras = {}) const {
     check_gradient("backward_bias", dy);
     check_type("backward_bias", "db", db.get());
-    this->run(db.variant_of(fused_call::backward_bias), {&dy.get(), &db.get()}, extras);
+    this->run(Call::backward_bias, {dy, db}, extras);
   }
 
  protected:
-  void weight_gradient(const char* call, Input<T> x, const OutputGradient<T>& dy,
+  void weight_gradient(Call call, Input<T> x, const OutputGradient<T>& dy,
                        const ParameterGradient<T>& dw, const Extras<T>& extras) const {
-    check_gradient(call, dy);
-    check_type(call, "dw", dw.get());
-    this->run(dw.variant_of(fused_call::backward_weight), {&x.get(), &dy.get(), &dw.get()}, extras);
+    check_gradient(call_name(call), dy);
+    check_type(call_name(call), "dw", dw.get());
+    this->run(call, {x, dy, dw}, extras);
   }
 
  private:

@@ -71,7 +71,7 @@ class Reshaping {
   void write(Route& route, bool pads_filters,
              FunctionRef<void(const ConvolutionPass&)> convolve) const {
     require<Unsupported>(given_.pass != Pass::backward_data || !repeats_ ||
-                             size_of(given_.x.type) > 2 ||
+                             !is_16_bit_float(given_.x.type) ||
                              route.policy().allows_reduced_precision_sums(),
                          [] { return sums_in_reduced_precision; });
     const std::int64_t filters = pads_filters ? padded(given_.y.shape()[1]) : given_.y.shape()[1];

@@ -6,7 +6,6 @@
 #include <cstdint>
 #include <initializer_list>
 #include <string>
-#include <vector>
 
 #include "safednn/detail/planner/call_definition.hpp"
 #include "safednn/ops/common/cudnn_convolution.hpp"
@@ -37,12 +36,15 @@ inline void add_reshaped_routes(CallDefinition& call, const ConvolutionPass& pas
     });
   };
   const auto add_large_tiles_route = [&](const char* what, Gathered gathered) {
-    if (pass.pass != Pass::forward || size_of(pass.y.type) != 2) return;
-    call.route(message("large tiles, ", what), [=](Route& route) {
-      Reshaping(pass, gathered, last).write(route, true, [&](const ConvolutionPass& inner) {
-        convolve_in_large_tiles(route, inner);
-      });
-    });
+    if (pass.pass != Pass::forward || !is_16_bit_float(pass.y.type)) return;
+    call.route(
+            message("large tiles, ", what),
+            [=](Route& route) {
+              Reshaping(pass, gathered, last).write(route, true, [&](const ConvolutionPass& inner) {
+                convolve_in_large_tiles(route, inner);
+              });
+            })
+        .kernel = sm90_tiles;
   };
   const bool pads = Reshaping(pass, Gathered::none, last).pads();
   if (pads) add_cudnn_route("channels padded", Gathered::none);

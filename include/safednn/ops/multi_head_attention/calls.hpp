@@ -4,17 +4,13 @@
 
 #include <array>
 #include <cstddef>
-#include <optional>
 #include <vector>
 
-#include "safednn/ops/common/call_list.hpp"
+#include "safednn/ops/common/parameters.hpp"
 #include "safednn/ops/multi_head_attention/cudnn_route.hpp"
 #include "safednn/ops/multi_head_attention/routes.hpp"
 
 namespace safednn {
-
-/// For `Policy().only_route(...)`: a layer on `cudnnMultiHeadAttnForward`. Forward only, and slow.
-inline constexpr const char* cudnn_multi_head_route = "cuDNN's multi-head API";
 
 namespace detail {
 
@@ -40,13 +36,13 @@ inline WeightRefs declare_weights(CallDefinition& call, const MultiHeadAttention
   WeightRefs refs;
   for (const bool bias : {false, true}) {
     for (std::size_t i = 0; i < shapes.size() && (!bias || spec.has_projection_bias()); ++i) {
-      const char* const name =
-          names.at((gradients ? 2U : 0U) + (bias ? 1U : 0U)).at(spec.packs_weights() ? 4 - i : i);
+      const std::size_t place = spec.packs_weights() ? 4 - i : i;
+      const char* const name = names.at(bias ? 1 : 0).at(place);
       const Shape shape = bias ? Shape{shapes[i][0]} : shapes[i];
       (bias ? refs.biases : refs.weights)
-          .push_back(gradients ? declare_parameter_gradient(call, name,
-                                                            spec.parameter_gradient_type(), shape)
-                               : call.input(name, shape));
+          .push_back(gradients ? declare_gradient(call, names.at(bias ? 3 : 2).at(place), name,
+                                                  spec.parameter_gradient_type(), shape)
+                               : call.held(call.parameter(name, Access::read, shape)));
     }
   }
   return refs;
@@ -68,30 +64,26 @@ inline void add_cudnn_multi_head_route(CallDefinition& call, const MultiHeadPass
   });
 }
 
-inline CallDefinition multi_head_call(const MultiHeadAttentionSpec& spec, bool saving,
-                                      bool backward) {
+inline void describe_multi_head_call(CallDefinition& call, const MultiHeadAttentionSpec& spec) {
   constexpr std::array names{"query", "key", "value"};
   constexpr std::array gradient_names{"the query's gradient", "the key's gradient",
                                       "the value's gradient"};
-  CallDefinition call(backward ? "backward"
-                      : saving ? "forward (saving)"
-                               : "forward",
-                      spec.type(), spec.alignment());
+  const bool saving = call.variant().call != Call::forward;
+  const bool backward = call.variant().call == Call::backward;
   MultiHeadPass pass{spec, {}, declare_weights(call, spec, false)};
   for (std::size_t i = 0; i < spec.input_count(); ++i) {
-    pass.inputs.push_back(declare_rows(call, spec, rows_of_input(spec, i), names.at(i),
-                                       spec.input(projections.at(i)), names.at(i)));
+    pass.inputs.push_back(call.operand(rows_parameter(spec, rows_of_input(spec, i), names.at(i),
+                                                      spec.input(projections.at(i)), names.at(i))));
   }
   if (saving)
     pass.saved =
         declare_saved(call, backward ? Access::read : Access::write, multi_head_saved_bytes(spec));
   if (backward) {
-    pass.gradients = {call.input("dy", spec.output_gradient(), "output_gradient"),
-                      {},
-                      declare_weights(call, spec, true)};
+    pass.gradients = {declare_dy(call, spec), {}, declare_weights(call, spec, true)};
     for (std::size_t i = 0; i < spec.input_count(); ++i) {
-      pass.gradients->inputs.push_back(call.result(
-          gradient_names.at(i), SequenceSpec::gradient_of(spec.input(projections.at(i)))));
+      pass.gradients->inputs.push_back(
+          declare_gradient(call, gradient_names.at(i), names.at(i), spec.type(),
+                           SequenceSpec::gradient_of(spec.input(projections.at(i)))));
     }
   } else {
     pass.y = call.result("y", spec.output(), "output");
@@ -108,20 +100,12 @@ inline CallDefinition multi_head_call(const MultiHeadAttentionSpec& spec, bool s
           route.add(kernel_step("clear", zero_kernel(gradient)));
       }
     });
-    return call;
+    return;
   }
   add_attention_routes(
       call, spec.scores(), needs_head_padding(spec.head_size(), spec.value_head_size()),
       [=](Route& route, AttentionWriter attend) { MultiHeadWriter::write(route, pass, attend); });
   if (!saving) add_cudnn_multi_head_route(call, pass);
-  return call;
-}
-
-/// Forward; then, for training, forward with a `Saved`, and backward.
-inline std::vector<CallDefinition> multi_head_calls(const MultiHeadAttentionSpec& spec) {
-  if (!spec.trains()) return {multi_head_call(spec, false, false)};
-  return {multi_head_call(spec, false, false), multi_head_call(spec, true, false),
-          multi_head_call(spec, true, true)};
 }
 
 }  // namespace detail

@@ -2,13 +2,12 @@
 
 // An attention layer as matrix products around an attention.
 
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <vector>
 
-#include "safednn/ops/attention.hpp"
+#include "safednn/ops/attention/routes.hpp"
 #include "safednn/ops/common/product_routes.hpp"
 #include "safednn/ops/multi_head_attention/spec.hpp"
 

@@ -148,7 +148,16 @@ class AttentionWeights {
     }
   }
 
+  /// For the library: the same views.
+  template <class U>
+  [[nodiscard]] AttentionWeights<U> retyped() const {
+    return {weights_, biases_};
+  }
+
  private:
+  template <class>
+  friend class AttentionWeights;
+
   static std::string name_of(Projection projection, const char* kind) {
     return detail::message("the ", projection, " projection's ", kind);
   }

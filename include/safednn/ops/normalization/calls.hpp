@@ -3,17 +3,16 @@
 // The calls of a norm: their operands, and their routes.
 
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <tuple>
 #include <utility>
-#include <vector>
 
 #include "safednn/detail/cudnn/errata.hpp"
 #include "safednn/detail/planner/graph_step.hpp"
-#include "safednn/ops/common/call_list.hpp"
+#include "safednn/ops/common/parameters.hpp"
 #include "safednn/ops/common/row_reduction_routes.hpp"
-#include "safednn/ops/common/saved.hpp"
 #include "safednn/ops/normalization/cudnn.hpp"
 
 namespace safednn::detail {
@@ -118,29 +117,22 @@ inline std::pair<TensorRef, TensorRef> take_statistics(Arena& arena, const NormS
   return {take(), take()};
 }
 
-inline std::size_t norm_saved_bytes(const NormSpec& spec) {
-  Arena arena(0, 0);
-  take_statistics(arena, spec);
-  return arena.used();
-}
-
 class NormCalls {
  public:
-  /// Where each call is in `all()`. Backward's come in twins, the second adding to `dx`.
-  enum Index : std::uint8_t { forward, saving, backward, backward_adding_to_parameters = 4 };
+  static std::size_t saved_bytes(const NormSpec& spec) {
+    Arena arena(0, 0);
+    take_statistics(arena, spec);
+    return arena.used();
+  }
 
-  static std::vector<CallDefinition> all(const NormSpec& spec) {
+  static void describe(const NormSpec& spec, CallList& calls) {
     const NormCalls of(spec);
-    CallList calls(spec);
-    of.describe_forward(calls.add("forward"), /*saves=*/false);
-    if (spec.trains()) of.describe_forward(calls.add("forward (saving)"), /*saves=*/true);
-    calls.add_gradient("backward",
-                       [&](CallDefinition& call) { of.describe_backward(call, Access::write); });
+    of.describe_forward(calls.add(Call::forward, spec), /*saves=*/false);
+    if (spec.trains()) of.describe_forward(calls.add(Call::forward_saving, spec), /*saves=*/true);
+    const auto backward = [&](CallDefinition& call) { of.describe_backward(call); };
+    calls.add_gradient(Call::backward, spec, backward);
     if (spec.has_scale() || spec.has_bias())
-      calls.add_gradient("backward (adding to the parameters')", [&](CallDefinition& call) {
-        of.describe_backward(call, Access::accumulate);
-      });
-    return calls.take();
+      calls.add_gradient(Call::backward, spec, backward, "parameters");
   }
 
  private:
@@ -153,19 +145,19 @@ class NormCalls {
   [[nodiscard]] std::optional<TensorRef> parameter(CallDefinition& call, bool exists,
                                                    const char* name,
                                                    Access access = Access::read) const {
-    return declare(call, exists, name, access, spec_.parameter_type());
+    if (!exists) return std::nullopt;
+    return call
+        .operand({name, access, spec_.parameter_type(), spec_.parameters(), spec_.alignment()})
+        .as(spec_.grouped_parameters());
   }
 
   [[nodiscard]] std::optional<TensorRef> gradient(CallDefinition& call, bool exists,
-                                                  const char* name, Access access) const {
-    return declare(call, exists, name, access, spec_.parameter_gradient_type());
-  }
-
-  [[nodiscard]] std::optional<TensorRef> declare(CallDefinition& call, bool exists,
-                                                 const char* name, Access access,
-                                                 DataType type) const {
+                                                  const char* name, const char* of) const {
     if (!exists) return std::nullopt;
-    return call.operand({name, access, type, spec_.parameters(), spec_.alignment()})
+    const Access access = gradient_access(call.variant().adds_to_others);
+    return call
+        .operand_gradient(of, {name, access, spec_.parameter_gradient_type(), spec_.parameters(),
+                               spec_.alignment()})
         .as(spec_.grouped_parameters());
   }
 
@@ -174,7 +166,7 @@ class NormCalls {
                                 : call.input_or_result("x", spec_.input(), "input")),
                   grouped(call.result("y", spec_.output(), "output"))};
     if (saves) {
-      Arena saved = declare_saved(call, Access::write, norm_saved_bytes(spec_));
+      Arena saved = declare_saved(call, Access::write, saved_bytes(spec_));
       std::tie(pass.mean, pass.inverse_deviation) = take_statistics(saved, spec_);
     }
     const Access of_running = spec_.measures() ? Access::accumulate : Access::read;
@@ -193,18 +185,18 @@ class NormCalls {
     add_batch_norm_route(call, pass);
   }
 
-  void describe_backward(CallDefinition& call, Access of_parameters) const {
+  void describe_backward(CallDefinition& call) const {
     const TensorRef x = grouped(call.input("x", spec_.input(), "input"));
-    Arena saved = declare_saved(call, Access::read, norm_saved_bytes(spec_));
+    Arena saved = declare_saved(call, Access::read, saved_bytes(spec_));
     const TensorRef dy = grouped(declare_dy(call, spec_));
     NormPass pass{x, grouped(declare_dx(call, spec_))};
     std::tie(pass.mean, pass.inverse_deviation) = take_statistics(saved, spec_);
     pass.dy = dy;
-    pass.scale_gradient = gradient(call, spec_.has_scale(), "the scale's gradient", of_parameters);
-    pass.bias_gradient = gradient(call, spec_.has_bias(), "the bias's gradient", of_parameters);
+    pass.scale_gradient = gradient(call, spec_.has_scale(), "the scale's gradient", "scale");
+    pass.bias_gradient = gradient(call, spec_.has_bias(), "the bias's gradient", "bias");
     pass.scale = parameter(call, spec_.has_scale(), "scale");
     pass.adds_to_result = call.accumulates();
-    pass.adds_to_parameters = of_parameters == Access::accumulate;
+    pass.adds_to_parameters = call.variant().adds_to_others;
 
     call.route("reduction",
                [spec = spec_, pass](Route& route) { write_norm_backward(route, spec, pass); });

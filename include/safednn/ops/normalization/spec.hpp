@@ -1,7 +1,5 @@
 #pragma once
 
-#include <array>
-#include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <ostream>
@@ -21,10 +19,7 @@ enum class NormKind : std::uint8_t {
 
 namespace detail {
 
-inline const char* norm_name(NormKind kind) {
-  constexpr std::array names{"batch_norm", "instance_norm", "group_norm", "layer_norm", "rms_norm"};
-  return names.at(static_cast<std::size_t>(kind));
-}
+const char* norm_name(NormKind kind);
 
 struct NormArguments : UnaryArguments {
   NormKind kind = NormKind::layer;
@@ -47,22 +42,7 @@ struct NormArguments : UnaryArguments {
 /// `rms_norm<T>()`.
 class NormSpec : public detail::UnarySpec {
  public:
-  NormSpec(DataType type, const detail::NormArguments& arguments)
-      : UnarySpec(type, arguments),
-        kind_(arguments.kind),
-        epsilon_(detail::valid_epsilon(arguments.epsilon, type)),
-        momentum_(detail::within("momentum", arguments.momentum, 0, 1)),
-        has_scale_(arguments.scale),
-        has_bias_(arguments.bias.value_or(kind_ != NormKind::rms)),
-        has_running_(kind_ == NormKind::batch && arguments.running_statistics),
-        measures_(!has_running_ || (trains() && !arguments.frozen)) {
-    detail::require(!arguments.frozen || has_running_, [] {
-      return "frozen() normalises by the running statistics, but there are none. Leave out "
-             "frozen(), or running_statistics(false).";
-    });
-    kind_ >= NormKind::layer ? lay_out_last_axes(arguments.last_axes) : lay_out_channels(arguments);
-    place_output(arguments, input().dense());
-  }
+  NormSpec(DataType type, const detail::NormArguments& arguments);
 
   [[nodiscard]] NormKind kind() const noexcept { return kind_; }
   [[nodiscard]] double epsilon() const noexcept { return epsilon_; }
@@ -97,62 +77,12 @@ class NormSpec : public detail::UnarySpec {
   [[nodiscard]] const Shape& grouped_statistics() const noexcept { return statistics_; }
   [[nodiscard]] const Shape& grouped_parameters() const noexcept { return spread_parameters_; }
 
-  friend std::ostream& operator<<(std::ostream& out, const NormSpec& spec) {
-    out << spec.describe(detail::norm_name(spec.kind_),
-                         detail::message(", statistics ", spec.statistics_))
-        << ", epsilon " << spec.epsilon_;
-    if (spec.has_scale_) out << ", scale";
-    if (spec.has_bias_) out << ", bias";
-    if (spec.has_running_ && spec.measures_) out << ", momentum " << spec.momentum_;
-    return spec.measures_ ? out : out << ", by the running statistics";
-  }
+  friend std::ostream& operator<<(std::ostream& out, const NormSpec& spec);
 
  private:
-  void lay_out_last_axes(std::int64_t count) {
-    const Shape& x = input().shape();
-    detail::require(count >= 1 && count <= Integer(x.rank()), [&] {
-      return detail::message("last_axes(", count, ") does not suit input ", x,
-                             ". Give a count from 1 to its rank, ", x.rank(), '.');
-    });
-    const std::size_t first = x.rank() - static_cast<std::size_t>(count);
-    detail::require_filled("input", x, first);
-    Integers extents;
-    statistics_ = spread_parameters_ = x;
-    for (std::size_t axis = 0; axis < x.rank(); ++axis) {
-      Shape& without = axis < first ? spread_parameters_ : statistics_;
-      without = without.with(axis, 1);
-      if (axis >= first) extents.push_back(x[axis]);
-    }
-    parameters_ = Shape(extents);
-  }
+  void lay_out_last_axes(std::int64_t count);
 
-  void lay_out_channels(const detail::NormArguments& arguments) {
-    using detail::message;
-    const Shape& x = input().shape();
-    const std::size_t least_rank = kind_ == NormKind::instance ? 3 : 2;
-    detail::require(x.rank() >= least_rank && x.rank() < max_rank, [&] {
-      return message("input ", x, " has rank ", x.rank(),
-                     ", but must be (N,C,spatial...), of rank ", least_rank, " to ", max_rank - 1,
-                     ". A single image still needs a batch axis of 1.");
-    });
-    detail::require_filled("input", x, 1);
-    if (kind_ == NormKind::group) groups_ = detail::given(arguments.groups, "groups");
-    detail::require(groups_ >= 1 && x[1] % groups_ == 0, [&] {
-      return message("input ", x, " has ", x[1], " channels, which do not split into ", groups_,
-                     " groups. Make groups() a divisor of them. Shapes are (N,C,spatial...) "
-                     "whatever the order in memory.");
-    });
-    const Shape all = grouped(x).shape();
-    const Shape per_channel = detail::along_axis(all, 1);
-    parameters_ = {x[1]};
-    spread_parameters_ = kind_ == NormKind::group ? per_channel.with(2, all[2]) : per_channel;
-    statistics_ = kind_ == NormKind::batch ? per_channel : per_channel.with(0, x[0]);
-    detail::require(kind_ != NormKind::batch || !measures_ || x.element_count() > x[1], [&] {
-      return message("input ", x, " has ", x.element_count() / x[1],
-                     " value(s) per channel, which give no variance. Use a larger batch, or the "
-                     "running statistics: inference, or frozen().");
-    });
-  }
+  void lay_out_channels(const detail::NormArguments& arguments);
 
   NormKind kind_;
   double epsilon_;
@@ -166,3 +96,7 @@ class NormSpec : public detail::UnarySpec {
 };
 
 }  // namespace safednn
+
+#ifdef SAFEDNN_WITH_DEFINITIONS
+#include "safednn/ops/normalization/spec-inl.hpp"
+#endif

@@ -9,6 +9,7 @@
 #include <optional>
 #include <string>
 
+#include "safednn/detail/kernels/iteration.hpp"
 #include "safednn/detail/kernels/window.hpp"
 #include "safednn/ops/pooling/spec.hpp"
 

@@ -2,17 +2,18 @@
 
 // The calls of a recurrent network: their operands, and the steps around cuDNN's.
 
-#include <algorithm>
+#include <cuda_runtime_api.h>
+
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <tuple>
 #include <utility>
 #include <vector>
 
 #include "safednn/detail/kernels/dropout.hpp"
-#include "safednn/ops/common/call_list.hpp"
-#include "safednn/ops/common/saved.hpp"
+#include "safednn/ops/common/parameters.hpp"
 #include "safednn/ops/recurrent/step.hpp"
 
 namespace safednn::detail {
@@ -25,12 +26,6 @@ inline std::vector<LayerRange> layer_ranges(const RecurrentSpec& spec) {
   for (std::int64_t layer = 0; layer < spec.layers(); ++layer) ranges.push_back({layer, 1});
   return ranges;
 }
-
-/// What sizes a `Saved`, and only a GPU can tell.
-struct RecurrentReserve {
-  DataType type;          ///< The `working_type`.
-  std::size_t bytes = 0;  ///< The most that a call of cuDNN wants.
-};
 
 /// What forward leaves for backward, laid out in an arena.
 struct RecurrentSaved {
@@ -251,72 +246,73 @@ class RecurrentWriter {
   std::vector<Delivery> deliveries_;
 };
 
-/// Where each call is in `recurrent_calls()`. Backward's come in twins, the second adding to `dx`.
-namespace recurrent_call {
-enum Index : std::uint8_t { forward, saving, backward, backward_adding_to_weights = 4 };
+/// The "initial" or the "final" hidden state and an LSTM's cell state, or their gradients.
+inline std::pair<RecurrentTensors::Maybe, RecurrentTensors::Maybe> declare_states(
+    CallDefinition& call, const RecurrentSpec& spec, const char* when, Role role) {
+  const auto declare = [&](const char* kind, const Layout& layout) {
+    const std::string state = message(when, '_', kind);
+    const bool is_gradient = role == Role::operand_gradient || role == Role::result_gradient;
+    const bool is_read = role == Role::operand || role == Role::result_gradient;
+    Parameter parameter = call.parameter("", is_read ? Access::read : Access::write, layout)
+                              .renamed(is_gradient ? state + "_gradient" : state, state);
+    parameter.role = role;
+    return call.operand(parameter);
+  };
+  const TensorRef hidden = declare("hidden", spec.hidden_state());
+  if (spec.cell() != Cell::lstm) return {hidden, std::nullopt};
+  return {hidden, declare("cell", spec.cell_state())};
 }
 
 inline void describe_recurrent_call(CallDefinition& call, const RecurrentSpec& spec,
-                                    const std::optional<RecurrentReserve>& reserve,
-                                    std::optional<Access> of_weights) {
-  const bool backward = of_weights.has_value();
+                                    const std::optional<RecurrentReserve>& reserve) {
+  const bool backward = call.variant().call == Call::backward;
   RecurrentPass pass{spec};
   RecurrentTensors& t = pass.given;
-  t.weights = call.input("the weights", spec.weights());
+  t.weights = call.held(call.parameter("the weights", Access::read, spec.weights()));
   const auto sequence = [&](const char* name, const Layout& layout, const char* setter) {
     Parameter parameter{name, Access::read, spec.type(), layout, spec.alignment(), setter};
     parameter.read_in_part = spec.has_lengths();
-    return call.operand(parameter);
+    return parameter;
   };
-  t.x = sequence("x", spec.input(), "input");
-  t.y =
-      backward ? sequence("y", spec.output(), "output") : call.result("y", spec.output(), "output");
+  t.x = call.operand(sequence("x", spec.input(), "input"));
+  t.y = backward ? call.operand(sequence("y", spec.output(), "output"))
+                 : call.result("y", spec.output(), "output");
   if (reserve) {
     pass.saved = declare_saved(call, backward ? Access::accumulate : Access::write,
                                recurrent_saved_bytes(spec, *reserve));
     pass.reserve_bytes = reserve->bytes;
   }
   if (backward) {
-    t.dy = sequence("dy", spec.output_gradient(), "output_gradient");
+    t.dy = call.result_gradient("y", sequence("dy", spec.output_gradient(), "output_gradient"));
     t.dx = declare_dx(call, spec);
-    t.d_weights = call.operand({"the weights' gradient", *of_weights,
-                                spec.parameter_gradient_type(), spec.weights(), spec.alignment()});
     pass.adds_to_dx = call.accumulates();
-    pass.adds_to_weights = of_weights == Access::accumulate;
+    pass.adds_to_weights = call.variant().adds_to_others;
+    t.d_weights = call.operand_gradient(
+        "the weights", {"the weights' gradient", gradient_access(pass.adds_to_weights),
+                        spec.parameter_gradient_type(), spec.weights(), spec.alignment()});
   } else if (spec.dropout() > 0) {
     pass.generator = declare_generator(call);
   }
-  const auto states = [&](bool exist, const char* hidden, const char* cell, Access access) {
-    std::pair<RecurrentTensors::Maybe, RecurrentTensors::Maybe> both;
-    if (exist)
-      both.first =
-          call.operand({hidden, access, spec.type(), spec.hidden_state(), spec.alignment()});
-    if (exist && spec.cell() == Cell::lstm)
-      both.second = call.operand({cell, access, spec.type(), spec.cell_state(), spec.alignment()});
-    return both;
-  };
-  if (spec.has_lengths())
-    t.lengths = call.operand({"lengths",
-                              Access::read,
-                              DataType::int32,
-                              {spec.input().shape()[0]},
-                              1,
-                              nullptr,
-                              false,
-                              /*on_host=*/true});
-  std::tie(t.initial_hidden, t.initial_cell) =
-      states(spec.has_initial_state(), "initial_hidden", "initial_cell", Access::read);
-  std::tie(t.final_hidden, t.final_cell) =
-      backward ? states(spec.has_final_state(), "final_hidden_gradient", "final_cell_gradient",
-                        Access::read)
-               : states(spec.has_final_state(), "final_hidden", "final_cell", Access::write);
-  std::tie(t.d_initial_hidden, t.d_initial_cell) =
-      states(backward && spec.has_initial_state(), "initial_hidden_gradient",
-             "initial_cell_gradient", Access::write);
+  if (spec.has_lengths()) {
+    Parameter lengths{"lengths", Access::read, DataType::int32, {spec.input().shape()[0]}, 1};
+    lengths.longest_on_host = spec.input().shape()[1];
+    t.lengths = call.operand(lengths);
+  }
+  if (spec.has_initial_state())
+    std::tie(t.initial_hidden, t.initial_cell) =
+        declare_states(call, spec, "initial", Role::operand);
+  if (spec.has_final_state())
+    std::tie(t.final_hidden, t.final_cell) =
+        declare_states(call, spec, "final", backward ? Role::result_gradient : Role::result);
+  if (backward && spec.has_initial_state())
+    std::tie(t.d_initial_hidden, t.d_initial_cell) =
+        declare_states(call, spec, "initial", Role::operand_gradient);
 
-  if (!spec.input().shape().empty())
-    return call.route("cuDNN's recurrent API",
-                      [pass](Route& route) { RecurrentWriter::write(route, pass); });
+  if (!spec.input().shape().empty()) {
+    call.route("cuDNN's recurrent API",
+               [pass](Route& route) { RecurrentWriter::write(route, pass); });
+    return;
+  }
   call.route(empty_route, [pass](Route& route) {
     if (pass.given.d_weights && !pass.adds_to_weights)
       route.add(kernel_step("clear", zero_kernel(*pass.given.d_weights)));
@@ -324,19 +320,15 @@ inline void describe_recurrent_call(CallDefinition& call, const RecurrentSpec& s
 }
 
 /// `reserve` matters to running, and not to planning.
-inline std::vector<CallDefinition> recurrent_calls(const RecurrentSpec& spec,
-                                                   const RecurrentReserve& reserve) {
-  CallList calls(spec);
-  describe_recurrent_call(calls.add("forward"), spec, std::nullopt, std::nullopt);
-  if (spec.trains())
-    describe_recurrent_call(calls.add("forward (saving)"), spec, reserve, std::nullopt);
-  calls.add_gradient("backward", [&](CallDefinition& call) {
-    describe_recurrent_call(call, spec, reserve, Access::write);
-  });
-  calls.add_gradient("backward (adding to the weights')", [&](CallDefinition& call) {
-    describe_recurrent_call(call, spec, reserve, Access::accumulate);
-  });
-  return calls.take();
+inline void describe_recurrent_calls(const RecurrentSpec& spec, const RecurrentReserve& reserve,
+                                     CallList& calls) {
+  describe_recurrent_call(calls.add(Call::forward, spec), spec, std::nullopt);
+  const auto with_saved = [&](CallDefinition& call) {
+    describe_recurrent_call(call, spec, reserve);
+  };
+  if (spec.trains()) with_saved(calls.add(Call::forward_saving, spec));
+  calls.add_gradient(Call::backward, spec, with_saved);
+  calls.add_gradient(Call::backward, spec, with_saved, "weights");
 }
 
 }  // namespace safednn::detail

@@ -6,6 +6,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <gsl/narrow>
 #include <utility>
 #include <vector>
 

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -8,7 +7,6 @@
 #include <ostream>
 #include <string>
 #include <string_view>
-#include <utility>
 #include <vector>
 
 #include "safednn/ops/dropout/spec.hpp"
@@ -43,10 +41,7 @@ class RecurrentSpec;
 
 namespace detail {
 
-inline const char* cell_name(Cell cell) {
-  constexpr std::array names{"rnn", "rnn", "lstm", "gru"};
-  return names.at(static_cast<std::size_t>(cell));
-}
+const char* cell_name(Cell cell);
 
 /// (B, steps, width), as cuDNN has it in memory.
 inline Layout steps_first(const Shape& shape) {
@@ -71,6 +66,12 @@ struct RecurrentArguments : UnaryArguments, RandomArguments {
   [[nodiscard]] const char* name() const { return cell_name(cell); }
 };
 
+/// What sizes a `Saved`, and only a GPU can tell.
+struct RecurrentReserve {
+  DataType type;          ///< The `working_type`.
+  std::size_t bytes = 0;  ///< The most that a call of cuDNN wants.
+};
+
 }  // namespace detail
 
 /// A validated stack of recurrent layers, from (B, steps, inputs) to (B, steps, directions *
@@ -78,38 +79,7 @@ struct RecurrentArguments : UnaryArguments, RandomArguments {
 /// step. Made by the `spec()` of `rnn<T>()`, `lstm<T>()` or `gru<T>()`.
 class RecurrentSpec : public detail::UnarySpec {
  public:
-  RecurrentSpec(DataType type, const detail::RecurrentArguments& arguments)
-      : UnarySpec(type, arguments),
-        given_(arguments),
-        hidden_size_(
-            detail::positive("hidden_size", detail::given(arguments.hidden_size, "hidden_size"))),
-        output_size_(detail::positive("projection", arguments.projection.value_or(hidden_size_))) {
-    using detail::message;
-    const Shape& x = input().shape();
-    detail::require(x.rank() == 3, [&] {
-      return message(
-          "input ", x, " has rank ", x.rank(),
-          ", but must be (B,steps,inputs). For steps first, give layout.permuted({1, 0, 2}).");
-    });
-    detail::require_filled("input", x, 1);
-    detail::require(layers() >= 1 && layers() <= 1024, [&] {
-      return message("layers(", layers(), ") is out of range. Give 1 to 1024.");
-    });
-    detail::require(!arguments.projection || (cell() == Cell::lstm && output_size_ < hidden_size_),
-                    [&] {
-                      return message("projection(", output_size_,
-                                     ") needs an LSTM whose hidden_size() is larger, but that is ",
-                                     hidden_size_, ". Leave it out, or make it smaller.");
-                    });
-    detail::require(detail::valid_probability("dropout", dropout(), arguments) == 0 || layers() > 1,
-                    [] {
-                      return "dropout() acts between layers, but there is only one. Leave it out, "
-                             "or apply sd::dropout to the output.";
-                    });
-    place_output(arguments, input().dense(x.with(2, directions() * output_size_)));
-    lay_out_weights();
-    if (const auto check = std::exchange(given_.check_weights, nullptr)) check(*this);
-  }
+  RecurrentSpec(DataType type, const detail::RecurrentArguments& arguments);
 
   [[nodiscard]] Cell cell() const noexcept { return given_.cell; }
   [[nodiscard]] std::int64_t gates() const noexcept {
@@ -146,16 +116,7 @@ class RecurrentSpec : public detail::UnarySpec {
   [[nodiscard]] const std::vector<WeightPlace>& weight_places() const noexcept { return places_; }
 
   /// Throws `InvalidArgument`, listing the names, if there is no such tensor.
-  [[nodiscard]] const WeightPlace& weight_place(std::string_view name) const {
-    std::string names;
-    for (const WeightPlace& place : places_) {
-      if (place.name == name) return place;
-      if (place.layer == 0) names += place.name + ", ";
-    }
-    throw InvalidArgument(detail::message("this ", given_.name(), " has no tensor \"", name,
-                                          "\". It has ", names, "and the like for each of its ",
-                                          layers(), " layer(s)."));
-  }
+  [[nodiscard]] const WeightPlace& weight_place(std::string_view name) const;
   [[nodiscard]] const WeightPlace& weight_place(RecurrentPart part, std::int64_t layer,
                                                 bool reverse) const {
     return weight_place(name_of(part, layer, reverse));
@@ -166,48 +127,13 @@ class RecurrentSpec : public detail::UnarySpec {
     return detail::draws_for(output().element_count());
   }
 
-  friend std::ostream& operator<<(std::ostream& out, const RecurrentSpec& spec) {
-    out << spec.describe(spec.given_.name(),
-                         detail::message(", ", spec.layers(), " layer(s) of ", spec.hidden_size_));
-    if (spec.cell() == Cell::relu) out << ", relu";
-    if (spec.has_projection()) out << ", projected to " << spec.output_size_;
-    if (spec.directions() == 2) out << ", bidirectional";
-    if (!spec.has_bias()) out << ", no bias";
-    if (spec.has_lengths()) out << ", lengths";
-    if (spec.has_initial_state()) out << ", initial state";
-    if (spec.has_final_state()) out << ", final state";
-    return spec.dropout() > 0 ? out << ", dropout " << spec.dropout() : out;
-  }
+  friend std::ostream& operator<<(std::ostream& out, const RecurrentSpec& spec);
 
  private:
-  static std::string name_of(RecurrentPart part, std::int64_t layer, bool reverse) {
-    constexpr std::array stems{"weight_ih", "weight_hh", "weight_hr", "bias_ih", "bias_hh"};
-    return detail::message(stems.at(static_cast<std::size_t>(part)), "_l", layer,
-                           reverse ? "_reverse" : "");
-  }
+  static std::string name_of(RecurrentPart part, std::int64_t layer, bool reverse);
 
   /// All the matrices and then all the biases, as cuDNN usually has them.
-  void lay_out_weights() {
-    const std::int64_t rows = gates() * hidden_size_;
-    for (const bool biases : {false, true}) {
-      for (std::int64_t i = 0; i < layers() * directions(); ++i) {
-        const std::int64_t layer = i / directions();
-        const bool reverse = i % directions() == 1;
-        const auto add = [&](RecurrentPart part, const Shape& shape) {
-          places_.push_back({name_of(part, layer, reverse), part, layer, reverse, shape,
-                             places_.empty() ? 0 : weights()[0]});
-        };
-        if (!biases) {
-          add(RecurrentPart::input_weight, {rows, input_size(layer)});
-          add(RecurrentPart::hidden_weight, {rows, output_size_});
-          if (has_projection()) add(RecurrentPart::projection, {output_size_, hidden_size_});
-        } else if (has_bias()) {
-          add(RecurrentPart::input_bias, {rows});
-          add(RecurrentPart::hidden_bias, {rows});
-        }
-      }
-    }
-  }
+  void lay_out_weights();
 
   detail::RecurrentArguments given_;
   std::int64_t hidden_size_;
@@ -216,3 +142,7 @@ class RecurrentSpec : public detail::UnarySpec {
 };
 
 }  // namespace safednn
+
+#ifdef SAFEDNN_WITH_DEFINITIONS
+#include "safednn/ops/recurrent/spec-inl.hpp"
+#endif

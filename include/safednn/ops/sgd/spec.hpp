@@ -3,6 +3,7 @@
 #include <optional>
 #include <ostream>
 
+#include "safednn/core/overlap.hpp"
 #include "safednn/ops/dropout/spec.hpp"
 #include "safednn/specs/result_spec.hpp"
 

@@ -9,54 +9,14 @@
 #include <memory>
 #include <optional>
 #include <string_view>
-#include <type_traits>
 #include <utility>
 
 #include "safednn/cuda/extras.hpp"
+#include "safednn/descriptors/described.hpp"
 #include "safednn/descriptors/handle.hpp"
-#include "safednn/descriptors/tensor_descriptor.hpp"
 #include "safednn/detail/cuda/operand_check.hpp"
 
-namespace safednn {
-
-/// `{descriptor, memory}`: one operand of a checked call. The memory is a `DeviceBuffer` or a flat
-/// view that is long enough, or a tensor or view with the descriptor's layout.
-class Described {
- public:
-  template <class Descriptor, class Memory>
-  Described(const Descriptor& descriptor, Memory&& memory)
-      : type_(descriptor.type()), layout_(descriptor.layout()), memory_(memory) {
-    using Element = detail::ElementOf<Memory>;
-    if constexpr (!std::is_void_v<Element> && !std::is_same_v<Descriptor, AnyTensorDescriptor>) {
-      static_assert(Descriptor::element_type == data_type_of<Element>,
-                    "safednn: this memory has another element type than its descriptor.");
-    }
-    static_cast<void>(descriptor.get());  // Throws if it was moved from.
-  }
-
-  /// The memory in the descriptor's layout, once the descriptor is found to be what is `expected`.
-  [[nodiscard]] AnyView view(const detail::Parameter& expected) const {
-    detail::require(type_ == expected.type && layout_ == expected.layout, [&] {
-      return detail::message("the descriptor of ", expected.name, " is ", type_, ' ', layout_,
-                             ", but this problem has ", expected.type, ' ', expected.layout,
-                             ". Pass the descriptors that it was built from, or its own.");
-    });
-    if (memory_.layout().rank() != 1 || !memory_.layout().is_packed()) return memory_;
-    detail::require(memory_.shape()[0] >= layout_.span(), [&] {
-      return detail::message("the buffer of ", expected.name, " holds ", memory_.shape()[0],
-                             " elements, but its descriptor ", layout_, " needs ", layout_.span(),
-                             ". Allocate layout().span() elements.");
-    });
-    return memory_.as(layout_);
-  }
-
- private:
-  DataType type_;
-  Layout layout_;
-  AnyView memory_;
-};
-
-namespace detail {
+namespace safednn::detail {
 
 struct CheckedOperand {
   const char* name;
@@ -81,7 +41,8 @@ void checked_call(const Handle& handle, DataType type, std::index_sequence<i...>
       operands[i].parameter(i + 1 == sizeof...(i) ? Access::write : Access::read, type)...};
   const std::array views{operands[i].given.view(parameters[i])...};
   const std::array pointers{&views[i]...};
-  check_operands(parameters, pointers, handle.device());
+  std::array<Reach, sizeof...(i)> scratch_for_check;
+  check_operands(parameters, pointers, handle.device(), scratch_for_check);
   require(!workspace || std::string_view(workspace->name()) == "workspace", [&] {
     return message("this call takes no sd::", workspace->name(),
                    ". Leave it out, or use the builder's build().");
@@ -103,5 +64,4 @@ void checked_call(const Handle& handle, DataType type, std::index_sequence<i...>
   after_call(work, parameters, pointers, scratch);
 }
 
-}  // namespace detail
-}  // namespace safednn
+}  // namespace safednn::detail

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "safednn/cuda/owned.hpp"
+#include "safednn/detail/platform/exit_watch.hpp"
+
+namespace safednn::detail {
+
+SAFEDNN_INLINE bool is_exiting() noexcept { return exit_has_begun; }
+
+}  // namespace safednn::detail

@@ -1,0 +1,120 @@
+#pragma once
+
+#include <cstddef>
+#include <gsl/span>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "safednn/detail/graph/nodes.hpp"
+#include "safednn/reference/operands.hpp"
+
+namespace safednn::detail {
+
+/// Computes a graph on the host, by the references of its nodes.
+class HostGraph {
+ public:
+  using Values = HostTensor<double>;
+
+  [[nodiscard]] static std::vector<Values> run(const GraphNodes& graph,
+                                               std::vector<Values> inputs) {
+    require(inputs.size() == graph.inputs.size(), [&] {
+      return message("reference: the graph has ", graph.inputs.size(), " input(s), but ",
+                     inputs.size(), " were given. Give them in the order of their declaration.");
+    });
+    HostGraph host(graph);
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      const Shape& declared = graph[graph.inputs[i]].shape();
+      require(inputs[i].shape() == declared, [&] {
+        return message("reference: input ", i, " is ", inputs[i].shape(), ", but the graph has ",
+                       declared, ". Give values of that shape.");
+      });
+      host.values_[graph.inputs[i]] = std::move(inputs[i]);
+    }
+    for (NodeId id = 0; id < graph.nodes.size(); ++id) {
+      if (host.runs_[id]) host.compute(graph.nodes[id]);
+    }
+
+    std::vector<Values> outputs;
+    for (const ValueId id : graph.outputs) outputs.push_back(std::move(*host.values_[id]));
+    return outputs;
+  }
+
+ private:
+  explicit HostGraph(const GraphNodes& graph)
+      : graph_(graph),
+        runs_(graph.usage().runs),
+        values_(graph.values.size()),
+        reads_left_(graph.values.size()) {
+    for (const ValueId id : graph.outputs) reads_left_[id] = 1;
+    for (NodeId id = 0; id < graph.nodes.size(); ++id) {
+      for (const Edge& edge : graph.nodes[id].operands)
+        reads_left_[graph.owner(edge.value)] += runs_[id] ? 1U : 0U;
+    }
+  }
+
+  /// Keeps only the values that are still to be read.
+  void compute(const Node& node) {
+    HostResults weights = node.definition->host_weights();
+    auto weight = weights.begin();
+    HostOperands operands;
+    for (const Edge& edge : node.operands) {
+      const Value& value = graph_[edge.value];
+      if (value.as<Held>() != nullptr && weight != weights.end())
+        values_[edge.value] = converted(std::move(*weight++), value.type);
+      operands.add(edge.name, value_of(edge.value));
+    }
+    HostResults results = node.definition->compute(operands);
+    for (std::size_t i = 0; i < node.results.size(); ++i)
+      values_[node.results[i].value] = std::move(results.at(i));
+    for (const Edge& edge : node.operands) {
+      const ValueId owner = graph_.owner(edge.value);
+      if (owner != edge.value) values_[edge.value].reset();
+      if (--reads_left_[owner] == 0) values_[owner].reset();
+    }
+  }
+
+  const Values& value_of(ValueId id) {  // NOLINT(misc-no-recursion): an alias's owner is none.
+    if (!values_[id]) values_[id] = graph_.owner(id) != id ? view(id) : constant(graph_[id]);
+    return *values_[id];
+  }
+
+  static Values constant(const Value& value) {
+    if (const auto* const number = value.as<Number>()) return {Shape(), {number->value}};
+    require(!value.is_state(), [] {
+      return "reference: the graph has state or draws random numbers, which only a GPU can follow. "
+             "Check a graph without state() and dropout.";
+    });
+    const auto* const host = value.as<HostConstant>();
+    require(host != nullptr, [&] {
+      return message("reference: the constant ", value.shape(),
+                     " is on the device. Give constant() a HostTensor and weights() values on the "
+                     "host, and run the reference before upload().");
+    });
+    return converted(host->values(), value.type);
+  }
+
+  [[nodiscard]] Values view(ValueId id) {
+    const Layout& whole = graph_[graph_.owner(id)].layout;
+    const gsl::span<const double> values = value_of(graph_.owner(id)).values();
+    std::vector<double> spread;
+    if (whole != Layout(whole.shape())) {
+      spread.resize(static_cast<std::size_t>(whole.span()));
+      const double* next = values.data();
+      for_each_offset(whole, [&](std::size_t offset) { spread[offset] = *next++; });
+    }
+    const gsl::span<const double> memory = spread.empty() ? values : spread;
+
+    const auto start = static_cast<std::size_t>(graph_[id].as<Alias>()->offset);
+    std::vector<double> seen;
+    for_each_offset(graph_[id].layout, [&](std::size_t at) { seen.push_back(memory[start + at]); });
+    return {graph_[id].shape(), std::move(seen)};
+  }
+
+  const GraphNodes& graph_;
+  std::vector<bool> runs_;
+  std::vector<std::optional<Values>> values_;
+  std::vector<std::size_t> reads_left_;
+};
+
+}  // namespace safednn::detail

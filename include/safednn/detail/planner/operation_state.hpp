@@ -1,0 +1,225 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <gsl/span>
+#include <initializer_list>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "safednn/cuda/extras.hpp"
+#include "safednn/detail/planner/bound_operands.hpp"
+#include "safednn/detail/planner/build.hpp"
+#include "safednn/detail/planner/forward_log.hpp"
+#include "safednn/planning/operands.hpp"
+
+namespace safednn::detail {
+
+/// A tensor that an operation's plans use besides the operands of a call.
+struct KeptTensor {
+  AnyView view;
+  bool is_updated;
+};
+
+/// What a built operation is: its plans, and the one way to run them.
+class OperationState {
+ public:
+  OperationState(std::shared_ptr<ContextState> context, const Request& request, Planning planning,
+                 std::vector<KeptTensor> kept = {})
+      : name_(request.operation), context_(std::move(context)), kept_(std::move(kept)) {
+    const ThreadGuard guard(context_->user);
+    const auto scope = context_->handle.stream().scope();
+    Plans planned = plan_and_reserve(request, *context_, planning);
+    if (!request.policy.uses_caller_workspace())
+      claim_.emplace(context_->workspace, planned.workspace_bytes());
+    workspace_bytes_ = planned.workspace_bytes();
+    report_ = std::move(planned.report);
+    for (std::size_t i = 0; i < request.calls.size(); ++i)
+      add(request.calls[i], std::move(planned.plans[i]));
+  }
+
+  [[nodiscard]] const char* name() const noexcept { return name_; }
+  [[nodiscard]] ContextState& context() const noexcept { return *context_; }
+  [[nodiscard]] const Report& report() const noexcept { return report_; }
+  [[nodiscard]] std::size_t workspace_bytes() const noexcept { return workspace_bytes_; }
+
+  /// Throws `InvalidArgument` unless `saved` is this operation's, and is filled if it is `read`.
+  [[nodiscard]] const AnyView& memory_of(const SavedMemory& saved, bool read) const {
+    require(saved.owner_.lock().get() == this, [&] {
+      return message(name_,
+                     ": this Saved was made for another operation, or moved from. Make one "
+                     "with sd::Saved(operation).");
+    });
+    require(!read || saved.filled_, [&] {
+      return message(
+          name_, ".backward: no forward pass has filled this Saved. Pass it to forward() first.");
+    });
+    return saved.memory_;
+  }
+
+  void run(Call which, std::initializer_list<Operands> positional, const NamedViews& named) {
+    const ThreadGuard guard(context_->user);
+    const SavedMemory* saved = nullptr;
+    std::size_t count = 0;
+    for (const Operands& some : positional) {
+      if (some.saved() != nullptr) saved = some.saved();
+      count += some.size();
+    }
+    const AnyView* const memory =
+        saved != nullptr ? &memory_of(*saved, which != Call::forward_saving) : nullptr;
+    const PlannedVariant& call = find(variant_of(which, positional));
+    with_error_prefix(call.name.c_str(), [&] {
+      require(!call.reads_host || !context_->handle.stream().is_capturing(), [] {
+        return "cuDNN reads the lengths on the host, so a graph could not follow them. Call it "
+               "outside the capture.";
+      });
+      BoundOperands arguments(call.parameters, views_, count);
+      const AnyView** next = views_.data();
+      for (const Operands& some : positional) {
+        for (std::size_t i = 0; i < some.size(); ++i)
+          *next++ = some.saved() != nullptr ? memory : &some[i];
+      }
+      for (std::size_t i = 0; i < named.size(); ++i)
+        arguments.add(named[i].name(), named[i].view());
+      execute(call, arguments);
+    });
+    // A backward call that works in the memory uses it up.
+    if (saved != nullptr)
+      saved->filled_ = call.parameters[*call.saved].access != Access::accumulate;
+  }
+
+ private:
+  struct PlannedVariant {
+    CallVariant variant;
+    std::string name;
+    std::vector<Parameter> parameters;
+    Plan plan;
+    std::size_t workspace_bytes = plan.workspace_bytes();
+    std::optional<std::size_t> saved{};  ///< Its place among the parameters.
+    bool reads_host = false;
+  };
+
+  void add(const CallDefinition& definition, Plan plan) {
+    PlannedVariant call{definition.variant(), message(name_, '.', definition.name()),
+                        definition.parameters(), std::move(plan)};
+    for (std::size_t i = 0; i < call.parameters.size(); ++i) {
+      if (call.parameters[i].role == Role::saved) call.saved = i;
+      call.reads_host = call.reads_host || call.parameters[i].on_host();
+    }
+    views_.resize(std::max(views_.size(), call.parameters.size()));
+    reaches_.resize(views_.size());
+    buffers_.resize(1 + views_.size());
+    calls_->push_back(std::move(call));
+  }
+
+  [[nodiscard]] CallVariant variant_of(Call call,
+                                       std::initializer_list<Operands> positional) const {
+    CallVariant variant{call};
+    bool* adds = &variant.adds_to_first;
+    for (const Operands& some : positional) {
+      if (some.marks() == Operands::Marks::none) continue;
+      require(some.marks() != Operands::Marks::mixed, [&] {
+        return message(name_, '.', call_name(call),
+                       ": only some of the gradients are accumulated. ",
+                       "Mark all with sd::accumulate, or none.");
+      });
+      *std::exchange(adds, &variant.adds_to_others) = some.marks() == Operands::Marks::accumulated;
+    }
+    return variant;
+  }
+
+  [[nodiscard]] const PlannedVariant& find(const CallVariant& variant) const {
+    for (const PlannedVariant& call : *calls_) {
+      if (call.variant == variant) return call;
+    }
+    throw InvalidArgument(message(name_, '.', call_name(variant.call),
+                                  ": no gradients were planned. Build with .training()."));
+  }
+
+  void execute(const PlannedVariant& call, const BoundOperands& arguments) {
+    ContextState& context = *context_;
+    const Stream& stream = context.handle.stream();
+    Timeline& timeline = stream.timeline();
+    const gsl::span<const AnyView* const> views = arguments.operands();
+    check_operands(call.parameters, views, timeline.device(), reaches_);
+    for (const KeptTensor& one : kept_)
+      check_spared(one.view, one.is_updated, call.parameters, views, arguments.workspace());
+    context.require_own_stream();
+
+    buffers_[workspace_buffer] = workspace_for(call, arguments);
+    for (std::size_t i = 0; i < views.size(); ++i) buffers_[1 + i] = ViewAccess::address(*views[i]);
+
+    const auto scope = timeline.scope();
+    const Work work(timeline.get());
+    const SavingCall saving{call.parameters, views, call.saved.value_or(0),
+                            call.saved ? work.recording() : std::nullopt};
+    if (call.saved && !saving.is_forward()) forward_log_.check(saving);
+    if (work.is_captured()) keep_for_replay(work, call, arguments);
+    before_call(work, call.parameters, views, arguments.workspace());
+    for (const KeptTensor& one : kept_)
+      work.before(one.view, one.is_updated ? Use::update : Use::read);
+    call.plan.enqueue(context.handle.get(), timeline.get(), buffers_, context.faults);
+    after_call(work, call.parameters, views, arguments.workspace());
+    for (const KeptTensor& one : kept_) {
+      work.after(one.view, one.is_updated ? Use::update : Use::read);
+      if (one.is_updated) note_faults(one.view, Access::accumulate, stream);
+    }
+    for (std::size_t i = 0; i < views.size(); ++i)
+      note_faults(*views[i], call.parameters[i].access, stream);
+    if (call.saved && saving.is_forward()) forward_log_.add(saving);
+  }
+
+  /// Lets the faults of the streams that wrote `view` reach those that read it.
+  static void note_faults(const AnyView& view, Access access, const Stream& stream) {
+    const auto& storage = ViewAccess::storage(view);
+    if (!storage) return;
+    if (access != Access::write) storage->note_reader(stream.timeline());
+    if (access != Access::read) storage->note_writer(stream);
+  }
+
+  [[nodiscard]] void* workspace_for(const PlannedVariant& call,
+                                    const BoundOperands& arguments) const {
+    const ContextState& context = *context_;
+    if (const AnyView* const workspace = arguments.workspace()) {
+      check_workspace(*workspace, call.workspace_bytes, call.parameters, arguments.operands(),
+                      context.handle.device());
+      return ViewAccess::address(*workspace);
+    }
+    if (call.workspace_bytes == 0) return nullptr;
+    require(claim_.has_value(), [&] {
+      return message("the policy has caller_workspace(), but the call has none. Pass ",
+                     "{sd::workspace(memory)} with ", call.workspace_bytes, " bytes.");
+    });
+    return context.workspace.memory()->data();
+  }
+
+  /// Not the context itself, whose end is what releases the holdings of the caller's old graphs.
+  void keep_for_replay(const Work& work, const PlannedVariant& call,
+                       const BoundOperands& arguments) const {
+    const ContextState& context = *context_;
+    work.keep(calls_);
+    work.keep(std::make_shared<const Handle>(context.handle.share()));
+    if (call.workspace_bytes > 0 && arguments.workspace() == nullptr)
+      work.keep_memory(context.workspace.memory());
+  }
+
+  const char* name_;
+  std::shared_ptr<ContextState> context_;
+  std::optional<SharedWorkspace::Claim> claim_;
+  std::shared_ptr<std::vector<PlannedVariant>> calls_ =
+      std::make_shared<std::vector<PlannedVariant>>();
+  std::vector<KeptTensor> kept_;
+  std::size_t workspace_bytes_ = 0;
+  Report report_;
+  ForwardLog forward_log_;
+
+  // Room for the operands of any call, so that none allocates.
+  std::vector<const AnyView*> views_;
+  std::vector<Reach> reaches_;
+  std::vector<void*> buffers_;
+};
+
+}  // namespace safednn::detail

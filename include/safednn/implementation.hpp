@@ -1,0 +1,14 @@
+#pragma once
+
+// The library's definitions, for a program that defines SAFEDNN_SEPARATE_COMPILATION in all its
+// files. Exactly one of them includes this. The CMake target `safednn::compiled` sees to both.
+
+#if !defined(SAFEDNN_SEPARATE_COMPILATION)
+#error \
+    "safednn: define SAFEDNN_SEPARATE_COMPILATION for every file, or leave implementation.hpp out."
+#elif defined(SAFEDNN_INLINE)
+#error "safednn: include implementation.hpp before any other header of safednn."
+#endif
+
+#define SAFEDNN_WITH_DEFINITIONS
+#include "safednn/safednn.hpp"

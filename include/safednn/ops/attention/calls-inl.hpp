@@ -1,0 +1,81 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+
+#include "safednn/ops/attention.hpp"
+#include "safednn/ops/attention/reference.hpp"
+#include "safednn/ops/attention/routes.hpp"
+#include "safednn/ops/common/parameters.hpp"
+
+namespace safednn::detail {
+
+SAFEDNN_INLINE std::size_t saved_bytes_for(const AttentionSpec& spec) {
+  Arena arena(0, 0);
+  const AttentionMemory memory(arena, spec);
+  return arena.used();
+}
+
+inline void describe_attention_call(CallDefinition& call, const AttentionSpec& spec) {
+  const bool saving = call.variant().call != Call::forward;
+  const bool backward = call.variant().call == Call::backward;
+  AttentionPass pass{{},
+                     spec.scores(),
+                     call.operand(rows_parameter(spec, Rows::queries, "Q", spec.query(), "query")),
+                     call.operand(rows_parameter(spec, Rows::keys, "K", spec.key(), "key")),
+                     call.operand(rows_parameter(spec, Rows::keys, "V", spec.value(), "value")),
+                     backward ? call.input("O", spec.output(), "output")
+                              : call.result("O", spec.output(), "output")};
+  std::optional<TensorRef> saved_random;
+  if (saving) {
+    Arena arena =
+        declare_saved(call, backward ? Access::read : Access::write, saved_bytes_for(spec));
+    const AttentionMemory memory(arena, spec);
+    pass.statistics = memory.statistics;
+    pass.swamped = memory.swamped;
+    pass.random = saved_random = memory.random;
+  }
+  const bool draws = !backward && spec.scores().dropout() > 0;
+  if (draws) pass.random = declare_generator(call);
+  if (backward) {
+    pass.gradients = {
+        call.result_gradient("O", rows_parameter(spec, Rows::queries, "dO", spec.output_gradient(),
+                                                 "output_gradient")),
+        declare_gradient(call, "dQ", "Q", spec.type(), AttentionSpec::gradient_of(spec.query())),
+        declare_gradient(call, "dK", "K", spec.type(), AttentionSpec::gradient_of(spec.key())),
+        declare_gradient(call, "dV", "V", spec.type(), AttentionSpec::gradient_of(spec.value()))};
+  }
+  declare_named_operands(call, spec.scores(), pass);
+
+  if (pass.o.shape().empty()) {
+    add_empty_route(call, pass.o);
+    return;
+  }
+  add_attention_routes(
+      call, pass.scores, needs_head_padding(pass.k.shape()[3], pass.v.shape()[3]),
+      [=](Route& route, AttentionWriter attend) {
+        attend(route, pass);
+        if (!draws) return;
+        route.add(kernel_step("move the generator on",
+                              advance_kernel(*pass.random, saved_random, pass.scores.draws())));
+      });
+}
+
+SAFEDNN_INLINE void describe_calls(const AttentionSpec& spec, CallList& calls) {
+  describe_attention_call(calls.add(Call::forward, spec), spec);
+  if (!spec.trains()) return;
+  describe_attention_call(calls.add(Call::forward_saving, spec), spec);
+  describe_attention_call(calls.add(Call::backward, spec), spec);
+}
+
+SAFEDNN_INLINE void bind_operands(AttentionArguments& arguments, const GivenOperands& given) {
+  given.take({&arguments.query, &arguments.key, &arguments.value},
+             "the query, the key and the value");
+  bind_scores(arguments, given);
+}
+
+SAFEDNN_INLINE HostResults on_host(const AttentionSpec& spec, const HostOperands& given) {
+  return only_result(reference::forward(spec, given[0], given[1], given[2], score_operands(given)));
+}
+
+}  // namespace safednn::detail

@@ -1,0 +1,293 @@
+#pragma once
+
+// An operation as a `Graph` sees it. An operation defines three functions on its own types:
+//
+//     void describe_calls(const Spec&, CallList&);
+//     void bind_operands(Arguments&, const GivenOperands&);
+//     HostResults on_host(const Spec&, const HostOperands&);
+//
+// It may also overload the templates `pointwise`, `weights_on`, `weights_on_host` and
+// `add_chain_route`.
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <ostream>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+#include "safednn/core/host_tensor.hpp"
+#include "safednn/ops/dropout/spec.hpp"
+#include "safednn/planning/context.hpp"
+#include "safednn/specs/fusion.hpp"
+#include "safednn/specs/operator.hpp"
+#include "safednn/specs/result_spec.hpp"
+
+namespace safednn::detail {
+
+class CallDefinition;
+class CallList;
+struct ChainSequel;
+
+/// What an operation is applied to in a graph.
+class GivenOperands {
+ public:
+  struct One {
+    std::string name;  ///< Empty for those that are given by position, which come first.
+    DataType type;
+    Layout layout;
+  };
+
+  explicit GivenOperands(std::vector<One> all) noexcept : all_(std::move(all)) {}
+
+  /// How many are given by position.
+  [[nodiscard]] std::size_t count() const {
+    std::size_t positional = 0;
+    while (positional < all_.size() && all_[positional].name.empty()) ++positional;
+    return positional;
+  }
+
+  [[nodiscard]] const One& operator[](std::size_t i) const { return all_.at(i); }
+
+  /// Sets `layouts` to those of the operands without a name, which `what` lists.
+  void take(const std::vector<std::optional<Layout>*>& layouts, const char* what) const {
+    require(count() == layouts.size(), [&] {
+      return message("it is applied to ", count(), " operand(s), but takes ", layouts.size(),
+                     ". Give ", what, ", and then any others by name, as in {sd::bias(b)}.");
+    });
+    for (std::size_t i = 0; i < layouts.size(); ++i) {
+      std::optional<Layout>& declared = *layouts[i];
+      const Layout& actual = all_[i].layout;
+      require(!declared || declared->shape() == actual.shape(), [&] {
+        return message("its builder was told ", declared->shape(), ", but the operand is ",
+                       actual.shape(), ". Leave the operands' layouts out of the builder.");
+      });
+      declared = actual;
+    }
+  }
+
+  /// Null if there is none.
+  [[nodiscard]] const One* named(std::string_view name) const {
+    for (const One& one : all_) {
+      if (one.name == name) return &one;
+    }
+    return nullptr;
+  }
+
+ private:
+  std::vector<One> all_;
+};
+
+/// The values that an operation's first call reads, in the order of its parameters.
+class HostOperands {
+ public:
+  /// Borrows both.
+  void add(std::string_view name, const HostTensor<double>& values) {
+    all_.emplace_back(name, &values);
+  }
+
+  [[nodiscard]] std::size_t size() const noexcept { return all_.size(); }
+  [[nodiscard]] const HostTensor<double>& operator[](std::size_t i) const {
+    return *all_.at(i).second;
+  }
+
+  template <class T = double>
+  [[nodiscard]] std::optional<HostTensor<T>> named(std::string_view name) const {
+    for (const auto& [its_name, values] : all_) {
+      if (its_name == name) return values->template as<T>();
+    }
+    return std::nullopt;
+  }
+
+ private:
+  std::vector<std::pair<std::string_view, const HostTensor<double>*>> all_;
+};
+
+/// What that call writes, results and state alike, in the order of its parameters.
+using HostResults = std::vector<HostTensor<double>>;
+
+/// An operation that computes each element from the same elements of its operands, and so can be a
+/// part of another's kernel.
+struct Pointwise {
+  std::string label;
+
+  /// CUDA C++ for the result, from that for each operand.
+  std::function<std::string(const std::vector<std::string>&)> formula;
+
+  // For cuDNN, and for operations that can take these in.
+  std::optional<Activation> activation{};
+  std::optional<Operator> kind{};
+};
+
+template <class Spec>
+std::optional<Pointwise> pointwise(const Spec& /*spec*/) {
+  return std::nullopt;
+}
+
+/// The weights that the operation holds, in the order of its parameters.
+template <class Arguments, class Spec>
+std::vector<AnyView> weights_on(const Arguments& /*arguments*/, const Spec& /*spec*/,
+                                const Context& /*gpu*/) {
+  return {};
+}
+
+/// Their values, unless they were given on the device.
+template <class Arguments, class Spec>
+HostResults weights_on_host(const Arguments& /*arguments*/, const Spec& /*spec*/) {
+  return {};
+}
+
+/// Adds a route on which cuDNN computes the forward call and the pointwise chain after it.
+template <class Spec>
+void add_chain_route(const Spec& /*spec*/, CallDefinition& /*call*/, const ChainSequel& /*chain*/) {
+}
+
+template <class Arguments>
+auto asks_for_training(const Arguments& arguments, int /*preferred*/)
+    -> decltype(arguments.training) {
+  return arguments.training;
+}
+template <class Arguments>
+bool asks_for_training(const Arguments& /*arguments*/, long /*otherwise*/) {
+  return false;
+}
+
+/// Stands for a type by its address, which needs no RTTI.
+template <class T>
+inline char type_tag = 0;
+
+/// An operation as its builder left it, of any kind. All that needs its spec makes that anew, and
+/// throws `InvalidArgument` as the builder would.
+class Definition {
+ public:
+  explicit Definition(DataType type) noexcept : type_(type) {}
+  Definition(const Definition&) = delete;
+  Definition& operator=(const Definition&) = delete;
+  virtual ~Definition() = default;
+
+  [[nodiscard]] DataType type() const noexcept { return type_; }
+
+  /// Its arguments, if they are that kind's or have that base; or else null.
+  template <class Arguments>
+  [[nodiscard]] Arguments* as() noexcept {
+    return static_cast<Arguments*>(arguments_if(&type_tag<Arguments>));
+  }
+  template <class Arguments>
+  [[nodiscard]] const Arguments* as() const noexcept {
+    return const_cast<Definition*>(this)->as<Arguments>();  // NOLINT: it changes nothing.
+  }
+
+  [[nodiscard]] virtual std::unique_ptr<Definition> clone() const = 0;
+  [[nodiscard]] virtual const char* name() const = 0;
+
+  /// Does what the builder's setters would for these operands.
+  virtual void bind(const GivenOperands& given) = 0;
+  virtual void set_alignment(std::int64_t bytes) = 0;
+  [[nodiscard]] virtual bool trains() const = 0;
+
+  /// Tells any two problems apart.
+  virtual void print(std::ostream& out) const = 0;
+
+  virtual void describe(CallList& calls) const = 0;
+  [[nodiscard]] virtual HostResults compute(const HostOperands& operands) const = 0;
+  [[nodiscard]] virtual std::optional<Pointwise> as_pointwise() const = 0;
+  virtual void offer_chain(CallDefinition& call, const ChainSequel& chain) const = 0;
+
+  /// What it holds on `gpu`: its weights, and then a generator if it `draws`.
+  [[nodiscard]] virtual std::vector<AnyView> hold(const Context& gpu, bool draws) const = 0;
+  [[nodiscard]] virtual HostResults host_weights() const = 0;
+
+ private:
+  [[nodiscard]] virtual void* arguments_if(const void* tag) noexcept = 0;
+
+  DataType type_;
+};
+
+/// Only a `Graph` makes one, so a program without graphs compiles none.
+template <class Arguments, class Spec>
+class DefinitionOf final : public Definition {
+ public:
+  DefinitionOf(DataType type, Arguments arguments)
+      : Definition(type), arguments_(std::move(arguments)) {}
+
+  [[nodiscard]] static std::unique_ptr<Definition> make(DataType type, const Arguments& arguments) {
+    return std::unique_ptr<Definition>(new DefinitionOf(type, arguments));
+  }
+
+  [[nodiscard]] std::unique_ptr<Definition> clone() const override {
+    return make(type(), arguments_);
+  }
+  [[nodiscard]] const char* name() const override { return arguments_.name(); }
+  void bind(const GivenOperands& given) override { bind_operands(arguments_, given); }
+  void set_alignment(std::int64_t bytes) override { arguments_.alignment = bytes; }
+  [[nodiscard]] bool trains() const override { return asks_for_training(arguments_, 0); }
+  void print(std::ostream& out) const override { out << spec(); }
+  void describe(CallList& calls) const override { describe_calls(spec(), calls); }
+  [[nodiscard]] HostResults compute(const HostOperands& operands) const override {
+    return on_host(spec(), operands);
+  }
+  [[nodiscard]] std::optional<Pointwise> as_pointwise() const override { return pointwise(spec()); }
+  void offer_chain(CallDefinition& call, const ChainSequel& chain) const override {
+    add_chain_route(spec(), call, chain);
+  }
+
+  [[nodiscard]] std::vector<AnyView> hold(const Context& gpu,
+                                          [[maybe_unused]] bool draws) const override {
+    std::vector<AnyView> held = weights_on(arguments_, spec(), gpu);
+    if constexpr (std::is_base_of_v<RandomArguments, Arguments>) {
+      if (const auto generator = arguments_.generator_on(gpu, draws))
+        held.push_back(generator->view());
+    }
+    return held;
+  }
+  [[nodiscard]] HostResults host_weights() const override {
+    return weights_on_host(arguments_, spec());
+  }
+
+ private:
+  [[nodiscard]] Spec spec() const { return {type(), arguments_}; }
+
+  template <class Part>
+  [[nodiscard]] void* part_if([[maybe_unused]] const void* tag) noexcept {
+    if constexpr (std::is_base_of_v<Part, Arguments>) {
+      if (tag == &type_tag<Part>) return static_cast<Part*>(&arguments_);
+    }
+    return nullptr;
+  }
+
+  [[nodiscard]] void* arguments_if(const void* tag) noexcept override {
+    for (void* part : {part_if<Arguments>(tag), part_if<FusionArguments>(tag)}) {
+      if (part != nullptr) return part;
+    }
+    return nullptr;
+  }
+
+  Arguments arguments_;
+};
+
+inline std::ostream& operator<<(std::ostream& out, const Definition& definition) {
+  definition.print(out);
+  return out;
+}
+
+/// A braced list would copy it.
+inline HostResults only_result(HostTensor<double> values) {
+  HostResults results;
+  results.push_back(std::move(values));
+  return results;
+}
+
+/// For operations with a base's usual operands, and no others.
+inline void bind_operands(UnaryArguments& arguments, const GivenOperands& given) {
+  given.take({&arguments.input}, "the input");
+}
+inline void bind_operands(BinaryArguments& arguments, const GivenOperands& given) {
+  given.take({&arguments.left, &arguments.right}, "the left and the right side");
+}
+
+}  // namespace safednn::detail

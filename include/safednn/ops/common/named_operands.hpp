@@ -1,0 +1,57 @@
+#pragma once
+
+// The named operands that several operations take. Each names a tensor, or a `Symbol` of a graph.
+
+#include "safednn/cuda/extras.hpp"
+
+namespace safednn {
+
+/// For an operation that was built with `.bias()`.
+template <class Tensor>
+[[nodiscard]] detail::Named<Tensor> bias(const Tensor& tensor) {
+  return {"bias", tensor};
+}
+
+/// For an operation that was built with `.residual()`.
+template <class Tensor>
+[[nodiscard]] detail::Named<Tensor> residual(const Tensor& tensor) {
+  return {"residual", tensor};
+}
+
+/// For a norm.
+template <class Tensor>
+[[nodiscard]] detail::Named<Tensor> scale(const Tensor& tensor) {
+  return {"scale", tensor};
+}
+
+/// For a batch norm, which updates them if it is training.
+template <class Tensor>
+[[nodiscard]] detail::Named<Tensor> running_mean(Tensor&& tensor) {
+  return {"running_mean", tensor};
+}
+template <class Tensor>
+[[nodiscard]] detail::Named<Tensor> running_variance(Tensor&& tensor) {
+  return {"running_variance", tensor};
+}
+
+/// For a `ctc_loss`: one `int32_t` per sequence.
+template <class Tensor>
+[[nodiscard]] detail::Named<Tensor, void> lengths(const Tensor& tensor) {
+  return {"lengths", tensor};
+}
+
+/// For an attention that was built with `.mask()`, `.query_lengths()` or `.key_lengths()`.
+template <class Tensor>
+[[nodiscard]] detail::Named<Tensor, void> mask(const Tensor& tensor) {
+  return {"mask", tensor};
+}
+template <class Tensor>
+[[nodiscard]] detail::Named<Tensor, void> query_lengths(const Tensor& tensor) {
+  return {"query_lengths", tensor};
+}
+template <class Tensor>
+[[nodiscard]] detail::Named<Tensor, void> key_lengths(const Tensor& tensor) {
+  return {"key_lengths", tensor};
+}
+
+}  // namespace safednn

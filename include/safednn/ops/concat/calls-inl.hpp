@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstddef>
+#include <vector>
+
+#include "safednn/ops/common/parameters.hpp"
+#include "safednn/ops/common/part_routes.hpp"
+#include "safednn/ops/concat.hpp"
+#include "safednn/ops/concat/reference.hpp"
+
+namespace safednn::detail {
+
+SAFEDNN_INLINE void describe_calls(const ConcatSpec& spec, CallList& calls) {
+  CallDefinition& forward = calls.add(Call::forward, spec);
+  std::vector<TensorRef> inputs;
+  for (const Layout& layout : spec.inputs()) {
+    const Parameter input = forward.parameter("", Access::read, layout, "inputs");
+    inputs.push_back(forward.operand(input.renamed(message("input ", inputs.size()))));
+  }
+  add_part_route(forward, spec.parts(), forward.result("y", spec.output(), "output"), inputs,
+                 CopyInto::whole);
+
+  calls.add_gradient(Call::backward, spec, [&](CallDefinition& call) {
+    const TensorRef dy = declare_dy(call, spec);
+    std::vector<TensorRef> gradients;
+    for (std::size_t i = 0; i < spec.inputs().size(); ++i) {
+      const Parameter dx =
+          call.parameter("", gradient_access(call.accumulates()), spec.input_gradient(i))
+              .renamed(message("the gradient of input ", i), message("input ", i));
+      gradients.push_back(call.operand_gradient(dx.of, dx));
+    }
+    add_part_route(call, spec.parts(), dy, gradients, CopyInto::parts);
+  });
+}
+
+SAFEDNN_INLINE void bind_operands(ConcatArguments& arguments, const GivenOperands& given) {
+  const std::size_t count = given.count();
+  arguments.inputs.clear();
+  for (std::size_t i = 0; i < count; ++i) arguments.inputs.push_back(given[i].layout);
+}
+
+SAFEDNN_INLINE HostResults on_host(const ConcatSpec& spec, const HostOperands& given) {
+  std::vector<HostTensor<double>> inputs;
+  for (std::size_t i = 0; i < given.size(); ++i) inputs.push_back(given[i]);
+  return only_result(reference::forward(spec, inputs));
+}
+
+}  // namespace safednn::detail

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <cstddef>
+#include <exception>
+#include <initializer_list>
+#include <memory>
+
+#include "safednn/detail/planner/operation_state.hpp"
+#include "safednn/planning/operation.hpp"
+
+namespace safednn::detail {
+
+inline Request request_for(const BuildRequest& build) {
+  CallList calls;
+  build.describe_calls(calls);
+  return {build.operation, build.spec, calls.take(), build.policy, build.hints};
+}
+
+SAFEDNN_INLINE Report try_planning(const Context& gpu, const BuildRequest& request) {
+  return plan_on(*gpu.state(), request_for(request)).report;
+}
+
+SAFEDNN_INLINE Report try_planning(const GpuProfile& profile, const BuildRequest& request) {
+  return plan_on(profile, request_for(request)).report;
+}
+
+SAFEDNN_INLINE Report report_of(const char* operation, SourceLocation where,
+                                FunctionRef<Report()> plan) {
+  try {
+    return with_error_location(operation, where, plan);
+  } catch (const std::exception& error) {
+    Report failure;
+    failure.error = error.what();
+    return failure;
+  }
+}
+
+SAFEDNN_INLINE Report Operation::explain() const { return state().report(); }
+
+SAFEDNN_INLINE std::size_t Operation::workspace_bytes() const { return state().workspace_bytes(); }
+
+SAFEDNN_INLINE Operation::Operation(const Context& gpu, const BuildRequest& request)
+    : state_(std::make_shared<OperationState>(
+          gpu.state(), request_for(request),
+          [&](const Request& one) { return plan_on(*gpu.state(), one); })) {}
+
+SAFEDNN_INLINE const char* Operation::name() const { return state().name(); }
+
+SAFEDNN_INLINE const Allocator& Operation::allocator() const { return state().context().allocator; }
+
+SAFEDNN_INLINE Allocation Operation::allocate(DataType type, const Layout& layout) const {
+  const ThreadGuard guard(state().context().user);
+  return {ViewAccess::allocate(allocator(), type, layout)};
+}
+
+SAFEDNN_INLINE const AnyView& Operation::filled_memory(const SavedMemory& saved) const {
+  return state().memory_of(saved, /*read=*/true);
+}
+
+SAFEDNN_INLINE void Operation::run(Call call, std::initializer_list<Operands> positional,
+                                   const NamedViews& named) const {
+  state().run(call, positional, named);
+}
+
+}  // namespace safednn::detail

@@ -1,0 +1,97 @@
+// Every operation that draws no random numbers, in the harness.
+
+#include "ops/harness.hpp"
+
+namespace harness_test {
+
+using test::Harness;
+
+template <class Builder>
+Harness with_gradients(const Builder& builder, std::size_t positional) {
+  return {builder, builder.training(), positional};
+}
+
+template <class Builder>
+Harness forward_only(const Builder& builder, std::size_t positional) {
+  return {builder, builder, positional};
+}
+
+/// One random problem of each operation.
+std::vector<Harness> every_operation(sd::DataType type, test::Random& random) {
+  const std::int64_t n = random.between(2, 4), c = random.between(2, 5), s = random.between(4, 7);
+  const auto image = [&](std::int64_t channels) {
+    const sd::Shape shape{n, channels, s, s + 1};
+    return random.one_in(2) ? test::nhwc(shape) : sd::Layout(shape);
+  };
+  const sd::Shape rows{n, s, 8}, heads{n, 2, s, 8};
+  const auto tanh = sd::Activation::tanh();
+  const auto batch_norm = sd::batch_norm(type).input(image(c));
+  const auto recurrent = [&](const auto& builder) {
+    return forward_only(builder.input(rows).hidden_size(c).initial_state().final_state().weights(
+                            sd::init::xavier(1)),
+                        1);
+  };
+  const auto layer =
+      sd::multi_head_attention(type).heads(2).query(rows).weights(sd::init::xavier(2));
+  std::vector<Harness> all{
+      with_gradients(sd::activation(type, tanh).input(image(c)), 1),
+      with_gradients(sd::arithmetic(type, sd::Operator::multiply).left(image(c)).right({c, 1, 1}),
+                     2),
+      with_gradients(sd::attention(type).query(heads).key(heads).value(heads).causal(), 3),
+      forward_only(sd::batch_norm_folding(type).filter({c, 3, 2, 2}), 1)
+          .whole("running_variance", 1, 3),
+      with_gradients(sd::concat(type).inputs({image(c), image(1), image(8)}).axis(1), 3),
+      forward_only(sd::conversion(type, sd::DataType::float64).input(image(c)), 1),
+      with_gradients(sd::convolution(type)
+                         .input(image(c))
+                         .filter({3, c, 3, 3})
+                         .padding(1)
+                         .bias()
+                         .residual()
+                         .activation(tanh),
+                     2),
+      with_gradients(sd::cross_entropy(type).input({n, c}).labels({n}), 2)
+          .whole("labels", 0, c - 1),
+      with_gradients(sd::ctc_loss(type).input({n, s, c}).labels({n, 2}), 2)
+          .whole("labels", 1, c - 1)
+          .whole("lengths", 3, s)
+          .whole("label_lengths", 1, 2),
+      forward_only(sd::embedding(type).indices({n, s}).table({c, 8}), 2).whole("indices", 0, c - 1),
+      with_gradients(sd::linear(type).input(rows).weight({c, 8}).bias(), 2),
+      with_gradients(sd::local_response_norm(type).input(image(c)).size(3).alpha(0.5), 1),
+      with_gradients(sd::matmul(type).left(rows).right({8, c}), 2),
+      with_gradients(layer.projection_bias().residual(), 1),
+      with_gradients(layer.key({n, s + 2, 6}), 2),
+      with_gradients(sd::layer_norm(type).input(rows), 1),
+      forward_only(batch_norm, 1).whole("running_variance", 1, 3),
+      forward_only(batch_norm.training(), 1).whole("running_variance", 1, 3),
+      with_gradients(sd::max_pooling(type).input(image(c)).window({2, 2}), 1),
+      with_gradients(sd::average_pooling(type).input(image(c)).window({3, 2}).padding(1), 1),
+      recurrent(sd::lstm(type)),
+      recurrent(sd::gru(type).bidirectional()),
+      with_gradients(sd::reduction(type, sd::Reducer::norm2).input(image(c)).axes({1, 3}), 1),
+      with_gradients(sd::softmax(type).input(image(c)).axis(1), 1),
+      with_gradients(sd::split(type).input(image(c + 9)).axis(1).sizes({c, 1, 8}), 1)};
+  if (sd::size_of(type) > 2)  // In 16 bits it rounds at random.
+    all.push_back(forward_only(sd::sgd(type).parameter(rows).learning_rate(0.5).momentum(0.9), 3));
+  return all;
+}
+
+TEST_CASE("every operation's calls connect, and it runs in a graph on the host") {
+  test::Random random;
+  std::set<std::string> compiled;
+  for (Harness& one : every_operation(sd::DataType::float32, random))
+    one.check_on_host(random, compiled);
+}
+
+TEST_CASE("every operation's routes, graph and gradients agree with the host", "[gpu][sweep]") {
+  REQUIRE_GPU();
+  const sd::Context gpu;
+  test::sweep(3, [&](test::Random& random) {
+    constexpr std::array types{sd::DataType::float64, sd::DataType::float16, sd::DataType::float32};
+    for (Harness& one : every_operation(types.at(random.problem() % 3), random))
+      one.check_on_gpu(gpu, random);
+  });
+}
+
+}  // namespace harness_test
