@@ -37,23 +37,31 @@ struct FaultRecord {
 };
 
 inline constexpr const char* fault_source = R"cuda(
-struct FaultRecord { int state; int64_t value, least, most; char operand[96]; };
+  struct FaultRecord {
+    int state;
+    int64_t value, least, most;
+    char operand[96];
+  };
 
-__noinline__ void record_fault(FaultRecord* record, const char* operand, int64_t value, int64_t least, int64_t most) {
-  if (record == nullptr || *(volatile int*)&record->state != 0 || atomicCAS(&record->state, 0, 1) != 0) return;
-  record->value = value, record->least = least, record->most = most;
-  int length = 0;
-  for (; length < 95 && operand[length] != 0; ++length) record->operand[length] = operand[length];
-  record->operand[length] = 0;
-  __threadfence_system();
-  *(volatile int*)&record->state = 2;
-}
+  __noinline__ void record_fault(FaultRecord* record, const char* operand, int64_t value,
+                                 int64_t least, int64_t most) {
+    if (record == nullptr || *(volatile int*)&record->state != 0 ||
+        atomicCAS(&record->state, 0, 1) != 0)
+      return;
+    record->value = value, record->least = least, record->most = most;
+    int length = 0;
+    for (; length < 95 && operand[length] != 0; ++length) record->operand[length] = operand[length];
+    record->operand[length] = 0;
+    __threadfence_system();
+    *(volatile int*)&record->state = 2;
+  }
 
-bool in_range(const Arguments& a, const char* operand, int64_t value, int64_t least, int64_t most, bool allowed = true) {
-  if (allowed && value >= least && value <= most) return true;
-  record_fault((FaultRecord*)a.faults, operand, value, least, most);
-  return false;
-}
+  bool in_range(const Arguments& a, const char* operand, int64_t value, int64_t least, int64_t most,
+                bool allowed = true) {
+    if (allowed && value >= least && value <= most) return true;
+    record_fault((FaultRecord*)a.faults, operand, value, least, most);
+    return false;
+  }
 )cuda";
 
 inline cudaError_t free_pinned(void* memory) noexcept {

@@ -59,95 +59,97 @@ inline bool is_pointwise(const ConvolutionGeometry& geometry) {
 }
 
 inline constexpr const char* direct_convolution_source = R"cuda(
-Real weight(const Arguments& a, index filter, index channel, index tap) {
-  if (FLIPPED) tap = TAPS - 1 - tap;
-  Place place;
-  place.at[0] = filter;
-  place.at[1] = channel;
-  place.at[2] = tap / (SIZE[1] * SIZE[2]);
-  place.at[3] = tap / SIZE[2] % SIZE[1];
-  place.at[4] = tap % SIZE[2];
-  return widen(a.w[place.offset(a.w_stride)]);
-}
-
-// The passes are templates, since only the one that runs need store a T.
-template <class A> void forward(const A& a, Place output) {
-  const index filter = output.at[C];
-  const index channels = a.group_channels;
-  const index first = filter / index(a.group_filters) * channels;
-  Sum<true> sum;
-  for (index channel = 0; channel < channels; ++channel) {
-    for_each_tap(a, output, [&](index tap, Place input) {
-      input.at[C] = first + channel;
-      sum += widen(a.x[input.offset(a.x_stride)]) * weight(a, filter, channel, tap);
-    });
+  Real weight(const Arguments& a, index filter, index channel, index tap) {
+    if (FLIPPED) tap = TAPS - 1 - tap;
+    Place place;
+    place.at[0] = filter;
+    place.at[1] = channel;
+    place.at[2] = tap / (SIZE[1] * SIZE[2]);
+    place.at[3] = tap / SIZE[2] % SIZE[1];
+    place.at[4] = tap % SIZE[2];
+    return widen(a.w[place.offset(a.w_stride)]);
   }
-  a.y[output.offset(a.y_stride)] = finish(a, output, sum.value);
-}
 
-template <class A> void backward_data(const A& a, Place input) {
-  const index channel = input.at[C] % index(a.group_channels);
-  const index first = input.at[C] / index(a.group_channels) * index(a.group_filters);
-  Sum<true> sum;
-  for (index filter = first; filter < first + index(a.group_filters); ++filter) {
-    for_each_window(a, input, [&](index tap, Place output) {
-      output.at[C] = filter;
-      sum += widen(a.y[output.offset(a.y_stride)]) * weight(a, filter, channel, tap);
-    });
-  }
-  a.x[input.offset(a.x_stride)] = finish(a, input, sum.value);
-}
-
-// A whole block sums the batch and the positions for one weight, or else one part of them.
-template <class A> void backward_filter(const A& a, Place weight) {
-  Sum<true> sum;
-  for (index i = blockIdx.y * THREADS + threadIdx.x; i < index(a.terms); i += gridDim.y * THREADS) {
-    Place output(i, a.term_extent);
-    output.at[C] = weight.at[0];
-    Place input = output;
-    input.at[C] = weight.at[0] / index(a.group_filters) * index(a.group_channels) + weight.at[1];
-    bool inside = true;
-#pragma unroll
-    for (int axis = 0; axis < 3; ++axis) {
-      const index stored = weight.at[SPATIAL + axis];
-      const index tap = FLIPPED ? SIZE[axis] - 1 - stored : stored;
-      index& at = input.at[SPATIAL + axis];
-      at = at * STRIDE[axis] - index(a.before[axis]) + tap * DILATION[axis];
-      inside = inside && at >= 0 && at < index(a.inputs[axis]);
+  // The passes are templates, since only the one that runs need store a T.
+  template <class A>
+  void forward(const A& a, Place output) {
+    const index filter = output.at[C];
+    const index channels = a.group_channels;
+    const index first = filter / index(a.group_filters) * channels;
+    Sum<true> sum;
+    for (index channel = 0; channel < channels; ++channel) {
+      for_each_tap(a, output, [&](index tap, Place input) {
+        input.at[C] = first + channel;
+        sum += widen(a.x[input.offset(a.x_stride)]) * weight(a, filter, channel, tap);
+      });
     }
-    if (inside) sum += widen(a.x[input.offset(a.x_stride)]) * widen(a.y[output.offset(a.y_stride)]);
+    a.y[output.offset(a.y_stride)] = finish(a, output, sum.value);
   }
-  __shared__ Real sums[THREADS];
-  sums[threadIdx.x] = sum.value;
-  for (int rest = THREADS / 2; rest > 0; rest /= 2) {
-    __syncthreads();
-    if (threadIdx.x < rest) sums[threadIdx.x] += sums[threadIdx.x + rest];
-  }
-  if (threadIdx.x == 0) a.w[weight.offset(a.w_stride) + blockIdx.y] = finish(a, weight, sums[0]);
-}
 
+  template <class A>
+  void backward_data(const A& a, Place input) {
+    const index channel = input.at[C] % index(a.group_channels);
+    const index first = input.at[C] / index(a.group_channels) * index(a.group_filters);
+    Sum<true> sum;
+    for (index filter = first; filter < first + index(a.group_filters); ++filter) {
+      for_each_window(a, input, [&](index tap, Place output) {
+        output.at[C] = filter;
+        sum += widen(a.y[output.offset(a.y_stride)]) * weight(a, filter, channel, tap);
+      });
+    }
+    a.x[input.offset(a.x_stride)] = finish(a, input, sum.value);
+  }
+
+  // A whole block sums the batch and the positions for one weight, or else one part of them.
+  template <class A>
+  void backward_filter(const A& a, Place weight) {
+    Sum<true> sum;
+    for (index i = blockIdx.y * THREADS + threadIdx.x; i < index(a.terms); i += gridDim.y * THREADS) {
+      Place output(i, a.term_extent);
+      output.at[C] = weight.at[0];
+      Place input = output;
+      input.at[C] = weight.at[0] / index(a.group_filters) * index(a.group_channels) + weight.at[1];
+      bool inside = true;
+#pragma unroll
+      for (int axis = 0; axis < 3; ++axis) {
+        const index stored = weight.at[SPATIAL + axis];
+        const index tap = FLIPPED ? SIZE[axis] - 1 - stored : stored;
+        index& at = input.at[SPATIAL + axis];
+        at = at * STRIDE[axis] - index(a.before[axis]) + tap * DILATION[axis];
+        inside = inside && at >= 0 && at < index(a.inputs[axis]);
+      }
+      if (inside) sum += widen(a.x[input.offset(a.x_stride)]) * widen(a.y[output.offset(a.y_stride)]);
+    }
+    __shared__ Real sums[THREADS];
+    sums[threadIdx.x] = sum.value;
+    for (int rest = THREADS / 2; rest > 0; rest /= 2) {
+      __syncthreads();
+      if (threadIdx.x < rest) sums[threadIdx.x] += sums[threadIdx.x + rest];
+    }
+    if (threadIdx.x == 0) a.w[weight.offset(a.w_stride) + blockIdx.y] = finish(a, weight, sums[0]);
+  }
 )cuda";
 
 inline constexpr const char* every_place_source = R"cuda(
-void kernel(const Arguments& a) {
-  const index i = BLOCK_PER_PLACE ? blockIdx.x : index(blockIdx.x) * THREADS + threadIdx.x;
-  if (i < index(a.count)) PASS(a, place_of(a, i));
-}
+  void kernel(const Arguments& a) {
+    const index i = BLOCK_PER_PLACE ? blockIdx.x : index(blockIdx.x) * THREADS + threadIdx.x;
+    if (i < index(a.count)) PASS(a, place_of(a, i));
+  }
 )cuda";
 
 inline constexpr const char* nan_pixels_source = R"cuda(
-void kernel(const Arguments& a) {
-  const index i = index(blockIdx.x) * THREADS + threadIdx.x;
-  if (i >= index(a.count)) return;
+  void kernel(const Arguments& a) {
+    const index i = index(blockIdx.x) * THREADS + threadIdx.x;
+    if (i >= index(a.count)) return;
 #ifdef ALARM
-  if (*a.alarm != ALARM) return;
+    if (*a.alarm != ALARM) return;
 #endif
-  Place place = place_of(a, i);
-  const Real first = widen(a.result[place.offset(a.result_stride)]);
-  if (first == first) return;
+    Place place = place_of(a, i);
+    const Real first = widen(a.result[place.offset(a.result_stride)]);
+    if (first == first) return;
 #pragma unroll 1
-  for (; place.at[C] < index(a.channels); ++place.at[C]) PASS(a, place);
-}
+    for (; place.at[C] < index(a.channels); ++place.at[C]) PASS(a, place);
+  }
 )cuda";
 
 /// A kernel over `places`, whose `body` has the function `PASS` for one element of the result.

@@ -19,39 +19,42 @@ struct Difference {
 
 // Floats that are not negative are ordered as their bits are, so an integer maximum serves.
 inline constexpr const char* difference_source = R"cuda(
-void kernel(const Arguments& a) {
-  const float infinity = __int_as_float(0x7f800000);
-  enum { LARGEST, MAGNITUDE, FRACTION, UNLIKE, FIGURES };
-  float most[FIGURES] = {};
-  for (index i = index(blockIdx.x) * THREADS + threadIdx.x; i < index(a.count); i += gridDim.x * THREADS) {
-    const auto x = widen(a.x[i]), y = widen(a.y[i]);
-    if (abs(x) < infinity && abs(y) < infinity) {
-      most[LARGEST] = max(most[LARGEST], float(abs(x - y)));
-      most[MAGNITUDE] = max(most[MAGNITUDE], float(min(abs(x), abs(y))));
-      most[FRACTION] = max(most[FRACTION], float(max(abs(x - rint(x)), abs(y - rint(y)))));
-    } else if (x != y && (x == x || y == y)) {
-      most[UNLIKE] = 1;
+  void kernel(const Arguments& a) {
+    const float infinity = __int_as_float(0x7f800000);
+    enum { LARGEST, MAGNITUDE, FRACTION, UNLIKE, FIGURES };
+    float most[FIGURES] = {};
+    for (index i = index(blockIdx.x) * THREADS + threadIdx.x; i < index(a.count);
+         i += gridDim.x * THREADS) {
+      const auto x = widen(a.x[i]), y = widen(a.y[i]);
+      if (abs(x) < infinity && abs(y) < infinity) {
+        most[LARGEST] = max(most[LARGEST], float(abs(x - y)));
+        most[MAGNITUDE] = max(most[MAGNITUDE], float(min(abs(x), abs(y))));
+        most[FRACTION] = max(most[FRACTION], float(max(abs(x - rint(x)), abs(y - rint(y)))));
+      } else if (x != y && (x == x || y == y)) {
+        most[UNLIKE] = 1;
+      }
+    }
+#pragma unroll
+    for (int figure = 0; figure < FIGURES; ++figure) {
+      for (int lane = 16; lane > 0; lane /= 2)
+        most[figure] = max(most[figure], __shfl_xor_sync(~0u, most[figure], lane));
+      if (threadIdx.x % 32 == 0) atomicMax((int*)a.figures + figure, __float_as_int(most[figure]));
     }
   }
-#pragma unroll
-  for (int figure = 0; figure < FIGURES; ++figure) {
-    for (int lane = 16; lane > 0; lane /= 2) most[figure] = max(most[figure], __shfl_xor_sync(~0u, most[figure], lane));
-    if (threadIdx.x % 32 == 0) atomicMax((int*)a.figures + figure, __float_as_int(most[figure]));
-  }
-}
 )cuda";
 
 // The ends are never zero, since it is a sum's first and last terms that get lost.
 inline constexpr const char* whole_numbers_source = R"cuda(
-void kernel(const Arguments& a) {
-  for (index i = index(blockIdx.x) * THREADS + threadIdx.x; i < index(a.count); i += gridDim.x * THREADS) {
-    unsigned long long bits = i + (a.sequence << 48);
-    for (int round = 0; round < 3; ++round) bits = (bits ^ bits >> 31) * 0x9e3779b97f4a7c15ull;
-    const bool kept = i < 16 || i >= index(a.count) - 16 || (bits >> 40) * 0x1p-24 < a.density;
-    const int64_t choice = (bits >> 20 & 0xfffff) % a.choices;
-    a.y[i] = narrow<T>(kept ? float(a.least + a.step * choice) : 0.0f);
+  void kernel(const Arguments& a) {
+    for (index i = index(blockIdx.x) * THREADS + threadIdx.x; i < index(a.count);
+         i += gridDim.x * THREADS) {
+      unsigned long long bits = i + (a.sequence << 48);
+      for (int round = 0; round < 3; ++round) bits = (bits ^ bits >> 31) * 0x9e3779b97f4a7c15ull;
+      const bool kept = i < 16 || i >= index(a.count) - 16 || (bits >> 40) * 0x1p-24 < a.density;
+      const int64_t choice = (bits >> 20 & 0xfffff) % a.choices;
+      a.y[i] = narrow<T>(kept ? float(a.least + a.step * choice) : 0.0f);
+    }
   }
-}
 )cuda";
 
 inline KernelCall over_a_vector(const char* name, const char* source, const TensorRef& y) {

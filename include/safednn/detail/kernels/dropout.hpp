@@ -16,21 +16,21 @@ namespace safednn::detail {
 
 /// The stream of `philox()`. `a.random` points at a seed and an offset.
 inline constexpr const char* random_source = R"cuda(
-// The four numbers around `position`, which is counted from this call's first.
-Pack<unsigned, 4> draw(const Arguments& a, int64_t position) {
-  const unsigned long long seed = a.random[0];
-  const unsigned long long counter = (unsigned long long)(a.random[1] + position) >> 2;
-  Pack<unsigned, 4> x = {unsigned(counter), unsigned(counter >> 32), 0, 0};
-  unsigned key0 = seed, key1 = seed >> 32;
+  // The four numbers around `position`, which is counted from this call's first.
+  Pack<unsigned, 4> draw(const Arguments& a, int64_t position) {
+    const unsigned long long seed = a.random[0];
+    const unsigned long long counter = (unsigned long long)(a.random[1] + position) >> 2;
+    Pack<unsigned, 4> x = {unsigned(counter), unsigned(counter >> 32), 0, 0};
+    unsigned key0 = seed, key1 = seed >> 32;
 #pragma unroll
-  for (int round = 0; round < 10; ++round, key0 += 0x9E3779B9, key1 += 0xBB67AE85) {
-    x = {__umulhi(0xCD9E8D57, x[2]) ^ x[1] ^ key0, 0xCD9E8D57 * x[2],
-         __umulhi(0xD2511F53, x[0]) ^ x[3] ^ key1, 0xD2511F53 * x[0]};
+    for (int round = 0; round < 10; ++round, key0 += 0x9E3779B9, key1 += 0xBB67AE85) {
+      x = {__umulhi(0xCD9E8D57, x[2]) ^ x[1] ^ key0, 0xCD9E8D57 * x[2],
+           __umulhi(0xD2511F53, x[0]) ^ x[3] ^ key1, 0xD2511F53 * x[0]};
+    }
+    return x;
   }
-  return x;
-}
 
-bool keeps(const Arguments& a, unsigned number) { return number >= unsigned(a.threshold); }
+  bool keeps(const Arguments& a, unsigned number) { return number >= unsigned(a.threshold); }
 )cuda";
 
 /// Adds what `random_source` needs, and `a.kept_scale`.
@@ -43,28 +43,28 @@ inline void add_dropout(KernelCall& call, double probability, const TensorRef& r
 
 /// A thread takes the four elements that one round of Philox serves.
 inline constexpr const char* dropout_source = R"cuda(
-void kernel(const Arguments& a) {
-  const index first = (index(blockIdx.x) * THREADS + threadIdx.x) * 4;
-  if (first >= index(a.count)) return;
-  const auto numbers = draw(a, a.skipped + first);
+  void kernel(const Arguments& a) {
+    const index first = (index(blockIdx.x) * THREADS + threadIdx.x) * 4;
+    if (first >= index(a.count)) return;
+    const auto numbers = draw(a, a.skipped + first);
 #pragma unroll
-  for (int i = 0; i < 4; i += LANES) {
-    if (first + i >= index(a.count)) return;
-    const Position<RANK> at((first + i) / LANES, a.extent);
-    const auto x = load<LANES>(a.x + at.offset(a.x_stride));
-    Pack<T, LANES> y;
+    for (int i = 0; i < 4; i += LANES) {
+      if (first + i >= index(a.count)) return;
+      const Position<RANK> at((first + i) / LANES, a.extent);
+      const auto x = load<LANES>(a.x + at.offset(a.x_stride));
+      Pack<T, LANES> y;
 #pragma unroll
-    for (int lane = 0; lane < LANES; ++lane) {
-      auto value = widen(x[lane]);
-      value = keeps(a, numbers[i + lane]) ? value * decltype(value)(a.kept_scale) : 0;
+      for (int lane = 0; lane < LANES; ++lane) {
+        auto value = widen(x[lane]);
+        value = keeps(a, numbers[i + lane]) ? value * decltype(value)(a.kept_scale) : 0;
 #ifdef ADDEND
-      value += widen(a.addend[at.offset(a.addend_stride) + lane]);
+        value += widen(a.addend[at.offset(a.addend_stride) + lane]);
 #endif
-      y.lane[lane] = narrow<T>(value);
+        y.lane[lane] = narrow<T>(value);
+      }
+      store(a.y + at.offset(a.y_stride), y);
     }
-    store(a.y + at.offset(a.y_stride), y);
   }
-}
 )cuda";
 
 /// Which random numbers a dropout takes: those after the first `skipped`, in the order that the
@@ -109,14 +109,14 @@ inline KernelCall dropout_kernel(const Draw& draw, const TensorRef& x, const Ten
 inline KernelCall advance_kernel(const TensorRef& generator, const std::optional<TensorRef>& saved,
                                  std::int64_t draws) {
   KernelCall call("advance", R"cuda(
-void kernel(const Arguments& a) {
-  if (threadIdx.x != 0) return;
-  const int64_t seed = a.generator[0], offset = a.generator[1];
-  a.saved[0] = seed;
-  a.saved[1] = offset;
-  a.generator[1] = offset + a.draws;
-}
-)cuda");
+    void kernel(const Arguments& a) {
+      if (threadIdx.x != 0) return;
+      const int64_t seed = a.generator[0], offset = a.generator[1];
+      a.saved[0] = seed;
+      a.saved[1] = offset;
+      a.generator[1] = offset + a.draws;
+    }
+  )cuda");
   call.tensor("generator", generator);
   call.tensor("saved", saved.value_or(generator));
   call.int64_argument("draws", draws);

@@ -18,91 +18,92 @@ namespace safednn::detail {
 /// Each thread takes ITEMS packs. It loads them all before it stores any, which keeps enough
 /// bytes in flight to fill the memory bus.
 inline constexpr const char* streaming_map_source = R"cuda(
-void kernel(const Arguments& a) {
-  const index first = index(blockIdx.x) * (THREADS * ITEMS) + threadIdx.x;
-  Pack<Out, LANES> results[ITEMS];
-  index targets[ITEMS];
+  void kernel(const Arguments& a) {
+    const index first = index(blockIdx.x) * (THREADS * ITEMS) + threadIdx.x;
+    Pack<Out, LANES> results[ITEMS];
+    index targets[ITEMS];
 #pragma unroll
-  for (int item = 0; item < ITEMS; ++item) {
-    const Position<RANK> at(min(first + item * THREADS, index(a.count) - 1), a.extent);
+    for (int item = 0; item < ITEMS; ++item) {
+      const Position<RANK> at(min(first + item * THREADS, index(a.count) - 1), a.extent);
 #define LOAD(x) const auto x = load<x##_LANES>(a.x + at.offset(a.x##_stride));
-    INPUTS(LOAD)
+      INPUTS(LOAD)
 #pragma unroll
-    for (int lane = 0; lane < LANES; ++lane) results[item].lane[lane] = apply(a INPUTS(LANE));
-    targets[item] = at.offset(a.y_stride);
-  }
+      for (int lane = 0; lane < LANES; ++lane) results[item].lane[lane] = apply(a INPUTS(LANE));
+      targets[item] = at.offset(a.y_stride);
+    }
 #pragma unroll
-  for (int item = 0; item < ITEMS; ++item) {
-    if (first + item * THREADS < index(a.count)) store(a.y + targets[item], results[item]);
+    for (int item = 0; item < ITEMS; ++item) {
+      if (first + item * THREADS < index(a.count)) store(a.y + targets[item], results[item]);
+    }
   }
-}
 )cuda";
 
 /// One input runs along ROW_AXIS in memory, and the output along the last axis. A tile of that
 /// input goes through shared memory, so that both are accessed in runs.
 inline constexpr const char* transposing_map_source = R"cuda(
-constexpr int SKEW = sizeof(Staged) < 4 ? 4 / sizeof(Staged) : 1;  // Against bank conflicts.
-using Tile = Staged[COLUMNS][ROWS + SKEW];
+  constexpr int SKEW = sizeof(Staged) < 4 ? 4 / sizeof(Staged) : 1;  // Against bank conflicts.
+  using Tile = Staged[COLUMNS][ROWS + SKEW];
 
-template <bool FROM_TILE, int N, class T>
-Pack<T, N> fetch(const Tile& tile, int row, int column, const T* direct) {
-  if constexpr (FROM_TILE) {
-    Pack<T, N> pack;
+  template <bool FROM_TILE, int N, class T>
+  Pack<T, N> fetch(const Tile& tile, int row, int column, const T* direct) {
+    if constexpr (FROM_TILE) {
+      Pack<T, N> pack;
 #pragma unroll
-    for (int lane = 0; lane < N; ++lane) pack.lane[lane] = tile[column + lane][row];
-    return pack;
-  } else {
-    return load<N>(direct);
-  }
-}
-
-void kernel(const Arguments& a) {
-  __shared__ Tile tile;
-  Position<RANK> corner(blockIdx.x, a.extent);
-  corner.at[ROW_AXIS] *= ROWS;
-  corner.at[RANK - 1] *= COLUMNS;
-  const int rows = min(index(a.rows) - corner.at[ROW_AXIS], ROWS);
-  const int columns = min(index(a.columns) - corner.at[RANK - 1], COLUMNS);
-  const unsigned thread = threadIdx.x % THREADS;  // Tells the compiler its range.
-  const auto nth_pack = [&](int item, int lanes) { return (item * THREADS + thread) * lanes; };
-#define AT(x) (a.x + corner.offset(a.x##_stride) + \
-               (row * a.x##_stride[ROW_AXIS] + column * a.x##_stride[RANK - 1]))
-#define EXPANDED_AT(x) AT(x)
-
-  constexpr int LOADS = (ROWS * COLUMNS / ROW_LANES + THREADS - 1) / THREADS;
-  Pack<Staged, ROW_LANES> loaded[LOADS];
-#pragma unroll
-  for (int item = 0; item < LOADS; ++item) {
-    const int row = nth_pack(item, ROW_LANES) % unsigned(ROWS);
-    const int column = nth_pack(item, ROW_LANES) / unsigned(ROWS);
-    if (row < rows && column < columns) loaded[item] = load<ROW_LANES>(EXPANDED_AT(STAGED));
-  }
-#pragma unroll
-  for (int item = 0; item < LOADS; ++item) {
-    const int row = nth_pack(item, ROW_LANES) % unsigned(ROWS);
-    const int column = nth_pack(item, ROW_LANES) / unsigned(ROWS);
-#pragma unroll
-    for (int lane = 0; lane < ROW_LANES; ++lane) {
-      const int carry = ROWS % ROW_LANES == 0 ? 0 : (row + lane) / unsigned(ROWS);
-      if (column < COLUMNS) tile[column + carry][row + lane - carry * ROWS] = loaded[item][lane];
+      for (int lane = 0; lane < N; ++lane) pack.lane[lane] = tile[column + lane][row];
+      return pack;
+    } else {
+      return load<N>(direct);
     }
   }
-  __syncthreads();
 
-  constexpr int STORES = (ROWS * COLUMNS / LANES + THREADS - 1) / THREADS;
+  void kernel(const Arguments& a) {
+    __shared__ Tile tile;
+    Position<RANK> corner(blockIdx.x, a.extent);
+    corner.at[ROW_AXIS] *= ROWS;
+    corner.at[RANK - 1] *= COLUMNS;
+    const int rows = min(index(a.rows) - corner.at[ROW_AXIS], ROWS);
+    const int columns = min(index(a.columns) - corner.at[RANK - 1], COLUMNS);
+    const unsigned thread = threadIdx.x % THREADS;  // Tells the compiler its range.
+    const auto nth_pack = [&](int item, int lanes) { return (item * THREADS + thread) * lanes; };
+#define AT(x)                          \
+    (a.x + corner.offset(a.x##_stride) + \
+     (row * a.x##_stride[ROW_AXIS] + column * a.x##_stride[RANK - 1]))
+#define EXPANDED_AT(x) AT(x)
+
+    constexpr int LOADS = (ROWS * COLUMNS / ROW_LANES + THREADS - 1) / THREADS;
+    Pack<Staged, ROW_LANES> loaded[LOADS];
 #pragma unroll
-  for (int item = 0; item < STORES; ++item) {
-    const int row = nth_pack(item, LANES) / unsigned(COLUMNS);
-    const int column = nth_pack(item, LANES) % unsigned(COLUMNS);
-    if (row >= rows || column >= columns) continue;
+    for (int item = 0; item < LOADS; ++item) {
+      const int row = nth_pack(item, ROW_LANES) % unsigned(ROWS);
+      const int column = nth_pack(item, ROW_LANES) / unsigned(ROWS);
+      if (row < rows && column < columns) loaded[item] = load<ROW_LANES>(EXPANDED_AT(STAGED));
+    }
+#pragma unroll
+    for (int item = 0; item < LOADS; ++item) {
+      const int row = nth_pack(item, ROW_LANES) % unsigned(ROWS);
+      const int column = nth_pack(item, ROW_LANES) / unsigned(ROWS);
+#pragma unroll
+      for (int lane = 0; lane < ROW_LANES; ++lane) {
+        const int carry = ROWS % ROW_LANES == 0 ? 0 : (row + lane) / unsigned(ROWS);
+        if (column < COLUMNS) tile[column + carry][row + lane - carry * ROWS] = loaded[item][lane];
+      }
+    }
+    __syncthreads();
+
+    constexpr int STORES = (ROWS * COLUMNS / LANES + THREADS - 1) / THREADS;
+#pragma unroll
+    for (int item = 0; item < STORES; ++item) {
+      const int row = nth_pack(item, LANES) / unsigned(COLUMNS);
+      const int column = nth_pack(item, LANES) % unsigned(COLUMNS);
+      if (row >= rows || column >= columns) continue;
 #define FETCH(x) const auto x = fetch<x##_IS_STAGED, x##_LANES>(tile, row, column, AT(x));
-    INPUTS(FETCH)
-    Pack<Out, LANES> result;
+      INPUTS(FETCH)
+      Pack<Out, LANES> result;
 #pragma unroll
-    for (int lane = 0; lane < LANES; ++lane) result.lane[lane] = apply(a INPUTS(LANE));
-    store(AT(y), result);
+      for (int lane = 0; lane < LANES; ++lane) result.lane[lane] = apply(a INPUTS(LANE));
+      store(AT(y), result);
+    }
   }
-}
 )cuda";
 
 /// Builds the kernel for `y = expression`. The expression is CUDA C++ over `x0`, `x1`..., the

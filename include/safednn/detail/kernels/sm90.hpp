@@ -11,115 +11,148 @@ namespace safednn::detail {
 
 /// Shared memory has 32-bit addresses. Panels are those of a `TensorMap`, aligned to 1,024 bytes.
 inline constexpr const char* hopper_source = R"cuda(
-// A phase ends when enough threads, and all the bytes that they announced, have arrived.
-struct Barrier {
-  unsigned address;
+  // A phase ends when enough threads, and all the bytes that they announced, have arrived.
+  struct Barrier {
+    unsigned address;
 
-  void start(int threads) const {
-    asm volatile("mbarrier.init.shared.b64 [%0], %1;" :: "r"(address), "r"(threads) : "memory");
+    void start(int threads) const {
+      asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(address), "r"(threads) : "memory");
+    }
+    void arrive_if(bool wanted) const {
+      asm volatile(
+          "{ .reg .pred p; setp.ne.u32 p, %1, 0; @p mbarrier.arrive.shared.b64 _, [%0]; }" ::"r"(
+              address),
+          "r"(unsigned(wanted))
+          : "memory");
+    }
+    void arrive_announcing(int bytes) const {
+      asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(address), "r"(bytes)
+                   : "memory");
+    }
+    void wait(unsigned phase) const {
+      asm volatile(
+          "{ .reg .pred p; again: mbarrier.try_wait.parity.shared.b64 p, [%0], %1; @!p bra again; "
+          "}" ::"r"(address),
+          "r"(phase)
+          : "memory");
+    }
+  };
+
+  // True in one lane of a warp, and so the compiler knows that copies need no loop over the lanes.
+  bool is_elected() {
+    unsigned elected;
+    asm volatile("{ .reg .pred p; elect.sync _|p, ~0; selp.u32 %0, 1, 0, p; }" : "=r"(elected));
+    return elected;
   }
-  void arrive_if(bool wanted) const {
-    asm volatile("{ .reg .pred p; setp.ne.u32 p, %1, 0; @p mbarrier.arrive.shared.b64 _, [%0]; }"
-                 :: "r"(address), "r"(unsigned(wanted)) : "memory");
+
+  // The TMA sees what this thread has written to shared memory.
+  void fence_async_proxy() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+
+  unsigned word_in(unsigned panel, int row, int word) {
+    return panel + row * 128 + (word ^ (row % 8)) * 16;
   }
-  void arrive_announcing(int bytes) const {
-    asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" :: "r"(address), "r"(bytes) : "memory");
-  }
-  void wait(unsigned phase) const {
-    asm volatile("{ .reg .pred p; again: mbarrier.try_wait.parity.shared.b64 p, [%0], %1; @!p bra again; }"
-                 :: "r"(address), "r"(phase) : "memory");
-  }
-};
 
-// True in one lane of a warp, and so the compiler knows that copies need no loop over the lanes.
-bool is_elected() {
-  unsigned elected;
-  asm volatile("{ .reg .pred p; elect.sync _|p, ~0; selp.u32 %0, 1, 0, p; }" : "=r"(elected));
-  return elected;
-}
+  void prefetch(const TensorMap& map) { asm volatile("prefetch.tensormap [%0];" ::"l"(&map)); }
 
-// The TMA sees what this thread has written to shared memory.
-void fence_async_proxy() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
-
-unsigned word_in(unsigned panel, int row, int word) { return panel + row * 128 + (word ^ (row % 8)) * 16; }
-
-void prefetch(const TensorMap& map) { asm volatile("prefetch.tensormap [%0];" :: "l"(&map)); }
-
-// Coordinates count from the last axis.
-#define LOAD_PANEL(rank, mode) "cp.async.bulk.tensor." rank ".shared::cluster.global" mode \
-                               ".mbarrier::complete_tx::bytes [%0], [%2, "
+  // Coordinates count from the last axis.
+#define LOAD_PANEL(rank, mode)                                \
+    "cp.async.bulk.tensor." rank ".shared::cluster.global" mode \
+    ".mbarrier::complete_tx::bytes [%0], [%2, "
 #define PANEL_OPERANDS "r"(to), "r"(done.address), "l"(&map)
-void load_panel(unsigned to, Barrier done, const TensorMap& map, int column, int row) {
-  asm volatile(LOAD_PANEL("2d", "") "{%3, %4}], [%1];" :: PANEL_OPERANDS, "r"(column), "r"(row) : "memory");
-}
-void load_panel(unsigned to, Barrier done, const TensorMap& map, int column, int middle, int row) {
-  asm volatile(LOAD_PANEL("3d", "") "{%3, %4, %5}], [%1];"
-               :: PANEL_OPERANDS, "r"(column), "r"(middle), "r"(row) : "memory");
-}
-// From the window that starts at (n, h, w) on, the tap that is `down` and `across` from that start.
-void load_windows(unsigned to, Barrier done, const TensorMap& map, int channel, int w, int h, int n,
-                  unsigned short across, unsigned short down) {
-  asm volatile(LOAD_PANEL("4d", ".im2col") "{%3, %4, %5, %6}], [%1], {%7, %8};"
-               :: PANEL_OPERANDS, "r"(channel), "r"(w), "r"(h), "r"(n), "h"(across), "h"(down) : "memory");
-}
-
-// In whole words of 16 bytes.
-void load_bytes(unsigned to, Barrier done, const void* from, int bytes) {
-  asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%2], %3, [%1];"
-               :: "r"(to), "r"(done.address), "l"(from), "r"(bytes) : "memory");
-}
-
-void store_panel(unsigned from, const TensorMap& map, int column, int row) {
-  asm volatile("cp.async.bulk.tensor.2d.global.shared::cta.bulk_group [%1, {%2, %3}], [%0];"
-               :: "r"(from), "l"(&map), "r"(column), "r"(row) : "memory");
-}
-void commit_stores() { asm volatile("cp.async.bulk.commit_group;" ::: "memory"); }
-
-// Until all but the LATEST groups of this thread's stores have read their panels.
-template <int LATEST> void await_stores() {
-  asm volatile("cp.async.bulk.wait_group.read %0;" :: "n"(LATEST) : "memory");
-}
-
-// Four warps add (64, 64) (64, COLUMNS) to their sums, from two panels. `right` is transposed.
-// A warp has 16 rows, which are dealt out to its lanes as for the smaller tensor-core instructions.
-void start_product(float (&sums)[COLUMNS / 2], unsigned left, unsigned right) {
-  // 1,024 bytes from 8 rows to the next 8, and rows of 128 bytes with their words permuted.
-  const auto operand = [](unsigned address) { return 1ull << 62 | 64ull << 32 | 1u << 16 | address >> 4; };
-  asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
-#pragma unroll
-  for (int i = 0; i < 4; ++i) multiply_add(sums, operand(left) + i * 2, operand(right) + i * 2);
-  asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
-}
-
-template <int LATEST> void await_products(float (&sums)[COLUMNS / 2]) {
-  asm volatile("wgmma.wait_group.sync.aligned %0;" :: "n"(LATEST) : "memory");
-  if constexpr (LATEST == 0) {
-#pragma unroll
-    for (float& sum : sums) asm volatile("" : "+f"(sum) :: "memory");  // No use may move above the wait.
+  void load_panel(unsigned to, Barrier done, const TensorMap& map, int column, int row) {
+    asm volatile(LOAD_PANEL("2d", "") "{%3, %4}], [%1];" ::PANEL_OPERANDS, "r"(column), "r"(row)
+                 : "memory");
   }
-}
+  void load_panel(unsigned to, Barrier done, const TensorMap& map, int column, int middle, int row) {
+    asm volatile(LOAD_PANEL("3d", "") "{%3, %4, %5}], [%1];" ::PANEL_OPERANDS, "r"(column),
+                 "r"(middle), "r"(row)
+                 : "memory");
+  }
+  // From the window that starts at (n, h, w) on, the tap that is `down` and `across` from that
+  // start.
+  void load_windows(unsigned to, Barrier done, const TensorMap& map, int channel, int w, int h,
+                    int n, unsigned short across, unsigned short down) {
+    asm volatile(LOAD_PANEL("4d", ".im2col") "{%3, %4, %5, %6}], [%1], {%7, %8};" ::PANEL_OPERANDS,
+                 "r"(channel), "r"(w), "r"(h), "r"(n), "h"(across), "h"(down)
+                 : "memory");
+  }
 
-// A warp's 16 by 16 elements, in the order of its sums. Lane i names word i / 16 of row i % 16.
-template <class T> Pack<T, 8> ldmatrix_x4(unsigned from) {
-  Pack<unsigned, 4> pairs;
-  asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
-               : "=r"(pairs.lane[0]), "=r"(pairs.lane[1]), "=r"(pairs.lane[2]), "=r"(pairs.lane[3])
-               : "r"(from) : "memory");
-  Pack<T, 8> elements;
-  memcpy(&elements, &pairs, sizeof pairs);
-  return elements;
-}
-void store_square(unsigned to, const float (&values)[8]) {
-  unsigned pairs[4];
+  // In whole words of 16 bytes.
+  void load_bytes(unsigned to, Barrier done, const void* from, int bytes) {
+    asm volatile(
+        "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%2], %3, [%1];" ::
+            "r"(to),
+        "r"(done.address), "l"(from), "r"(bytes)
+        : "memory");
+  }
+
+  void store_panel(unsigned from, const TensorMap& map, int column, int row) {
+    asm volatile(
+        "cp.async.bulk.tensor.2d.global.shared::cta.bulk_group [%1, {%2, %3}], [%0];" ::"r"(from),
+        "l"(&map), "r"(column), "r"(row)
+        : "memory");
+  }
+  void commit_stores() { asm volatile("cp.async.bulk.commit_group;" ::: "memory"); }
+
+  // Until all but the LATEST groups of this thread's stores have read their panels.
+  template <int LATEST>
+  void await_stores() {
+    asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(LATEST) : "memory");
+  }
+
+  // Four warps add (64, 64) (64, COLUMNS) to their sums, from two panels. `right` is transposed.
+  // A warp has 16 rows, which are dealt out to its lanes as for the smaller tensor-core
+  // instructions.
+  void start_product(float (&sums)[COLUMNS / 2], unsigned left, unsigned right) {
+    // 1,024 bytes from 8 rows to the next 8, and rows of 128 bytes with their words permuted.
+    const auto operand = [](unsigned address) {
+      return 1ull << 62 | 64ull << 32 | 1u << 16 | address >> 4;
+    };
+    asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
 #pragma unroll
-  for (int i = 0; i < 4; ++i)
-    asm("cvt.rn." TYPE "x2.f32 %0, %1, %2;" : "=r"(pairs[i]) : "f"(values[i * 2 + 1]), "f"(values[i * 2]));
-  asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};"
-               :: "r"(to), "r"(pairs[0]), "r"(pairs[1]), "r"(pairs[2]), "r"(pairs[3]) : "memory");
-}
+    for (int i = 0; i < 4; ++i) multiply_add(sums, operand(left) + i * 2, operand(right) + i * 2);
+    asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+  }
 
-// Before a kernel that starts early touches any tensor. The next one may then start early too.
-void await_earlier_kernels() { asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory"); }
+  template <int LATEST>
+  void await_products(float (&sums)[COLUMNS / 2]) {
+    asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(LATEST) : "memory");
+    if constexpr (LATEST == 0) {
+#pragma unroll
+      for (float& sum : sums)
+        asm volatile("" : "+f"(sum)::"memory");  // No use may move above the wait.
+    }
+  }
+
+  // A warp's 16 by 16 elements, in the order of its sums. Lane i names word i / 16 of row i % 16.
+  template <class T>
+  Pack<T, 8> ldmatrix_x4(unsigned from) {
+    Pack<unsigned, 4> pairs;
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(pairs.lane[0]), "=r"(pairs.lane[1]), "=r"(pairs.lane[2]),
+                   "=r"(pairs.lane[3])
+                 : "r"(from)
+                 : "memory");
+    Pack<T, 8> elements;
+    memcpy(&elements, &pairs, sizeof pairs);
+    return elements;
+  }
+  void store_square(unsigned to, const float (&values)[8]) {
+    unsigned pairs[4];
+#pragma unroll
+    for (int i = 0; i < 4; ++i)
+      asm("cvt.rn." TYPE "x2.f32 %0, %1, %2;"
+          : "=r"(pairs[i])
+          : "f"(values[i * 2 + 1]), "f"(values[i * 2]));
+    asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(to),
+                 "r"(pairs[0]), "r"(pairs[1]), "r"(pairs[2]), "r"(pairs[3])
+                 : "memory");
+  }
+
+  // Before a kernel that starts early touches any tensor. The next one may then start early too.
+  void await_earlier_kernels() {
+    asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
+  }
 )cuda";
 
 /// Defines all that, for products of a 16-bit `type` that have `columns`.

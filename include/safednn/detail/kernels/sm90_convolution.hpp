@@ -17,151 +17,159 @@ namespace safednn::detail {
 /// and the others empty it. A tile passes through one slot for each 64 terms, and then through the
 /// slots in which its residual arrives and its results leave. So the next tile loads meanwhile.
 inline constexpr const char* sm90_convolution_source = R"cuda(
-constexpr int WARPS = PIXELS / 16, PANEL = PIXELS * 128, SLOT = PANEL + COLUMNS * 128;
-constexpr int PANELS = COLUMNS / 64;  // Of results. They go TOGETHER to a slot.
-constexpr int TOGETHER = SLOT >= PANELS * PANEL ? PANELS : 1;
+  constexpr int WARPS = PIXELS / 16, PANEL = PIXELS * 128, SLOT = PANEL + COLUMNS * 128;
+  constexpr int PANELS = COLUMNS / 64;  // Of results. They go TOGETHER to a slot.
+  constexpr int TOGETHER = SLOT >= PANELS * PANEL ? PANELS : 1;
 
-// The slots, and then a bias and two barriers for each.
-struct Ring {
-  unsigned start, number = 0, phase = 0;
+  // The slots, and then a bias and two barriers for each.
+  struct Ring {
+    unsigned start, number = 0, phase = 0;
 
-  unsigned slot() const { return start + number * SLOT; }
-  unsigned bias() const { return start + SLOTS * SLOT + number * (COLUMNS * 2 + 16); }
-  Barrier filled() const { return {bias() + COLUMNS * 2}; }
-  Barrier emptied() const { return {filled().address + 8}; }
-  void advance() {
-    if (++number == SLOTS) number = 0, phase ^= 1;
-  }
-};
-
-template <class Visit> void for_each_tile(const Arguments& a, Visit visit) {
-  for (index i = blockIdx.x; i < index(a.count); i += gridDim.x) {
-    const Position<2> tile(i, a.tiles);
-    visit(int(tile.at[0]) * PIXELS, int(tile.at[1]) * COLUMNS);
-  }
-}
-
-void fill(const Arguments& a, Ring ring) {
-  const auto claim = [&](int bytes) {
-    ring.emptied().wait(ring.phase ^ 1);
-    ring.filled().arrive_announcing(bytes);
-  };
-  for_each_tile(a, [&](int top, int left) {
-    const Position<3> pixel(top, a.outputs);
-    const int h = pixel.at[1] * int(a.stride[0]) - int(a.before[0]);
-    const int w = pixel.at[2] * int(a.stride[1]) - int(a.before[1]);
-    int channel = 0, tap = 0, down = 0, across = 0;
-#pragma unroll 1
-    for (int step = 0; step < int(a.steps); ++step, ring.advance()) {
-      claim(SLOT);
-      if (POINTWISE) load_panel(ring.slot(), ring.filled(), a.x, channel, top);
-      else load_windows(ring.slot(), ring.filled(), a.x, channel, w, h, pixel.at[0], across, down);
-      load_panel(ring.slot() + PANEL, ring.filled(), a.w, channel, tap, left);
-      if ((channel += 64) < int(a.channels)) continue;
-      channel = 0, ++tap;
-      if ((across += int(a.dilation[1])) >= int(a.reach)) across = 0, down += int(a.dilation[0]);
+    unsigned slot() const { return start + number * SLOT; }
+    unsigned bias() const { return start + SLOTS * SLOT + number * (COLUMNS * 2 + 16); }
+    Barrier filled() const { return {bias() + COLUMNS * 2}; }
+    Barrier emptied() const { return {filled().address + 8}; }
+    void advance() {
+      if (++number == SLOTS) number = 0, phase ^= 1;
     }
+  };
+
+  template <class Visit>
+  void for_each_tile(const Arguments& a, Visit visit) {
+    for (index i = blockIdx.x; i < index(a.count); i += gridDim.x) {
+      const Position<2> tile(i, a.tiles);
+      visit(int(tile.at[0]) * PIXELS, int(tile.at[1]) * COLUMNS);
+    }
+  }
+
+  void fill(const Arguments& a, Ring ring) {
+    const auto claim = [&](int bytes) {
+      ring.emptied().wait(ring.phase ^ 1);
+      ring.filled().arrive_announcing(bytes);
+    };
+    for_each_tile(a, [&](int top, int left) {
+      const Position<3> pixel(top, a.outputs);
+      const int h = pixel.at[1] * int(a.stride[0]) - int(a.before[0]);
+      const int w = pixel.at[2] * int(a.stride[1]) - int(a.before[1]);
+      int channel = 0, tap = 0, down = 0, across = 0;
 #pragma unroll 1
-    for (int first = 0; first < PANELS; first += TOGETHER, ring.advance()) {
-      const int bias_bytes = min(COLUMNS, int(a.filters) - left) * 2;
-      claim(BIAS * bias_bytes + RESIDUAL * TOGETHER * PANEL);
+      for (int step = 0; step < int(a.steps); ++step, ring.advance()) {
+        claim(SLOT);
+        if (POINTWISE)
+          load_panel(ring.slot(), ring.filled(), a.x, channel, top);
+        else
+          load_windows(ring.slot(), ring.filled(), a.x, channel, w, h, pixel.at[0], across, down);
+        load_panel(ring.slot() + PANEL, ring.filled(), a.w, channel, tap, left);
+        if ((channel += 64) < int(a.channels)) continue;
+        channel = 0, ++tap;
+        if ((across += int(a.dilation[1])) >= int(a.reach)) across = 0, down += int(a.dilation[0]);
+      }
+#pragma unroll 1
+      for (int first = 0; first < PANELS; first += TOGETHER, ring.advance()) {
+        const int bias_bytes = min(COLUMNS, int(a.filters) - left) * 2;
+        claim(BIAS * bias_bytes + RESIDUAL * TOGETHER * PANEL);
 #if BIAS
-      load_bytes(ring.bias(), ring.filled(), a.bias + left, bias_bytes);
+        load_bytes(ring.bias(), ring.filled(), a.bias + left, bias_bytes);
 #endif
 #if RESIDUAL
 #pragma unroll
-      for (int i = 0; i < TOGETHER; ++i)
-        load_panel(ring.slot() + i * PANEL, ring.filled(), a.residual, left + (first + i) * 64, top);
+        for (int i = 0; i < TOGETHER; ++i)
+          load_panel(ring.slot() + i * PANEL, ring.filled(), a.residual, left + (first + i) * 64,
+                     top);
 #endif
-    }
-  });
-}
+      }
+    });
+  }
 
-void compute(const Arguments& a, Ring ring, int warp, int lane) {
-  // A slot is given back a turn late, when the work that was started on it has ended.
-  Barrier held{0};
-  const auto give_back = [&] {
-    held.arrive_if(lane == 0 && held.address != 0);
-    held = {0};
-  };
-  for_each_tile(a, [&](int top, int left) {
-    float sums[COLUMNS / 2] = {};
+  void compute(const Arguments& a, Ring ring, int warp, int lane) {
+    // A slot is given back a turn late, when the work that was started on it has ended.
+    Barrier held{0};
+    const auto give_back = [&] {
+      held.arrive_if(lane == 0 && held.address != 0);
+      held = {0};
+    };
+    for_each_tile(a, [&](int top, int left) {
+      float sums[COLUMNS / 2] = {};
 #pragma unroll 1
-    for (int step = 0; step < int(a.steps); ++step, ring.advance()) {
-      ring.filled().wait(ring.phase);
-      start_product(sums, ring.slot() + warp / 4 * 64 * 128, ring.slot() + PANEL);
-      await_products<1>(sums);
-      await_stores<0>();
+      for (int step = 0; step < int(a.steps); ++step, ring.advance()) {
+        ring.filled().wait(ring.phase);
+        start_product(sums, ring.slot() + warp / 4 * 64 * 128, ring.slot() + PANEL);
+        await_products<1>(sums);
+        await_stores<0>();
+        give_back();
+        held = ring.emptied();
+      }
+      await_products<0>(sums);
       give_back();
-      held = ring.emptied();
-    }
-    await_products<0>(sums);
-    give_back();
 
 #pragma unroll
-    for (int first = 0; first < PANELS; first += TOGETHER, ring.advance()) {
-      ring.filled().wait(ring.phase);
-      const unsigned rows = ring.slot() + warp * 16 * 128;
+      for (int first = 0; first < PANELS; first += TOGETHER, ring.advance()) {
+        ring.filled().wait(ring.phase);
+        const unsigned rows = ring.slot() + warp * 16 * 128;
 #pragma unroll
-      for (int i = 0; i < TOGETHER * 4; ++i) {
-        const unsigned square = word_in(rows + i / 4 * PANEL, lane % 16, i % 4 * 2 + lane / 16);
-        Pack<T, 8> bias, residual;
-        if (BIAS) bias = ldmatrix_x4<T>(ring.bias() + first * 128 + i * 32 + lane / 16 * 16);
-        if (RESIDUAL) residual = ldmatrix_x4<T>(square);
-        float values[8];
+        for (int i = 0; i < TOGETHER * 4; ++i) {
+          const unsigned square = word_in(rows + i / 4 * PANEL, lane % 16, i % 4 * 2 + lane / 16);
+          Pack<T, 8> bias, residual;
+          if (BIAS) bias = ldmatrix_x4<T>(ring.bias() + first * 128 + i * 32 + lane / 16 * 16);
+          if (RESIDUAL) residual = ldmatrix_x4<T>(square);
+          float values[8];
 #pragma unroll
-        for (int j = 0; j < 8; ++j) {
-          float sum = sums[first * 32 + i * 8 + j];
-          if (BIAS) sum += widen(bias[j & ~2]);  // Its rows are alike.
-          if (RESIDUAL) sum += widen(residual[j]);
-          values[j] = finish(sum);
+          for (int j = 0; j < 8; ++j) {
+            float sum = sums[first * 32 + i * 8 + j];
+            if (BIAS) sum += widen(bias[j & ~2]);  // Its rows are alike.
+            if (RESIDUAL) sum += widen(residual[j]);
+            values[j] = finish(sum);
+          }
+          store_square(square, values);
         }
-        store_square(square, values);
-      }
-      fence_async_proxy();
-      __syncwarp();
-      if (lane == 0) {
+        fence_async_proxy();
+        __syncwarp();
+        if (lane == 0) {
 #pragma unroll
-        for (int i = 0; i < TOGETHER; ++i) store_panel(rows + i * PANEL, a.y, left + (first + i) * 64, top + warp * 16);
-        commit_stores();
+          for (int i = 0; i < TOGETHER; ++i)
+            store_panel(rows + i * PANEL, a.y, left + (first + i) * 64, top + warp * 16);
+          commit_stores();
+        }
+        __syncwarp();
+        await_stores<1>();
+        give_back();
+        held = ring.emptied();
       }
-      __syncwarp();
-      await_stores<1>();
-      give_back();
-      held = ring.emptied();
+    });
+    await_stores<0>();
+  }
+
+  void kernel(const Arguments& a) {
+    extern __shared__ __align__(1024) char memory[];
+    const Ring ring{unsigned(__cvta_generic_to_shared(memory))};
+    const int warp = __shfl_sync(~0u, threadIdx.x / 32, 0), lane = threadIdx.x % 32;
+    if (threadIdx.x < SLOTS) {
+      const Ring own{ring.start, threadIdx.x};
+      own.filled().start(1);
+      own.emptied().start(WARPS);
+      fence_async_proxy();
     }
-  });
-  await_stores<0>();
-}
-
-void kernel(const Arguments& a) {
-  extern __shared__ __align__(1024) char memory[];
-  const Ring ring{unsigned(__cvta_generic_to_shared(memory))};
-  const int warp = __shfl_sync(~0u, threadIdx.x / 32, 0), lane = threadIdx.x % 32;
-  if (threadIdx.x < SLOTS) {
-    const Ring own{ring.start, threadIdx.x};
-    own.filled().start(1);
-    own.emptied().start(WARPS);
-    fence_async_proxy();
-  }
-  if (warp == WARPS && lane == 0) {
-    prefetch(a.x), prefetch(a.w), prefetch(a.y);
+    if (warp == WARPS && lane == 0) {
+      prefetch(a.x), prefetch(a.w), prefetch(a.y);
 #if RESIDUAL
-    prefetch(a.residual);
+      prefetch(a.residual);
 #endif
-  }
-  __syncthreads();
+    }
+    __syncthreads();
 
-  // In a network, the filter is in no cache. The grid asks for it while the kernel before ends.
-  if (warp < WARPS) {
+    // In a network, the filter is in no cache. The grid asks for it while the kernel before ends.
+    if (warp < WARPS) {
 #pragma unroll 1
-    for (index i = (index(blockIdx.x) * WARPS * 32 + threadIdx.x) * 64; i < index(a.prefetched); i += gridDim.x * WARPS * 32 * 64)
-      asm volatile("prefetch.global.L2 [%0];" :: "l"(a.weights + i));
+      for (index i = (index(blockIdx.x) * WARPS * 32 + threadIdx.x) * 64; i < index(a.prefetched);
+           i += gridDim.x * WARPS * 32 * 64)
+        asm volatile("prefetch.global.L2 [%0];" ::"l"(a.weights + i));
+    }
+    await_earlier_kernels();
+    if (warp < WARPS)
+      compute(a, ring, warp, lane);
+    else if (is_elected())
+      fill(a, ring);
   }
-  await_earlier_kernels();
-  if (warp < WARPS) compute(a, ring, warp, lane);
-  else if (is_elected()) fill(a, ring);
-}
 )cuda";
 
 /// A pass as the kernel sees it, with its channels last. Its window has two axes, unless it is a

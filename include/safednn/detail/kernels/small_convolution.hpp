@@ -15,164 +15,184 @@ namespace safednn::detail {
 /// PARTS warps share the sum for a tile of pixels and filters. Operands go from memory straight to
 /// registers, in words of 8 channels: any order of the terms will do, if both sides have it.
 inline constexpr const char* small_convolution_source = R"cuda(
-constexpr int ROWS = PIXELS / 8, COLUMNS = FILTERS / 4;  // The sums that a thread has.
-constexpr int WORDS = TAPS * TAP_WORDS;
-constexpr int STEPS = (WORDS + 4 * PARTS - 1) / (4 * PARTS), DEPTH = STEPS < 4 ? STEPS : 4;
-using Word = Pack<unsigned, 4>;
+  constexpr int ROWS = PIXELS / 8, COLUMNS = FILTERS / 4;  // The sums that a thread has.
+  constexpr int WORDS = TAPS * TAP_WORDS;
+  constexpr int STEPS = (WORDS + 4 * PARTS - 1) / (4 * PARTS), DEPTH = STEPS < 4 ? STEPS : 4;
+  using Word = Pack<unsigned, 4>;
 
-// Zeros otherwise, and without a branch, which would keep later loads from starting.
-Word load_if(unsigned wanted, const Word* from) {
-  Word word{};
-  asm volatile("{ .reg .pred p; setp.ne.u32 p, %5, 0; @p ld.global.v4.u32 {%0, %1, %2, %3}, [%4]; }"
-               : "+r"(word.lane[0]), "+r"(word.lane[1]), "+r"(word.lane[2]), "+r"(word.lane[3])
-               : "l"(from), "r"(wanted) : "memory");
-  return word;
-}
+  // Zeros otherwise, and without a branch, which would keep later loads from starting.
+  Word load_if(unsigned wanted, const Word* from) {
+    Word word{};
+    asm volatile(
+        "{ .reg .pred p; setp.ne.u32 p, %5, 0; @p ld.global.v4.u32 {%0, %1, %2, %3}, [%4]; }"
+        : "+r"(word.lane[0]), "+r"(word.lane[1]), "+r"(word.lane[2]), "+r"(word.lane[3])
+        : "l"(from), "r"(wanted)
+        : "memory");
+    return word;
+  }
 
-// A set of taps has a bit for each place along each axis.
-constexpr index FIRST_BIT[] = {0, SIZE[0], SIZE[0] + SIZE[1]};
+  // A set of taps has a bit for each place along each axis.
+  constexpr index FIRST_BIT[] = {0, SIZE[0], SIZE[0] + SIZE[1]};
 
-struct Pixel {
-  index corner = 0;     // Where its window starts, in words.
-  unsigned inside = 0;  // The taps that land in the input.
+  struct Pixel {
+    index corner = 0;     // Where its window starts, in words.
+    unsigned inside = 0;  // The taps that land in the input.
 
-  Pixel() = default;
-  Pixel(const Arguments& a, index number) {
-    const Place place = place_of(a, number);
-    corner = place.at[N];
+    Pixel() = default;
+    Pixel(const Arguments& a, index number) {
+      const Place place = place_of(a, number);
+      corner = place.at[N];
 #pragma unroll
-    for (int axis = TRIVIAL_AXES; axis < 3; ++axis) {
-      const index first = place.at[SPATIAL + axis] * STRIDE[axis] - index(a.before[axis]);
-      corner = corner * index(a.inputs[axis]) + first;
+      for (int axis = TRIVIAL_AXES; axis < 3; ++axis) {
+        const index first = place.at[SPATIAL + axis] * STRIDE[axis] - index(a.before[axis]);
+        corner = corner * index(a.inputs[axis]) + first;
 #pragma unroll
-      for (int tap = 0; tap < SIZE[axis]; ++tap) {
-        const index at = first + tap * DILATION[axis];
-        inside |= unsigned((at >= 0) & (at < index(a.inputs[axis]))) << (FIRST_BIT[axis] + tap);
+        for (int tap = 0; tap < SIZE[axis]; ++tap) {
+          const index at = first + tap * DILATION[axis];
+          inside |= unsigned((at >= 0) & (at < index(a.inputs[axis]))) << (FIRST_BIT[axis] + tap);
+        }
       }
-    }
-    corner *= TAP_WORDS;
-  }
-};
-
-// Where one word of a filter meets the input.
-struct Term {
-  index offset = 0;  // From a corner.
-  unsigned tap = 0;
-
-  Term(const Arguments& a, unsigned word) {
-    const unsigned number = word / unsigned(TAP_WORDS);
-    const unsigned places[] = {number / unsigned(SIZE[1] * SIZE[2]), number / unsigned(SIZE[2]) % unsigned(SIZE[1]),
-                               number % unsigned(SIZE[2])};
-#pragma unroll
-    for (int axis = TRIVIAL_AXES; axis < 3; ++axis) {
-      offset = offset * index(a.inputs[axis]) + index(places[axis]) * DILATION[axis];
-      tap |= 1u << (FIRST_BIT[axis] + places[axis]);
-    }
-    offset = offset * TAP_WORDS + index(word % unsigned(TAP_WORDS));
-  }
-};
-
-void kernel(const Arguments& a) {
-  const unsigned lane = threadIdx.x % 32, warp = threadIdx.x % THREADS / 32, part = warp % unsigned(PARTS);
-  const Position<2> tile(index(blockIdx.x) * (THREADS / 32 / PARTS) + warp / unsigned(PARTS), a.tiles);
-  const index filters = a.filters, count = a.count;
-  const index top = tile.at[0] * PIXELS + lane / 4, left = tile.at[1] * FILTERS + lane % 4 * COLUMNS;
-
-  // In a network, the filter is in no cache. The grid asks for all of it at once.
-#pragma unroll 1
-  for (index i = (index(blockIdx.x) * THREADS + threadIdx.x) * 4; i < filters * WORDS; i += gridDim.x * THREADS * 4)
-    asm volatile("prefetch.global.L2 [%0];" :: "l"((const Word*)a.w + i));
-
-  // What lies past the end repeats the last. The filters are dealt out so that a thread's sums are neighbours.
-  const Word* weights[FILTERS / 8];
-#pragma unroll
-  for (int c = 0; c < FILTERS / 8; ++c) {
-    const index filter = tile.at[1] * FILTERS + lane / 8 * COLUMNS + c * 2 + lane / 4 % 2;
-    weights[c] = (const Word*)a.w + (min(filter, filters - 1) * WORDS + part * 4 + lane % 4);
-  }
-  Pixel pixels[ROWS];
-#pragma unroll
-  for (int r = 0; r < ROWS; ++r) {
-    const index number = min(top + r * 8, count - 1);
-    if (POINTWISE) pixels[r].corner = number * TAP_WORDS;
-    else pixels[r] = Pixel(a, number);
-  }
-
-  // The operands of DEPTH steps are on their way at a time.
-  Word x[DEPTH][ROWS], w[DEPTH][FILTERS / 8];
-  const auto fetch = [&](int step) {
-    const unsigned word = (step * PARTS + part) * 4 + lane % 4;
-    const bool exists = word < WORDS;
-    const Term term(a, exists ? word : 0);
-#pragma unroll
-    for (int c = 0; c < FILTERS / 8; ++c) w[step % DEPTH][c] = exists ? weights[c][step * PARTS * 4] : Word{};
-#pragma unroll
-    for (int r = 0; r < ROWS; ++r) {
-      const bool inside = POINTWISE || (term.tap & ~pixels[r].inside) == 0;
-      x[step % DEPTH][r] = load_if(exists & inside, (const Word*)a.x + (pixels[r].corner + term.offset));
+      corner *= TAP_WORDS;
     }
   };
-#pragma unroll
-  for (int step = 0; step < DEPTH; ++step) fetch(step);
 
-  // A thread finishes every PARTS-th of its rows.
-  constexpr int SHARE = (ROWS + PARTS - 1) / PARTS;
-  const auto row_of = [&](int i) { return i * PARTS + part; };
-  const auto finishes = [&](int i) { return (row_of(i) < ROWS) & (top + row_of(i) * 8 < count) & (left < filters); };
-  const auto place_in = [&](T* tensor, int i) { return tensor + ((top + row_of(i) * 8) * filters + left); };
-  Pack<T, COLUMNS> residual[SHARE] = {}, bias = {};
+  // Where one word of a filter meets the input.
+  struct Term {
+    index offset = 0;  // From a corner.
+    unsigned tap = 0;
+
+    Term(const Arguments& a, unsigned word) {
+      const unsigned number = word / unsigned(TAP_WORDS);
+      const unsigned places[] = {number / unsigned(SIZE[1] * SIZE[2]),
+                                 number / unsigned(SIZE[2]) % unsigned(SIZE[1]),
+                                 number % unsigned(SIZE[2])};
+#pragma unroll
+      for (int axis = TRIVIAL_AXES; axis < 3; ++axis) {
+        offset = offset * index(a.inputs[axis]) + index(places[axis]) * DILATION[axis];
+        tap |= 1u << (FIRST_BIT[axis] + places[axis]);
+      }
+      offset = offset * TAP_WORDS + index(word % unsigned(TAP_WORDS));
+    }
+  };
+
+  void kernel(const Arguments& a) {
+    const unsigned lane = threadIdx.x % 32, warp = threadIdx.x % THREADS / 32,
+                   part = warp % unsigned(PARTS);
+    const Position<2> tile(index(blockIdx.x) * (THREADS / 32 / PARTS) + warp / unsigned(PARTS),
+                           a.tiles);
+    const index filters = a.filters, count = a.count;
+    const index top = tile.at[0] * PIXELS + lane / 4,
+                left = tile.at[1] * FILTERS + lane % 4 * COLUMNS;
+
+    // In a network, the filter is in no cache. The grid asks for all of it at once.
+#pragma unroll 1
+    for (index i = (index(blockIdx.x) * THREADS + threadIdx.x) * 4; i < filters * WORDS;
+         i += gridDim.x * THREADS * 4)
+      asm volatile("prefetch.global.L2 [%0];" ::"l"((const Word*)a.w + i));
+
+    // What lies past the end repeats the last. The filters are dealt out so that a thread's sums
+    // are neighbours.
+    const Word* weights[FILTERS / 8];
+#pragma unroll
+    for (int c = 0; c < FILTERS / 8; ++c) {
+      const index filter = tile.at[1] * FILTERS + lane / 8 * COLUMNS + c * 2 + lane / 4 % 2;
+      weights[c] = (const Word*)a.w + (min(filter, filters - 1) * WORDS + part * 4 + lane % 4);
+    }
+    Pixel pixels[ROWS];
+#pragma unroll
+    for (int r = 0; r < ROWS; ++r) {
+      const index number = min(top + r * 8, count - 1);
+      if (POINTWISE)
+        pixels[r].corner = number * TAP_WORDS;
+      else
+        pixels[r] = Pixel(a, number);
+    }
+
+    // The operands of DEPTH steps are on their way at a time.
+    Word x[DEPTH][ROWS], w[DEPTH][FILTERS / 8];
+    const auto fetch = [&](int step) {
+      const unsigned word = (step * PARTS + part) * 4 + lane % 4;
+      const bool exists = word < WORDS;
+      const Term term(a, exists ? word : 0);
+#pragma unroll
+      for (int c = 0; c < FILTERS / 8; ++c)
+        w[step % DEPTH][c] = exists ? weights[c][step * PARTS * 4] : Word{};
+#pragma unroll
+      for (int r = 0; r < ROWS; ++r) {
+        const bool inside = POINTWISE || (term.tap & ~pixels[r].inside) == 0;
+        x[step % DEPTH][r] =
+            load_if(exists & inside, (const Word*)a.x + (pixels[r].corner + term.offset));
+      }
+    };
+#pragma unroll
+    for (int step = 0; step < DEPTH; ++step) fetch(step);
+
+    // A thread finishes every PARTS-th of its rows.
+    constexpr int SHARE = (ROWS + PARTS - 1) / PARTS;
+    const auto row_of = [&](int i) { return i * PARTS + part; };
+    const auto finishes = [&](int i) {
+      return (row_of(i) < ROWS) & (top + row_of(i) * 8 < count) & (left < filters);
+    };
+    const auto place_in = [&](T* tensor, int i) {
+      return tensor + ((top + row_of(i) * 8) * filters + left);
+    };
+    Pack<T, COLUMNS> residual[SHARE] = {}, bias = {};
 #ifdef RESIDUAL
 #pragma unroll
-  for (int i = 0; i < SHARE; ++i)
-    if (finishes(i)) residual[i] = load<COLUMNS>(place_in(a.residual, i));
+    for (int i = 0; i < SHARE; ++i)
+      if (finishes(i)) residual[i] = load<COLUMNS>(place_in(a.residual, i));
 #endif
 #ifdef BIAS
-  if (part == 0 && left < filters) bias = load<COLUMNS>(a.bias + left);
+    if (part == 0 && left < filters) bias = load<COLUMNS>(a.bias + left);
 #endif
 
-  float sums[ROWS / 2][FILTERS / 8][4];
-  const auto sum_at = [&](int r, int c) -> float& { return sums[r / 2][c / 2][r % 2 * 2 + c % 2]; };
+    float sums[ROWS / 2][FILTERS / 8][4];
+    const auto sum_at = [&](int r, int c) -> float& { return sums[r / 2][c / 2][r % 2 * 2 + c % 2]; };
 #pragma unroll
-  for (int i = 0; i < ROWS * COLUMNS; ++i) sum_at(i / COLUMNS, i % COLUMNS) = widen(bias[i % COLUMNS]);
+    for (int i = 0; i < ROWS * COLUMNS; ++i)
+      sum_at(i / COLUMNS, i % COLUMNS) = widen(bias[i % COLUMNS]);
 #pragma unroll
-  for (int step = 0; step < STEPS; ++step) {
-    const Word* const rows = x[step % DEPTH];
+    for (int step = 0; step < STEPS; ++step) {
+      const Word* const rows = x[step % DEPTH];
 #pragma unroll
-    for (int i = 0; i < 4; i += 2) {
+      for (int i = 0; i < 4; i += 2) {
 #pragma unroll
-      for (int r = 0; r < ROWS; r += 2) {
-        const unsigned terms[4] = {rows[r][i], rows[r + 1][i], rows[r][i + 1], rows[r + 1][i + 1]};
+        for (int r = 0; r < ROWS; r += 2) {
+          const unsigned terms[4] = {rows[r][i], rows[r + 1][i], rows[r][i + 1], rows[r + 1][i + 1]};
 #pragma unroll
-        for (int c = 0; c < FILTERS / 8; ++c) multiply_add(sums[r / 2][c], terms, w[step % DEPTH][c].lane + i);
+          for (int c = 0; c < FILTERS / 8; ++c)
+            multiply_add(sums[r / 2][c], terms, w[step % DEPTH][c].lane + i);
+        }
       }
+      if (step + DEPTH < STEPS) fetch(step + DEPTH);
     }
-    if (step + DEPTH < STEPS) fetch(step + DEPTH);
-  }
 
-  __shared__ Pack<float, 4> shares[THREADS / 32][ROWS][COLUMNS / 4][32];
-  if constexpr (PARTS > 1) {
+    __shared__ Pack<float, 4> shares[THREADS / 32][ROWS][COLUMNS / 4][32];
+    if constexpr (PARTS > 1) {
 #pragma unroll
-    for (int i = 0; i < ROWS * COLUMNS; i += 4) {
-      const int r = i / COLUMNS, c = i % COLUMNS;
-      shares[warp][r][c / 4][lane] = {sum_at(r, c), sum_at(r, c + 1), sum_at(r, c + 2), sum_at(r, c + 3)};
+      for (int i = 0; i < ROWS * COLUMNS; i += 4) {
+        const int r = i / COLUMNS, c = i % COLUMNS;
+        shares[warp][r][c / 4][lane] = {sum_at(r, c), sum_at(r, c + 1), sum_at(r, c + 2),
+                                        sum_at(r, c + 3)};
+      }
+      __syncthreads();
     }
-    __syncthreads();
-  }
 #pragma unroll
-  for (int i = 0; i < SHARE; ++i) {
-    if (!finishes(i)) continue;
-    Pack<T, COLUMNS> results;
+    for (int i = 0; i < SHARE; ++i) {
+      if (!finishes(i)) continue;
+      Pack<T, COLUMNS> results;
 #pragma unroll
-    for (int c = 0; c < COLUMNS; ++c) {
-      float total = widen(residual[i][c]);
+      for (int c = 0; c < COLUMNS; ++c) {
+        float total = widen(residual[i][c]);
 #pragma unroll
-      for (int other = 0; other < PARTS; ++other)
-        total += PARTS == 1 ? sum_at(i, c) : shares[warp - part + other][row_of(i)][c / 4][lane][c % 4];
-      results.lane[c] = finish(total);
+        for (int other = 0; other < PARTS; ++other)
+          total += PARTS == 1 ? sum_at(i, c)
+                              : shares[warp - part + other][row_of(i)][c / 4][lane][c % 4];
+        results.lane[c] = finish(total);
+      }
+      store(place_in(a.y, i), results);
     }
-    store(place_in(a.y, i), results);
   }
-}
 )cuda";
 
 /// How the result is shared out.

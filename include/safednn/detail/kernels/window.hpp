@@ -13,77 +13,79 @@
 namespace safednn::detail {
 
 inline constexpr const char* window_source = R"cuda(
-using Place = Position<5>;
-enum { N, C, SPATIAL };
+  using Place = Position<5>;
+  enum { N, C, SPATIAL };
 
-constexpr index TAPS = SIZE[0] * SIZE[1] * SIZE[2];
+  constexpr index TAPS = SIZE[0] * SIZE[1] * SIZE[2];
 
-// A LONG one carries each rounding error into the next term, by Kahan's method.
-template <bool LONG> struct Sum {
-  Real value = 0, excess = 0;
-  void operator+=(Real term) {
-    const Real before = value;
-    value += LONG ? term - excess : term;
-    if (LONG) excess = isfinite(value) ? (value - before) - (term - excess) : 0;
-  }
-};
-using WindowSum = Sum<(TAPS > 128)>;
+  // A LONG one carries each rounding error into the next term, by Kahan's method.
+  template <bool LONG>
+  struct Sum {
+    Real value = 0, excess = 0;
+    void operator+=(Real term) {
+      const Real before = value;
+      value += LONG ? term - excess : term;
+      if (LONG) excess = isfinite(value) ? (value - before) - (term - excess) : 0;
+    }
+  };
+  using WindowSum = Sum<(TAPS > 128)>;
 
-// Places are counted in the order that the written tensor has in memory, LANES channels at a time.
-Place place_of(const Arguments& a, index i) {
-  const Position<5 - TRIVIAL_AXES> in_memory(i, a.extent);
-  Place place = {};
+  // Places are counted in the order that the written tensor has in memory, LANES channels at a
+  // time.
+  Place place_of(const Arguments& a, index i) {
+    const Position<5 - TRIVIAL_AXES> in_memory(i, a.extent);
+    Place place = {};
 #pragma unroll
-  for (int axis = 0; axis < 5 - TRIVIAL_AXES; ++axis) place.at[ORDER[axis]] = in_memory.at[axis];
-  place.at[C] *= LANES;
-  return place;
-}
+    for (int axis = 0; axis < 5 - TRIVIAL_AXES; ++axis) place.at[ORDER[axis]] = in_memory.at[axis];
+    place.at[C] *= LANES;
+    return place;
+  }
 
-// Calls visit(tap, input) for each tap of the window at `place` that lands in the input, in
-// row-major order. N and C are passed through.
-template <int AXIS = 0, class Visit>
-void for_each_tap(const Arguments& a, Place place, Visit visit, index outer = 0) {
-  if constexpr (AXIS == 3) {
-    visit(outer, place);
-  } else if constexpr (AXIS < TRIVIAL_AXES) {
-    for_each_tap<AXIS + 1>(a, place, visit);
-  } else {
-    constexpr index size = SIZE[AXIS], stride = STRIDE[AXIS], dilation = DILATION[AXIS];
-    const index start = place.at[SPATIAL + AXIS] * stride - index(a.before[AXIS]);
+  // Calls visit(tap, input) for each tap of the window at `place` that lands in the input, in
+  // row-major order. N and C are passed through.
+  template <int AXIS = 0, class Visit>
+  void for_each_tap(const Arguments& a, Place place, Visit visit, index outer = 0) {
+    if constexpr (AXIS == 3) {
+      visit(outer, place);
+    } else if constexpr (AXIS < TRIVIAL_AXES) {
+      for_each_tap<AXIS + 1>(a, place, visit);
+    } else {
+      constexpr index size = SIZE[AXIS], stride = STRIDE[AXIS], dilation = DILATION[AXIS];
+      const index start = place.at[SPATIAL + AXIS] * stride - index(a.before[AXIS]);
 #pragma unroll(size <= 7 ? size : 4)
-    for (index tap = 0; tap < size; ++tap) {
-      const index input = place.at[SPATIAL + AXIS] = start + tap * dilation;
-      if (input >= 0 && input < index(a.inputs[AXIS])) {
-        for_each_tap<AXIS + 1>(a, place, visit, outer * size + tap);
+      for (index tap = 0; tap < size; ++tap) {
+        const index input = place.at[SPATIAL + AXIS] = start + tap * dilation;
+        if (input >= 0 && input < index(a.inputs[AXIS])) {
+          for_each_tap<AXIS + 1>(a, place, visit, outer * size + tap);
+        }
       }
     }
   }
-}
 
-// Calls visit(tap, output) for each window that has a tap on the input element at `place`.
-// Gathering like this, instead of scattering with atomics, is what makes gradients deterministic.
-template <int AXIS = 0, class Visit>
-void for_each_window(const Arguments& a, Place place, Visit visit, index outer = 0) {
-  if constexpr (AXIS == 3) {
-    visit(outer, place);
-  } else if constexpr (AXIS < TRIVIAL_AXES) {
-    for_each_window<AXIS + 1>(a, place, visit);
-  } else {
-    constexpr index size = SIZE[AXIS], stride = STRIDE[AXIS], dilation = DILATION[AXIS];
-    constexpr index step = dilation == 1 ? stride : 1;  // Skips taps that cannot land here.
-    constexpr index tries = (size + step - 1) / step;
-    const index padded = place.at[SPATIAL + AXIS] + index(a.before[AXIS]);
+  // Calls visit(tap, output) for each window that has a tap on the input element at `place`.
+  // Gathering like this, instead of scattering with atomics, is what makes gradients deterministic.
+  template <int AXIS = 0, class Visit>
+  void for_each_window(const Arguments& a, Place place, Visit visit, index outer = 0) {
+    if constexpr (AXIS == 3) {
+      visit(outer, place);
+    } else if constexpr (AXIS < TRIVIAL_AXES) {
+      for_each_window<AXIS + 1>(a, place, visit);
+    } else {
+      constexpr index size = SIZE[AXIS], stride = STRIDE[AXIS], dilation = DILATION[AXIS];
+      constexpr index step = dilation == 1 ? stride : 1;  // Skips taps that cannot land here.
+      constexpr index tries = (size + step - 1) / step;
+      const index padded = place.at[SPATIAL + AXIS] + index(a.before[AXIS]);
 #pragma unroll(tries <= 3 ? tries : 1)
-    for (index i = 0; i < tries; ++i) {
-      const index tap = padded % step + i * step;
-      const index start = padded - tap * dilation;
-      const index output = place.at[SPATIAL + AXIS] = start / stride;
-      if (tap < size && start >= 0 && start % stride == 0 && output < index(a.outputs[AXIS])) {
-        for_each_window<AXIS + 1>(a, place, visit, outer * size + tap);
+      for (index i = 0; i < tries; ++i) {
+        const index tap = padded % step + i * step;
+        const index start = padded - tap * dilation;
+        const index output = place.at[SPATIAL + AXIS] = start / stride;
+        if (tap < size && start >= 0 && start % stride == 0 && output < index(a.outputs[AXIS])) {
+          for_each_window<AXIS + 1>(a, place, visit, outer * size + tap);
+        }
       }
     }
   }
-}
 )cuda";
 
 inline TensorRef lifted(const TensorRef& tensor, std::size_t spatial_rank) {

@@ -10,33 +10,36 @@
 namespace safednn::detail {
 
 inline constexpr const char* softmax_source = R"cuda(
-void compute(const Arguments& a, index row, index batch, index head, index position) {
-  const index keys = a.keys, query = position + index(a.first_query), first = threadIdx.x % WORKERS;
-  const auto at = [&](index key) { return Place{{batch, head, query, key}}; };
-  const Range range = visible(a, batch, query);
-  Real* const s = a.products + row * keys;
-  for (index key = first; key < keys; key += WORKERS) s[key] = range.has(key) ? score(a, s[key], at(key)) : -INFINITE;
-  const Softmax softmax(keys, [&](index key) { return s[key]; });
+  void compute(const Arguments& a, index row, index batch, index head, index position) {
+    const index keys = a.keys, query = position + index(a.first_query), first = threadIdx.x % WORKERS;
+    const auto at = [&](index key) { return Place{{batch, head, query, key}}; };
+    const Range range = visible(a, batch, query);
+    Real* const s = a.products + row * keys;
+    for (index key = first; key < keys; key += WORKERS)
+      s[key] = range.has(key) ? score(a, s[key], at(key)) : -INFINITE;
+    const Softmax softmax(keys, [&](index key) { return s[key]; });
 #ifdef BACKWARD
-  const Real* const dp = a.probability_gradients + row * keys;
-  Real mean = 0;
-  for (index key = first; key < keys; key += WORKERS) mean += softmax.probability(s[key]) * kept(a, at(key)) * dp[key];
-  mean = over_row<false>(mean);
-  Real gradient_scale = a.scale;
+    const Real* const dp = a.probability_gradients + row * keys;
+    Real mean = 0;
+    for (index key = first; key < keys; key += WORKERS)
+      mean += softmax.probability(s[key]) * kept(a, at(key)) * dp[key];
+    mean = over_row<false>(mean);
+    Real gradient_scale = a.scale;
 #ifdef GRADIENT_GAINS
-  gradient_scale *= a.gradient_gains[batch * index(a.key_heads) + head / index(a.group)];
+    gradient_scale *= a.gradient_gains[batch * index(a.key_heads) + head / index(a.group)];
 #endif
 #else
-  if (first == 0) remember(a, batch, head, query, softmax);
+    if (first == 0) remember(a, batch, head, query, softmax);
 #endif
-  for (index key = first; key < keys; key += WORKERS) {
-    const Real p = softmax.probability(s[key]), factor = kept(a, at(key));
+    for (index key = first; key < keys; key += WORKERS) {
+      const Real p = softmax.probability(s[key]), factor = kept(a, at(key));
 #ifdef BACKWARD
-    a.product_gradients[row * keys + key] = narrow<T>(gradient_scale * p * (factor * dp[key] - mean));
+      a.product_gradients[row * keys + key] =
+          narrow<T>(gradient_scale * p * (factor * dp[key] - mean));
 #endif
-    a.probabilities[row * keys + key] = narrow<T>(p * factor * Real(a.gain));
+      a.probabilities[row * keys + key] = narrow<T>(p * factor * Real(a.gain));
+    }
   }
-}
 )cuda";
 
 /// A packed (B, H, some queries, keys) in the accumulator's type, and what it becomes in the
@@ -80,18 +83,19 @@ inline KernelCall softmax_kernel(const AttentionPass& pass, std::int64_t first_q
 }
 
 inline constexpr const char* longest_row_source = R"cuda(
-void compute(const Arguments& a, index, index batch, index head, index position) {
-  if (a.of_queries && visible(a, batch, position).is_empty()) return;
-  float squares = 0;
-  for (index d = threadIdx.x % WORKERS; d < index(a.size); d += WORKERS) {
-    const float value = widen(ROW(x, batch, head, position)[d * a.x_stride[3]]);
-    squares += value * value;
+  void compute(const Arguments& a, index, index batch, index head, index position) {
+    if (a.of_queries && visible(a, batch, position).is_empty()) return;
+    float squares = 0;
+    for (index d = threadIdx.x % WORKERS; d < index(a.size); d += WORKERS) {
+      const float value = widen(ROW(x, batch, head, position)[d * a.x_stride[3]]);
+      squares += value * value;
+    }
+    squares = over_row<false>(squares);
+    float* const most = a.most + batch * index(a.key_heads) + head / index(a.group);
+    // Floats that are not negative are ordered as their bits are.
+    if (threadIdx.x % WORKERS == 0 && squares > *most && squares < INFINITE)
+      atomicMax((int*)most, __float_as_int(squares));
   }
-  squares = over_row<false>(squares);
-  float* const most = a.most + batch * index(a.key_heads) + head / index(a.group);
-  // Floats that are not negative are ordered as their bits are.
-  if (threadIdx.x % WORKERS == 0 && squares > *most && squares < INFINITE) atomicMax((int*)most, __float_as_int(squares));
-}
 )cuda";
 
 /// Raises `most`, a float (B, key heads, 1, 1), to the largest sum of squares of a row of `x`.
@@ -111,79 +115,87 @@ inline KernelCall longest_row_kernel(const AttentionPass& pass, Rows rows, const
 
 /// A block computes one row of the result, as a weighted sum of rows of another tensor.
 inline constexpr const char* direct_attention_source = R"cuda(
-Real dot(const T* x, index x_step, const T* y, index y_step, index size) {
-  Real sum = 0;
-  for (index d = 0; d < size; ++d) sum += widen(x[d * x_step]) * widen(y[d * y_step]);
-  return sum;
-}
+  Real dot(const T* x, index x_step, const T* y, index y_step, index size) {
+    Real sum = 0;
+    for (index d = 0; d < size; ++d) sum += widen(x[d * x_step]) * widen(y[d * y_step]);
+    return sum;
+  }
 
 #define OF_QUERY(x, place) ROW(x, place.at[BATCH], place.at[HEAD], place.at[QUERY])
 #define OF_KEY(x, place) ROW(x, place.at[BATCH], place.at[HEAD] / index(a.group), place.at[KEY])
 
-Real score_at(const Arguments& a, Place at) {
-  if (!visible(a, at.at[BATCH], at.at[QUERY]).has(at.at[KEY])) return -INFINITE;
-  return score(a, dot(OF_QUERY(q, at), a.q_stride[3], OF_KEY(k, at), a.k_stride[3], a.head_size), at);
-}
-
-template <class Weight, class Row>
-void weighted_sum(T* result, index result_step, index size, index terms, Weight weight, Row row, index row_step) {
-  __shared__ Real weights[THREADS];
-  for (index d = threadIdx.x; d - index(threadIdx.x) < size; d += THREADS) {
-    double total = 0;  // A float would lose terms among millions.
-    for (index first = 0; first < terms; first += THREADS) {
-      __syncthreads();
-      weights[threadIdx.x] = first + index(threadIdx.x) < terms ? weight(first + threadIdx.x) : 0;
-      __syncthreads();
-      Real sum = 0;
-      for (int i = 0; d < size && i < THREADS; ++i) {
-        if (weights[i] != 0) sum += weights[i] * widen(row(first + i)[d * row_step]);
-      }
-      total += sum;
-    }
-    if (d < size) result[d * result_step] = narrow<T>(total);
+  Real score_at(const Arguments& a, Place at) {
+    if (!visible(a, at.at[BATCH], at.at[QUERY]).has(at.at[KEY])) return -INFINITE;
+    return score(a, dot(OF_QUERY(q, at), a.q_stride[3], OF_KEY(k, at), a.k_stride[3], a.head_size),
+                 at);
   }
-}
+
+  template <class Weight, class Row>
+  void weighted_sum(T* result, index result_step, index size, index terms, Weight weight, Row row,
+                    index row_step) {
+    __shared__ Real weights[THREADS];
+    for (index d = threadIdx.x; d - index(threadIdx.x) < size; d += THREADS) {
+      double total = 0;  // A float would lose terms among millions.
+      for (index first = 0; first < terms; first += THREADS) {
+        __syncthreads();
+        weights[threadIdx.x] = first + index(threadIdx.x) < terms ? weight(first + threadIdx.x) : 0;
+        __syncthreads();
+        Real sum = 0;
+        for (int i = 0; d < size && i < THREADS; ++i) {
+          if (weights[i] != 0) sum += weights[i] * widen(row(first + i)[d * row_step]);
+        }
+        total += sum;
+      }
+      if (d < size) result[d * result_step] = narrow<T>(total);
+    }
+  }
 
 #if PASS == 0
-void compute(const Arguments& a, index, index batch, index head, index query) {
-  const auto at = [&](index key) { return Place{{batch, head, query, key}}; };
-  const Softmax softmax(a.keys, [&](index key) { return score_at(a, at(key)); });
-  if (threadIdx.x == 0) remember(a, batch, head, query, softmax);
-  weighted_sum(ROW(o, batch, head, query), a.o_stride[3], a.value_size, a.keys,
-               [&](index key) { return softmax.probability(score_at(a, at(key))) * kept(a, at(key)); },
-               [&](index key) { return OF_KEY(v, at(key)); }, a.v_stride[3]);
-}
+  void compute(const Arguments& a, index, index batch, index head, index query) {
+    const auto at = [&](index key) { return Place{{batch, head, query, key}}; };
+    const Softmax softmax(a.keys, [&](index key) { return score_at(a, at(key)); });
+    if (threadIdx.x == 0) remember(a, batch, head, query, softmax);
+    weighted_sum(
+        ROW(o, batch, head, query), a.o_stride[3], a.value_size, a.keys,
+        [&](index key) { return softmax.probability(score_at(a, at(key))) * kept(a, at(key)); },
+        [&](index key) { return OF_KEY(v, at(key)); }, a.v_stride[3]);
+  }
 #else
-Real probability(const Arguments& a, Place at) {
-  return remembered_probability(a, at.at[BATCH], at.at[HEAD], at.at[QUERY], score_at(a, at));
-}
+  Real probability(const Arguments& a, Place at) {
+    return remembered_probability(a, at.at[BATCH], at.at[HEAD], at.at[QUERY], score_at(a, at));
+  }
 
-Real product_gradient(const Arguments& a, Place at) {
-  const Real p = probability(a, at);
-  if (p == 0) return 0;
-  const T* const d_o = OF_QUERY(d_o, at);
-  const Real dp = dot(d_o, a.d_o_stride[3], OF_KEY(v, at), a.v_stride[3], a.value_size);
-  const Real mean = dot(d_o, a.d_o_stride[3], OF_QUERY(o, at), a.o_stride[3], a.value_size);
-  return Real(a.scale) * p * (kept(a, at) * dp - mean);
-}
+  Real product_gradient(const Arguments& a, Place at) {
+    const Real p = probability(a, at);
+    if (p == 0) return 0;
+    const T* const d_o = OF_QUERY(d_o, at);
+    const Real dp = dot(d_o, a.d_o_stride[3], OF_KEY(v, at), a.v_stride[3], a.value_size);
+    const Real mean = dot(d_o, a.d_o_stride[3], OF_QUERY(o, at), a.o_stride[3], a.value_size);
+    return Real(a.scale) * p * (kept(a, at) * dp - mean);
+  }
 
-void compute(const Arguments& a, index, index batch, index head, index position) {
+  void compute(const Arguments& a, index, index batch, index head, index position) {
 #if PASS == 1
-  const auto at = [&](index key) { return Place{{batch, head, position, key}}; };
-  weighted_sum(ROW(dq, batch, head, position), a.dq_stride[3], a.head_size, a.keys,
-               [&](index key) { return product_gradient(a, at(key)); },
-               [&](index key) { return OF_KEY(k, at(key)); }, a.k_stride[3]);
+    const auto at = [&](index key) { return Place{{batch, head, position, key}}; };
+    weighted_sum(
+        ROW(dq, batch, head, position), a.dq_stride[3], a.head_size, a.keys,
+        [&](index key) { return product_gradient(a, at(key)); },
+        [&](index key) { return OF_KEY(k, at(key)); }, a.k_stride[3]);
 #else
-  const index queries = a.queries, terms = a.group * queries;
-  const auto at = [&](index i) { return Place{{batch, head * index(a.group) + i / queries, i % queries, position}}; };
-  weighted_sum(ROW(dk, batch, head, position), a.dk_stride[3], a.head_size, terms,
-               [&](index i) { return product_gradient(a, at(i)); },
-               [&](index i) { return OF_QUERY(q, at(i)); }, a.q_stride[3]);
-  weighted_sum(ROW(dv, batch, head, position), a.dv_stride[3], a.value_size, terms,
-               [&](index i) { return probability(a, at(i)) * kept(a, at(i)); },
-               [&](index i) { return OF_QUERY(d_o, at(i)); }, a.d_o_stride[3]);
+    const index queries = a.queries, terms = a.group * queries;
+    const auto at = [&](index i) {
+      return Place{{batch, head * index(a.group) + i / queries, i % queries, position}};
+    };
+    weighted_sum(
+        ROW(dk, batch, head, position), a.dk_stride[3], a.head_size, terms,
+        [&](index i) { return product_gradient(a, at(i)); },
+        [&](index i) { return OF_QUERY(q, at(i)); }, a.q_stride[3]);
+    weighted_sum(
+        ROW(dv, batch, head, position), a.dv_stride[3], a.value_size, terms,
+        [&](index i) { return probability(a, at(i)) * kept(a, at(i)); },
+        [&](index i) { return OF_QUERY(d_o, at(i)); }, a.d_o_stride[3]);
 #endif
-}
+  }
 #endif
 )cuda";
 

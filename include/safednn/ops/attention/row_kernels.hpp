@@ -31,28 +31,30 @@ inline AttentionPass with_visibility_only(const AttentionPass& pass) {
 }
 
 inline constexpr const char* used_rows_source = R"cuda(
-void compute(const Arguments& a, index, index batch, index head, index position) {
-  const index at = position + index(a.first_position);
-  const bool as_query = a.of_queries && !visible(a, batch, at).is_empty();
-  const bool as_key = a.of_keys && seen_by(a, batch, 0, a.queries).has(at) && !is_masked_out(a, batch, at);
-  const bool used = as_query || as_key;
+  void compute(const Arguments& a, index, index batch, index head, index position) {
+    const index at = position + index(a.first_position);
+    const bool as_query = a.of_queries && !visible(a, batch, at).is_empty();
+    const bool as_key =
+        a.of_keys && seen_by(a, batch, 0, a.queries).has(at) && !is_masked_out(a, batch, at);
+    const bool used = as_query || as_key;
 #ifndef FINE_MASK
-  if (used && a.in_place) return;
+    if (used && a.in_place) return;
 #endif
-  for (index d = threadIdx.x % WORKERS * LANES; d < index(a.size); d += WORKERS * LANES) {
-    Pack<T, LANES> values{};
-    if (used && d < index(a.given_size)) values = load<LANES>(ROW(from, batch, head, position) + d * a.from_stride[3]);
+    for (index d = threadIdx.x % WORKERS * LANES; d < index(a.size); d += WORKERS * LANES) {
+      Pack<T, LANES> values{};
+      if (used && d < index(a.given_size))
+        values = load<LANES>(ROW(from, batch, head, position) + d * a.from_stride[3]);
 #ifdef FINE_MASK
-    if (is_wild(values) && (!as_query || is_hidden_from_all<QUERY>(a, batch, at)) &&
-        (!as_key || is_hidden_from_all<KEY>(a, batch, at))) {
-      values = {};
-    } else if (used && a.in_place) {
-      continue;
-    }
+      if (is_wild(values) && (!as_query || is_hidden_from_all<QUERY>(a, batch, at)) &&
+          (!as_key || is_hidden_from_all<KEY>(a, batch, at))) {
+        values = {};
+      } else if (used && a.in_place) {
+        continue;
+      }
 #endif
-    store(ROW(to, batch, head, position) + d * a.to_stride[3], values);
+      store(ROW(to, batch, head, position) + d * a.to_stride[3], values);
+    }
   }
-}
 )cuda";
 
 /// Copies the used rows of a (B, H, S, D), and writes zeros over the others and over any further
@@ -101,13 +103,15 @@ inline KernelCall clear_blind_kernel(const AttentionPass& pass) {
   AttentionPass bare = with_visibility_only(pass);
   bare.statistics = pass.statistics;
   KernelCall call = scores_kernel("clear_blind", R"cuda(
-void compute(const Arguments& a, index, index batch, index head, index query) {
-  Real* const statistic = ROW(statistics, batch, head, query);
-  if (!visible(a, batch, query).is_empty() && fabs(*statistic) != INFINITE) return;
-  if (threadIdx.x % WORKERS == 0) *statistic = INFINITE;
-  for (index d = threadIdx.x % WORKERS; d < index(a.size); d += WORKERS) ROW(o, batch, head, query)[d * a.o_stride[3]] = T();
-}
-)cuda",
+                                    void compute(const Arguments& a, index, index batch, index head,
+                                                 index query) {
+                                      Real* const statistic = ROW(statistics, batch, head, query);
+                                      if (!visible(a, batch, query).is_empty() && fabs(*statistic) != INFINITE) return;
+                                      if (threadIdx.x % WORKERS == 0) *statistic = INFINITE;
+                                      for (index d = threadIdx.x % WORKERS; d < index(a.size); d += WORKERS)
+                                        ROW(o, batch, head, query)[d * a.o_stride[3]] = T();
+                                    }
+                                  )cuda",
                                   bare, pass.o.shape(), 8);
   call.strided("o", pass.o);
   call.index_argument("size", pass.o.shape()[3]);
@@ -118,13 +122,14 @@ void compute(const Arguments& a, index, index batch, index head, index query) {
 /// shape's.
 inline KernelCall lengths_kernel(const AttentionPass& pass, const TensorRef& queries,
                                  const TensorRef& keys) {
-  KernelCall call = scores_kernel("lengths", R"cuda(
-void compute(const Arguments& a, index, index batch, index, index) {
-  a.all_queries[batch] = queries_of(a, batch);
-  a.all_keys[batch] = keys_of(a, batch);
-}
-)cuda",
-                                  with_visibility_only(pass), {pass.scores.shape()[0], 1, 1}, 1);
+  KernelCall call =
+      scores_kernel("lengths", R"cuda(
+                      void compute(const Arguments& a, index, index batch, index, index) {
+                        a.all_queries[batch] = queries_of(a, batch);
+                        a.all_keys[batch] = keys_of(a, batch);
+                      }
+                    )cuda",
+                    with_visibility_only(pass), {pass.scores.shape()[0], 1, 1}, 1);
   check_lengths(call, pass);
   call.tensor("all_queries", queries);
   call.tensor("all_keys", keys);

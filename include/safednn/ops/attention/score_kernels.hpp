@@ -43,198 +43,212 @@ struct AttentionPass : ScoreTensors {
 };
 
 inline constexpr const char* scores_source = R"cuda(
-using Real = decltype(widen(T()));
-using Place = Position<4>;
-enum { BATCH, HEAD, QUERY, KEY };
+  using Real = decltype(widen(T()));
+  using Place = Position<4>;
+  enum { BATCH, HEAD, QUERY, KEY };
 #define INFINITE Real(__int_as_float(0x7f800000))
 
-struct Range {
-  index first, end;
-  bool has(index key) const { return key >= first && key < end; }
-  bool is_empty() const { return first >= end; }
-};
+  struct Range {
+    index first, end;
+    bool has(index key) const { return key >= first && key < end; }
+    bool is_empty() const { return first >= end; }
+  };
 
-index clamped(index length, index most) { return min(max(length, index(0)), most); }
+  index clamped(index length, index most) { return min(max(length, index(0)), most); }
 
-index queries_of(const Arguments& a, index batch) {
+  index queries_of(const Arguments& a, index batch) {
 #ifdef QUERY_LENGTHS
-  return clamped(a.query_lengths[batch], a.queries);
+    return clamped(a.query_lengths[batch], a.queries);
 #else
-  return a.queries;
+    return a.queries;
 #endif
-}
+  }
 
-index keys_of(const Arguments& a, index batch) {
+  index keys_of(const Arguments& a, index batch) {
 #ifdef KEY_LENGTHS
-  return clamped(a.key_lengths[batch], a.keys);
+    return clamped(a.key_lengths[batch], a.keys);
 #else
-  return a.keys;
+    return a.keys;
 #endif
-}
+  }
 
-Range visible(const Arguments& a, index batch, index query) {
-  const index queries = queries_of(a, batch), keys = keys_of(a, batch);
-  if (query >= queries) return {0, 0};
-  const index own = query + (a.bottom_right ? keys - queries : 0);
-  return {max(own - index(a.keys_before), index(0)), min(own + index(a.keys_after) + 1, keys)};
-}
+  Range visible(const Arguments& a, index batch, index query) {
+    const index queries = queries_of(a, batch), keys = keys_of(a, batch);
+    if (query >= queries) return {0, 0};
+    const index own = query + (a.bottom_right ? keys - queries : 0);
+    return {max(own - index(a.keys_before), index(0)), min(own + index(a.keys_after) + 1, keys)};
+  }
 
-// The keys that some query from `first` up to `end` sees.
-Range seen_by(const Arguments& a, index batch, index first, index end) {
-  end = min(end, queries_of(a, batch));
-  if (first >= end) return {0, 0};
-  return {visible(a, batch, first).first, visible(a, batch, end - 1).end};
-}
+  // The keys that some query from `first` up to `end` sees.
+  Range seen_by(const Arguments& a, index batch, index first, index end) {
+    end = min(end, queries_of(a, batch));
+    if (first >= end) return {0, 0};
+    return {visible(a, batch, first).first, visible(a, batch, end - 1).end};
+  }
 
 #if defined(BOOLEAN_MASK)
-bool is_hidden(const Arguments& a, Place at) { return !a.mask[at.offset(a.mask_stride)]; }
+  bool is_hidden(const Arguments& a, Place at) { return !a.mask[at.offset(a.mask_stride)]; }
 #elif defined(ADDITIVE_MASK)
-bool is_hidden(const Arguments& a, Place at) { return widen(a.mask[at.offset(a.mask_stride)]) == -INFINITE; }
+  bool is_hidden(const Arguments& a, Place at) {
+    return widen(a.mask[at.offset(a.mask_stride)]) == -INFINITE;
+  }
 #endif
 
-// Whether a mask of whole keys hides this one.
-bool is_masked_out(const Arguments& a, index batch, index key) {
+  // Whether a mask of whole keys hides this one.
+  bool is_masked_out(const Arguments& a, index batch, index key) {
 #ifdef MASKS_WHOLE_KEYS
-  return is_hidden(a, {{batch, 0, 0, key}});
+    return is_hidden(a, {{batch, 0, 0, key}});
 #else
-  return false;
+    return false;
 #endif
-}
+  }
 
 #ifdef FINE_MASK
-// Whether the mask hides a QUERY or a KEY from all the others, in every head. This reads much of
-// the mask, so it is asked only for values that are wild: no weight of 0 would cancel them.
-template <int AXIS> __noinline__ bool is_hidden_from_all(const Arguments& a, index batch, index position) {
-  constexpr int OTHER = AXIS == KEY ? QUERY : KEY;
-  const index heads = a.mask_stride[HEAD] ? a.heads : 1;
-  const index others = !a.mask_stride[OTHER] ? 1 : AXIS == KEY ? a.queries : a.keys;
-  for (index head = 0; head < heads; ++head) {
-    for (index other = 0; other < others; ++other) {
-      if (!is_hidden(a, {{batch, head, AXIS == KEY ? other : position, AXIS == KEY ? position : other}})) return false;
+  // Whether the mask hides a QUERY or a KEY from all the others, in every head. This reads much of
+  // the mask, so it is asked only for values that are wild: no weight of 0 would cancel them.
+  template <int AXIS>
+  __noinline__ bool is_hidden_from_all(const Arguments& a, index batch, index position) {
+    constexpr int OTHER = AXIS == KEY ? QUERY : KEY;
+    const index heads = a.mask_stride[HEAD] ? a.heads : 1;
+    const index others = !a.mask_stride[OTHER] ? 1 : AXIS == KEY ? a.queries : a.keys;
+    for (index head = 0; head < heads; ++head) {
+      for (index other = 0; other < others; ++other) {
+        if (!is_hidden(
+                a, {{batch, head, AXIS == KEY ? other : position, AXIS == KEY ? position : other}}))
+          return false;
+      }
     }
+    return true;
   }
-  return true;
-}
 
-template <int LANES> bool is_wild(const Pack<T, LANES>& values) {
-  bool tame = true;
+  template <int LANES>
+  bool is_wild(const Pack<T, LANES>& values) {
+    bool tame = true;
 #pragma unroll
-  for (int i = 0; i < LANES; ++i) tame &= fabs(widen(values[i])) < Real(1e12f);
-  return !tame;
-}
+    for (int i = 0; i < LANES; ++i) tame &= fabs(widen(values[i])) < Real(1e12f);
+    return !tame;
+  }
 #endif
 
-// The score that a product of a query and a key in its range becomes.
-Real score(const Arguments& a, Real product, Place at) {
-  Real offset = 0;
+  // The score that a product of a query and a key in its range becomes.
+  Real score(const Arguments& a, Real product, Place at) {
+    Real offset = 0;
 #ifdef BIAS
-  offset += widen(a.bias[at.offset(a.bias_stride)]);
+    offset += widen(a.bias[at.offset(a.bias_stride)]);
 #endif
 #ifdef BOOLEAN_MASK
-  if (!a.mask[at.offset(a.mask_stride)]) return -INFINITE;
+    if (!a.mask[at.offset(a.mask_stride)]) return -INFINITE;
 #endif
 #ifdef ADDITIVE_MASK
-  offset += widen(a.mask[at.offset(a.mask_stride)]);
+    offset += widen(a.mask[at.offset(a.mask_stride)]);
 #endif
-  return offset == -INFINITE ? offset : product * Real(a.scale) + offset;
-}
+    return offset == -INFINITE ? offset : product * Real(a.scale) + offset;
+  }
 
-// What dropout multiplies a probability by.
-Real kept(const Arguments& a, Place at) {
+  // What dropout multiplies a probability by.
+  Real kept(const Arguments& a, Place at) {
 #ifdef DROPOUT
-  const int64_t position = ((at.at[BATCH] * a.heads + at.at[HEAD]) * a.queries + at.at[QUERY]) * a.keys + at.at[KEY];
-  const auto numbers = draw(a, position);
-  const int lane = position & 3;
-  const unsigned number = lane < 2 ? numbers[0] * (lane == 0) + numbers[1] * (lane == 1)
-                                   : numbers[2] * (lane == 2) + numbers[3] * (lane == 3);
-  return keeps(a, number) ? Real(a.kept_scale) : 0;
+    const int64_t position =
+        ((at.at[BATCH] * a.heads + at.at[HEAD]) * a.queries + at.at[QUERY]) * a.keys + at.at[KEY];
+    const auto numbers = draw(a, position);
+    const int lane = position & 3;
+    const unsigned number = lane < 2 ? numbers[0] * (lane == 0) + numbers[1] * (lane == 1)
+                                     : numbers[2] * (lane == 2) + numbers[3] * (lane == 3);
+    return keeps(a, number) ? Real(a.kept_scale) : 0;
 #else
-  return 1;
+    return 1;
 #endif
-}
-
-// The maximum or the sum over the WORKERS threads of a row: a warp, or the whole block.
-template <bool MAXIMUM> Real over_row(Real value) {
-  const auto combine = [](Real x, Real y) { return MAXIMUM ? fmax(x, y) : x + y; };
-  for (int lanes = 16; lanes > 0; lanes /= 2) value = combine(value, __shfl_xor_sync(~0u, value, lanes));
-  if constexpr (WORKERS > 32) {
-    __shared__ Real warps[THREADS / 32];
-    __syncthreads();
-    warps[threadIdx.x / 32] = value;
-    __syncthreads();
-    value = warps[0];
-    for (int warp = 1; warp < THREADS / 32; ++warp) value = combine(value, warps[warp]);
-  }
-  return value;
-}
-
-// A softmax's two numbers. A row that sees nothing gets probabilities of 0.
-struct Softmax {
-  Real most, total;
-
-  Softmax(Real its_most, Real its_total) : most(its_most), total(its_total) {}
-  template <class Score> Softmax(index keys, Score score_of) {
-    most = -INFINITE;
-    for (index key = threadIdx.x % WORKERS; key < keys; key += WORKERS) most = fmax(most, score_of(key));
-    most = over_row<true>(most);
-    if (most == -INFINITE) most = 0;
-    total = 0;
-    for (index key = threadIdx.x % WORKERS; key < keys; key += WORKERS) total += exp(score_of(key) - most);
-    total = over_row<false>(total);
   }
 
-  // A swamped score that is computed again may round to a whole step above the maximum.
-  Real probability(Real score) const { return total == 0 ? 0 : exp(score > most ? 0 : score - most) / total; }
-};
+  // The maximum or the sum over the WORKERS threads of a row: a warp, or the whole block.
+  template <bool MAXIMUM>
+  Real over_row(Real value) {
+    const auto combine = [](Real x, Real y) { return MAXIMUM ? fmax(x, y) : x + y; };
+    for (int lanes = 16; lanes > 0; lanes /= 2)
+      value = combine(value, __shfl_xor_sync(~0u, value, lanes));
+    if constexpr (WORKERS > 32) {
+      __shared__ Real warps[THREADS / 32];
+      __syncthreads();
+      warps[threadIdx.x / 32] = value;
+      __syncthreads();
+      value = warps[0];
+      for (int warp = 1; warp < THREADS / 32; ++warp) value = combine(value, warps[warp]);
+    }
+    return value;
+  }
+
+  // A softmax's two numbers. A row that sees nothing gets probabilities of 0.
+  struct Softmax {
+    Real most, total;
+
+    Softmax(Real its_most, Real its_total) : most(its_most), total(its_total) {}
+    template <class Score>
+    Softmax(index keys, Score score_of) {
+      most = -INFINITE;
+      for (index key = threadIdx.x % WORKERS; key < keys; key += WORKERS)
+        most = fmax(most, score_of(key));
+      most = over_row<true>(most);
+      if (most == -INFINITE) most = 0;
+      total = 0;
+      for (index key = threadIdx.x % WORKERS; key < keys; key += WORKERS)
+        total += exp(score_of(key) - most);
+      total = over_row<false>(total);
+    }
+
+    // A swamped score that is computed again may round to a whole step above the maximum.
+    Real probability(Real score) const {
+      return total == 0 ? 0 : exp(score > most ? 0 : score - most) / total;
+    }
+  };
 
 #define ROW(x, batch, head, position) \
-  (a.x + (batch) * a.x##_stride[0] + (head) * a.x##_stride[1] + (position) * a.x##_stride[2])
+    (a.x + (batch)*a.x##_stride[0] + (head)*a.x##_stride[1] + (position)*a.x##_stride[2])
 
-// Keeps what the backward pass needs of a row, if there is one.
-void remember(const Arguments& a, index batch, index head, index query, Softmax softmax) {
+  // Keeps what the backward pass needs of a row, if there is one.
+  void remember(const Arguments& a, index batch, index head, index query, Softmax softmax) {
 #ifdef STATISTICS
-  Real statistic = softmax.total == 0 ? INFINITE : softmax.most + log(softmax.total);
+    Real statistic = softmax.total == 0 ? INFINITE : softmax.most + log(softmax.total);
 #ifdef SWAMPED
-  if (fabs(statistic) >= SWAMPING) {
-    statistic = INFINITE;
-    ROW(swamped, batch, head, query)[0] = softmax.most;
-    ROW(swamped, batch, head, query)[1] = softmax.total;
+    if (fabs(statistic) >= SWAMPING) {
+      statistic = INFINITE;
+      ROW(swamped, batch, head, query)[0] = softmax.most;
+      ROW(swamped, batch, head, query)[1] = softmax.total;
+    }
+#endif
+    *ROW(statistics, batch, head, query) = statistic;
+#endif
+  }
+
+#ifdef STATISTICS
+  // From what `remember` kept.
+  Real remembered_probability(const Arguments& a, index batch, index head, index query, Real score) {
+    const Real statistic = *ROW(statistics, batch, head, query);
+#ifdef SWAMPED
+    const Real* const apart = ROW(swamped, batch, head, query);
+    if (statistic == INFINITE) return Softmax(apart[0], apart[1]).probability(score);
+#endif
+    return exp(score - statistic);
   }
 #endif
-  *ROW(statistics, batch, head, query) = statistic;
-#endif
-}
 
-#ifdef STATISTICS
-// From what `remember` kept.
-Real remembered_probability(const Arguments& a, index batch, index head, index query, Real score) {
-  const Real statistic = *ROW(statistics, batch, head, query);
-#ifdef SWAMPED
-  const Real* const apart = ROW(swamped, batch, head, query);
-  if (statistic == INFINITE) return Softmax(apart[0], apart[1]).probability(score);
-#endif
-  return exp(score - statistic);
-}
-#endif
+  void compute(const Arguments& a, index row, index batch, index head, index position);
 
-void compute(const Arguments& a, index row, index batch, index head, index position);
-
-void kernel(const Arguments& a) {
-  const index row = index(blockIdx.x) * (THREADS / WORKERS) + threadIdx.x / WORKERS;
-  if (row >= index(a.rows)) return;
-  const Position<3> at(row, a.extent);
+  void kernel(const Arguments& a) {
+    const index row = index(blockIdx.x) * (THREADS / WORKERS) + threadIdx.x / WORKERS;
+    if (row >= index(a.rows)) return;
+    const Position<3> at(row, a.extent);
 #ifdef CHECKS_LENGTHS
-  if (at.at[1] == 0 && at.at[2] == 0 && threadIdx.x % WORKERS == 0) {
+    if (at.at[1] == 0 && at.at[2] == 0 && threadIdx.x % WORKERS == 0) {
 #ifdef QUERY_LENGTHS
-    in_range(a, "an attention's query_lengths", a.query_lengths[at.at[0]], 0, a.queries);
+      in_range(a, "an attention's query_lengths", a.query_lengths[at.at[0]], 0, a.queries);
 #endif
 #ifdef KEY_LENGTHS
-    in_range(a, "an attention's key_lengths", a.key_lengths[at.at[0]], 0, a.keys);
+      in_range(a, "an attention's key_lengths", a.key_lengths[at.at[0]], 0, a.keys);
 #endif
+    }
+#endif
+    compute(a, row, at.at[0], at.at[1], at.at[2]);
   }
-#endif
-  compute(a, row, at.at[0], at.at[1], at.at[2]);
-}
 )cuda";
 
 /// A kernel whose `body` defines `compute`, which `workers` threads run for each (B, H, S) of

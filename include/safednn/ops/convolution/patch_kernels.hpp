@@ -22,62 +22,64 @@ struct Patches {
 };
 
 inline constexpr const char* gather_source = R"cuda(
-void kernel(const Arguments& a) {
-  const index i = index(blockIdx.x) * THREADS + threadIdx.x;
-  if (i >= index(a.count)) return;
-  const Place to = place_of(a, i);
-  Pack<T, LANES> values = {};
+  void kernel(const Arguments& a) {
+    const index i = index(blockIdx.x) * THREADS + threadIdx.x;
+    if (i >= index(a.count)) return;
+    const Place to = place_of(a, i);
+    Pack<T, LANES> values = {};
 #pragma unroll
-  for (int lane = 0; lane < LANES; lane += RUN) {
-    const unsigned channel = to.at[C] + lane;
-    unsigned tap = CHANNELS_LAST ? channel / unsigned(CHANNELS) : channel % unsigned(TAPS);
-    Place from = to;
-    from.at[C] = CHANNELS_LAST ? channel % unsigned(CHANNELS) : channel / unsigned(TAPS);
-    bool inside = channel < CHANNELS * unsigned(TAPS) && to.at[N] < index(a.images);
+    for (int lane = 0; lane < LANES; lane += RUN) {
+      const unsigned channel = to.at[C] + lane;
+      unsigned tap = CHANNELS_LAST ? channel / unsigned(CHANNELS) : channel % unsigned(TAPS);
+      Place from = to;
+      from.at[C] = CHANNELS_LAST ? channel % unsigned(CHANNELS) : channel / unsigned(TAPS);
+      bool inside = channel < CHANNELS * unsigned(TAPS) && to.at[N] < index(a.images);
 #pragma unroll
-    for (int axis = 2; axis >= TRIVIAL_AXES; --axis) {
-      index& at = from.at[SPATIAL + axis];
-      at = at * STRIDE[axis] - index(a.before[axis]) + index(tap % unsigned(SIZE[axis])) * DILATION[axis];
-      tap /= unsigned(SIZE[axis]);
-      inside = inside && at >= 0 && at < index(a.inputs[axis]);
+      for (int axis = 2; axis >= TRIVIAL_AXES; --axis) {
+        index& at = from.at[SPATIAL + axis];
+        at = at * STRIDE[axis] - index(a.before[axis]) +
+             index(tap % unsigned(SIZE[axis])) * DILATION[axis];
+        tap /= unsigned(SIZE[axis]);
+        inside = inside && at >= 0 && at < index(a.inputs[axis]);
+      }
+      if (!inside) continue;
+      const auto run = load<RUN>(a.image + from.offset(a.image_stride));
+#pragma unroll
+      for (int next = 0; next < RUN; ++next) values.lane[lane + next] = run[next];
     }
-    if (!inside) continue;
-    const auto run = load<RUN>(a.image + from.offset(a.image_stride));
-#pragma unroll
-    for (int next = 0; next < RUN; ++next) values.lane[lane + next] = run[next];
-  }
 #ifdef ALARM
-  Real zero = 0;
+    Real zero = 0;
 #pragma unroll
-  for (int lane = 0; lane < LANES; ++lane) zero += 0 * widen(values[lane]);
-  if (zero != 0) *a.alarm = ALARM;
+    for (int lane = 0; lane < LANES; ++lane) zero += 0 * widen(values[lane]);
+    if (zero != 0) *a.alarm = ALARM;
 #undef ALARM  // The next kernel of a launch may have none.
 #endif
-  T* const first = a.patches + to.offset(a.patches_stride);
-  if (CHANNELS_LAST) return store(first, values);
+    T* const first = a.patches + to.offset(a.patches_stride);
+    if (CHANNELS_LAST) return store(first, values);
 #pragma unroll
-  for (int lane = 0; lane < LANES; ++lane) first[lane * a.patches_stride[C]] = values[lane];
-}
+    for (int lane = 0; lane < LANES; ++lane) first[lane * a.patches_stride[C]] = values[lane];
+  }
 )cuda";
 
 inline constexpr const char* scatter_source = R"cuda(
-void kernel(const Arguments& a) {
-  const index i = index(blockIdx.x) * THREADS + threadIdx.x;
-  if (i >= index(a.count)) return;
-  Place to = place_of(a, i);
-  WindowSum sums[LANES];
-  for_each_window(a, to, [&](index tap, Place from) {
-    from.at[C] = CHANNELS_LAST ? tap * CHANNELS + to.at[C] : to.at[C] * TAPS + tap;
-    const auto values = load<LANES>(a.patches + from.offset(a.patches_stride));
+  void kernel(const Arguments& a) {
+    const index i = index(blockIdx.x) * THREADS + threadIdx.x;
+    if (i >= index(a.count)) return;
+    Place to = place_of(a, i);
+    WindowSum sums[LANES];
+    for_each_window(a, to, [&](index tap, Place from) {
+      from.at[C] = CHANNELS_LAST ? tap * CHANNELS + to.at[C] : to.at[C] * TAPS + tap;
+      const auto values = load<LANES>(a.patches + from.offset(a.patches_stride));
 #pragma unroll
-    for (int lane = 0; lane < LANES; ++lane) sums[lane] += widen(values[lane]);
-  });
-  T* const first = a.image + to.offset(a.image_stride);
-  Pack<T, LANES> results;
+      for (int lane = 0; lane < LANES; ++lane) sums[lane] += widen(values[lane]);
+    });
+    T* const first = a.image + to.offset(a.image_stride);
+    Pack<T, LANES> results;
 #pragma unroll
-  for (int lane = 0; lane < LANES; ++lane, ++to.at[C]) results.lane[lane] = finish(a, to, sums[lane].value);
-  store(first, results);
-}
+    for (int lane = 0; lane < LANES; ++lane, ++to.at[C])
+      results.lane[lane] = finish(a, to, sums[lane].value);
+    store(first, results);
+  }
 )cuda";
 
 /// How many channels of the image are neighbours in both tensors, and move in one access.

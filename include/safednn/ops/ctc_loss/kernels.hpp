@@ -21,98 +21,110 @@ inline constexpr const char* ctc_source = R"cuda(
 #define IMPOSSIBLE double(-__int_as_float(0x7f800000))
 #define NOT_A_NUMBER __int_as_float(0x7fffffff)
 
-// Its states are the labels, with a blank before, between and after them.
-struct Sequence {
-  const Arguments& a;
-  index batch;
-  index frames = min(max(index(a.lengths[batch]), index(0)), index(a.frames));
-  index labels = min(max(index(a.label_lengths[batch]), index(0)), index(a.most_labels));
-  index states = 2 * labels + 1;
+  // Its states are the labels, with a blank before, between and after them.
+  struct Sequence {
+    const Arguments& a;
+    index batch;
+    index frames = min(max(index(a.lengths[batch]), index(0)), index(a.frames));
+    index labels = min(max(index(a.label_lengths[batch]), index(0)), index(a.most_labels));
+    index states = 2 * labels + 1;
 
-  int64_t class_of(index state) const {
-    return state % 2 == 0 ? a.blank : a.labels[batch * a.labels_stride[0] + state / 2 * a.labels_stride[1]];
-  }
-  double log_probability(index frame, index which) const {
-    const auto logit = widen(a.x[batch * a.x_stride[0] + frame * a.x_stride[1] + which * a.x_stride[2]]);
-    return double(logit) - a.normalizers[batch * index(a.frames) + frame];
-  }
-  double* paths(index direction, index frame) const {
-    return a.paths + direction * a.paths_stride[0] + batch * a.paths_stride[1] + frame * a.paths_stride[2];
-  }
-};
+    int64_t class_of(index state) const {
+      return state % 2 == 0 ? a.blank
+                            : a.labels[batch * a.labels_stride[0] + state / 2 * a.labels_stride[1]];
+    }
+    double log_probability(index frame, index which) const {
+      const auto logit =
+          widen(a.x[batch * a.x_stride[0] + frame * a.x_stride[1] + which * a.x_stride[2]]);
+      return double(logit) - a.normalizers[batch * index(a.frames) + frame];
+    }
+    double* paths(index direction, index frame) const {
+      return a.paths + direction * a.paths_stride[0] + batch * a.paths_stride[1] +
+             frame * a.paths_stride[2];
+    }
+  };
 )cuda";
 
 /// A block takes one direction of one sequence. Backward is forward with both axes mirrored.
 inline constexpr const char* ctc_paths_source = R"cuda(
-double log_sum(double x, double y) {
-  return x == IMPOSSIBLE && y == IMPOSSIBLE ? x : (x > y ? x : y) + log1p(exp(-fabs(x - y)));
-}
+  double log_sum(double x, double y) {
+    return x == IMPOSSIBLE && y == IMPOSSIBLE ? x : (x > y ? x : y) + log1p(exp(-fabs(x - y)));
+  }
 
-void kernel(const Arguments& a) {
-  const Sequence s{a, index(blockIdx.x)};
-  const bool backward = blockIdx.y == 1, reports = !backward && threadIdx.x == 0;
-  bool wrong = reports && !(in_range(a, "a CTC loss's lengths", a.lengths[s.batch], 0, a.frames) &&
-                            in_range(a, "a CTC loss's label_lengths", a.label_lengths[s.batch], 0, a.most_labels));
-  for (index label = threadIdx.x; label < s.labels; label += THREADS) {
-    const int64_t which = s.class_of(2 * label + 1);
-    const char* const name = which == a.blank ? "a CTC loss's labels (it is the blank, which is no label)" : "a CTC loss's labels";
-    wrong = wrong || !in_range(a, name, which, 0, a.classes - 1, which != a.blank);
-  }
-  if (__syncthreads_or(wrong)) {
-    if (reports) a.losses[s.batch] = NOT_A_NUMBER;
-    return;
-  }
-  const double* earlier = nullptr;
-  const index back = backward ? 1 : -1;
-  for (index step = 0; step < s.frames; ++step) {
-    const index frame = backward ? s.frames - 1 - step : step;
-    double* const now = s.paths(backward, frame);
-    for (index along = threadIdx.x; along < s.states; along += THREADS) {
-      const index state = backward ? s.states - 1 - along : along;
-      double sum = step > 0 ? earlier[state] : along < 2 ? 0 : IMPOSSIBLE;
-      if (step > 0 && along > 0) sum = log_sum(sum, earlier[state + back]);
-      if (step > 0 && along > 1 && s.class_of(state) != s.class_of(state + 2 * back)) sum = log_sum(sum, earlier[state + 2 * back]);
-      now[state] = sum + s.log_probability(frame, s.class_of(state));
+  void kernel(const Arguments& a) {
+    const Sequence s{a, index(blockIdx.x)};
+    const bool backward = blockIdx.y == 1, reports = !backward && threadIdx.x == 0;
+    bool wrong =
+        reports &&
+        !(in_range(a, "a CTC loss's lengths", a.lengths[s.batch], 0, a.frames) &&
+          in_range(a, "a CTC loss's label_lengths", a.label_lengths[s.batch], 0, a.most_labels));
+    for (index label = threadIdx.x; label < s.labels; label += THREADS) {
+      const int64_t which = s.class_of(2 * label + 1);
+      const char* const name = which == a.blank
+                                   ? "a CTC loss's labels (it is the blank, which is no label)"
+                                   : "a CTC loss's labels";
+      wrong = wrong || !in_range(a, name, which, 0, a.classes - 1, which != a.blank);
     }
-    earlier = now;
-    __syncthreads();
+    if (__syncthreads_or(wrong)) {
+      if (reports) a.losses[s.batch] = NOT_A_NUMBER;
+      return;
+    }
+    const double* earlier = nullptr;
+    const index back = backward ? 1 : -1;
+    for (index step = 0; step < s.frames; ++step) {
+      const index frame = backward ? s.frames - 1 - step : step;
+      double* const now = s.paths(backward, frame);
+      for (index along = threadIdx.x; along < s.states; along += THREADS) {
+        const index state = backward ? s.states - 1 - along : along;
+        double sum = step > 0 ? earlier[state] : along < 2 ? 0 : IMPOSSIBLE;
+        if (step > 0 && along > 0) sum = log_sum(sum, earlier[state + back]);
+        if (step > 0 && along > 1 && s.class_of(state) != s.class_of(state + 2 * back))
+          sum = log_sum(sum, earlier[state + 2 * back]);
+        now[state] = sum + s.log_probability(frame, s.class_of(state));
+      }
+      earlier = now;
+      __syncthreads();
+    }
+    if (!reports) return;
+    if (s.frames == 0) {
+      a.losses[s.batch] = s.labels == 0 ? 0 : -IMPOSSIBLE;
+    } else {
+      a.losses[s.batch] =
+          -log_sum(earlier[s.states - 1], s.labels > 0 ? earlier[s.states - 2] : IMPOSSIBLE);
+    }
   }
-  if (!reports) return;
-  if (s.frames == 0) {
-    a.losses[s.batch] = s.labels == 0 ? 0 : -IMPOSSIBLE;
-  } else {
-    a.losses[s.batch] = -log_sum(earlier[s.states - 1], s.labels > 0 ? earlier[s.states - 2] : IMPOSSIBLE);
-  }
-}
 )cuda";
 
 /// A block takes one frame. Each class is summed by the thread of its first state, in order.
 inline constexpr const char* ctc_gradient_source = R"cuda(
-void kernel(const Arguments& a) {
-  const Sequence s{a, index(blockIdx.x) / index(a.frames)};
-  const index frame = index(blockIdx.x) % index(a.frames);
-  const double loss = a.losses[s.batch];
-  T* const dx = a.dx + s.batch * a.dx_stride[0] + frame * a.dx_stride[1];
-  const bool counts = frame < s.frames && loss != -IMPOSSIBLE, spoiled = counts && loss != loss;
-  for (index which = threadIdx.x; which < index(a.classes); which += THREADS) {
-    dx[which * a.dx_stride[2]] = narrow<T>(spoiled ? loss : counts ? a.scale * exp(s.log_probability(frame, which)) : 0.0);
-  }
-  __syncthreads();
-  if (!counts || spoiled) return;
-  for (index label = threadIdx.x; label <= s.labels; label += THREADS) {
-    const index own = label == s.labels ? 0 : 2 * label + 1;
-    const int64_t which = s.class_of(own);
-    const double emitted = s.log_probability(frame, which);
-    bool is_first = emitted != IMPOSSIBLE;
-    double share = 0;
-    for (index state = own % 2; is_first && state < s.states; state += 2) {
-      if (s.class_of(state) != which) continue;
-      is_first = state >= own;
-      share += exp(s.paths(0, frame)[state] + s.paths(1, frame)[state] - emitted + loss);
+  void kernel(const Arguments& a) {
+    const Sequence s{a, index(blockIdx.x) / index(a.frames)};
+    const index frame = index(blockIdx.x) % index(a.frames);
+    const double loss = a.losses[s.batch];
+    T* const dx = a.dx + s.batch * a.dx_stride[0] + frame * a.dx_stride[1];
+    const bool counts = frame < s.frames && loss != -IMPOSSIBLE, spoiled = counts && loss != loss;
+    for (index which = threadIdx.x; which < index(a.classes); which += THREADS) {
+      dx[which * a.dx_stride[2]] =
+          narrow<T>(spoiled  ? loss
+                    : counts ? a.scale * exp(s.log_probability(frame, which))
+                             : 0.0);
     }
-    if (is_first) dx[which * a.dx_stride[2]] = narrow<T>(a.scale * (exp(emitted) - share));
+    __syncthreads();
+    if (!counts || spoiled) return;
+    for (index label = threadIdx.x; label <= s.labels; label += THREADS) {
+      const index own = label == s.labels ? 0 : 2 * label + 1;
+      const int64_t which = s.class_of(own);
+      const double emitted = s.log_probability(frame, which);
+      bool is_first = emitted != IMPOSSIBLE;
+      double share = 0;
+      for (index state = own % 2; is_first && state < s.states; state += 2) {
+        if (s.class_of(state) != which) continue;
+        is_first = state >= own;
+        share += exp(s.paths(0, frame)[state] + s.paths(1, frame)[state] - emitted + loss);
+      }
+      if (is_first) dx[which * a.dx_stride[2]] = narrow<T>(a.scale * (exp(emitted) - share));
+    }
   }
-}
 )cuda";
 
 inline KernelCall ctc_kernel(const char* name, const char* body, const CtcPass& pass) {

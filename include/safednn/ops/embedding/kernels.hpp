@@ -10,16 +10,17 @@
 namespace safednn::detail {
 
 inline constexpr const char* embedding_source = R"cuda(
-void kernel(const Arguments& a) {
-  const index i = index(blockIdx.x) * THREADS + threadIdx.x;
-  if (i >= index(a.count)) return;
-  const Position<RANK> at(i, a.extent);
-  const int64_t row = a.indices[at.offset(a.indices_stride)];
-  Pack<T, LANES> values;
-  for (T& value : values.lane) value = narrow<T>(__int_as_float(0x7fffffff));
-  if (in_range(a, "an embedding's indices", row, 0, a.rows - 1)) values = load<LANES>(a.table + row * a.pitch + at.offset(a.table_stride));
-  store(a.y + at.offset(a.y_stride), values);
-}
+  void kernel(const Arguments& a) {
+    const index i = index(blockIdx.x) * THREADS + threadIdx.x;
+    if (i >= index(a.count)) return;
+    const Position<RANK> at(i, a.extent);
+    const int64_t row = a.indices[at.offset(a.indices_stride)];
+    Pack<T, LANES> values;
+    for (T& value : values.lane) value = narrow<T>(__int_as_float(0x7fffffff));
+    if (in_range(a, "an embedding's indices", row, 0, a.rows - 1))
+      values = load<LANES>(a.table + row * a.pitch + at.offset(a.table_stride));
+    store(a.y + at.offset(a.y_stride), values);
+  }
 )cuda";
 
 /// Copies the rows of `table` that `indices` name into `y`.

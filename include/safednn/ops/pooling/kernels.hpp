@@ -16,124 +16,128 @@
 namespace safednn::detail {
 
 inline constexpr const char* pooling_source = R"cuda(
-struct Maximum {
-  Real value[LANES];
-  index tap[LANES];
-};
+  struct Maximum {
+    Real value[LANES];
+    index tap[LANES];
+  };
 
-// The first largest value of a window, or its last NaN.
-template <class Stride>
-Maximum maximum_at(const Arguments& a, const T* x, const Stride& stride, Place output) {
-  Maximum best;
-  bool first = true;
-  for_each_tap(a, output, [&](index tap, Place input) {
-    const auto pack = load<LANES>(x + input.offset(stride));
+  // The first largest value of a window, or its last NaN.
+  template <class Stride>
+  Maximum maximum_at(const Arguments& a, const T* x, const Stride& stride, Place output) {
+    Maximum best;
+    bool first = true;
+    for_each_tap(a, output, [&](index tap, Place input) {
+      const auto pack = load<LANES>(x + input.offset(stride));
 #pragma unroll
-    for (int lane = 0; lane < LANES; ++lane) {
-      const Real value = widen(pack[lane]);
-      if (first || value > best.value[lane] || value != value) {
-        best.value[lane] = value;
-        best.tap[lane] = tap;
+      for (int lane = 0; lane < LANES; ++lane) {
+        const Real value = widen(pack[lane]);
+        if (first || value > best.value[lane] || value != value) {
+          best.value[lane] = value;
+          best.tap[lane] = tap;
+        }
       }
-    }
-    first = false;
-  });
-  return best;
-}
-
-// What an average divides by: the taps from counted_from up to counted_to.
-Real divisor_at(const Arguments& a, Place output) {
-  index taps = 1;
-#pragma unroll
-  for (int axis = TRIVIAL_AXES; axis < 3; ++axis) {
-    const index start = output.at[SPATIAL + axis] * STRIDE[axis] - index(a.before[axis]);
-    const auto taps_before = [&](index limit) {
-      return min(SIZE[axis], (max(limit - start, index(0)) + DILATION[axis] - 1) / DILATION[axis]);
-    };
-    taps *= taps_before(a.counted_to[axis]) - taps_before(a.counted_from[axis]);
+      first = false;
+    });
+    return best;
   }
-  return Real(taps);
-}
 
-template <class To, class From> void store_lanes(To* to, const From (&values)[LANES]) {
-  Pack<To, LANES> pack;
+  // What an average divides by: the taps from counted_from up to counted_to.
+  Real divisor_at(const Arguments& a, Place output) {
+    index taps = 1;
 #pragma unroll
-  for (int lane = 0; lane < LANES; ++lane) pack.lane[lane] = narrow<To>(values[lane]);
-  store(to, pack);
-}
+    for (int axis = TRIVIAL_AXES; axis < 3; ++axis) {
+      const index start = output.at[SPATIAL + axis] * STRIDE[axis] - index(a.before[axis]);
+      const auto taps_before = [&](index limit) {
+        return min(SIZE[axis],
+                   (max(limit - start, index(0)) + DILATION[axis] - 1) / DILATION[axis]);
+      };
+      taps *= taps_before(a.counted_to[axis]) - taps_before(a.counted_from[axis]);
+    }
+    return Real(taps);
+  }
 
-void compute(const Arguments& a, Place place);
+  template <class To, class From>
+  void store_lanes(To* to, const From (&values)[LANES]) {
+    Pack<To, LANES> pack;
+#pragma unroll
+    for (int lane = 0; lane < LANES; ++lane) pack.lane[lane] = narrow<To>(values[lane]);
+    store(to, pack);
+  }
 
-void kernel(const Arguments& a) {
-  const index i = index(blockIdx.x) * THREADS + threadIdx.x;
-  if (i < index(a.count)) compute(a, place_of(a, i));
-}
+  void compute(const Arguments& a, Place place);
+
+  void kernel(const Arguments& a) {
+    const index i = index(blockIdx.x) * THREADS + threadIdx.x;
+    if (i < index(a.count)) compute(a, place_of(a, i));
+  }
 )cuda";
 
 inline constexpr const char* max_pooling_source = R"cuda(
-void compute(const Arguments& a, Place output) {
-  store_lanes(a.y + output.offset(a.y_stride), maximum_at(a, a.x, a.x_stride, output).value);
-}
+  void compute(const Arguments& a, Place output) {
+    store_lanes(a.y + output.offset(a.y_stride), maximum_at(a, a.x, a.x_stride, output).value);
+  }
 )cuda";
 
 /// A mean that is not finite is taken again from scaled terms, in case only its sum overflowed.
 inline constexpr const char* average_pooling_source = R"cuda(
-void compute(const Arguments& a, Place output) {
-  const Real divisor = divisor_at(a, output);
-  const auto take_means = [&](Real (&mean)[LANES], Real unit) {
-    WindowSum sum[LANES];
-    for_each_tap(a, output, [&](index, Place input) {
-      const auto x = load<LANES>(a.x + input.offset(a.x_stride));
+  void compute(const Arguments& a, Place output) {
+    const Real divisor = divisor_at(a, output);
+    const auto take_means = [&](Real(&mean)[LANES], Real unit) {
+      WindowSum sum[LANES];
+      for_each_tap(a, output, [&](index, Place input) {
+        const auto x = load<LANES>(a.x + input.offset(a.x_stride));
 #pragma unroll
-      for (int lane = 0; lane < LANES; ++lane) sum[lane] += widen(x[lane]) * unit;
-    });
+        for (int lane = 0; lane < LANES; ++lane) sum[lane] += widen(x[lane]) * unit;
+      });
 #pragma unroll
-    for (int lane = 0; lane < LANES; ++lane) mean[lane] = sum[lane].value / divisor / unit;
-  };
-  Real mean[LANES];
-  take_means(mean, 1);
-  bool finite = true;
+      for (int lane = 0; lane < LANES; ++lane) mean[lane] = sum[lane].value / divisor / unit;
+    };
+    Real mean[LANES];
+    take_means(mean, 1);
+    bool finite = true;
 #pragma unroll
-  for (int lane = 0; lane < LANES; ++lane) finite &= isfinite(mean[lane]);
-  if (!same<T, half> && !finite) {
-    Real again[LANES];
-    take_means(again, 0x1p-64f);
+    for (int lane = 0; lane < LANES; ++lane) finite &= isfinite(mean[lane]);
+    if (!same<T, half> && !finite) {
+      Real again[LANES];
+      take_means(again, 0x1p-64f);
 #pragma unroll
-    for (int lane = 0; lane < LANES; ++lane) mean[lane] = isfinite(mean[lane]) ? mean[lane] : again[lane];
+      for (int lane = 0; lane < LANES; ++lane)
+        mean[lane] = isfinite(mean[lane]) ? mean[lane] : again[lane];
+    }
+    store_lanes(a.y + output.offset(a.y_stride), mean);
   }
-  store_lanes(a.y + output.offset(a.y_stride), mean);
-}
 )cuda";
 
 inline constexpr const char* winners_source = R"cuda(
-void compute(const Arguments& a, Place output) {
-  store_lanes(a.winners + output.offset(a.winners_stride), maximum_at(a, a.x, a.x_stride, output).tap);
-}
+  void compute(const Arguments& a, Place output) {
+    store_lanes(a.winners + output.offset(a.winners_stride),
+                maximum_at(a, a.x, a.x_stride, output).tap);
+  }
 )cuda";
 
 /// For windows that do not overlap, so that no two threads add to one element.
 inline constexpr const char* scatter_to_winners_source = R"cuda(
-void compute(const Arguments& a, Place output) {
-  const Maximum maximum = maximum_at(a, a.x, a.x_stride, output);
-  const auto dy = load<LANES>(a.dy + output.offset(a.dy_stride));
-  for_each_tap(a, output, [&](index tap, Place input) {
-    T* const dx = a.dx + input.offset(a.dx_stride);
+  void compute(const Arguments& a, Place output) {
+    const Maximum maximum = maximum_at(a, a.x, a.x_stride, output);
+    const auto dy = load<LANES>(a.dy + output.offset(a.dy_stride));
+    for_each_tap(a, output, [&](index tap, Place input) {
+      T* const dx = a.dx + input.offset(a.dx_stride);
 #pragma unroll
-    for (int lane = 0; lane < LANES; ++lane) {
-      if (tap == maximum.tap[lane]) dx[lane] = narrow<T>(widen(dx[lane]) + widen(dy[lane]));
-    }
-  });
-}
+      for (int lane = 0; lane < LANES; ++lane) {
+        if (tap == maximum.tap[lane]) dx[lane] = narrow<T>(widen(dx[lane]) + widen(dy[lane]));
+      }
+    });
+  }
 )cuda";
 
 /// Each input element gathers its share of every window that covers it.
 inline constexpr const char* pooling_backward_source = R"cuda(
-void compute(const Arguments& a, Place input) {
-  WindowSum sum[LANES];
-  for_each_window(a, input, [&](index tap, Place output) {
-    const auto dy = load<LANES>(a.dy + output.offset(a.dy_stride));
+  void compute(const Arguments& a, Place input) {
+    WindowSum sum[LANES];
+    for_each_window(a, input, [&](index tap, Place output) {
+      const auto dy = load<LANES>(a.dy + output.offset(a.dy_stride));
 #if defined(AVERAGE)
-    const Real share = 1 / divisor_at(a, output);
+      const Real share = 1 / divisor_at(a, output);
 #define SHARE(lane) widen(dy[lane]) * share
 #else
 #if defined(STORED_WINNERS)
@@ -145,19 +149,19 @@ void compute(const Arguments& a, Place input) {
 #define SHARE(lane) (winner[lane] == tap ? widen(dy[lane]) : 0)
 #endif
 #pragma unroll
-    for (int lane = 0; lane < LANES; ++lane) sum[lane] += SHARE(lane);
-  });
-  T* const dx = a.dx + input.offset(a.dx_stride);
-  if (a.accumulates) {
-    const auto earlier = load<LANES>(dx);
+      for (int lane = 0; lane < LANES; ++lane) sum[lane] += SHARE(lane);
+    });
+    T* const dx = a.dx + input.offset(a.dx_stride);
+    if (a.accumulates) {
+      const auto earlier = load<LANES>(dx);
 #pragma unroll
-    for (int lane = 0; lane < LANES; ++lane) sum[lane] += widen(earlier[lane]);
+      for (int lane = 0; lane < LANES; ++lane) sum[lane] += widen(earlier[lane]);
+    }
+    Real total[LANES];
+#pragma unroll
+    for (int lane = 0; lane < LANES; ++lane) total[lane] = sum[lane].value;
+    store_lanes(dx, total);
   }
-  Real total[LANES];
-#pragma unroll
-  for (int lane = 0; lane < LANES; ++lane) total[lane] = sum[lane].value;
-  store_lanes(dx, total);
-}
 )cuda";
 
 struct NamedTensor {
