@@ -1,4 +1,4 @@
-"""Compiles the two programs in compile/ at -O2, and prints the ratio of their CPU times.
+"""Compiles the two programs in compile/, and prints their CPU times and the ratio at -O2.
 
 Usage: compile_time.py BUILD_FOLDER FRONTEND_INCLUDE_FOLDER. scripts/bench runs it.
 """
@@ -12,7 +12,8 @@ import sys
 from itertools import pairwise
 from pathlib import Path
 
-ROUNDS = 2
+HERE = Path(__file__).parent
+SEPARATE = "-DSAFEDNN_SEPARATE_COMPILATION"
 
 
 def compiler(build: Path) -> list[str]:
@@ -34,16 +35,28 @@ def seconds(command: list[str]) -> float:
 
 
 def main(build: Path, frontend: Path) -> None:
-    command = [*compiler(build), f"-isystem{frontend}", "-std=c++17", "-O2", "-c", "-o", os.devnull]
-    times: dict[str, list[float]] = {"safednn": [], "frontend": []}
+    command = [*compiler(build), f"-isystem{frontend}", "-std=c++17", "-c", "-o", os.devnull]
+
+    def least(name: str, rounds: int, source: Path, *flags: str) -> float:
+        taken = min(seconds([*command, *flags, str(source)]) for _ in range(rounds))
+        print(f"  {name:<28}{taken:6.1f} s", flush=True)
+        return taken
+
     print("compile_time")
-    for _ in range(ROUNDS):
-        for name, taken in times.items():
-            taken.append(
-                seconds([*command, str(Path(__file__).parent / "compile" / f"{name}.cpp")])
-            )
-            print(f"  {name:<10}{taken[-1]:6.1f} s", flush=True)
-    print(f"ratio compile_vs_frontend {min(times['frontend']) / min(times['safednn']):.3f}")
+    program = HERE / "compile" / "safednn.cpp"
+    least("safednn::compiled, -O0", 3, program, SEPARATE, "-O0")
+    ours = least("safednn::compiled, -O2", 3, program, SEPARATE, "-O2")
+    for level in "-O0", "-O2":
+        least(f"the library, once, {level}", 1, build / "safednn_implementation.cpp", SEPARATE, level)
+    least("header-only, -O2", 2, program, "-O2")
+    theirs = least(
+        "cudnn-frontend, -O2",
+        2,
+        HERE / "compile" / "frontend.cpp",
+        "-DCUDNN_FRONTEND_SKIP_JSON_LIB",
+        "-O2",
+    )
+    print(f"ratio compile_vs_frontend {theirs / ours:.3f}")
 
 
 if __name__ == "__main__":

@@ -32,7 +32,12 @@ inline void declare(CLI::App& app, Options& options) {
     return text.rfind("--", 0) == 0 ? "needs a file" : "";
   };
 
-  app.add_option("files", options.files, "x.npy w.npy")->expected(2);
+  app.add_option("files", options.files, "x.npy w.npy");
+  app.callback([&options] {
+    if (const std::size_t count = options.files.size(); count != 0 && count != 2)
+      throw CLI::ValidationError("give x.npy and w.npy, but got " + std::to_string(count) +
+                                 " file(s)");
+  });
   app.add_option("-o", options.output, "save the result, even if it does not match")
       ->check(is_a_file);
   app.add_option("--expect", options.expect, "compare the result with this file")->check(is_a_file);

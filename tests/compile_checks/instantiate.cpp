@@ -99,6 +99,8 @@ void layers(const sd::Context& gpu, Tensor& x, sd::Tensor<float>& p) {
   x = sd::arithmetic<half>(sd::Operator::add).left(layout).right({1}).build(gpu)(x, x);
   x = sd::matmul<half>().left(layout).right(layout).build(gpu)(x, x);
   x = sd::linear<half>().input(layout).weight(layout).bias().build(gpu)(x, x, sd::bias(x));
+  const auto parts = sd::split<half>().input(layout).axis(0).parts(2).build(gpu)(x);
+  x = sd::concat<half>().inputs({layout, layout}).axis(0).build(gpu)(parts);
   const auto labels = sd::argmax<half>().input(layout).build(gpu)(x);
   p = sd::cross_entropy<half>().input(layout).labels<std::int64_t>({8}).build(gpu)(x, labels);
   p = sd::ctc_loss<half>().input(layout).labels({8, 2}).build(gpu)(x, labels, sd::lengths(labels));

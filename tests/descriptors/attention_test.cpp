@@ -288,6 +288,14 @@ TEST_CASE("sequence lengths are validated, and copied to the device", "[gpu]") {
   CHECK_REFUSED(sd::seq_data<float>().descriptor(gpu), sd::InvalidArgument, "no shape");
 }
 
+TEST_CASE("an attention descriptor has each query's window of keys", "[gpu]") {
+  REQUIRE_GPU();
+  const sd::Context gpu;
+  const auto attention = small_layer().sliding_window(2).descriptor(gpu);
+  CHECK(attention.window_first() == std::vector{0, 0, 1, 2, 3});
+  CHECK(attention.window_end() == std::vector{1, 2, 3, 4, 5});
+}
+
 TEST_CASE("what cuDNN's multi-head API cannot express is refused", "[gpu]") {
   REQUIRE_GPU();
   const sd::Context gpu;

@@ -11,6 +11,6 @@ set(name "the code in the manual compiles")
 add_test(NAME "${name}" COMMAND python3 "${CMAKE_CURRENT_LIST_DIR}/compile_blocks.py"
   --precompiled "${CMAKE_CURRENT_BINARY_DIR}/../compile_checks/precompiled.hpp"
   "${PROJECT_SOURCE_DIR}"
-  "${CMAKE_CXX_COMPILER}" -std=c++17 ${SAFEDNN_WARNINGS} "-I${include_dir}"
+  "${CMAKE_CXX_COMPILER}" -std=c++17 ${SAFEDNN_WARNINGS} -DSAFEDNN_SEPARATE_COMPILATION "-I${include_dir}"
   "@${CMAKE_CURRENT_BINARY_DIR}/flags")
 set_tests_properties("${name}" PROPERTIES LABELS compile FIXTURES_REQUIRED precompiled)

@@ -124,12 +124,12 @@ def test_help_names_every_option(convolve):
 @pytest.mark.parametrize(
     ("command_line", "message"),
     [
-        ("--padding 1", "there is no option --padding"),
-        ("--pad", "--pad needs a value"),
-        ("-o --half", "-o needs a value"),
-        ("--pad one", "--pad takes a whole number, but got 'one'"),
-        ("--stride 1.5", "--stride takes a whole number, but got '1.5'"),
-        ("--tolerance nan", "--tolerance takes a number, but got 'nan'"),
+        ("--padding 1", "not expected: --padding"),
+        ("--pad", "--pad: 1 required"),
+        ("-o --half", "-o: needs a file"),
+        ("--pad one", "--pad = one"),
+        ("--stride 1.5", "--stride = 1.5"),
+        ("--tolerance nan", "the tolerance is nan"),
         ("--tolerance -1", "the tolerance is -1"),
         ("--pad -1", "padding -1 is out of range"),
         ("--stride 0", "stride 0 is out of range"),

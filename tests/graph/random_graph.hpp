@@ -280,17 +280,16 @@ class RandomGraph {
     const sd::NormSpec spec = builder.input(x.shape()).spec();
     sd::Graph::Named named;
     sd::reference::NormParameters parameters;
-    const auto add = [&](sd::NamedSymbol (*name)(sd::Symbol), std::optional<Values>& values,
-                         double middle) {
+    const auto add = [&](const char* name, std::optional<Values>& values, double middle) {
       const Tensor parameter = constant(spec.parameters(), 0.25, middle, spec.parameter_type());
-      named.push_back(name(parameter.symbol));
+      named.push_back({name, parameter.symbol});
       values = parameter.values;
     };
-    add(sd::scale, parameters.scale, 0.75);
-    if (spec.has_bias()) add(sd::bias, parameters.bias, 0);
+    add("scale", parameters.scale, 0.75);
+    if (spec.has_bias()) add("bias", parameters.bias, 0);
     if (spec.has_running_statistics()) {
-      add(sd::running_mean, parameters.running_mean, 0);
-      add(sd::running_variance, parameters.running_variance, 0.75);
+      add("running_mean", parameters.running_mean, 0);
+      add("running_variance", parameters.running_variance, 0.75);
     }
     return result(graph.apply(builder, x.symbol, named),
                   sd::reference::forward(spec, x.values, parameters), 1.5, x.roundings);
@@ -315,14 +314,14 @@ class RandomGraph {
       named.push_back(sd::mask(graph.constant(mask)));
       operands.mask = mask.as<double>();
     }
-    const auto add_lengths = [&](sd::NamedSymbol (*name)(sd::Symbol), auto& lengths) {
+    const auto add_lengths = [&](const char* name, auto& lengths) {
       if (!random_.one_in(3)) return false;
       lengths = random_.integers<std::int32_t>({batch}, 0, length);
-      named.push_back(name(graph.constant(*lengths)));
+      named.push_back({name, graph.constant(*lengths)});
       return true;
     };
-    declared = declared.query_lengths(add_lengths(sd::query_lengths, operands.query_lengths));
-    declared = declared.key_lengths(add_lengths(sd::key_lengths, operands.key_lengths));
+    declared = declared.query_lengths(add_lengths("query_lengths", operands.query_lengths));
+    declared = declared.key_lengths(add_lengths("key_lengths", operands.key_lengths));
     return result(graph.apply(builder, x.symbol, k.symbol, x.symbol, named),
                   sd::reference::forward(declared.spec(), x.values, k.values, x.values, operands),
                   1 + largest(x.values), x.roundings + 1);

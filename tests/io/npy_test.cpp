@@ -55,7 +55,7 @@ template <class Stored>
 static std::string scalar(char kind, Stored value, bool swapped = false) {
   std::string data = bytes_of<Stored>({value});
   if (swapped) std::reverse(data.begin(), data.end());
-  const char order = swapped == sd::detail::host_is_big_endian ? '<' : '>';
+  const char order = swapped ? '>' : '<';
   return npy(dict(message(order, kind, sizeof value), "()"), data);
 }
 

@@ -11,6 +11,16 @@ DataType any_float_type() {
 }
 
 template <class Builder>
+using Built = decltype(std::declval<Builder>().build(std::declval<sd::Context>()));
+static_assert(std::is_same_v<Built<decltype(sd::dropout(DataType::float32))>, sd::AnyDropout>);
+static_assert(std::is_same_v<Built<decltype(sd::conversion(DataType::float32, DataType::float16))>,
+                             sd::AnyConversion>);
+static_assert(
+    std::is_same_v<
+        Built<decltype(sd::multi_head_attention(DataType::float32).weights(sd::init::xavier(1)))>,
+        sd::AnyMultiHeadAttention>);
+
+template <class Builder>
 auto shaped(const Builder& convolution) {
   return convolution.input({2, 4, 6, 6}).filter({4, 4, 3, 3}).bias().training();
 }

@@ -1,4 +1,5 @@
 #include <cmath>
+#include <safednn/ops/common/weight_download.hpp>
 
 #include "support/operands.hpp"
 

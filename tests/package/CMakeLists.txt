@@ -13,4 +13,6 @@ else()
 endif()
 
 add_executable(consumer main.cpp)
-target_link_libraries(consumer PRIVATE safednn::safednn)
+target_link_libraries(consumer PRIVATE safednn::compiled)
+add_executable(header_only_consumer main.cpp)
+target_link_libraries(header_only_consumer PRIVATE safednn::safednn)

@@ -103,7 +103,6 @@ TEST_CASE("threads lose nothing, whether they share a cache or only its file") {
 template <class Builder>
 std::string key_of(const Builder& builder, const sd::Policy& policy = {},
                    const std::string& machine = "a GPU") {
-  using Built = decltype(builder.build(std::declval<const sd::Context&>()));
   const auto spec = builder.spec();
   return sd::detail::plan_key({"", spec, sd::detail::calls_of(spec), policy}, machine);
 }

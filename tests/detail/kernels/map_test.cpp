@@ -1,4 +1,5 @@
 #include <safednn/detail/kernels/map.hpp>
+#include <safednn/detail/planner/context_state.hpp>
 
 #include "support/operands.hpp"
 

@@ -11,7 +11,7 @@ namespace test {
 inline void require_hopper() {
   REQUIRE_GPU();
   if (sd::detail::architecture_of(sd::current_device()) != 90)
-    skip("large tiles need a Hopper GPU");
+    SKIP("large tiles need a Hopper GPU");
 }
 
 /// A square convolution in half, and the tiling that it should get.

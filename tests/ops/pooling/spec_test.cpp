@@ -130,7 +130,7 @@ TEST_CASE("a pooling's alignment must suit its type", "[specs]") {
 }
 
 TEST_CASE("a pooling's error has its name first and the caller's line last", "[specs]") {
-  const auto ending = [](int line) { return EndsWith(message("(pooling_test.cpp:", line, ')')); };
+  const auto ending = [](int line) { return EndsWith(message("(spec_test.cpp:", line, ')')); };
   CHECK_THROWS_WITH(maximum().stride(0).spec(), StartsWith("max_pooling: ") && ending(__LINE__));
   CHECK_THROWS_WITH(average().stride(0).spec(), StartsWith("average_pooling: "));
 }

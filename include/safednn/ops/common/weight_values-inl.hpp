@@ -2,13 +2,9 @@
 
 #include <cuda_runtime_api.h>
 
-#include <algorithm>
-#include <cstddef>
-#include <cstdint>
 #include <string>
-#include <vector>
 
-#include "safednn/detail/cuda/transfer.hpp"
+#include "safednn/ops/common/weight_download.hpp"
 #include "safednn/ops/common/weight_values.hpp"
 
 namespace safednn::detail {
@@ -25,23 +21,6 @@ SAFEDNN_INLINE void check_weight_layout(const std::string& name, const AnyView& 
     return message(name, " is ", weight.layout(), ", but ", shape,
                    " packed is expected. Pass a tensor with that layout.");
   });
-}
-
-/// Downloads a packed floating-point tensor, a part at a time.
-inline WeightValues values_of(const Context& gpu, const AnyView& weight) {
-  constexpr std::int64_t part_size = 1 << 20;
-  const std::int64_t size = weight.shape().element_count();
-  std::vector<std::byte> host(static_cast<std::size_t>(std::min(size, part_size)) *
-                              size_of(weight.type()));
-  WeightValues found;
-  for (std::int64_t first = 0; first < size; first += part_size) {
-    const std::int64_t rest = std::min(size - first, part_size);
-    copy_to_host(gpu.stream(), weight.as({rest}, first), host.data());
-    with_float_type(weight.type(), [&](auto zero) {
-      found.include<decltype(zero)>(host.data(), static_cast<std::size_t>(rest));
-    });
-  }
-  return found;
 }
 
 SAFEDNN_INLINE void check_weight(const Context& gpu, const std::string& name, const AnyView& weight,
