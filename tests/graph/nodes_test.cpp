@@ -34,7 +34,13 @@ TEST_CASE("a graph has nodes with several results, and with several operands") {
   CHECK_THAT(branches().to_graphviz(), ContainsSubstring("\"piece 0\"; n1; n2; n3; }"));
 }
 
-TEST_CASE("such a graph runs", "[gpu]") {
+TEST_CASE("each pointwise operation joins a chain") {
+  sd::Graph g;
+  g.output(relu(g.input<std::uint8_t>({4}).to<float>() / 4));
+  CHECK(pieces_of(g) == std::vector<std::string>{"(conversion + divide + relu -> [4])"});
+}
+
+TEST_CASE("a graph that splits and joins runs", "[gpu]") {
   REQUIRE_GPU();
   const sd::Context gpu;
   test::check_equal(gpu.download<float>(branches().build(gpu)(gpu.upload(branches_x.as<float>()))),

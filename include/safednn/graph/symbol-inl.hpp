@@ -7,8 +7,8 @@
 
 #include "safednn/detail/graph/shape_inference.hpp"
 #include "safednn/graph/symbol.hpp"
-#include "safednn/ops/activation/spec.hpp"
-#include "safednn/ops/arithmetic/spec.hpp"
+#include "safednn/ops/activation.hpp"
+#include "safednn/ops/arithmetic.hpp"
 
 namespace safednn {
 

@@ -15,7 +15,7 @@ void require_input_kept(const Activation& function, const AnyView& x);
 
 HostResults on_host(const ActivationSpec& spec, const HostOperands& given);
 
-std::optional<Pointwise> pointwise(const ActivationSpec& spec);
+void describe_pointwise(const ActivationSpec& spec, Pointwise& into);
 
 /// After a forward call, so that a backward call can tell whether that has overwritten `x`.
 void note_activation(const Activation& function, const AnyView& x, const AnyView& y);

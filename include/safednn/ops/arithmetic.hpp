@@ -13,7 +13,7 @@ void describe_calls(const ArithmeticSpec& spec, CallList& calls);
 
 HostResults on_host(const ArithmeticSpec& spec, const HostOperands& given);
 
-std::optional<Pointwise> pointwise(const ArithmeticSpec& spec);
+void describe_pointwise(const ArithmeticSpec& spec, Pointwise& into);
 
 /// After a forward call, so that a backward call can tell whether that has overwritten an operand.
 void note_arithmetic(Operator kind, const AnyView& left, const AnyView& right, const AnyView& y);

@@ -17,7 +17,7 @@ void bind_operands(ConversionArguments& arguments, const GivenOperands& given);
 
 HostResults on_host(const ConversionSpec& spec, const HostOperands& given);
 
-std::optional<Pointwise> pointwise(const ConversionSpec& spec);
+void describe_pointwise(const ConversionSpec& spec, Pointwise& into);
 
 }  // namespace detail
 

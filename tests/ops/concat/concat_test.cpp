@@ -79,7 +79,7 @@ TEST_CASE("a concatenation's gradients accumulate together, and its calls are ch
   CHECK_REFUSED(concat.backward(dy, {sd::accumulate(a), b}), sd::InvalidArgument, "Mark all");
   CHECK_REFUSED(concat({a}), sd::InvalidArgument, "built for 2 input(s)");
   CHECK_REFUSED(concat({b, a}), sd::InvalidArgument, "input 0");
-  CHECK_REFUSED(concat.forward({a, dy.view().slice(0, 1, 3)}, dy), sd::InvalidArgument,
+  CHECK_REFUSED(concat.forward({a, dy.view().slice(0, 0, 2)}, dy), sd::InvalidArgument,
                 "y overlaps input 1");
 }
 

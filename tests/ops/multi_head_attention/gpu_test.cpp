@@ -95,7 +95,7 @@ TEST_CASE("an unwritten or misshapen weight is refused at build(), by its projec
     return small<float>().weights(weights).build(gpu);
   };
   CHECK_REFUSED(build(Weights::separate(in, unwritten, in, out)), sd::InvalidArgument,
-                "key projection's weight", "nothing has written", "multi_head_attention_test.cpp:");
+                "key projection's weight", "nothing has written", "gpu_test.cpp:");
   CHECK_REFUSED(build(Weights::separate(in, in, in, in)), sd::InvalidArgument, "output projection",
                 "[120,15]", "[15,120]");
   CHECK_REFUSED(build(Weights::separate(in, in, out.view().permuted({1, 0}), out)),
@@ -131,7 +131,7 @@ TEST_CASE("weights that nobody wrote are refused at build(), behind a raw pointe
   sd::Tensor<float> memory = gpu.zeros<float>({24, 8});
   const auto raw = builder.weights(Weights::packed(sd::view(memory.mutable_data(), {24, 8}), out));
   CHECK_REFUSED(raw.build(gpu), sd::InvalidArgument, "value projection's weight is all zero",
-                "load_weights_later()", "multi_head_attention_test.cpp:");
+                "load_weights_later()", "gpu_test.cpp:");
   CHECK_THAT(raw.check(gpu).error, ContainsSubstring("all zero"));
   gpu.upload_into(test::filled<float>({8, 8}, 1), memory.view().slice(0, 0, 8));
   CHECK_REFUSED(raw.build(gpu), sd::InvalidArgument, "value projection's weight is all zero");

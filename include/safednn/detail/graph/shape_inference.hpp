@@ -12,7 +12,7 @@
 #include <vector>
 
 #include "safednn/detail/graph/nodes.hpp"
-#include "safednn/ops/conversion/spec.hpp"
+#include "safednn/ops/conversion.hpp"
 
 namespace safednn::detail {
 

@@ -58,12 +58,11 @@ SAFEDNN_INLINE HostResults on_host(const ActivationSpec& spec, const HostOperand
   return only_result(reference::forward(spec, given[0]));
 }
 
-SAFEDNN_INLINE std::optional<Pointwise> pointwise(const ActivationSpec& spec) {
+SAFEDNN_INLINE void describe_pointwise(const ActivationSpec& spec, Pointwise& into) {
   const Activation function = spec.function();
   const std::string text = message(function);
-  return Pointwise{function.parameter() == 0 ? text.substr(0, text.find('(')) : text,
-                   [=](const std::vector<std::string>& x) { return activated(function, x[0]); },
-                   function};
+  into = {function.parameter() == 0 ? text.substr(0, text.find('(')) : text,
+          [=](const std::vector<std::string>& x) { return activated(function, x[0]); }, function};
 }
 
 SAFEDNN_INLINE void note_activation(const Activation& function, const AnyView& x,

@@ -71,13 +71,13 @@ SAFEDNN_INLINE HostResults on_host(const ArithmeticSpec& spec, const HostOperand
   return only_result(reference::forward(spec, given[0], given[1]));
 }
 
-SAFEDNN_INLINE std::optional<Pointwise> pointwise(const ArithmeticSpec& spec) {
+SAFEDNN_INLINE void describe_pointwise(const ArithmeticSpec& spec, Pointwise& into) {
   const Operator kind = spec.kind();
   const auto formula = [=](const std::vector<std::string>& x) {
     return message("[](auto x0, auto x1) { return ", formulas_of(kind).result, "; }(", x[0], ", ",
                    x[1], ')');
   };
-  return Pointwise{operator_name(kind), formula, std::nullopt, kind};
+  into = {operator_name(kind), formula, std::nullopt, kind};
 }
 
 /// 0 if no gradient needs the operands.

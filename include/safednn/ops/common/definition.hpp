@@ -6,8 +6,9 @@
 //     void bind_operands(Arguments&, const GivenOperands&);
 //     HostResults on_host(const Spec&, const HostOperands&);
 //
-// It may also overload the templates `pointwise`, `weights_on`, `weights_on_host` and
-// `add_chain_route`.
+// It may also overload the templates `describe_pointwise`, `weights_on`, `weights_on_host` and
+// `add_chain_route`. Each has a parameter from `detail`, through which the overload is found. All
+// are declared in `ops/<name>.hpp`, so whatever makes a `DefinitionOf` includes that.
 
 #include <cstddef>
 #include <cstdint>
@@ -125,9 +126,7 @@ struct Pointwise {
 };
 
 template <class Spec>
-std::optional<Pointwise> pointwise(const Spec& /*spec*/) {
-  return std::nullopt;
-}
+void describe_pointwise(const Spec& /*spec*/, Pointwise& /*into*/) {}
 
 /// The weights that the operation holds, in the order of its parameters.
 template <class Arguments, class Spec>
@@ -231,7 +230,11 @@ class DefinitionOf final : public Definition {
   [[nodiscard]] HostResults compute(const HostOperands& operands) const override {
     return on_host(spec(), operands);
   }
-  [[nodiscard]] std::optional<Pointwise> as_pointwise() const override { return pointwise(spec()); }
+  [[nodiscard]] std::optional<Pointwise> as_pointwise() const override {
+    Pointwise found;
+    describe_pointwise(spec(), found);
+    return found.formula ? std::optional(std::move(found)) : std::nullopt;
+  }
   void offer_chain(CallDefinition& call, const ChainSequel& chain) const override {
     add_chain_route(spec(), call, chain);
   }

@@ -28,11 +28,11 @@ SAFEDNN_INLINE HostResults on_host(const ConversionSpec& spec, const HostOperand
   return only_result(type == spec.input_type() ? given[0] : converted(given[0], type));
 }
 
-SAFEDNN_INLINE std::optional<Pointwise> pointwise(const ConversionSpec& spec) {
-  return Pointwise{"conversion", [from = spec.input_type(),
-                                  to = spec.output_type()](const std::vector<std::string>& x) {
-                     return from == to ? x[0] : message("widen(narrow<", to, ">(", x[0], "))");
-                   }};
+SAFEDNN_INLINE void describe_pointwise(const ConversionSpec& spec, Pointwise& into) {
+  into = {"conversion",
+          [from = spec.input_type(), to = spec.output_type()](const std::vector<std::string>& x) {
+            return from == to ? x[0] : message("widen(narrow<", to, ">(", x[0], "))");
+          }};
 }
 
 }  // namespace safednn::detail

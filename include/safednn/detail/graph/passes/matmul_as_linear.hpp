@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "safednn/detail/graph/nodes.hpp"
-#include "safednn/ops/linear/spec.hpp"
+#include "safednn/ops/linear.hpp"
 #include "safednn/ops/matmul/spec.hpp"
 
 namespace safednn::detail {
