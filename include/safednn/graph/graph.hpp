@@ -209,10 +209,14 @@ class Graph {
   std::size_t alignment_ = detail::default_alignment;
 };
 
+namespace detail {
+
 /// What the library, and not its user, may do with a graph.
-struct detail::GraphAccess {
+struct GraphAccess {
   static const GraphNodes& nodes(const Graph& graph) { return graph.nodes(); }
 };
+
+}  // namespace detail
 
 }  // namespace safednn
 
