@@ -47,7 +47,9 @@ def main(build: Path, frontend: Path) -> None:
     least("safednn::compiled, -O0", 3, program, SEPARATE, "-O0")
     ours = least("safednn::compiled, -O2", 3, program, SEPARATE, "-O2")
     for level in "-O0", "-O2":
-        least(f"the library, once, {level}", 1, build / "safednn_implementation.cpp", SEPARATE, level)
+        least(
+            f"the library, once, {level}", 1, build / "safednn_implementation.cpp", SEPARATE, level
+        )
     least("header-only, -O2", 2, program, "-O2")
     theirs = least(
         "cudnn-frontend, -O2",

@@ -8,6 +8,7 @@ namespace descriptors_test {
 
 TEST_CASE("the table of element types has cuDNN's numbers") {
   std::vector<cudnnDataType_t> numbers;
+  numbers.reserve(std::size(sd::detail::type_table));
   for (const auto& facts : sd::detail::type_table)
     numbers.push_back(sd::detail::to_cudnn(facts.type));
   CHECK(numbers == std::vector{CUDNN_DATA_HALF, CUDNN_DATA_BFLOAT16, CUDNN_DATA_FLOAT,

@@ -32,6 +32,7 @@ TEST_CASE("a graph has nodes with several results, and with several operands") {
                                                           "(concat + add -> [3,2])"});
   test::check_equal(sd::reference::forward(branches(), {branches_x}).at(0), branches_y);
   CHECK_THAT(branches().to_graphviz(), ContainsSubstring("\"piece 0\"; n1; n2; n3; }"));
+  CHECK_THAT(branches().to_graphviz(), ContainsSubstring("n0 -> {n1 n2 n3}"));
 }
 
 TEST_CASE("each pointwise operation joins a chain") {
@@ -111,6 +112,7 @@ TEST_CASE("an operation sees the state as those before it left it", "[gpu]") {
                 "overlaps");
   g.output(g.constant(weights) + 1);
   CHECK_REFUSED(g.build(gpu), sd::InvalidArgument, "overlaps another tensor");
+  CHECK_THAT(g.check(gpu).error, ContainsSubstring("overlaps another tensor"));
 }
 
 TEST_CASE("a graph checks a layer's weights, and takes a network's lengths from the host",
@@ -127,6 +129,9 @@ TEST_CASE("a graph checks a layer's weights, and takes a network's lengths from 
   CHECK_REFUSED(graph_of(gru.weights(gpu.zeros<float>(gru.spec().weights()))).build(gpu),
                 sd::InvalidArgument, "all zero");
 
+  auto later = gpu.uninitialized<float>(gru.spec().weights());
+  const sd::FusedGraph early = graph_of(gru.weights(later).load_weights_later()).build(gpu);
+
   const auto weighted = gru.weights(sd::init::xavier(1));
   const sd::FusedGraph built = graph_of(weighted).build(gpu);
   const auto x = gpu.upload(test::Random().tensor<float>({2, 3, 4}));
@@ -134,6 +139,10 @@ TEST_CASE("a graph checks a layer's weights, and takes a network's lengths from 
   const auto on_host = sd::view(lengths.data(), {2});
   test::check_equal(gpu.download<float>(built(x, on_host)),
                     gpu.download(weighted.build(gpu)(x, sd::lengths(lengths))));
+  CHECK_REFUSED(early(x, on_host), sd::InvalidArgument, "weights", "nothing has written");
+  gpu.upload_into(test::Random().tensor<float>(later.shape()), later);
+  CHECK_NOTHROW(early(x, on_host));
+
   lengths[1] = 4;
   CHECK_REFUSED(built(x, on_host), sd::InvalidArgument, "[1] is 4", "from 0 to 3");
 }

@@ -73,20 +73,13 @@ class Harness {
     draw(random);
     const std::vector<Values> expected = on_host(values_);
     std::vector<Values> eager;
-    for (const sd::detail::RouteOption& route : calls_[0].routes()) {
-      INFO(route.name);
-      CallDefinition only = calls_[0];
-      only.routes() = {route};
-      Tensors tensors = upload(gpu);
-      try {
-        run(gpu, only, tensors);
-      } catch (const sd::Unsupported&) {
-        continue;
-      }
-      const std::vector<Values> actual = written(gpu, tensors);
-      check_all(actual, expected);
-      if (eager.empty()) eager = actual;
-    }
+    on_each_route(
+        gpu, calls_[0], [&] { return upload(gpu); },
+        [&](const Tensors& tensors) {
+          const std::vector<Values> actual = written(gpu, tensors);
+          check_all(actual, expected);
+          if (eager.empty()) eager = actual;
+        });
     REQUIRE_FALSE(eager.empty());
     check_all(through_a_graph(gpu), eager);
     if (definition_->type() == sd::DataType::float64 && calls_.size() > 1)
@@ -225,6 +218,27 @@ class Harness {
     state.run(call.variant().call, {views}, {});
   }
 
+  /// Runs each route of `call` that the GPU has on tensors from `start`, and returns their number.
+  static int on_each_route(const sd::Context& gpu, const CallDefinition& call,
+                           const std::function<Tensors()>& start,
+                           const std::function<void(const Tensors&)>& check) {
+    int ran = 0;
+    for (const sd::detail::RouteOption& route : call.routes()) {
+      INFO(route.name);
+      CallDefinition only = call;
+      only.routes() = {route};
+      Tensors tensors = start();
+      try {
+        run(gpu, only, tensors);
+      } catch (const sd::Unsupported&) {
+        continue;
+      }
+      check(tensors);
+      ++ran;
+    }
+    return ran;
+  }
+
   [[nodiscard]] std::vector<Values> through_a_graph(const sd::Context& gpu) const {
     const Tensors tensors = upload(gpu);
     std::vector<sd::AnyView> inputs, outputs;
@@ -289,14 +303,21 @@ class Harness {
             gradients.emplace(one.of, random.values(one.layout.shape(), one.type)).first->second;
         tensors.emplace(one.name, sd::detail::uploaded(gpu, one.type, one.layout, drawn));
       }
-      run(gpu, *call, tensors);
-      for (const Parameter& one : call->parameters()) {
-        if (one.role != Role::operand_gradient || values_.count(one.of) == 0) continue;
-        CAPTURE(call->name(), one.name);
-        const Values way = random.values(one.layout.shape(), one.type);
-        CHECK_THAT(dot(download(gpu, tensors.at(one.name)), way),
-                   WithinAbs(slope(one.of, way, gradients), 1e-6));
-      }
+      // Each route starts from the same tensors, and later calls from the last route's results.
+      const Tensors before = tensors;
+      const int ran = on_each_route(
+          gpu, *call, [&] { return before; },
+          [&](const Tensors& after) {
+            tensors = after;
+            for (const Parameter& one : call->parameters()) {
+              if (one.role != Role::operand_gradient || values_.count(one.of) == 0) continue;
+              CAPTURE(call->name(), one.name);
+              const Values way = random.values(one.layout.shape(), one.type);
+              CHECK_THAT(dot(download(gpu, after.at(one.name)), way),
+                         WithinAbs(slope(one.of, way, gradients), 1e-6));
+            }
+          });
+      REQUIRE(ran > 0);
     }
   }
 

@@ -36,8 +36,8 @@ class NamedView {
 /// `Extras` of any element type.
 class NamedViews {
  public:
-  NamedViews() noexcept {
-  }  // NOLINT(modernize-use-equals-default): `{}` would zero all the storage.
+  // NOLINTNEXTLINE(modernize-use-equals-default): `{}` would then zero all the storage.
+  NamedViews() noexcept {}
 
   [[nodiscard]] std::size_t size() const noexcept { return size_; }
   [[nodiscard]] const NamedView& operator[](std::size_t i) const { return *slots_[i].view; }

@@ -40,8 +40,8 @@ class FusedGraph : public detail::Operation {
     run_graph({x}, {y}, extras);
   }
 
-  /// For counts that are known only at run time.
-  void forward(gsl::span<const AnyView> inputs, gsl::span<const AnyView> outputs,
+  /// For counts that are known only at run time: containers of tensors or views.
+  void forward(const InputList<void>& inputs, const OutputList<void>& outputs,
                const Extras<void>& extras = {}) const {
     run_graph(inputs, outputs, extras);
   }

@@ -79,7 +79,9 @@ SAFEDNN_INLINE FusedGraph Graph::build(const Context& gpu, SourceLocation where)
 
 SAFEDNN_INLINE Report Graph::check(const Context& gpu, SourceLocation where) const {
   return detail::report_of("graph", where, [&] {
-    return detail::try_planning(prepared(nodes()), alignment_, *gpu.state(), policy_);
+    const detail::GraphNodes graph = prepared(nodes());
+    checked_tensors(graph, gpu);
+    return detail::try_planning(graph, alignment_, *gpu.state(), policy_);
   });
 }
 

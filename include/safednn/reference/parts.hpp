@@ -34,7 +34,7 @@ HostTensor<T> joined(const Parts& parts, const std::vector<HostTensor<T>>& tenso
                    parts.layouts().size(), " parts. Give one for each.");
   });
   for (std::size_t i = 0; i < tensors.size(); ++i)
-    require_shape("a part", tensors[i].shape(), parts.layouts()[i]);
+    require_shape(message("part ", i).c_str(), tensors[i].shape(), parts.layouts()[i]);
   HostTensor<T> whole(parts.whole());
   for_each_run(
       parts, [&](std::size_t i, std::int64_t in_part, std::int64_t in_whole, std::int64_t count) {

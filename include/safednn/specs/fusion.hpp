@@ -8,6 +8,7 @@
 
 #include "safednn/core/layout.hpp"
 #include "safednn/specs/activation.hpp"
+#include "safednn/specs/tag.hpp"
 
 namespace safednn::detail {
 
@@ -26,6 +27,9 @@ struct FusionArguments {
   Activation activation = Activation::identity();
   std::int64_t channel_axis = 1;  ///< Of the output. In a graph, that tells a bias from a residual.
 };
+
+template <>
+inline constexpr std::string_view tag_of<FusionArguments> = "fusion";
 
 class Fusion {
  public:

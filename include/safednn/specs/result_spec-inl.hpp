@@ -11,10 +11,13 @@ namespace safednn::detail {
 
 SAFEDNN_INLINE ResultSpec::ResultSpec(DataType type, const ResultArguments& arguments,
                                       bool only_copies)
-    : type_(only_copies && !arguments.training ? type : floating_point(type)),
+    : type_(only_copies ? type : floating_point(type)),
       alignment_(valid_alignment(arguments.alignment, type)),
       trains_(arguments.training),
-      parameter_gradient_type_(gradient_type(arguments.float_parameter_gradients)) {}
+      parameter_gradient_type_(gradient_type(arguments.float_parameter_gradients)) {
+  require(!trains_ || is_floating_point(type),
+          [&] { return message(type, " has no gradients. Leave out training()."); });
+}
 
 SAFEDNN_INLINE void ResultSpec::place_output(const ResultArguments& arguments,
                                              const Layout& usual) {

@@ -23,6 +23,8 @@ TEST_CASE("a concatenation keeps its inputs' channels last") {
   const auto builder = sd::concat<sd::half>().axis(1);
   CHECK(builder.inputs({test::nhwc({2, 1, 4, 4}), test::nhwc({2, 7, 4, 4})}).spec().output() ==
         test::nhwc({2, 8, 4, 4}));
+  const sd::Layout frame = test::nhwc({2, 8, 1, 4, 4});
+  CHECK(builder.inputs({frame, frame}).axis(2).spec().output() == test::nhwc({2, 8, 2, 4, 4}));
 }
 
 TEST_CASE("the mistakes of a concatenation or a split are refused") {
@@ -32,7 +34,11 @@ TEST_CASE("the mistakes of a concatenation or a split are refused") {
   CHECK_REFUSED(concat.axis(2).spec(), sd::InvalidArgument, "no axis 2");
   CHECK_REFUSED(concat.inputs({}).axis(0).spec(), sd::InvalidArgument, "no inputs");
   CHECK_REFUSED(sd::concat<int>().inputs({sd::Shape{2}}).axis(0).training().spec(),
-                sd::InvalidArgument, "int32_t");
+                sd::InvalidArgument, "int32_t", "Leave out training()");
+  sd::Graph g;
+  const sd::Symbol x = g.input<float>({2, 3});
+  CHECK_REFUSED(g.apply(concat.axis(0), {x, x}), sd::InvalidArgument, "was told [4,3]");
+  CHECK_REFUSED(g.apply(concat.axis(0), {x, x, x}), sd::InvalidArgument, "takes 2");
 
   const auto split = sd::split<float>().input({2, 7}).axis(1);
   CHECK_REFUSED(split.spec(), sd::InvalidArgument, ".parts(count)");

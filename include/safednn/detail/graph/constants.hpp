@@ -41,34 +41,57 @@ inline void require_state_apart(const std::vector<KeptTensor>& kept, const KeptT
   }
 }
 
-/// Moves to the device all that the running nodes need, and returns that.
-inline std::vector<KeptTensor> upload_constants(GraphNodes& graph, const Context& gpu) {
-  const Usage use = graph.usage();
-  for (NodeId id = 0; id < graph.nodes.size(); ++id) {
-    if (use.runs[id]) place_held(graph, graph.nodes[id], gpu);
+/// For each value, whether it is state that some node may update.
+inline std::vector<bool> updated_values(const GraphNodes& graph) {
+  std::vector<bool> updated(graph.values.size());
+  for (const Node& node : graph.nodes) {
+    for (const Edge& edge : node.operands) {
+      const ValueId owner = graph.owner(edge.value);
+      const auto* const tensor = graph[owner].as<DeviceTensor>();
+      if (tensor != nullptr && tensor->is_state && (tensor->is_held || node.updates_state))
+        updated[owner] = true;
+    }
   }
+  return updated;
+}
+
+/// Checks the tensors on the device that the running nodes need, and returns them.
+inline std::vector<KeptTensor> checked_tensors(const GraphNodes& graph, const Context& gpu) {
+  const Usage use = graph.usage();
+  const std::vector<bool> updated = updated_values(graph);
   std::vector<KeptTensor> kept;
   std::vector<const Value*> owners;
   for (ValueId id = 0; id < graph.values.size(); ++id) {
-    Value& value = graph.values[id];
-    if (use.readers[id] == 0) continue;
-    if (const auto* const host = value.as<HostConstant>())
-      value.source = DeviceTensor{uploaded(gpu, value.type, value.layout, host->values()), false};
-    const auto* const tensor = value.as<DeviceTensor>();
-    if (tensor == nullptr) continue;
-    kept.push_back({tensor->view, tensor->is_state});
-    owners.push_back(&value);
+    const auto* const tensor = graph[id].as<DeviceTensor>();
+    if (use.readers[id] == 0 || tensor == nullptr) continue;
+    kept.push_back({tensor->view, updated[id], tensor->is_held ? graph[id].name : ""});
+    owners.push_back(&graph[id]);
   }
   for (std::size_t i = 0; i < kept.size(); ++i) {
     const Value& value = *owners[i];
-    if (value.as<DeviceTensor>()->is_held) continue;  // Its operation has checked it.
-    with_error_location(kept[i].is_updated ? "state" : "constant", value.where, [&] {
+    if (!kept[i].checked_as.empty()) continue;
+    with_error_location(value.is_state() ? "state" : "constant", value.where, [&] {
       check_alone("the tensor", kept[i].view,
                   kept[i].is_updated ? Access::accumulate : Access::read, gpu.device());
       if (kept[i].is_updated) require_state_apart(kept, kept[i], value);
     });
   }
   return kept;
+}
+
+/// Moves to the device all that the running nodes need, and returns that.
+inline std::vector<KeptTensor> upload_constants(GraphNodes& graph, const Context& gpu) {
+  const Usage use = graph.usage();
+  for (NodeId id = 0; id < graph.nodes.size(); ++id) {
+    if (use.runs[id]) place_held(graph, graph.nodes[id], gpu);
+  }
+  for (ValueId id = 0; id < graph.values.size(); ++id) {
+    Value& value = graph.values[id];
+    const auto* const host = value.as<HostConstant>();
+    if (use.readers[id] > 0 && host != nullptr)
+      value.source = DeviceTensor{uploaded(gpu, value.type, value.layout, host->values()), false};
+  }
+  return checked_tensors(graph, gpu);
 }
 
 }  // namespace safednn::detail

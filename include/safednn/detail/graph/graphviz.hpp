@@ -73,8 +73,9 @@ inline std::string to_graphviz(const GraphNodes& graph) {
       const Node& node = graph.nodes[id];
       const std::vector<std::string> boxes = graphviz_boxes(graph, id);
       if (node.results.empty()) text += message("  ", boxes[0], " [label=\"", node.label, "\"];\n");
+      const std::string target = boxes.size() == 1 ? boxes[0] : "{" + join(boxes, " ") + "}";
       for (const Edge& edge : node.operands) {
-        text += message("  n", edge.value, " -> ", boxes[0], " [label=\"",
+        text += message("  n", edge.value, " -> ", target, " [label=\"",
                         node.operands.size() > 1 ? edge.name : "", "\"];\n");
       }
       members += join(boxes, "; ") + "; ";

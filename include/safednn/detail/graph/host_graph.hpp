@@ -82,7 +82,8 @@ class HostGraph {
   static Values constant(const Value& value) {
     if (const auto* const number = value.as<Number>()) return {Shape(), {number->value}};
     require(!value.is_state(), [] {
-      return "reference: the graph has state or draws random numbers, which only a GPU can follow. "
+      return "reference: the graph has state, or a dropout with its random generator, which only a "
+             "GPU can follow. "
              "Check a graph without state() and dropout.";
     });
     const auto* const host = value.as<HostConstant>();

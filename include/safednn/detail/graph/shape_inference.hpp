@@ -90,7 +90,8 @@ class NodeWriter {
     });
     require(edge != given_.end(), [&] {
       return message("it needs sd::", name, ", but has none. Pass {sd::", name,
-                     "(symbol)} as the last argument, or turn it off on the builder.");
+                     "(symbol)} as the last argument",
+                     name == "bias" || name == "scale" ? ", or turn it off on the builder." : ".");
     });
     const ValueId id = edge->value;
     given_.erase(edge);
@@ -152,10 +153,13 @@ class NodeWriter {
 
   void require_all_used() const {
     require(given_.empty(), [&] {
-      return message("sd::", given_.front().name,
-                     find_edge(node_.operands, given_.front().name)
-                         ? " is given twice. Give it once."
-                         : " is no operand of it. Leave it out; to add a tensor, use +.");
+      const std::string& name = given_.front().name;
+      if (find_edge(node_.operands, name))
+        return message("sd::", name, " is given twice. Give it once.");
+      std::vector<std::string> known;
+      for (const Edge& edge : node_.operands) known.push_back(edge.name);
+      return message("sd::", name, " is no operand of it: it reads ", join(known, ", "),
+                     ". Leave it out. To add a tensor, use +; for more results, call apply_all().");
     });
   }
 

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "safednn/cuda/extras.hpp"
+#include "safednn/detail/cuda/transfer.hpp"
 #include "safednn/detail/planner/bound_operands.hpp"
 #include "safednn/detail/planner/build.hpp"
 #include "safednn/detail/planner/forward_log.hpp"
@@ -22,6 +23,10 @@ namespace safednn::detail {
 struct KeptTensor {
   AnyView view;
   bool is_updated;
+
+  /// Set for an operation's weights, which may be loaded after the build, and so are checked in
+  /// each call.
+  std::string checked_as{};
 };
 
 /// What a built operation is: its plans, and the one way to run them.
@@ -145,8 +150,11 @@ class OperationState {
     Timeline& timeline = stream.timeline();
     const gsl::span<const AnyView* const> views = arguments.operands();
     check_operands(call.parameters, views, timeline.device(), reaches_);
-    for (const KeptTensor& one : kept_)
+    for (const KeptTensor& one : kept_) {
       check_spared(one.view, one.is_updated, call.parameters, views, arguments.workspace());
+      if (!one.checked_as.empty())
+        check_alone(one.checked_as.c_str(), one.view, Access::read, timeline.device());
+    }
     context.require_own_stream();
 
     buffers_[workspace_buffer] = workspace_for(call, arguments);

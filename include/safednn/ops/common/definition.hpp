@@ -59,7 +59,7 @@ class GivenOperands {
   void take(const std::vector<std::optional<Layout>*>& layouts, const char* what) const {
     require(count() == layouts.size(), [&] {
       return message("it is applied to ", count(), " operand(s), but takes ", layouts.size(),
-                     ". Give ", what, ", and then any others by name, as in {sd::bias(b)}.");
+                     ". Give ", what, ", and then any named operands in braces.");
     });
     for (std::size_t i = 0; i < layouts.size(); ++i) {
       std::optional<Layout>& declared = *layouts[i];
@@ -156,10 +156,6 @@ bool asks_for_training(const Arguments& /*arguments*/, long /*otherwise*/) {
   return false;
 }
 
-/// Stands for a type by its address, which needs no RTTI.
-template <class T>
-inline char type_tag = 0;
-
 /// An operation as its builder left it, of any kind. All that needs its spec makes that anew, and
 /// throws `InvalidArgument` as the builder would.
 class Definition {
@@ -174,7 +170,8 @@ class Definition {
   /// Its arguments, if they are that kind's or have that base; or else null.
   template <class Arguments>
   [[nodiscard]] Arguments* as() noexcept {
-    return static_cast<Arguments*>(arguments_if(&type_tag<Arguments>));
+    static_assert(!tag_of<Arguments>.empty(), "safednn: specialise tag_of for these arguments.");
+    return static_cast<Arguments*>(arguments_if(tag_of<Arguments>));
   }
   template <class Arguments>
   [[nodiscard]] const Arguments* as() const noexcept {
@@ -202,7 +199,7 @@ class Definition {
   [[nodiscard]] virtual HostResults host_weights() const = 0;
 
  private:
-  [[nodiscard]] virtual void* arguments_if(const void* tag) noexcept = 0;
+  [[nodiscard]] virtual void* arguments_if(std::string_view tag) noexcept = 0;
 
   DataType type_;
 };
@@ -256,14 +253,14 @@ class DefinitionOf final : public Definition {
   [[nodiscard]] Spec spec() const { return {type(), arguments_}; }
 
   template <class Part>
-  [[nodiscard]] void* part_if([[maybe_unused]] const void* tag) noexcept {
+  [[nodiscard]] void* part_if([[maybe_unused]] std::string_view tag) noexcept {
     if constexpr (std::is_base_of_v<Part, Arguments>) {
-      if (tag == &type_tag<Part>) return static_cast<Part*>(&arguments_);
+      if (tag == tag_of<Part>) return static_cast<Part*>(&arguments_);
     }
     return nullptr;
   }
 
-  [[nodiscard]] void* arguments_if(const void* tag) noexcept override {
+  [[nodiscard]] void* arguments_if(std::string_view tag) noexcept override {
     for (void* part : {part_if<Arguments>(tag), part_if<FusionArguments>(tag)}) {
       if (part != nullptr) return part;
     }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <vector>
 
 #include "safednn/ops/common/parameters.hpp"
@@ -34,9 +35,15 @@ SAFEDNN_INLINE void describe_calls(const ConcatSpec& spec, CallList& calls) {
 }
 
 SAFEDNN_INLINE void bind_operands(ConcatArguments& arguments, const GivenOperands& given) {
-  const std::size_t count = given.count();
+  require(given.count() > 0, [] { return "it is applied to nothing. Give at least one symbol."; });
+  std::vector<std::optional<Layout>> layouts(arguments.inputs.begin(), arguments.inputs.end());
+  if (layouts.empty()) layouts.resize(given.count());
+  std::vector<std::optional<Layout>*> places;
+  places.reserve(layouts.size());
+  for (std::optional<Layout>& layout : layouts) places.push_back(&layout);
+  given.take(places, "one for each of the builder's inputs()");
   arguments.inputs.clear();
-  for (std::size_t i = 0; i < count; ++i) arguments.inputs.push_back(given[i].layout);
+  for (const std::optional<Layout>& layout : layouts) arguments.inputs.push_back(*layout);
 }
 
 SAFEDNN_INLINE HostResults on_host(const ConcatSpec& spec, const HostOperands& given) {

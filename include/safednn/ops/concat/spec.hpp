@@ -41,8 +41,12 @@ inline Layout concat_layout(const Parts& parts) {
   const auto is_smaller = [](const Layout& a, const Layout& b) {
     return a.element_count() < b.element_count();
   };
-  return std::max_element(parts.layouts().begin(), parts.layouts().end(), is_smaller)
-      ->dense(parts.whole());
+  const Layout& largest =
+      *std::max_element(parts.layouts().begin(), parts.layouts().end(), is_smaller);
+  // The joined axis may have extent 1 in every part, and so no place in their order.
+  const bool channels_last = largest.rank() > 2 && !largest.is_packed() &&
+                             largest == Layout::channels_last(largest.shape());
+  return channels_last ? Layout::channels_last(parts.whole()) : largest.dense(parts.whole());
 }
 
 }  // namespace detail

@@ -7,6 +7,7 @@
 #include "safednn/core/data_type.hpp"
 #include "safednn/core/layout.hpp"
 #include "safednn/specs/fusion.hpp"
+#include "safednn/specs/tag.hpp"
 #include "safednn/specs/window_spec.hpp"
 
 namespace safednn {
@@ -34,6 +35,9 @@ struct ConvolutionArguments : WindowArguments, FusionArguments {
 
   [[nodiscard]] const char* name() const noexcept { return convolution_name(transposed); }
 };
+
+template <>
+inline constexpr std::string_view tag_of<ConvolutionArguments> = "convolution";
 
 }  // namespace detail
 

@@ -5,6 +5,7 @@
 #include <ostream>
 
 #include "safednn/specs/result_spec.hpp"
+#include "safednn/specs/tag.hpp"
 
 namespace safednn {
 namespace detail {
@@ -12,6 +13,9 @@ namespace detail {
 struct MatmulArguments : BinaryArguments {
   [[nodiscard]] static const char* name() noexcept { return "matmul"; }
 };
+
+template <>
+inline constexpr std::string_view tag_of<MatmulArguments> = "matmul";
 
 }  // namespace detail
 

@@ -5,6 +5,7 @@
 #include <ostream>
 
 #include "safednn/specs/result_spec.hpp"
+#include "safednn/specs/tag.hpp"
 
 namespace safednn {
 
@@ -34,6 +35,9 @@ struct NormArguments : UnaryArguments {
 
   [[nodiscard]] const char* name() const { return norm_name(kind); }
 };
+
+template <>
+inline constexpr std::string_view tag_of<NormArguments> = "norm";
 
 }  // namespace detail
 
