@@ -32,6 +32,9 @@ endfunction()
 if(PROJECT_IS_TOP_LEVEL)
   safednn_use_own_flags(safednn_compiled)
   target_compile_options(safednn_compiled PRIVATE $<$<CONFIG:Release>:-O2>)
+  if(SAFEDNN_SANITIZE) # The examples' tests run the host reference on whole images.
+    target_compile_options(safednn_compiled PRIVATE -O1)
+  endif()
   set_target_properties(safednn_compiled PROPERTIES CXX_STANDARD ${CMAKE_CXX_STANDARD} CXX_EXTENSIONS OFF)
 endif()
 

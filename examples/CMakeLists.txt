@@ -50,7 +50,4 @@ target_link_libraries(encoder PRIVATE nlohmann_json::nlohmann_json)
 if(TARGET resnet)
   target_include_directories(resnet SYSTEM PRIVATE "${STB_INCLUDE_DIR}")
   target_link_libraries(resnet PRIVATE nlohmann_json::nlohmann_json)
-  if(SAFEDNN_SANITIZE) # Its tests run the host reference on whole images.
-    target_compile_options(resnet PRIVATE -Og)
-  endif()
 endif()

@@ -304,7 +304,7 @@ class Harness {
         tensors.emplace(one.name, sd::detail::uploaded(gpu, one.type, one.layout, drawn));
       }
       // Each route starts from the same tensors, and later calls from the last route's results.
-      const Tensors before = tensors;
+      Tensors before = tensors;
       const int ran = on_each_route(
           gpu, *call, [&] { return before; },
           [&](const Tensors& after) {

@@ -144,9 +144,7 @@ TEST_CASE("an alignment over 16 counts as 16, but must still be a power of two",
 
 TEST_CASE("a convolution's error has its name first and the caller's line last", "[specs]") {
   const auto wrong = convolution().groups(0);
-  const auto ending = [](int line) {
-    return EndsWith(message("(spec_test.cpp:", line, ')'));
-  };
+  const auto ending = [](int line) { return EndsWith(message("(spec_test.cpp:", line, ')')); };
   CHECK_THROWS_WITH(wrong.spec(), StartsWith("convolution: groups(0)") && ending(__LINE__));
 }
 
