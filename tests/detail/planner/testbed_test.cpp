@@ -141,7 +141,7 @@ TEST_CASE("operations that draw random numbers, or have no choice, can be tuned 
   const sd::Shape heads{2, 2, 64, 32};
   const auto attention = sd::attention<sd::half>().query(heads).key(heads).value(heads);
   for (const sd::Report& report :
-       {test::check_attention(gpu, attention.dropout(0.25).seed(1).training().policy(policy)),
+       {test::check_built(gpu, attention.dropout(0.25).seed(1).training().policy(policy)),
         sd::dropout<float>().input(heads).probability(0.5).seed(1).policy(policy).check(gpu),
         sd::conversion<float, sd::half>().input(heads).policy(policy).check(gpu)}) {
     CHECK(report.plans.at(0).microseconds > 0);

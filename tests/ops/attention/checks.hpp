@@ -311,12 +311,4 @@ void check_against_reference(const sd::Context& gpu, const sd::MultiHeadAttentio
   }
 }
 
-template <class Builder>
-sd::Report check_attention(const sd::Context& gpu, const Builder& builder) {
-  Random random;
-  const auto built = builder.build(gpu);
-  check_against_reference(gpu, built, random);
-  return built.explain();
-}
-
 }  // namespace test

@@ -4,7 +4,7 @@
 
 namespace attention_test {
 
-using test::check_attention;
+using test::check_built;
 using Half = sd::half;
 using Brain = sd::bfloat16;
 
@@ -80,9 +80,8 @@ TEST_CASE("the flash kernel's workspace grows in step with the tokens") {
 TEST_CASE("the masks that people reported as wrong are right", "[gpu]") {
   REQUIRE_GPU();
   const sd::Context gpu;
-  CHECK(
-      all_fused(check_attention(gpu, self<Half>({2, 4, 32, 16}).mask<float>({32, 32}).training())));
-  CHECK(all_fused(check_attention(gpu, self<Half>({2, 4, 32, 16}).bias({2, 1, 1, 32}).training())));
+  CHECK(all_fused(check_built(gpu, self<Half>({2, 4, 32, 16}).mask<float>({32, 32}).training())));
+  CHECK(all_fused(check_built(gpu, self<Half>({2, 4, 32, 16}).bias({2, 1, 1, 32}).training())));
 }
 
 TEST_CASE("the shapes that people reported as failing work", "[gpu][sweep]") {
@@ -225,10 +224,10 @@ TEST_CASE("the unfused routes honour a workspace limit, in parts or with none", 
   const auto builder =
       self<float>({2, 2, 100, 12}).causal().query_lengths().dropout(0.5).seed(3).training();
   const sd::Report in_parts =
-      check_attention(gpu, builder.policy(sd::Policy().workspace_limit(150'000)));
+      check_built(gpu, builder.policy(sd::Policy().workspace_limit(150'000)));
   CHECK_THAT(in_parts.to_string(),
              ContainsSubstring("matrix products") && ContainsSubstring(" times"));
-  CHECK(check_attention(gpu, builder.policy(sd::Policy().workspace_limit(0))).plans[2].route ==
+  CHECK(check_built(gpu, builder.policy(sd::Policy().workspace_limit(0))).plans[2].route ==
         "direct");
 }
 
@@ -261,7 +260,7 @@ TEST_CASE("misuse of attention is refused with the fix", "[gpu]") {
   const auto attention = self<Half>(shape).build(gpu);
   CHECK_REFUSED(attention(longer.view().as(shape, 1), x, x), sd::InvalidArgument,
                 "Q is aligned to 2", ".alignment(2)");
-  CHECK(all_fused(check_attention(gpu, self<Half>(shape).alignment(2))));
+  CHECK(all_fused(check_built(gpu, self<Half>(shape).alignment(2))));
   CHECK_REFUSED(sd::Saved(attention), sd::InvalidArgument, ".training()");
   CHECK_REFUSED(attention.generator(), sd::InvalidArgument, "no dropout");
 

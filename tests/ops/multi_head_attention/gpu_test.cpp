@@ -12,8 +12,7 @@ sd::Report check_layer(const sd::Context& gpu, const Builder& builder) {
   using T = typename decltype(builder.weights(sd::init::xavier(1))
                                   .build(gpu)(std::declval<sd::AnyView>()))::value_type;
   test::Random random;
-  return test::check_attention(gpu,
-                               builder.weights(test::random_weights<T>(builder.spec(), random)));
+  return test::check_built(gpu, builder.weights(test::random_weights<T>(builder.spec(), random)));
 }
 
 TEST_CASE("the layer's own route and cuDNN's multi-head API both match the reference",

@@ -44,8 +44,7 @@ inline Layout concat_layout(const Parts& parts) {
   const Layout& largest =
       *std::max_element(parts.layouts().begin(), parts.layouts().end(), is_smaller);
   // The joined axis may have extent 1 in every part, and so no place in their order.
-  const bool channels_last = largest.rank() > 2 && !largest.is_packed() &&
-                             largest == Layout::channels_last(largest.shape());
+  const bool channels_last = largest.is_channels_last() && !largest.is_packed();
   return channels_last ? Layout::channels_last(parts.whole()) : largest.dense(parts.whole());
 }
 
