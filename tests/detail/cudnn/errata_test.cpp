@@ -74,6 +74,10 @@ TEST_CASE("an engine that trades without saying so needs the same setting as tho
   CHECK(needs(convolution(Pass::backward_filter, 2, 17), plain.allow_winograd()));
   CHECK_FALSE(needs(convolution(Pass::backward_filter, 2, 17), plain.allow_fft()));
   CHECK(needs(convolution(Pass::forward, 3, 4), plain.allow_fft()));
+  ConvolutionJob overhanging = convolution(Pass::backward_data, 2, 50);
+  CHECK(needs(overhanging, plain.allow_fft()));
+  overhanging.window[0].size = 7;
+  CHECK(find_erratum(on(90), overhanging, plain.allow_fft()) != nullptr);
   CHECK(needs(convolution(Pass::backward_filter, 2, 47, sd::DataType::bfloat16),
               plain.allow_reduced_precision_sums()));
 

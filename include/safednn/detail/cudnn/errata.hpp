@@ -86,6 +86,13 @@ inline bool runs_on(const ConvolutionJob& job, Pass pass, bool fused,
          std::find(engines.begin(), engines.end(), job.engine) != engines.end();
 }
 
+inline bool runs_an_fft(const ConvolutionJob& job, const Platform& /*on*/) {
+  return runs_on(job, Pass::forward, false, {3, 4}) ||
+         runs_on(job, Pass::forward, true, {12, 13}) ||
+         runs_on(job, Pass::backward_data, false, {4, 5, 50}) ||
+         runs_on(job, Pass::backward_filter, false, {18});
+}
+
 /// cuBLASLt's algorithm 66 gives each split whole tiles of 64 terms, and forgets what is left.
 inline bool split_drops_terms(std::int64_t terms, std::int64_t splits) {
   return splits > 1 && terms % splits != 0 && terms / splits % 64 == 0;
@@ -203,14 +210,14 @@ inline constexpr std::array table{
               return runs_on(job, Pass::backward_filter, false, {17});
             },
             uses_winograd, own_tests, &Policy::allows_winograd},
+    Erratum{Library::cudnn, all, all, runs_an_fft, uses_fft, own_tests, &Policy::allows_fft},
+    // Seen in a data gradient, on engine 50.
     Erratum{Library::cudnn, all, all,
-            +[](const ConvolutionJob& job, const Platform&) {
-              return runs_on(job, Pass::forward, false, {3, 4}) ||
-                     runs_on(job, Pass::forward, true, {12, 13}) ||
-                     runs_on(job, Pass::backward_data, false, {4, 5, 50}) ||
-                     runs_on(job, Pass::backward_filter, false, {18});
+            +[](const ConvolutionJob& job, const Platform& on) {
+              const auto is_larger = [](const WindowAxis& axis) { return axis.size > axis.input; };
+              return runs_an_fft(job, on) && std::any_of(job.window.begin(), job.window.end(), is_larger);
             },
-            uses_fft, own_tests, &Policy::allows_fft},
+            "may be wrong for a filter that is larger than the input", own_tests},
     Erratum{Library::cudnn, all, all,
             +[](const ConvolutionJob& job, const Platform&) {
               return is_16_bit_float(job.type) && runs_on(job, Pass::backward_filter, false, {24, 47, 61});
