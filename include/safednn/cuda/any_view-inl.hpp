@@ -139,11 +139,6 @@ SAFEDNN_INLINE detail::Place AnyView::place() const noexcept {
   return {data_ - static_cast<std::byte*>(storage_->data()), layout_, size_of(type_)};
 }
 
-SAFEDNN_INLINE std::byte* AnyView::address() const {
-  detail::alive(!moved_from(), "tensor");
-  return data_;
-}
-
 namespace detail {
 
 SAFEDNN_INLINE AnyView ViewAccess::allocate(const Allocator& allocator, DataType type,

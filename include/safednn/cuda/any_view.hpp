@@ -101,7 +101,10 @@ class AnyView {
 
   [[nodiscard]] detail::Place place() const noexcept;
 
-  [[nodiscard]] std::byte* address() const;
+  [[nodiscard]] std::byte* address() const {
+    detail::alive(!moved_from(), "tensor");
+    return data_;
+  }
 
   std::byte* data_;
   Layout layout_;

@@ -3,6 +3,7 @@
 #include <cuda_runtime_api.h>
 
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 
 #include "safednn/cuda/device.hpp"
@@ -41,7 +42,7 @@ namespace detail {
 std::size_t alignment_of(const void* pointer) noexcept;
 
 inline bool is_aligned(const void* pointer, std::size_t bytes) noexcept {
-  return pointer == nullptr || alignment_of(pointer) >= bytes;
+  return (reinterpret_cast<std::uintptr_t>(pointer) & (bytes - 1)) == 0;
 }
 
 void* allocated(cudaError_t status, void* const& memory, const char* call);

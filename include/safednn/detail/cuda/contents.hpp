@@ -60,6 +60,12 @@ class Contents {
     return use == Use::read_part ? written_.meets(place.region()) : written_.covers(place.region());
   }
 
+  /// Whether no use of it could fail a check, or change this record.
+  [[nodiscard]] bool is_settled() const noexcept {
+    return all_written_.load(std::memory_order_relaxed) &&
+           !is_watched_.load(std::memory_order_relaxed);
+  }
+
   /// A copy of the written bytes.
   [[nodiscard]] ByteSet written() {
     const std::lock_guard<std::mutex> lock(mutex_);

@@ -78,6 +78,15 @@ inline void check_operand(gsl::span<const Parameter> parameters,
   if (expected.access != Access::write) check_written(expected, view);
 }
 
+/// A quick look that passes nothing which `check_operand` would refuse, and most of the rest.
+inline bool is_plainly_right(const Parameter& expected, const AnyView& view, int device) {
+  const auto& storage = ViewAccess::storage(view);
+  return !ViewAccess::moved_from(view) && view.type() == expected.type && view.device() == device &&
+         !expected.on_host() && is_aligned(ViewAccess::address(view), expected.alignment) &&
+         (expected.access == Access::read || view.is_writable()) &&
+         (!storage || storage->contents().is_settled()) && view.layout() == expected.layout;
+}
+
 inline void check_operand(const Parameter& expected, const AnyView& view, int device) {
   const AnyView* const only = &view;
   check_operand({&expected, 1}, {&only, 1}, 0, device);
@@ -126,7 +135,8 @@ inline void check_operands(gsl::span<const Parameter> parameters,
   Reach* const first = scratch.first(views.size()).data();
   Reach* const last = first + views.size();
   for (std::size_t i = 0; i < views.size(); ++i) {
-    check_operand(parameters, views, i, device);
+    if (!is_plainly_right(parameters[i], *views[i], device))
+      check_operand(parameters, views, i, device);
     const auto begin = reinterpret_cast<std::uintptr_t>(ViewAccess::address(*views[i]));
     first[i] = {begin, begin + span_bytes(*views[i]), i};
   }

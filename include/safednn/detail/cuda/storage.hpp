@@ -49,6 +49,12 @@ class Storage {
   [[nodiscard]] Contents& contents() noexcept { return contents_; }
   [[nodiscard]] StreamOrder& order() noexcept { return order_; }
 
+  /// Whether a call on that stream has nothing to wait for, and only `note_at_home` to do.
+  [[nodiscard]] bool is_routine_for(const Timeline& timeline) const noexcept {
+    return contents_.is_settled() && order_.is_private_to(timeline) &&
+           !has_guest_writer_.load(std::memory_order_relaxed);
+  }
+
   /// Remembers where the faults of the kernels that write it go.
   void note_writer(const Stream& stream) {
     if (&stream.timeline() == &allocator_.stream().timeline()) return;

@@ -33,6 +33,11 @@ class StreamOrder {
   explicit StreamOrder(Timeline& home) noexcept
       : home_(home), has_home_(!is_per_thread(home.get())) {}
 
+  /// Whether no other stream has used it.
+  [[nodiscard]] bool is_private_to(const Timeline& timeline) const noexcept {
+    return &timeline == &home_ && has_home_ && !has_guests_.load();
+  }
+
   /// Before work on `range` is enqueued.
   void await(cudaStream_t stream, const ByteRange& range, bool writes) {
     if (is_alone(stream, writes)) return;

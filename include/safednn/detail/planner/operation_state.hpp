@@ -146,8 +146,7 @@ class OperationState {
 
   void execute(const PlannedVariant& call, const BoundOperands& arguments) {
     ContextState& context = *context_;
-    const Stream& stream = context.handle.stream();
-    Timeline& timeline = stream.timeline();
+    const Timeline& timeline = context.handle.stream().timeline();
     const gsl::span<const AnyView* const> views = arguments.operands();
     check_operands(call.parameters, views, timeline.device(), reaches_);
     for (const KeptTensor& one : kept_) {
@@ -158,10 +157,31 @@ class OperationState {
     context.require_own_stream();
 
     buffers_[workspace_buffer] = workspace_for(call, arguments);
-    for (std::size_t i = 0; i < views.size(); ++i) buffers_[1 + i] = ViewAccess::address(*views[i]);
+    bool is_routine = kept_.empty() && !call.saved && arguments.workspace() == nullptr;
+    for (std::size_t i = 0; i < views.size(); ++i) {
+      buffers_[1 + i] = ViewAccess::address(*views[i]);
+      const auto& storage = ViewAccess::storage(*views[i]);
+      is_routine = is_routine && (!storage || storage->is_routine_for(timeline));
+    }
 
     const auto scope = timeline.scope();
     const Work work(timeline.get());
+    if (!is_routine || work.is_captured()) return enqueue_tracked(work, call, arguments);
+
+    // A launch leaves the processor's caches cold, so a call pays for each line of code it runs.
+    call.plan.enqueue(context.handle.get(), timeline.get(), buffers_, context.faults);
+    for (std::size_t i = 0; i < views.size(); ++i) {
+      if (const auto& storage = ViewAccess::storage(*views[i]))
+        storage->order().note_at_home(call.parameters[i].access != Access::read);
+    }
+  }
+
+  /// With all that the record of the memory's use may need.
+  [[SAFEDNN_NOINLINE]] void enqueue_tracked(const Work& work, const PlannedVariant& call,
+                                            const BoundOperands& arguments) {
+    ContextState& context = *context_;
+    const Stream& stream = context.handle.stream();
+    const gsl::span<const AnyView* const> views = arguments.operands();
     const SavingCall saving{call.parameters, views, call.saved.value_or(0),
                             call.saved ? work.recording() : std::nullopt};
     if (call.saved && !saving.is_forward()) forward_log_.check(saving);
@@ -169,7 +189,7 @@ class OperationState {
     before_call(work, call.parameters, views, arguments.workspace());
     for (const KeptTensor& one : kept_)
       work.before(one.view, one.is_updated ? Use::update : Use::read);
-    call.plan.enqueue(context.handle.get(), timeline.get(), buffers_, context.faults);
+    call.plan.enqueue(context.handle.get(), stream.get(), buffers_, context.faults);
     after_call(work, call.parameters, views, arguments.workspace());
     for (const KeptTensor& one : kept_) {
       work.after(one.view, one.is_updated ? Use::update : Use::read);
