@@ -185,8 +185,8 @@ void elementwise(const sd::Context& gpu) {
   };
   row("relu", sd::activation<sd::half>(sd::Activation::relu()).input(x.layout()), x);
   row("add", sd::arithmetic<sd::half>(sd::Operator::add).left(x.layout()).right(x.layout()), x, x);
-  row("mean of each channel",
-      sd::reduction<sd::half>(sd::Reducer::mean).input(x.layout()).axes({0, 2, 3}), x);
+  row("mean of each image's channels",
+      sd::reduction<sd::half>(sd::Reducer::mean).input(x.layout()).axes({2, 3}), x);
 }
 
 void lenet_step(const sd::Context& gpu) {
