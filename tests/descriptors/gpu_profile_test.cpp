@@ -1,4 +1,5 @@
 #include <fstream>
+#include <regex>
 
 #include "support/operands.hpp"
 
@@ -40,7 +41,7 @@ TEST_CASE("a kernel that needs Ampere is not offered on a Turing profile") {
   CHECK_THAT(sd::detail::message(only.check(turing)),
              Catch::Matchers::ContainsSubstring("Ampere or a later GPU"));
   CHECK_THAT(sd::detail::message(only.dropout(0.1).seed(1).check(sd::GpuProfile::h100())),
-             Catch::Matchers::ContainsSubstring("without dropout"));
+             Catch::Matchers::ContainsSubstring("no dropout"));
 }
 
 TEST_CASE("a file that is no profile is refused by name") {
@@ -59,22 +60,26 @@ TEST_CASE("a GPU's own profile plans as the GPU does", "[gpu]") {
   REQUIRE_GPU();
   const auto builder =
       sd::convolution<sd::half>().input(nhwc({8, 64, 28, 28})).filter(nhwc({64, 64, 3, 3}));
-  CHECK(builder.check(sd::GpuProfile::of_device(0)).to_string() ==
-        builder.check(sd::Context()).to_string());
+  const auto chosen = builder.policy(sd::Policy().only_route(GENERATE("", "cuDNN")));
+  const std::string offline = chosen.check(sd::GpuProfile::of_device(0)).to_string();
+  CHECK(std::regex_replace(offline, std::regex("offered"), "planned") ==
+        chosen.check(sd::Context()).to_string());
 }
 
 TEST_CASE("on a profile, tensor cores take half, and take float only when TF32 is allowed") {
   const sd::GpuProfile h100 = sd::GpuProfile::h100();
-  const auto engine = [&](const auto& builder) {
-    const sd::Report report =
-        builder.input(nhwc({32, 256, 14, 14})).filter(nhwc({256, 256, 3, 3})).check(h100);
+  const auto engine = [&](const auto& builder, const sd::Policy& policy = {}) {
+    const sd::Report report = builder.input(nhwc({32, 256, 14, 14}))
+                                  .filter(nhwc({256, 256, 3, 3}))
+                                  .policy(policy.only_route("cuDNN, channels last"))
+                                  .check(h100);
     REQUIRE(report.error.empty());
     CHECK(report.plans[0].steps.at(0).status == sd::StepStatus::planned);
     return report.plans[0].steps.at(0).engine;
   };
   CHECK_THAT(engine(sd::convolution<sd::half>()), ContainsSubstring("tensor cores"));
   CHECK_THAT(engine(sd::convolution<float>()), !ContainsSubstring("tensor cores"));
-  CHECK_THAT(engine(sd::convolution<float>().policy(sd::Policy().allow_tf32())),
+  CHECK_THAT(engine(sd::convolution<float>(), sd::Policy().allow_tf32()),
              ContainsSubstring("tensor cores"));
 }
 

@@ -59,7 +59,7 @@ def test_without_a_gpu_it_says_so_and_shows_the_plan_for_an_h100(convolve):
     output = convolve("--half", hide_gpu=True).stdout
     assert "There is no GPU" in output
     assert "convolution<half>: input [4,32,16,16] channels last" in output
-    assert re.search(r"on NVIDIA H100.*forward: route.*planned", output, re.DOTALL)
+    assert re.search(r"on NVIDIA H100.*forward: route.*estimated at", output, re.DOTALL)
 
 
 @pytest.mark.parametrize(

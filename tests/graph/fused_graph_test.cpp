@@ -62,7 +62,7 @@ TEST_CASE("cuDNN can fuse a whole chain, and the tuner times that against a seco
   problem.check(gpu, fastest(problem.upload(gpu)));
 
   const sd::FusedGraph usual = problem.g.build(gpu);
-  CHECK(usual.explain().plans.at(0).steps.back().name == "the chain");
+  CHECK_THAT(usual.explain().plans.at(0).steps.back().name, ContainsSubstring("the chain"));
   problem.check(gpu, usual(problem.upload(gpu)));
 }
 
@@ -131,6 +131,29 @@ TEST_CASE("a graph's second build comes from the cache, and compiles nothing", "
       CHECK((origin == sd::Origin::tuning || !step.compiled));
     problem.check(gpu, built(problem.upload(gpu)));
   }
+}
+
+TEST_CASE("a graph tells its outputs' layouts, and times its pieces without touching its state",
+          "[gpu]") {
+  REQUIRE_GPU();
+  const sd::Context gpu;
+  sd::Tensor<float> w = gpu.upload(test::filled<float>({64}, 1));
+  sd::Graph g;
+  const sd::Symbol x = g.input<float>(test::nhwc({2, 64, 3, 3})), weights = g.state(w);
+  g.apply_all(sd::sgd<float>().learning_rate(1), {weights, g.input<float>({64})});
+  g.output(x.to<Half>());
+  g.output(weights * 2);
+  const sd::FusedGraph built = g.build(gpu);
+  CHECK(built.output_count() == 2);
+  CHECK(built.output_layout() == x.layout());
+  CHECK(built.output_type() == sd::DataType::float16);
+  CHECK(built.output_layout(1) == sd::Layout{64});
+  CHECK_REFUSED(built.output_layout(2), sd::InvalidArgument, "no output 2");
+
+  const sd::Report timed = built.time_pieces();
+  REQUIRE(timed.plans.size() == 3);
+  for (const sd::PlanReport& piece : timed.plans) CHECK(piece.microseconds.value_or(0) > 0);
+  CHECK(test::all_equal(gpu.download(w), 1));
 }
 
 TEST_CASE("a graph's call allocates nothing, and its replay outlives it", "[gpu][memcheck]") {

@@ -14,7 +14,7 @@ namespace detail = sd::detail;
 constexpr int graphs = 200;
 
 detail::GraphNodes prepared(const sd::Graph& graph) {
-  return detail::prepared(detail::GraphAccess::nodes(graph));
+  return detail::prepared(detail::GraphAccess::nodes(graph), {});
 }
 
 void check_within(const sd::HostTensor<double>& actual, const test::RandomGraph::Tensor& expected,

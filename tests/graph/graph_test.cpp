@@ -127,10 +127,7 @@ TEST_CASE("a residual block is two fused convolutions") {
 
   CHECK(pieces_of(g) ==
         Pieces{"convolution + batch_norm + relu", "convolution + batch_norm + add + relu"});
-  for (const sd::PlanReport& plan : planned(g).plans) {
-    CHECK(plan.route == "cuDNN, channels last, fused");
-    CHECK(plan.steps.size() == 1);
-  }
+  for (const sd::PlanReport& plan : planned(g).plans) CHECK(plan.steps.size() == 1);
 }
 
 TEST_CASE("a batch norm is not folded into a filter that it would overflow") {
@@ -170,16 +167,19 @@ TEST_CASE("a number that the arithmetic cannot hold is refused") {
       sd::InvalidArgument, "epsilon(1e-50) is too small");
 }
 
-TEST_CASE("what a layer cannot take in is one more kernel") {
+TEST_CASE(
+    "what cuDNN cannot take in is one more kernel, and the library's own kernels take it all") {
   sd::Graph g;
   g.output(tanh(relu(convolve(g, image(g)) + zeros(g, {16, 1, 1})) * 2 - 1));
-  const sd::Report report = planned(g);
-  REQUIRE(report.plans.size() == 1);
-  REQUIRE(report.plans[0].steps.size() == 2);
-  CHECK(report.plans[0].steps[1].name == "the chain");
+  const auto steps_on = [&](const char* route) {
+    return planned(g.policy(sd::Policy().only_route(route))).plans.at(0).steps;
+  };
+  CHECK(steps_on("channels last, fused").at(1).name == "the chain");
+  for (const char* route : {"small tiles", "no copy", "register tiles"})
+    CHECK(steps_on(route).size() == 1);
 }
 
-TEST_CASE("a value that is read twice, or by the caller, ends its piece") {
+TEST_CASE("a value that another piece reads, or the caller, ends its piece") {
   sd::Graph g;
   const sd::Symbol y = convolve(g, image(g));
   const sd::Symbol normalised = g.output(batch_norm(g, y));

@@ -14,7 +14,6 @@ sd::Layout images(std::int64_t count) { return nhwc({count, 16, 8, 8}); }
 sd::Dynamic<sd::Convolution<sd::half>> convolution(const sd::Context& gpu,
                                                    const sd::DynamicOptions& options = {},
                                                    const sd::Policy& policy = {}) {
-  // Its filter has to be repacked, so it needs workspace on every GPU.
   const auto builder = sd::convolution<sd::half>().filter({16, 16, 3, 3}).policy(policy);
   return sd::dynamic(
       gpu, [=](const sd::Layout& x) { return builder.input(x); }, options);
@@ -71,7 +70,8 @@ TEST_CASE("a shape that borrows is not tuned", "[gpu]") {
 TEST_CASE("after a warm-up, its range needs no more workspace, and can be captured", "[gpu]") {
   REQUIRE_GPU();
   const sd::Context gpu;
-  auto conv = convolution(gpu);
+  // The filter has to be repacked for it, so it needs workspace on every GPU.
+  auto conv = convolution(gpu, {}, sd::Policy().only_route("cuDNN"));
   const std::size_t bound = conv.warm_up(1, 30, images, /*step=*/8);
   CHECK(conv.size() == 5);
   CHECK(bound > 0);
@@ -131,7 +131,11 @@ TEST_CASE("host memory levels off over 20,000 shapes", "[gpu]") {
   REQUIRE_GPU();
   sd::Context gpu;
   gpu.use_cache(sd::PlanCache::in_memory(1 << 20));
-  auto conv = convolution(gpu, sd::DynamicOptions().borrow_nearest());
+  // cuDNN takes 16 MB when it is first asked, which the default does only for a late shape.
+  const sd::Policy on_cudnn = sd::Policy().only_route("cuDNN");
+  static_cast<void>(convolution(gpu, {}, on_cudnn).at(nhwc({20, 16, 32, 47})));
+  auto conv = convolution(gpu, sd::DynamicOptions().borrow_nearest(),
+                          GENERATE_COPY(sd::Policy(), on_cudnn));
   const auto used_after = [&](int first, int last) {
     for (int i = first; i < last; ++i)
       static_cast<void>(conv.at(nhwc({1 + i % 20, 16, 8 + i / 20 % 25, 8 + i / 500})));

@@ -118,6 +118,7 @@ TEMPLATE_TEST_CASE("a relu that is fused into a product passes NaN on", "[gpu]",
   REQUIRE_GPU();
   const sd::Context gpu;
   const auto [rows, features] = GENERATE(table<int, int>({{8, 8}, {8, 4096}, {512, 4096}}));
+  const bool on_blas = GENERATE(true, false);
   Floats values = filled<float>({rows, features}, -1);
   values.values()[0] = nan;
   const auto x = gpu.upload(values.as<TestType>());
@@ -128,9 +129,11 @@ TEMPLATE_TEST_CASE("a relu that is fused into a product passes NaN on", "[gpu]",
                            .input(x.layout())
                            .weight(w.layout())
                            .bias()
-                           .activation(sd::Activation::relu());
+                           .activation(sd::Activation::relu())
+                           .policy(sd::Policy().only_route(on_blas ? "matrix product" : ""));
   // In float, cuBLASLt's own ReLU may lose a NaN, so a kernel follows it.
-  CHECK(builder.build(gpu).explain().plans[0].steps.size() == (sizeof(TestType) == 2 ? 1 : 2));
+  if (on_blas)
+    CHECK(builder.build(gpu).explain().plans[0].steps.size() == (sizeof(TestType) == 2 ? 1 : 2));
   for (const auto& result : {builder.build(gpu)(x, w, sd::bias(b)),
                              builder.residual().build(gpu)(x, w, {sd::bias(b), sd::residual(z)})}) {
     const Floats y = gpu.download(result).template as<float>();

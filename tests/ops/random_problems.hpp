@@ -304,6 +304,7 @@ Built on_route(const sd::Context& gpu, const typename Built::Spec& spec, const s
     auto& routes = call.routes();
     const auto skipped = first(std::as_const(routes)) - routes.cbegin();
     std::rotate(routes.begin(), routes.begin() + skipped, routes.end());
+    for (auto& route : routes) route.last_resort = true;  // Whatever their estimates.
   }
   return Built(gpu, spec, {"forced", spec, test::given_calls(calls), policy}, more...);
 }

@@ -20,19 +20,18 @@ sd::HostTensor<Half> ones_at_the_end(const sd::Shape& shape, std::ptrdiff_t coun
   return tensor;
 }
 
-TEST_CASE("a weight gradient keeps its last row, and stays on cuBLASLt", "[gpu]") {
+TEST_CASE("a weight gradient keeps its last row, on cuBLASLt too", "[gpu]") {
   REQUIRE_GPU();
   const sd::Context gpu;
+  const sd::Policy policy = GENERATE(sd::Policy(), sd::Policy().only_route("matrix product"));
   for (const std::int64_t rows : {2561, 1025, 2049, 3073, 4097, 8193, 8200}) {
     const sd::Shape x{rows, 64};
-    const auto layer = sd::linear<Half>().input(x).weight({64, 64}).training().build(gpu);
+    const auto layer =
+        sd::linear<Half>().input(x).weight({64, 64}).training().policy(policy).build(gpu);
     INFO(layer.explain());
     sd::Tensor<Half> dw = gpu.uninitialized<Half>({64, 64});
     layer.backward_weight(gpu.upload(filled<Half>(x, 1)), gpu.upload(ones_at_the_end(x, 64)), dw);
     test::check_equal(gpu.download(dw), filled<Half>({64, 64}, 1));
-    for (const sd::PlanReport& plan : layer.explain().plans) {
-      if (plan.call == "backward_weight") CHECK(plan.route == "matrix product");
-    }
   }
 }
 

@@ -219,7 +219,7 @@ class Trials {
         sd::detail::message(operation, '.', run.call->name(), ", \"", run.draft.option->name, '"');
     for (const sd::detail::Choice& choice : run.draft.choices) {
       const std::string id = choice.candidate->id();
-      if (!id.empty())
+      if (!id.empty() && id.rfind("tile", 0) != 0)
         text += id.rfind("eng", 0) == 0 ? ", " + id.substr(0, id.find('_')) : ", cuBLASLt";
     }
     return text;

@@ -13,9 +13,15 @@ namespace operation_test {
 const sd::Shape input{2, 4, 8, 8};
 const sd::Shape filter{4, 4, 3, 3};
 
-/// Its filter has to be repacked, so it needs workspace on every GPU.
+/// The filter has to be repacked for it, so it needs workspace on every GPU.
+sd::Policy on_cudnn() { return sd::Policy().only_route("cuDNN"); }
+
 sd::ConvolutionBuilder<float> builder() {
-  return sd::convolution<float>().input(input).filter(test::nhwc(filter)).padding(1);
+  return sd::convolution<float>()
+      .input(input)
+      .filter(test::nhwc(filter))
+      .padding(1)
+      .policy(on_cudnn());
 }
 
 struct Fixture {
@@ -88,7 +94,7 @@ TEST_CASE("the workspace can be the caller's, and is checked", "[gpu][memcheck]"
   REQUIRE_GPU();
   Fixture f;
   const int before = f.memory->allocations;
-  const auto conv = builder().policy(sd::Policy().caller_workspace()).build(f.gpu);
+  const auto conv = builder().policy(on_cudnn().caller_workspace()).build(f.gpu);
   CHECK(f.memory->allocations == before);
   const std::size_t bytes = conv.workspace_bytes();
   sd::DeviceBuffer<std::byte> memory(f.gpu, bytes + 256);
@@ -127,13 +133,15 @@ TEST_CASE("an operation and its tensors outlive their context", "[gpu][memcheck]
 TEST_CASE("with no memory for a workspace, a build takes a route that needs none", "[gpu]") {
   REQUIRE_GPU();
   Fixture f;
+  const sd::Tensor<float> ones = f.gpu.upload(test::filled<float>({1 << 20}, 1));
+  sd::Tensor<float> total = f.gpu.uninitialized<float>(sd::Shape());
   f.memory->budget = f.memory->live_bytes;
-  const auto conv = builder().build(f.gpu);
-  CHECK(conv.workspace_bytes() == 0);
-  CHECK_THAT(conv.explain().to_string(), ContainsSubstring("out of memory"));
-  CHECK_REFUSED(conv(f.x, f.w), sd::OutOfMemory, "could not allocate 2048 bytes");
-  conv.forward(f.x, f.w, f.y);
-  CHECK(f.centre() == 36);
+  const auto sum = sd::reduction<float>(sd::Reducer::sum).input(ones.layout()).build(f.gpu);
+  CHECK(sum.workspace_bytes() == 0);
+  CHECK_THAT(sum.explain().to_string(), ContainsSubstring("out of memory"));
+  CHECK_REFUSED(sum(ones), sd::OutOfMemory, "could not allocate 4 bytes");
+  sum.forward(ones, total);
+  CHECK(f.gpu.download(total).at({}) == 1 << 20);
 }
 
 TEST_CASE("under capture, running works and building or allocating is refused", "[gpu][memcheck]") {

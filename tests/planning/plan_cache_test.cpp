@@ -104,7 +104,7 @@ template <class Builder>
 std::string key_of(const Builder& builder, const sd::Policy& policy = {},
                    const std::string& machine = "a GPU") {
   const auto spec = builder.spec();
-  return sd::detail::plan_key({"", spec, sd::detail::calls_of(spec), policy}, machine);
+  return sd::detail::entry_key({"", spec, sd::detail::calls_of(spec), policy}, machine);
 }
 
 TEST_CASE("whatever a plan depends on is in its key") {

@@ -46,12 +46,18 @@ TEST_CASE("a quick start takes the tile kernels, but no last resort") {
     return builder.input(nhwc({32, channels, 56, 56})).filter(nhwc({64, channels, 3, 3}));
   };
   CHECK(route(conv(sd::convolution<sd::half>(), 64)) == "large tiles, no copy");
-  CHECK(route(conv(sd::convolution<sd::half>(), 250)) == "large tiles, channels padded");
+  CHECK_THAT(route(conv(sd::convolution<sd::half>(), 250)), StartsWith("large tiles"));
   CHECK(route(conv(sd::convolution<sd::half>(), 64).filter({64, 64, 3, 3})) ==
         "large tiles, repacked");
   CHECK(route(sd::linear<sd::half>().input({32, 2048}).weight({1000, 2048})) == "small tiles");
-  CHECK(route(sd::linear<sd::half>().input({32, 100352}).weight({64, 100352})) == "matrix product");
-  CHECK_THAT(route(conv(sd::convolution<float>(), 64)), StartsWith("cuDNN"));
+  CHECK(route(sd::linear<sd::half>().input({32, 100352}).weight({64, 100352})) ==
+        "large tiles, split sums");
+  CHECK(route(conv(sd::convolution<float>(), 64)) == "register tiles");
+  CHECK_THAT(route(sd::convolution<sd::half>()
+                       .input(nhwc({8, 128, 16, 28, 28}))
+                       .filter(nhwc({128, 128, 3, 3, 3}))),
+             StartsWith("cuDNN"));
+  CHECK(route(sd::linear<float>().input({512, 512}).weight({512, 512})) == "matrix product");
   CHECK(route(sd::linear<sd::bfloat16>().input({32, 128, 384}).weight({1536, 384})) ==
         "large tiles, no copy");
 }
@@ -101,10 +107,13 @@ TEST_CASE("a network that starts quickly loads neither cuBLASLt nor cuDNN's engi
   };
   const std::vector results{result(quick()), result(quick().tuned())};
   CHECK_FALSE(has_loaded_engines());
-  const sd::HostTensor<double> usual = result({});
-  CHECK(has_loaded_engines());
+  const sd::HostTensor<double> expected = sd::reference::forward(g, {values})[0];
   for (const sd::HostTensor<double>& one : results)
-    test::check_matches(one, usual, sd::DataType::float16, {});
+    test::check_matches(one, expected, sd::DataType::float16, {});
+
+  const auto product = sd::matmul<float>().left({64, 64}).right({64, 64});
+  static_cast<void>(product.policy(sd::Policy().only_route("matrix product")).build(gpu));
+  CHECK(has_loaded_engines());
 }
 
 }  // namespace quick_start_test

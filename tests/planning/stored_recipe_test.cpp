@@ -58,10 +58,12 @@ void check_banned(const Builder& builder, const std::string& recipes, const char
   const test::TemporaryFolder folder;
   sd::Context gpu;
   const sd::PlanCache cache(folder / "plans");
-  CacheAccess::put(cache, key_of(builder, gpu.state()->machine), recipes, /*replace=*/false);
-
-  gpu.use_cache(sd::PlanCache(cache.path(), read_only));
-  CHECK_REFUSED(builder.build(gpu), sd::Unsupported, "read-only", name, reason);
+  const std::string older_key = key_of(builder, gpu.state()->machine);
+  for (const std::string& key : {older_key, older_key + "; " + edition}) {
+    CacheAccess::put(cache, key, recipes, /*replace=*/false);
+    gpu.use_cache(sd::PlanCache(cache.path(), read_only));
+    CHECK_REFUSED(builder.build(gpu), sd::Unsupported, "read-only", name, reason);
+  }
   gpu.use_cache(cache);
   const sd::Report again = test::check_built(gpu, builder);
   INFO(again);
@@ -111,13 +113,75 @@ TEST_CASE("a stored recipe whose split-K drops terms is planned again", "[gpu]")
   SKIP("cuBLASLt offers no faulty split here");
 }
 
+TEST_CASE("an older release's untuned choice is made again, and its tuned one is kept", "[gpu]") {
+  REQUIRE_GPU();
+  const test::TemporaryFolder folder;
+  sd::Context gpu;
+  const auto conv =
+      sd::convolution<float>().input({2, 16, 20, 20}).filter({16, 1, 3, 3}).groups(16);
+  const sd::Policy tuned = sd::Policy().tuned();
+  for (const sd::Policy& policy : {sd::Policy(), tuned})
+    CacheAccess::put(sd::PlanCache(folder / "plans"), key_of(conv, gpu.state()->machine, policy),
+                     "direct|0;", /*replace=*/false);
+
+  const bool writes = GENERATE(true, false);
+  gpu.use_cache(writes ? sd::PlanCache(folder / "plans")
+                       : sd::PlanCache(folder / "plans", read_only));
+  const sd::Report report = test::check_built(gpu, conv);
+  CHECK(report.plans[0].route != "direct");
+  CHECK((report.to_string().find("an older release") == std::string::npos) == writes);
+  CHECK(conv.policy(tuned).build(gpu).explain().plans[0].route == "direct");
+}
+
+TEST_CASE("a read-only cache serves a graph that an older release cut otherwise", "[gpu]") {
+  REQUIRE_GPU();
+  const test::TemporaryFolder folder;
+  sd::Context gpu;
+  sd::Graph g;
+  const sd::Symbol x = g.input<float>({8});
+  g.output(x * 2 + x * 3);
+  CacheAccess::put(sd::PlanCache(folder / "plans"), "plan of some piece", "elementwise|0;",
+                   /*replace=*/false);
+  gpu.use_cache(sd::PlanCache(folder / "plans", read_only));
+  CHECK_THAT(g.build(gpu).explain().to_string(), ContainsSubstring("an older release"));
+
+  const auto after_a_write_to = [&](const char* file) {
+    gpu.use_cache(sd::PlanCache(folder / file));
+    static_cast<void>(sd::softmax<float>().input({2, 8}).build(gpu));
+    gpu.use_cache(sd::PlanCache(folder / file, read_only));
+  };
+  after_a_write_to("plans");
+  CHECK(g.check(gpu).ok());
+  after_a_write_to("new plans");
+  CHECK_REFUSED(g.build(gpu), sd::Unsupported, "read-only", "has no plan");
+}
+
+TEST_CASE("a stored recipe that names no tiling gets the best", "[gpu]") {
+  REQUIRE_GPU();
+  const test::TemporaryFolder folder;
+  sd::Context gpu;
+  const auto conv = sd::convolution<float>()
+                        .input({2, 16, 20, 20})
+                        .filter({16, 1, 3, 3})
+                        .groups(16)
+                        .policy(sd::Policy().tuned());
+  const sd::PlanCache cache(folder / "plans");
+  CacheAccess::put(cache, key_of(conv, gpu.state()->machine, sd::Policy().tuned()),
+                   "register tiles|0;", /*replace=*/false);
+  gpu.use_cache(cache);
+  const sd::Report report = test::check_built(gpu, conv);
+  CHECK(report.origin == sd::Origin::cache);
+  CHECK_THAT(report.plans[0].steps[0].id, StartsWith("tile"));
+}
+
 TEST_CASE("a kernel that a read-only cache lacks is compiled in memory", "[gpu]") {
   REQUIRE_GPU();
   const test::TemporaryFolder folder;
   sd::Context gpu;
   const auto pooling = sd::max_pooling<float>().input({2, 3, 8, 8}).window({2, 2});
-  CacheAccess::put(sd::PlanCache(folder / "plans"), key_of(pooling, gpu.state()->machine),
-                   "direct|0;", /*replace=*/false);
+  CacheAccess::put(sd::PlanCache(folder / "plans"),
+                   key_of(pooling, gpu.state()->machine) + "; " + edition, "direct|0;",
+                   /*replace=*/false);
   const auto size = std::filesystem::file_size(folder / "plans");
   gpu.use_cache(sd::PlanCache(folder / "plans", read_only));
   const sd::Report report = test::check_built(gpu, pooling);

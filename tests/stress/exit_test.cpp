@@ -14,7 +14,11 @@ namespace exit_test {
 struct Network {
   void run() {
     const sd::Tensor<float> ones = gpu.upload(test::filled<float>({1, 2, 3, 3}, 1));
-    conv = sd::convolution<float>().input(ones.layout()).filter(ones.layout()).build(gpu);
+    conv = sd::convolution<float>()
+               .input(ones.layout())
+               .filter(ones.layout())
+               .policy(sd::Policy().only_route("cuDNN"))
+               .build(gpu);
     y = (*conv)(ones, ones);
     graph.emplace(gpu, [&] { conv->forward(ones, ones, *y); });
     layer = sd::multi_head_attention<sd::half>()

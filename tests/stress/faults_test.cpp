@@ -63,7 +63,9 @@ auto convolution() {
 TEST_CASE("a failure at each point of planning for a profile is reported, and leaks nothing") {
   const Fault kind = either_kind();
   const auto profile = sd::GpuProfile::load(test::data_path("profiles/h100.json"));
-  const auto plan = [&] { return convolution().check(profile); };
+  const auto plan = [&] {
+    return convolution().policy(sd::Policy().only_route("cuDNN")).check(profile);
+  };
   const std::string usual = choice(plan());
   const auto build = [&](std::int64_t i) { return reports_or_recovers(kind, i, plan, usual); };
   CHECK(at_each_point(build, test::live_objects) > 10);
@@ -90,8 +92,7 @@ void check_usable(const sd::Context& gpu) {
 
 /// With a cache, all builds but the first follow its recipe, and compile nothing.
 template <class Builder>
-void check_each_point(const Builder& builder, bool cached = false) {
-  const Fault kind = either_kind();
+void check_each_point(const Builder& builder, bool cached = false, Fault kind = either_kind()) {
   const auto resource = std::make_shared<test::CountingResource>();
   sd::Context gpu = sd::Context::on_device(0, resource);
   if (cached) gpu.use_cache(sd::PlanCache());
@@ -103,14 +104,21 @@ void check_each_point(const Builder& builder, bool cached = false) {
   check_usable(gpu);
 }
 
+sd::Policy on_cudnn() { return sd::Policy().only_route("cuDNN"); }
+
 TEST_CASE("a convolution's build survives a failure at each point", "[gpu]") {
   REQUIRE_GPU();
-  check_each_point(convolution());
+  check_each_point(convolution().policy(on_cudnn()));
+}
+
+TEST_CASE("a default choice survives the failure of each host allocation", "[gpu]") {
+  REQUIRE_GPU();
+  check_each_point(convolution(), /*cached=*/false, Fault::host_allocation);
 }
 
 TEST_CASE("a cached build with gradients survives a failure at each point", "[gpu]") {
   REQUIRE_GPU();
-  check_each_point(convolution().training(), /*cached=*/true);
+  check_each_point(convolution().training().policy(on_cudnn()), /*cached=*/true);
 }
 
 TEST_CASE("a pooling's build survives a failure at each point", "[gpu]") {
@@ -122,7 +130,8 @@ TEST_CASE("a pooling's build survives a failure at each point", "[gpu]") {
 TEST_CASE("an attention's build survives a failure at each point", "[gpu]") {
   REQUIRE_GPU();
   const sd::Shape heads{1, 2, 64, 64};
-  check_each_point(sd::attention<sd::half>().query(heads).key(heads).value(heads), /*cached=*/true);
+  const auto attention = sd::attention<sd::half>().query(heads).key(heads).value(heads);
+  check_each_point(attention.policy(sd::Policy().only_route("flash")), /*cached=*/true);
 }
 
 auto layer() {

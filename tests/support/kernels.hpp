@@ -25,9 +25,10 @@ inline void compile_kernels(const std::vector<sd::detail::CallDefinition>& calls
       if (!sd::detail::Planner::failure_of([&] { option.write(route); }).empty()) continue;
       for (const auto& step : route.steps()) {
         const auto* const kernel = dynamic_cast<const sd::detail::KernelStep*>(step.get());
-        if (kernel == nullptr || !compiled.insert(kernel->call().source()).second) continue;
-        CHECK_THAT(sd::detail::Compiler().compile(kernel->call().source(), 90),
-                   StartsWith("\177ELF"));
+        if (kernel == nullptr) continue;
+        const std::string source = kernel->call().source();
+        if (compiled.insert(source).second)
+          CHECK_THAT(sd::detail::Compiler().compile(source, 90), StartsWith("\177ELF"));
       }
     }
   }

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "safednn/descriptors/gpu_profile.hpp"
+#include "safednn/detail/cuda/capacity.hpp"
 #include "safednn/detail/cuda/device_queries.hpp"
 #include "safednn/detail/cudnn/backend_descriptor.hpp"
 #include "safednn/detail/platform/output_file.hpp"
@@ -56,6 +57,14 @@ SAFEDNN_INLINE void GpuProfile::save(const std::filesystem::path& path) const {
 SAFEDNN_INLINE const std::string& GpuProfile::json() const {
   require_alive();
   return json_;
+}
+
+SAFEDNN_INLINE detail::Capacity GpuProfile::capacity() const {
+  // A profile does not tell the width of the memory's bus. These GPUs have HBM.
+  const bool is_wide = architecture() >= 80 && architecture() <= 100 && architecture() % 10 == 0;
+  return detail::Capacity::of(multiprocessors(), number("smClockRateKHz"),
+                              number("memClockRateKHz"), is_wide ? 5120 : 256,
+                              number("l2CacheSize"));
 }
 
 SAFEDNN_INLINE std::string GpuProfile::name() const {

@@ -13,7 +13,8 @@
 namespace safednn {
 namespace detail {
 class BackendDescriptor;
-}
+struct Capacity;
+}  // namespace detail
 
 /// cuDNN's description of a GPU, with which it can plan for that GPU on a machine that has none.
 class GpuProfile {
@@ -40,6 +41,7 @@ class GpuProfile {
   [[nodiscard]] int multiprocessors() const { return number("multiProcessorCount"); }
 
   [[nodiscard]] const detail::BackendDescriptor& node() const;
+  [[nodiscard]] detail::Capacity capacity() const;
 
  private:
   static constexpr std::size_t size_limit = 1 << 16;

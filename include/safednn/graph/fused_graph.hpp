@@ -32,29 +32,17 @@ class FusedGraph : public detail::Operation {
   /// Allocates nothing. `extras` may have an `sd::workspace(...)`.
   void forward(std::initializer_list<Input<void>> inputs,
                std::initializer_list<Output<void>> outputs, const Extras<void>& extras = {}) const {
-    run_graph(inputs, outputs, extras);
+    forward(InputList<void>(inputs), OutputList<void>(outputs), extras);
   }
 
   /// For one input and one output.
   void forward(Input<void> x, Output<void> y, const Extras<void>& extras = {}) const {
-    run_graph({x}, {y}, extras);
+    forward({x}, {y}, extras);
   }
 
   /// For counts that are known only at run time: containers of tensors or views.
   void forward(const InputList<void>& inputs, const OutputList<void>& outputs,
                const Extras<void>& extras = {}) const {
-    run_graph(inputs, outputs, extras);
-  }
-
- private:
-  friend class Graph;
-
-  FusedGraph(std::shared_ptr<detail::OperationState> state, std::size_t inputs,
-             std::vector<std::pair<DataType, Layout>> outputs) noexcept
-      : Operation(std::move(state)), inputs_(inputs), outputs_(std::move(outputs)) {}
-
-  void run_graph(const InputList<void>& inputs, const OutputList<void>& outputs,
-                 const Extras<void>& extras) const {
     require_alive();
     detail::require(inputs.size() == inputs_ && outputs.size() == outputs_.size(), [&] {
       return detail::message(
@@ -65,8 +53,39 @@ class FusedGraph : public detail::Operation {
     run(detail::Call::forward, {inputs, outputs}, extras);
   }
 
+  [[nodiscard]] std::size_t output_count() const noexcept { return outputs_.size(); }
+
+  /// What a call's tensor for that output must have. Both throw `InvalidArgument` past the last.
+  [[nodiscard]] Layout output_layout(std::size_t index = 0) const { return output(index).second; }
+  [[nodiscard]] DataType output_type(std::size_t index = 0) const { return output(index).first; }
+
+  /// `explain()`, with the `microseconds` of each piece. It runs each alone, some forty times, on
+  /// random operands of its own, and waits for that. Throws `OutOfMemory` if there is no room for
+  /// them.
+  [[nodiscard]] Report time_pieces() const;
+
+ private:
+  friend class Graph;
+
+  FusedGraph(std::shared_ptr<detail::OperationState> state, std::size_t inputs,
+             std::vector<std::pair<DataType, Layout>> outputs) noexcept
+      : Operation(std::move(state)), inputs_(inputs), outputs_(std::move(outputs)) {}
+
+  [[nodiscard]] const std::pair<DataType, Layout>& output(std::size_t index) const {
+    require_alive();
+    detail::require(index < outputs_.size(), [&] {
+      return detail::message("graph: it has ", outputs_.size(), " output(s), and so no output ",
+                             index, ". They count from 0.");
+    });
+    return outputs_[index];
+  }
+
   std::size_t inputs_;
   std::vector<std::pair<DataType, Layout>> outputs_;
 };
 
 }  // namespace safednn
+
+#ifdef SAFEDNN_WITH_DEFINITIONS
+#include "safednn/graph/fused_graph-inl.hpp"
+#endif

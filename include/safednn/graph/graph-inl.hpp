@@ -55,14 +55,14 @@ SAFEDNN_INLINE Symbol Graph::output(const Symbol& y, SourceLocation where) {
 }
 
 SAFEDNN_INLINE void Graph::upload(const Context& gpu) {
-  detail::GraphNodes graph = prepared(nodes());
+  detail::GraphNodes graph = with_constants_prepared(nodes(), policy_);
   detail::with_error_prefix("graph", [&] { upload_constants(graph, gpu); });
   nodes() = std::move(graph);
 }
 
 SAFEDNN_INLINE FusedGraph Graph::build(const Context& gpu, SourceLocation where) const {
   return detail::with_error_location("graph", where, [&] {
-    detail::GraphNodes graph = prepared(nodes());
+    detail::GraphNodes graph = prepared(nodes(), policy_);
     std::vector<detail::KeptTensor> kept = upload_constants(graph, gpu);
     const detail::Schedule schedule(graph, alignment_);
     std::vector<std::pair<DataType, Layout>> outputs;
@@ -79,7 +79,7 @@ SAFEDNN_INLINE FusedGraph Graph::build(const Context& gpu, SourceLocation where)
 
 SAFEDNN_INLINE Report Graph::check(const Context& gpu, SourceLocation where) const {
   return detail::report_of("graph", where, [&] {
-    const detail::GraphNodes graph = prepared(nodes());
+    const detail::GraphNodes graph = prepared(nodes(), policy_);
     checked_tensors(graph, gpu);
     return detail::try_planning(graph, alignment_, *gpu.state(), policy_);
   });
@@ -87,12 +87,12 @@ SAFEDNN_INLINE Report Graph::check(const Context& gpu, SourceLocation where) con
 
 SAFEDNN_INLINE Report Graph::check(const GpuProfile& profile, SourceLocation where) const {
   return detail::report_of("graph", where, [&] {
-    return detail::try_planning(prepared(nodes()), alignment_, profile, policy_);
+    return detail::try_planning(prepared(nodes(), policy_), alignment_, profile, policy_);
   });
 }
 
 SAFEDNN_INLINE std::string Graph::to_graphviz() const {
-  return detail::to_graphviz(prepared(nodes()));
+  return detail::to_graphviz(prepared(nodes(), policy_));
 }
 
 SAFEDNN_INLINE Symbol Graph::add_constant(DataType type, const Shape& shape,

@@ -26,6 +26,14 @@ SAFEDNN_INLINE Symbol Symbol::permuted(const Integers& axes, SourceLocation wher
   });
 }
 
+SAFEDNN_INLINE Symbol Symbol::laid_out(const Layout& layout, SourceLocation where) const {
+  if (layout != layout_) return converted(type_, layout, where);
+  return derive("laid_out", where, [&](detail::GraphNodes& graph) {
+    graph.values[graph.owner(id_)].keeps_layout = true;
+    return id_;
+  });
+}
+
 SAFEDNN_INLINE Symbol Symbol::transposed() const {
   return {graph_, nodes().add_alias(id_, layout_.transposed())};
 }

@@ -78,11 +78,9 @@ class Symbol {
     return type == type_ ? *this : converted(type, layout_.dense(), where);
   }
 
-  /// The same values in another layout of this shape.
+  /// The same values in a layout of this shape, which the graph then keeps.
   [[nodiscard]] Symbol laid_out(const Layout& layout,
-                                SourceLocation where = SourceLocation::current()) const {
-    return layout == layout_ ? *this : converted(type_, layout, where);
-  }
+                                SourceLocation where = SourceLocation::current()) const;
 
   // Either side may be a number. They broadcast as in NumPy.
   friend Symbol operator+(const detail::Term& a, const detail::Term& b) {

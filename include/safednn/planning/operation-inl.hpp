@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <exception>
+#include <gsl/util>
 #include <initializer_list>
 #include <memory>
 
@@ -17,6 +18,8 @@ inline Request request_for(const BuildRequest& build) {
 }
 
 SAFEDNN_INLINE Report try_planning(const Context& gpu, const BuildRequest& request) {
+  const ThreadGuard guard(gpu.state()->user);
+  const auto no_thread_is_left = gsl::finally([&] { gpu.state()->kernels.stop_anticipating(); });
   return plan_on(*gpu.state(), request_for(request)).report;
 }
 

@@ -59,6 +59,7 @@ class Operation {
   explicit Operation(std::shared_ptr<OperationState> state) noexcept : state_(std::move(state)) {}
   ~Operation() = default;
 
+  [[nodiscard]] OperationState& state() const { return *alive(state_, "operation"); }
   [[nodiscard]] const char* name() const;
   void require_alive() const { alive(state_, "operation"); }
   [[nodiscard]] const Allocator& allocator() const;
@@ -78,8 +79,6 @@ class Operation {
   template <class>
   friend class safednn::Saved;
   friend class ShapeCache;
-
-  [[nodiscard]] OperationState& state() const { return *alive(state_, "operation"); }
 
   std::shared_ptr<OperationState> state_;
 };

@@ -60,8 +60,9 @@ SAFEDNN_INLINE bool PlanCache::is_read_only() const { return state().read_only; 
 SAFEDNN_INLINE PlanCache::Statistics PlanCache::statistics() const {
   detail::CacheState& all = state();
   const std::lock_guard<std::mutex> lock(all.mutex);
-  return {all.hits, all.misses,
-          all.plans.size() + all.code.size() + (all.file ? all.file->size() : 0)};
+  std::size_t on_disk = all.file ? all.file->size() : 0;
+  if (on_disk > 0 && all.file->had(detail::edition)) --on_disk;
+  return {all.hits, all.misses, all.plans.size() + all.code.size() + on_disk};
 }
 
 SAFEDNN_INLINE std::vector<std::string> PlanCache::problems() const {

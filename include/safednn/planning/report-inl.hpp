@@ -8,6 +8,11 @@
 
 namespace safednn {
 
+SAFEDNN_INLINE double detail::rounded_time(double microseconds) {
+  const double unit = microseconds < 10 ? 100 : microseconds < 100 ? 10 : 1;
+  return std::round(microseconds * unit) / unit;
+}
+
 SAFEDNN_INLINE std::ostream& operator<<(std::ostream& out, StepStatus status) {
   if (status == StepStatus::planned) return out << "planned";
   return out << (status == StepStatus::offered ? "offered" : "needs a device");
@@ -32,10 +37,15 @@ SAFEDNN_INLINE std::ostream& operator<<(std::ostream& out, const Report& report)
   if (!report.ok()) return out << report.error << '\n';
   out << report.problem << "\n  on " << report.gpu << ", under " << report.policy << '\n';
   for (const std::string& note : report.notes) out << "  note: " << note << '\n';
+  for (const std::string& hint : report.hints) out << "  hint: " << hint << '\n';
   for (const PlanReport& plan : report.plans) {
     out << "  " << plan.call << ": route \"" << plan.route << "\", workspace "
         << plan.workspace_bytes << " bytes";
-    if (plan.microseconds) out << ", " << *plan.microseconds << " us";
+    if (plan.microseconds) {
+      out << ", " << *plan.microseconds << " us";
+    } else if (plan.estimated_microseconds) {
+      out << ", estimated at " << detail::rounded_time(*plan.estimated_microseconds) << " us";
+    }
     out << '\n';
     for (const StepReport& step : plan.steps) {
       out << "    " << step.name << ": " << step.engine << ", " << step.status;

@@ -14,6 +14,11 @@
 
 namespace safednn {
 
+namespace detail {
+/// To three digits.
+double rounded_time(double microseconds);
+}  // namespace detail
+
 /// How far a step got. On a GPU every step is planned; on a profile nothing is compiled.
 enum class StepStatus : std::uint8_t {
   planned,
@@ -69,7 +74,11 @@ struct PlanReport {
   std::string call;
   std::string route;
   std::size_t workspace_bytes = 0;
-  std::optional<double> microseconds;  ///< If it was tuned, now or for the cache.
+  std::optional<double> microseconds;  ///< If it was timed, now or for the cache.
+
+  /// From its bytes, its arithmetic and its launches. The default choice is the route with the
+  /// least.
+  std::optional<double> estimated_microseconds;
   std::vector<StepReport> steps;
   std::vector<Rejection> rejected;
   std::vector<Trial> trials;  ///< If it was just tuned: the finalists, then the rest, each by time.
@@ -92,8 +101,9 @@ struct Report {
   Origin origin = Origin::heuristics;
   std::vector<PlanReport> plans;
   std::vector<std::string>
-      notes;          ///< What went less well than asked, such as trouble with a cache.
-  std::string error;  ///< What `build()` would throw while it validates and plans.
+      notes;  ///< What went less well than asked, such as trouble with a cache.
+  std::vector<std::string> hints;  ///< Changes to the problem that would make it faster.
+  std::string error;               ///< What `build()` would throw while it validates and plans.
 
   [[nodiscard]] bool ok() const noexcept { return error.empty(); }
   [[nodiscard]] std::string to_string() const { return detail::message(*this); }

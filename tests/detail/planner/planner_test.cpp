@@ -55,7 +55,7 @@ TEST_CASE("cuDNN builds a pinned engine from its name, and passes over an exclud
                            .input(test::nhwc({8, 64, 28, 28}))
                            .filter(test::nhwc({64, 64, 3, 3}));
   const auto check = [&](const sd::Policy& policy) {
-    return builder.policy(policy).check(sd::GpuProfile::h100());
+    return builder.policy(policy.only_route("cuDNN")).check(sd::GpuProfile::h100());
   };
   const auto engine = [&](const sd::Policy& policy) {
     const sd::Report report = check(policy);

@@ -158,7 +158,12 @@ sd::HostTensor<std::uint8_t> kept_scores(const sd::Context& gpu, const sd::Atten
   return kept;
 }
 
-inline bool is_fused(const sd::PlanReport& plan) { return plan.route.rfind("flash", 0) == 0; }
+inline bool is_fused(const sd::PlanReport& plan) {
+  return plan.route == "flash attention" || plan.route == "flash attention, heads padded";
+}
+
+/// For the tests of cuDNN's kernel, on problems that the default gives to another.
+inline sd::Policy flash() { return sd::Policy().only_route("flash"); }
 
 /// Checks the gradients of the query, the key and the value, each at its own scale. A score's
 /// gradient is a difference of sums over a value head, one of which is made from the rounded

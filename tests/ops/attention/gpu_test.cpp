@@ -28,19 +28,20 @@ TEST_CASE("cuDNN offers its flash kernel on an H100, for every option and both p
                             plain.bias({2, 1, 1, 256}),
                             plain.mask({256, 256}),
                             plain.dropout(0.1).seed(1),
-                            plain.policy(sd::Policy().deterministic()),
+                            plain,
                             self<Brain>({2, 8, 10, 15}).training()};
   for (const auto& builder : builders) {
-    const sd::Report report = builder.check(h100);
+    const sd::Policy flash = test::flash().deterministic(&builder == &builders[0]);
+    const sd::Report report = builder.policy(flash).check(h100);
     INFO(report);
     CHECK(all_fused(report));
   }
-  CHECK(self<float>({2, 8, 128, 64}).check(h100).plans.at(0).route == "matrix products");
+  CHECK(self<float>({2, 8, 128, 64}).check(h100).plans.at(0).route == "flash attention in float");
 }
 
 TEST_CASE("a sliding window is fused, or takes another route in cuDNN 9.14.0") {
   const sd::Report report =
-      self<Brain>({2, 4, 256, 64}).sliding_window(32).training().check(sd::GpuProfile::h100());
+      self<Brain>({2, 4, 1024, 64}).sliding_window(32).training().check(sd::GpuProfile::h100());
   INFO(report);
   REQUIRE(report.ok());
   for (const sd::PlanReport& plan : report.plans)
@@ -80,8 +81,10 @@ TEST_CASE("the flash kernel's workspace grows in step with the tokens") {
 TEST_CASE("the masks that people reported as wrong are right", "[gpu]") {
   REQUIRE_GPU();
   const sd::Context gpu;
-  CHECK(all_fused(check_built(gpu, self<Half>({2, 4, 32, 16}).mask<float>({32, 32}).training())));
-  CHECK(all_fused(check_built(gpu, self<Half>({2, 4, 32, 16}).bias({2, 1, 1, 32}).training())));
+  const auto builder =
+      self<Half>({2, 4, 32, 16}).training().policy(GENERATE(sd::Policy(), test::flash()));
+  check_built(gpu, builder.mask<float>({32, 32}));
+  check_built(gpu, builder.bias({2, 1, 1, 32}));
 }
 
 TEST_CASE("the shapes that people reported as failing work", "[gpu][sweep]") {
@@ -224,7 +227,7 @@ TEST_CASE("the unfused routes honour a workspace limit, in parts or with none", 
   const auto builder =
       self<float>({2, 2, 100, 12}).causal().query_lengths().dropout(0.5).seed(3).training();
   const sd::Report in_parts =
-      check_built(gpu, builder.policy(sd::Policy().workspace_limit(150'000)));
+      check_built(gpu, builder.policy(sd::Policy().only_route("matrix").workspace_limit(150'000)));
   CHECK_THAT(in_parts.to_string(),
              ContainsSubstring("matrix products") && ContainsSubstring(" times"));
   CHECK(check_built(gpu, builder.policy(sd::Policy().workspace_limit(0))).plans[2].route ==

@@ -1,6 +1,7 @@
 #include <safednn/detail/jit/compiler.hpp>
 #include <safednn/detail/planner/call_definition.hpp>
 #include <safednn/ops/attention/score_kernels.hpp>
+#include <safednn/ops/attention/short_kernel.hpp>
 
 #include "support/kernels.hpp"
 #include "support/operands.hpp"
@@ -20,6 +21,7 @@ TEST_CASE("the kernels of all attention routes compile, with every option and wi
   for (const auto& builder :
        {everything.mask({2, 1, 1, 2000}).dropout(0.5).seed(1),
         attention(DataType::bfloat16, 16, 64).mask<float>({16}),
+        attention(DataType::float32, 16, 12).mask({8, 16}).key_lengths().dropout(0.5).seed(1),
         attention(DataType::float16, 16, 256).key_lengths(), attention(DataType::float64, 8, 8)})
     test::compile_kernels(sd::detail::calls_of(builder.spec()), compiled);
 

@@ -75,7 +75,8 @@ TEST_CASE("NaN and infinity past the key length reach no result", "[gpu][memchec
   host.key_lengths = test::filled<std::int32_t>({1}, 2);
   const auto builder = for_inputs<Half>(x).key_lengths();
   const auto attention =
-      builder.policy(sd::Policy().only_route(GENERATE("flash", "products", "direct"))).build(gpu);
+      builder.policy(sd::Policy().only_route(GENERATE("flash", "short", "products", "direct")))
+          .build(gpu);
   const sd::Tensor<std::int32_t> lengths = gpu.upload(*host.key_lengths);
   for (const double unused : {std::nan(""), std::numeric_limits<double>::infinity()}) {
     fill_rows(x.k, 2, 4, unused);
@@ -89,6 +90,43 @@ TEST_CASE("NaN and infinity past the key length reach no result", "[gpu][memchec
                                                gpu.upload(v.as<Half>()), sd::key_lengths(lengths))),
                         1));
   }
+}
+
+TEST_CASE("NaN in rows that lengths or a mask leave out reaches no result in float",
+          "[gpu][memcheck]") {
+  REQUIRE_GPU();
+  const sd::Context gpu;
+  Inputs x = random_inputs<float>({1, 1, 40, 20}, {1, 1, 70, 20});
+  for (Values* unused : {&x.k, &x.v}) fill_rows(*unused, 50, 70, std::nan(""));
+  for (Values* unused : {&x.q, &x.d_o}) fill_rows(*unused, 35, 40, std::nan(""));
+  const auto builder = for_inputs<float>(x).policy(sd::Policy().only_route("in float"));
+
+  sd::reference::ScoreOperands lengths;
+  lengths.query_lengths = test::filled<std::int32_t>({1}, 35);
+  lengths.key_lengths = test::filled<std::int32_t>({1}, 50);
+  check_passes<float>(gpu, builder.query_lengths().key_lengths().build(gpu), x,
+                      {sd::query_lengths(gpu.upload(*lengths.query_lengths)),
+                       sd::key_lengths(gpu.upload(*lengths.key_lengths))},
+                      lengths);
+
+  sd::reference::ScoreOperands masked;
+  masked.mask = Values({40, 70});
+  for (std::size_t i = 0; i < std::size_t{35} * 70; ++i)
+    masked.mask->values()[i] = i % 70 < 50 ? 1 : 0;
+  check_passes<float>(gpu, builder.mask({40, 70}).build(gpu), x,
+                      sd::mask(gpu.upload(masked.mask->as<std::uint8_t>())), masked);
+}
+
+TEST_CASE("a float attention keeps its precision among very many keys", "[gpu]") {
+  REQUIRE_GPU();
+  const sd::Context gpu;
+  Inputs x = random_inputs<float>({1, 1, 3, 16}, {1, 1, 1 << 17, 16});
+  for (double& value : x.v.values()) value = static_cast<float>(value + 2);
+  const sd::Policy policy = sd::Policy().only_route(GENERATE("", "in float"));
+  const auto attention = for_inputs<float>(x).training(false).policy(policy).build(gpu);
+  const auto upload = [&](const Values& values) { return gpu.upload(values.as<float>()); };
+  test::check_matches(gpu.download(attention(upload(x.q), upload(x.k), upload(x.v))),
+                      sd::reference::forward(attention.spec(), x.q, x.k, x.v));
 }
 
 TEST_CASE("NaN in a value that is used still reaches the output", "[gpu]") {
@@ -122,7 +160,7 @@ TEST_CASE("unused rows may hold anything, with large heads and under a mask of w
   test::sweep(
       builders.size(),
       [&](test::Random& random) {
-        const auto attention = builders[random.problem()].build(gpu);
+        const auto attention = builders[random.problem()].policy(test::flash()).build(gpu);
         CHECK(test::is_fused(attention.explain().plans[0]));
         test::check_against_reference(gpu, attention, random);
       },
@@ -141,13 +179,11 @@ TEST_CASE("NaN in a key that a full mask hides from all queries reaches no resul
   const auto mask = gpu.upload(sd::HostTensor<std::uint8_t>({3, 3}, {1, 0, 0, 1, 1, 0, 0, 0, 0}));
   const char* const route = GENERATE("flash", "short", "products", "direct");
   CAPTURE(route);
-  const bool trains = route != std::string("short");
   const auto builder = sd::attention<Half>().query(rows).key(rows).value(rows).mask({3, 3});
-  const auto attention = builder.training(trains).policy(sd::Policy().only_route(route)).build(gpu);
+  const auto attention = builder.training().policy(sd::Policy().only_route(route)).build(gpu);
   sd::Tensor<Half> o = attention(x, x, x, {sd::mask(mask)});
   CHECK(test::all_equal(gpu.download(o.view().slice(2, 0, 2)), 1));
   CHECK(test::all_equal(gpu.download(o.view().slice(2, 2, 3)), 0));
-  if (!trains) return;
 
   sd::Saved saved(attention);
   sd::Tensor<Half> dq = gpu.zeros<Half>(rows), dk = gpu.zeros<Half>(rows),
@@ -227,8 +263,9 @@ void check_uniform_row(const sd::Context& gpu, const char* route) {
 TEST_CASE("a row that a finite mask hides whole is uniform, on every route", "[gpu][memcheck]") {
   REQUIRE_GPU();
   const sd::Context gpu;
-  for (const char* route : {"flash", "products", "direct"}) check_uniform_row<Half>(gpu, route);
-  check_uniform_row<float>(gpu, "direct");
+  for (const char* route : {"flash", "short", "products", "direct"})
+    check_uniform_row<Half>(gpu, route);
+  for (const char* route : {"in float", "direct"}) check_uniform_row<float>(gpu, route);
 }
 
 TEST_CASE("a causal mask with padding on the left may use any large value", "[gpu]") {
@@ -275,6 +312,8 @@ TEST_CASE("the batch and the heads may each pass 65,535", "[gpu][sweep]") {
     using T = decltype(zero);
     const Inputs x = random_inputs<T>(q, q.with(2, 2));
     check_passes(gpu, for_inputs<T>(x).build(gpu), x);
+    if (sizeof(T) == 2 && q[0] == 65537)
+      check_passes(gpu, for_inputs<T>(x).policy(test::flash()).build(gpu), x);
   };
   const std::vector<sd::Shape> shapes{
       {65536, 1, 1, 8}, {65537, 1, 2, 8}, {1, 65536, 2, 8}, {300, 300, 2, 8}};
@@ -288,13 +327,13 @@ TEST_CASE("the batch and the heads may each pass 65,535", "[gpu][sweep]") {
 }
 
 TEST_CASE("a batch past 65,535 stays on the flash kernel, in parts") {
-  const sd::Shape shape{70000, 2, 49, 32};
+  const sd::Shape shape{70000, 2, 49, 128};
   const auto builder = sd::attention<Half>().query(shape).key(shape).value(shape).training();
   const sd::Report report =
       builder.key_lengths().bias({70000, 1, 1, 49}).check(sd::GpuProfile::h100());
   INFO(report);
   REQUIRE(report.ok());
-  for (const sd::PlanReport& plan : report.plans) CHECK(test::is_fused(plan));
+  CHECK(test::is_fused(report.plans.at(2)));
   CHECK_THAT(report.to_string(), ContainsSubstring("backward, 2 times"));
   CHECK_FALSE(
       test::is_fused(builder.dropout(0.1).seed(1).check(sd::GpuProfile::h100()).plans.at(0)));

@@ -120,7 +120,7 @@ TEST_CASE("random attentions match the reference", "[gpu][sweep]") {
       arguments.seed = 7;
       const auto limited = test::on_route<Built>(
           gpu, builder.spec(), limit == 1 << 21 ? policy : policy.workspace_limit(limit),
-          [](const auto& routes) { return routes.begin() + (routes.size() > 2 ? 2 : 0); },
+          [](const auto& routes) { return routes.size() > 2 ? routes.end() - 2 : routes.begin(); },
           arguments);
       CHECK((limit == 1 << 21 || limited.workspace_bytes() <= limit));
       test::check_against_reference(gpu, limited, random);
@@ -144,15 +144,36 @@ TEST_CASE("random short sequences match the reference", "[gpu][sweep]") {
     d.alignment = 16;
     with_random_attention(family, d, [&](const auto& builder, const sd::Policy& policy) {
       using Built = decltype(builder.build(gpu));
-      // Backward keeps its first route, which reads the statistics that forward saves.
+      // One of the passes may keep its first route, since they share the saved statistics.
+      const int on_flash = family.pick({-1, -1, -1, 1, 2});
       int call = 0;
       const auto attention = test::on_route<Built>(
           gpu, builder.spec(), policy,
-          [&](const auto& routes) { return routes.begin() + (call++ < 2 ? 1 : 0); },
+          [&](const auto& routes) { return routes.begin() + (call++ == on_flash ? 0 : 1); },
           typename Built::Arguments());
+      call = 0;
       for (const sd::PlanReport& plan : attention.explain().plans)
-        CHECK((plan.route == "short sequences") == (plan.call != "backward"));
+        CHECK((call++ == on_flash || plan.route == "short sequences"));
       test::check_against_reference(gpu, attention, random);
+    });
+  });
+}
+
+TEST_CASE("random float attentions match the reference", "[gpu][sweep]") {
+  REQUIRE_GPU();
+  const sd::Context gpu = caching_context();
+  test::sweep(48, [&](Random& random) {
+    Random family = random.family();
+    Drawn d(family);
+    d.type = sd::DataType::float32;
+    d.alignment = std::max<std::size_t>(d.alignment, 4);
+    d.head_size = 4 * family.between(1, family.one_in(4) ? 32 : 16);
+    d.value_size = family.one_in(2) ? d.head_size : 4 * family.between(1, 16);
+    d.draw_sizes(random);
+    d.batch = std::max<std::int64_t>(d.batch, 1);
+    with_random_attention(family, d, [&](const auto& builder, const sd::Policy& policy) {
+      test::check_against_reference(gpu, builder.policy(policy.only_route("in float")).build(gpu),
+                                    random);
     });
   });
 }

@@ -79,10 +79,13 @@ TEST_CASE("half in channels last runs on tensor cores, with no copy", "[gpu][mem
                                                            .filter(nhwc({64, 64, 3, 3}))
                                                            .padding(1));
   REQUIRE(report.plans[0].steps.size() == 1);
-  CHECK_THAT(report.plans[0].steps[0].engine, ContainsSubstring("tensor cores"));
+  CHECK_THAT(report.plans[0].steps[0].engine, ContainsSubstring("tensor cores") ||
+                                                  ContainsSubstring("large_") ||
+                                                  ContainsSubstring("small_"));
 }
 
-TEST_CASE("odd strides run through copies, or directly when there is no room", "[gpu][memcheck]") {
+TEST_CASE("odd strides run through copies on cuDNN, and without any in register tiles",
+          "[gpu][memcheck]") {
   REQUIRE_GPU();
   const sd::Context gpu;
   const auto builder = sd::convolution<float>()
@@ -90,9 +93,10 @@ TEST_CASE("odd strides run through copies, or directly when there is no room", "
                            .filter(sd::Layout::strided({4, 3, 3, 3}, {1, 4, 40, 12}))
                            .output(sd::Layout::strided({2, 4, 6, 6}, {300, 70, 1, 7}))
                            .training();
-  CHECK_THAT(check_built(gpu, builder).plans[0].route, ContainsSubstring("repacked"));
+  CHECK_THAT(check_built(gpu, builder.policy(sd::Policy().only_route("cuDNN"))).plans[0].route,
+             ContainsSubstring("repacked"));
   CHECK(check_built(gpu, builder.policy(sd::Policy().workspace_limit(0))).plans[0].route ==
-        "direct");
+        "register tiles");
 }
 
 TEST_CASE("a tuned convolution is timed, stays under its limit, and is right",
@@ -120,7 +124,8 @@ TEST_CASE("bias, residual and ReLU are one cuDNN kernel, with an unfused route b
                          .filter(nhwc({32, 32, 3, 3}))
                          .padding(1)
                          .bias()
-                         .residual();
+                         .residual()
+                         .policy(sd::Policy().only_route("cuDNN"));
   CHECK(
       check_built(gpu, block.activation(sd::Activation::relu()).training()).plans[0].steps.size() ==
       1);
@@ -178,8 +183,8 @@ TEST_CASE("a depthwise convolution is not fused at the price of cuDNN's slowest 
 TEST_CASE("over 2^31 elements are split even with no workspace, which needs no copies") {
   const auto huge =
       sd::convolution<float>().input({1024, 3, 224, 224}).filter({64, 3, 3, 3}).padding(1);
-  const sd::Report report =
-      huge.policy(sd::Policy().workspace_limit(0)).check(sd::GpuProfile::h100());
+  const sd::Report report = huge.policy(sd::Policy().only_route("cuDNN").workspace_limit(0))
+                                .check(sd::GpuProfile::h100());
   CHECK_THAT(report.plans.at(0).route, ContainsSubstring("part of the batch"));
 }
 
@@ -214,13 +219,13 @@ TEST_CASE("copies that do not fit the workspace are made a few images at a time"
           "[gpu][memcheck]") {
   REQUIRE_GPU();
   const sd::Layout padded_rows = sd::Layout::strided({43, 4, 16, 16}, {1100, 272, 17, 1});
-  const sd::Report report =
-      check_built(sd::Context(), sd::convolution<float>()
-                                     .input(padded_rows)
-                                     .filter({4, 4, 3, 3})
-                                     .residual()
-                                     .training()
-                                     .policy(sd::Policy().workspace_limit(100'000)));
+  const sd::Report report = check_built(
+      sd::Context(), sd::convolution<float>()
+                         .input(padded_rows)
+                         .filter({4, 4, 3, 3})
+                         .residual()
+                         .training()
+                         .policy(sd::Policy().only_route("cuDNN").workspace_limit(100'000)));
   CHECK_THAT(report.plans[0].route, ContainsSubstring("part of the batch"));
 }
 

@@ -69,7 +69,8 @@ sd::Layout far_rows(std::int64_t rows, std::int64_t columns, std::int64_t pitch)
   return sd::Layout::strided({rows, columns}, {pitch, 1});
 }
 
-TEST_CASE("far rows and long sides stay on cuBLASLt, with little workspace") {
+TEST_CASE("far rows and long sides need little workspace, on cuBLASLt too") {
+  const sd::Policy policy = GENERATE(sd::Policy(), sd::Policy().only_route("matrix product"));
   constexpr std::int64_t far = (1 << 30) + 64, wide = std::int64_t{1} << 31;
   const auto matmul = sd::matmul<sd::half>().training();
   std::set<std::string> compiled;
@@ -78,21 +79,19 @@ TEST_CASE("far rows and long sides stay on cuBLASLt, with little workspace") {
         matmul.left({256, 4}).right(far_rows(4, 256, far)).output(far_rows(256, 256, 1 << 24)),
         matmul.left({4, far}).right({far, 4}), matmul.left({wide, 2}).right({2, 2}),
         matmul.left({2, 2}).right({2, wide + 8})}) {
-    const sd::Report report = planned(builder);
+    const sd::Report report = planned(builder.policy(policy));
     INFO(report);
-    for (const sd::PlanReport& plan : report.plans) {
-      CHECK(plan.route == "matrix product");
-      CHECK(plan.workspace_bytes <= 1 << 28);
-    }
+    for (const sd::PlanReport& plan : report.plans) CHECK(plan.workspace_bytes <= 1 << 28);
   }
   test::compile_kernels(
       sd::detail::calls_of(sd::matmul<sd::half>().left({4, far}).right({far, 4}).spec()), compiled);
 }
 
-TEST_CASE("an image of over 2^31 elements stays on cuDNN, in slabs") {
+TEST_CASE("an image of over 2^31 elements runs on cuDNN in slabs") {
   const sd::Report report = planned(sd::convolution<sd::bfloat16>()
                                         .input({1, 16, 160, 1282, 722})
                                         .filter({16, 16, 1, 3, 3})
+                                        .policy(sd::Policy().only_route("cuDNN"))
                                         .training());
   INFO(report);
   for (const sd::PlanReport& plan : report.plans) {

@@ -18,23 +18,44 @@ sd::Policy no_copy() { return sd::Policy().only_route("large tiles, no copy"); }
 
 using Case = test::TileCase<2>;
 
-/// No extent is a multiple of the tile's. In the last three, a block takes several tiles.
-Case each_tiling() {
-  return GENERATE(Case{5, 72, 56, 3, {64, 64}}, Case{47, 8, 72, 3, {64, 128}},
-                  Case{65, 72, 56, 1, {128, 64}}, Case{113, 8, 72, 1, {128, 128}},
-                  Case{131, 8, 56, 1, {192, 64}}, Case{135, 8, 72, 3, {192, 128}});
+TEST_CASE("large tiles grow as the result does") {
+  const auto best = [](const Case& c) {
+    return sd::detail::LargeTiling::all(c.pass(), 1, test::h100())[0];
+  };
+  CHECK(best({5, 72, 56, 3, {}}).id() == "64x64");
+  const sd::detail::LargeTiling large = best({200, 256, 256, 3, {}});
+  CHECK(large.rows >= 128);
+  CHECK(large.columns >= 128);
 }
 
-TEST_CASE("large tiles grow as the result does, and each tiling compiles") {
-  const Case c = each_tiling();
-  const auto tiling = sd::detail::LargeTiling::best_for(sd::detail::LargeProduct(c.pass()));
-  CHECK(sd::Integers{tiling.pixels, tiling.filters} == c.tiling);
+TEST_CASE("each large tiling compiles, for one of the passes") {
+  using namespace sd::detail;  // NOLINT(google-build-using-namespace)
+  ConvolutionPass pass = Case{47, 64, 72, 3, {}}.pass();
+  const std::vector<LargeTiling> tilings = LargeTiling::all(pass, 1, test::h100());
+  for (std::size_t i = 0; i < tilings.size(); ++i) {
+    pass.pass = static_cast<Pass>(i % 3);
+    KernelCall call = sm90_convolution_kernel(pass, tilings[i]);
+    CHECK(call.persistent_bytes() > 114 << 10);
+    CHECK(call.persistent_bytes() <= 227 << 10);
+    if (i % 2 == 0) call.widen_index_for(std::int64_t{1} << 40);
+    CHECK_THAT(Compiler().compile(call.source(), 90), StartsWith("\177ELF"));
+  }
+}
 
-  sd::detail::KernelCall call = sd::detail::sm90_convolution_kernel(c.pass());
-  CHECK(call.persistent_block()->shared_bytes > 114 << 10);
-  CHECK(call.persistent_block()->shared_bytes <= 227 << 10);
-  if (c.size == 3) call.widen_index_for(std::int64_t{1} << 40);
-  CHECK_THAT(sd::detail::Compiler().compile(call.source(), 90), StartsWith("\177ELF"));
+TEST_CASE("large tiles compile for groups, and for a float result of 16-bit factors") {
+  using namespace sd::detail;  // NOLINT(google-build-using-namespace)
+  ConvolutionPass pass = Case{47, 64, 64, 3, {}}.pass();
+  pass.pass = Pass::backward_data;
+  if (GENERATE(true, false)) {
+    pass.geometry.groups = 4;
+    pass.w.layout = nhwc({64, 16, 3, 3});
+  } else {
+    pass.x.type = sd::DataType::float32;
+  }
+  REQUIRE(is_sm90_convolution(pass));
+  const std::string source = sm90_convolution_kernel(pass, {128, 64}).source();
+  CHECK_THAT(source, ContainsSubstring("using T = half;"));
+  CHECK_THAT(Compiler().compile(source, 90), StartsWith("\177ELF"));
 }
 
 TEST_CASE("a row of the window is one tap only where that reads no padding") {
@@ -48,6 +69,15 @@ TEST_CASE("a row of the window is one tap only where that reads no padding") {
   CHECK(steps(16, 1, 0, 1) == 9);
   CHECK(steps(16, 0, 1, 1) == 9);
   CHECK(steps(16, 0, 0, 2) == 9);
+}
+
+TEST_CASE("a window that is too wide for the TMA but as one tap is never repacked") {
+  const auto builder =
+      sd::convolution<sd::half>().input(nhwc({8, 40, 16000})).filter(nhwc({80, 40, 251}));
+  const sd::Report report =
+      builder.stride(GENERATE(1, 4)).policy(large_tiles()).check(sd::GpuProfile::h100());
+  REQUIRE(report.ok());
+  CHECK(report.plans[0].steps[0].name == "forward");
 }
 
 template <class Builder>
@@ -68,8 +98,10 @@ TEST_CASE("large tiles are offered only for the convolutions that they take") {
   CHECK_FALSE(offered(usual.input({2, 64, 300, 300})));
   CHECK_FALSE(offered(usual.residual(sd::Layout{2, 64, 300, 300})));
   CHECK_FALSE(offered(usual.filter(nhwc({60, 64, 3, 3}))));
-  CHECK_FALSE(offered(usual.filter(nhwc({64, 32, 3, 3})).groups(2)));
-  CHECK_FALSE(offered(usual.flip_filter()));
+  CHECK(offered(usual.filter(nhwc({64, 32, 3, 3})).groups(2)));
+  CHECK_FALSE(offered(usual.filter(nhwc({32, 32, 3, 3})).groups(2)));
+  CHECK_FALSE(offered(usual.filter(nhwc({64, 4, 3, 3})).groups(16)));
+  CHECK(offered(usual.flip_filter()));
   CHECK_FALSE(offered(usual.alignment(2)));
   const auto volume = sd::convolution<sd::half>().input(nhwc({2, 64, 5, 5, 5}));
   CHECK(offered(volume.filter(nhwc({64, 64, 1, 1, 1}))));
@@ -77,24 +109,28 @@ TEST_CASE("large tiles are offered only for the convolutions that they take") {
 
   const auto padded = Case{9, 250, 64, 3, {}}.builder().policy(large_tiles());
   CHECK(padded.check(sd::GpuProfile::h100()).ok());
-  CHECK_FALSE(padded.flip_filter().check(sd::GpuProfile::h100()).ok());
+
+  const auto floats = sd::convolution<float>().input({2, 64, 9, 9}).filter({64, 64, 3, 3});
+  CHECK(floats.policy(large_tiles().allow_tf32()).check(sd::GpuProfile::h100()).ok());
+  CHECK_THAT(floats.policy(large_tiles()).check(sd::GpuProfile::h100()).error,
+             ContainsSubstring("allow_tf32()"));
 }
 
-TEST_CASE("large tiles are offered only for the products that are a linear layer's") {
+TEST_CASE("large tiles are offered only for products of two matrices") {
   const auto usual = sd::linear<sd::half>().input({4, 9, 64}).weight({24, 64});
   CHECK(offered(usual.bias().residual()));
   CHECK(offered(usual.input({64})));
-  CHECK(offered(usual.input({16384}).weight({24, 16384})));
-  CHECK_FALSE(offered(usual.input({16392}).weight({24, 16392})));
+  CHECK(offered(usual.input({1 << 17}).weight({24, 1 << 17})));
+  CHECK_FALSE(offered(usual.input({(1 << 17) + 8}).weight({24, (1 << 17) + 8})));
   CHECK_FALSE(offered(usual.input(sd::Layout::strided({4, 9, 64}, {1152, 128, 1}))));
-  CHECK_FALSE(offered(usual.weight(sd::Layout{64, 24}.transposed())));
+  CHECK(offered(usual.weight(sd::Layout{64, 24}.transposed())));
   CHECK_FALSE(offered(usual.weight({20, 64})));
   CHECK_FALSE(offered(usual.residual(sd::Layout{4, 24, 9}.transposed())));
 
   const auto product = sd::matmul<sd::half>().left({4, 9, 64});
   CHECK(offered(product.right(sd::Layout{24, 64}.transposed())));
   CHECK_FALSE(offered(product.right(sd::Layout{4, 24, 64}.transposed())));
-  CHECK_FALSE(offered(product.right({64, 24})));
+  CHECK(offered(product.right({64, 24}).training()));
 }
 
 TEST_CASE("large tiles say that they need Hopper") {
@@ -109,11 +145,37 @@ TEST_CASE("large tiles say that they need Hopper") {
              ContainsSubstring("needs a Hopper GPU"));
 }
 
-TEST_CASE("large tiles match the reference in each tiling", "[gpu][memcheck]") {
+TEST_CASE("large tiles match the reference in every pass", "[gpu][memcheck]") {
   require_hopper();
   const sd::Context gpu;
-  const auto builder = each_tiling().builder().bias().residual().activation(sd::Activation::relu());
-  CHECK(test::check_built(gpu, builder.policy(no_copy())).plans[0].steps.size() == 1);
+  // No extent is a multiple of a tile's. In the last, a block takes several tiles.
+  const Case c = GENERATE(Case{5, 72, 56, 3, {}}, Case{23, 8, 72, 3, {}}, Case{135, 8, 72, 1, {}});
+  const std::string route = GENERATE("no copy", "split sums");
+  test::Random random;
+  const auto builder = c.builder().bias().residual().activation(sd::Activation::relu()).training();
+  CHECK(test::check_tiled_routes(gpu, builder, {}, "large tiles, " + route, random) > 0);
+}
+
+TEST_CASE("large tiles match the reference where a row of the window is one tap",
+          "[gpu][memcheck]") {
+  require_hopper();
+  const auto builder = Case{11, GENERATE(8, 16, 136), 24, 3, {}}.builder().padding(0);
+  test::check_built(sd::Context(), builder.policy(no_copy()));
+}
+
+TEST_CASE("large tiles take groups, and a pointwise volume", "[gpu][memcheck]") {
+  require_hopper();
+  const sd::Context gpu;
+  const auto [width, groups] = GENERATE(table<int, int>({{8, 11}, {16, 5}, {32, 3}, {64, 2}}));
+  const auto layer = sd::convolution<sd::half>().bias().residual().training();
+  test::Random random;
+  const auto grouped = layer.input(nhwc({2, width * groups, 9, 11}))
+                           .filter(nhwc({width * groups, width, 3, 3}))
+                           .groups(groups)
+                           .padding(1);
+  CHECK(test::check_tiled_routes(gpu, grouped, {}, "large tiles", random) == 2);
+  const auto volume = layer.input(nhwc({2, width, 3, 4, 5})).filter(nhwc({groups, width, 1, 1, 1}));
+  CHECK(test::check_tiled_routes(gpu, volume, {}, "large tiles", random) == 3);
 }
 
 TEST_CASE("large tiles match the reference at the limits of a window", "[gpu]") {
@@ -127,37 +189,6 @@ TEST_CASE("large tiles match the reference at the limits of a window", "[gpu]") 
   test::check_built(gpu, builder.padding({0, 0}, {128, 1}));
   test::check_built(gpu, builder.dilation({1, 128}));
   test::check_built(gpu, builder.dilation({1, 255}).padding({0, 128}, {0, 127}));
-}
-
-TEST_CASE("large tiles give a transposed convolution's data gradient, and accumulate", "[gpu]") {
-  require_hopper();
-  const sd::Context gpu;
-  const sd::Layout x = GENERATE(nhwc({2, 16, 5, 7}), sd::Layout{2, 16, 5, 7});
-  const auto builder = sd::transposed_convolution<sd::half>()
-                           .input(x)
-                           .filter(nhwc({16, 24, 3, 3}))
-                           .stride(2)
-                           .training()
-                           .policy(sd::Policy().quick_start());
-  for (const sd::PlanReport& plan : test::check_built(gpu, builder).plans)
-    CHECK(sd::detail::starts_with(plan.route, "large tiles") ==
-          sd::detail::starts_with(plan.call, "backward_data"));
-}
-
-TEST_CASE("large tiles give a product's left gradient, and accumulate", "[gpu]") {
-  require_hopper();
-  const sd::Context gpu;
-  const auto product = sd::matmul<sd::half>()
-                           .left({3, 50, 72})
-                           .right({72, 40})
-                           .training()
-                           .policy(sd::Policy().quick_start())
-                           .build(gpu);
-  for (const sd::PlanReport& plan : product.explain().plans)
-    CHECK(sd::detail::starts_with(plan.route, "large tiles") ==
-          sd::detail::starts_with(plan.call, "backward_left"));
-  test::Random random;
-  test::check_against_reference(gpu, product, random);
 }
 
 TEST_CASE("large tiles are right to the last of more than 2^31 elements", "[gpu][large]") {
@@ -216,14 +247,14 @@ TEST_CASE("a large-tile kernel that starts early waits for what it reads and ove
         std::int64_t{rows} * width);
 }
 
-TEST_CASE("random convolutions match the reference in large tiles", "[gpu][sweep]") {
+TEST_CASE("random convolutions in large tiles match the reference", "[gpu][sweep]") {
   require_hopper();
   const sd::Context gpu;
-  test::sweep(256, [&](test::Random& random) {
+  test::sweep(160, [&](test::Random& random) {
     test::RandomProblem p(random);
     p.rank = std::min<std::size_t>(p.rank, 2);
     p.draw_window(random, /*spill=*/true);
-    p.policy = large_tiles();
+    p.policy = sd::Policy().allow_tf32();
     const bool repacks = random.one_in(4);
     if (!repacks) p.alignment = 16;
     const auto lay = [&](const sd::Shape& shape, bool is_input) {
@@ -234,15 +265,34 @@ TEST_CASE("random convolutions match the reference in large tiles", "[gpu][sweep
     };
     // Many outputs of few terms, or the reverse. Odd channels are padded or gathered.
     const bool is_deep = random.one_in(2);
-    const std::int64_t c =
+    std::int64_t c =
         (random.one_in(4) ? random.pick({1, 3}) : 8) * random.between(1, is_deep ? 20 : 3);
-    const std::int64_t k = (random.one_in(8) ? 3 : 8) * random.between(1, is_deep ? 10 : 40);
-    auto builder =
-        p.with_window(sd::convolution(random.pick({sd::DataType::float16, sd::DataType::bfloat16}))
-                          .input(shape(random.between(1, is_deep ? 3 : 40), c, p.extents))
-                          .filter(shape(k, c, p.size)));
+    std::int64_t k = (random.one_in(8) ? 3 : 8) * random.between(1, is_deep ? 10 : 40);
+    const sd::DataType type =
+        random.pick({sd::DataType::float16, sd::DataType::bfloat16, sd::DataType::float32});
+    p.alignment = std::max(p.alignment, sd::size_of(type));
+    const std::int64_t groups =
+        type != sd::DataType::float32 && random.one_in(3) ? random.between(2, 9) : 1;
+    if (groups > 1) k = c = groups * random.pick({8, 16, 32, 64});
+    auto builder = p.with_window(
+        sd::convolution(type)
+            .flip_filter(random.one_in(4))
+            .groups(groups)
+            .input(shape(random.between(1, is_deep || groups > 1 ? 3 : 40), c, p.extents))
+            .filter(shape(k, c / groups, p.size)));
     builder = builder.output(lay(builder.spec().output().shape(), false));
-    test::check_against_reference(gpu, with_random_epilogue(random, builder).build(gpu), random);
+    CHECK(test::check_tiled_routes(gpu, with_random_fusion(random, p, builder), p.policy,
+                                   "large tiles", random) > 0);
+  });
+}
+
+TEST_CASE("random products in large tiles match the reference", "[gpu][sweep]") {
+  require_hopper();
+  const sd::Context gpu;
+  test::sweep(160, [&](test::Random& random) {
+    test::with_random_product(random, [&](const auto& builder, const sd::Policy& policy) {
+      test::check_tiled_routes(gpu, builder, policy.allow_tf32(), "large tiles", random);
+    });
   });
 }
 

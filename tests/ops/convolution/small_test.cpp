@@ -31,18 +31,18 @@ Case each_tiling() {
 TEST_CASE("small tiles shrink as the result does, and compile from Ampere on") {
   const Case c = each_tiling();
   const sd::detail::ConvolutionPass pass = c.pass();
-  const sd::detail::SmallTiling tiling(pass);
+  const sd::detail::SmallTiling tiling(pass, test::h100());
   CHECK(sd::Integers{tiling.pixels, tiling.filters, tiling.parts} == c.tiling);
 
-  sd::detail::KernelCall call = sd::detail::small_convolution_kernel(pass);
+  sd::detail::KernelCall call = sd::detail::small_convolution_kernel(pass, test::h100());
   if (c.channels == 168) call.widen_index_for(std::int64_t{1} << 40);
   CHECK_THAT(sd::detail::Compiler().compile(call.source(), 80), StartsWith("\177ELF"));
 }
 
 TEST_CASE("small tiles share out a long sum even when there are tiles enough") {
-  CHECK(sd::detail::SmallTiling(Case{1, 1024, 32000, 1, {}}.pass()).parts == 1);
-  CHECK(sd::detail::SmallTiling(Case{1, 8192, 32000, 1, {}}.pass()).parts == 8);
-  CHECK(sd::detail::SmallTiling(Case{131, 432, 8, 3, {}}.pass()).parts == 4);
+  CHECK(sd::detail::SmallTiling(Case{1, 1024, 32000, 1, {}}.pass(), test::h100()).parts == 1);
+  CHECK(sd::detail::SmallTiling(Case{1, 8192, 32000, 1, {}}.pass(), test::h100()).parts == 8);
+  CHECK(sd::detail::SmallTiling(Case{131, 432, 8, 3, {}}.pass(), test::h100()).parts == 4);
 }
 
 TEST_CASE("small tiles are offered only for what they take") {
@@ -61,7 +61,8 @@ TEST_CASE("small tiles are offered only for what they take") {
   CHECK_FALSE(offered(Case{17, 8, 8, 17, {}}.builder()));
   CHECK_FALSE(offered(Case{3, 912, 8, 3, {}}.builder()));
   CHECK_THAT(message(usual.flip_filter().policy(small_tiles()).check(sd::GpuProfile::h100())),
-             ContainsSubstring("only_route() names none of this call's routes"));
+             ContainsSubstring("only_route() names none of this call's routes") &&
+                 ContainsSubstring("\n  register tiles\n"));
 }
 
 TEST_CASE("small tiles match the reference in each tiling", "[gpu][memcheck]") {

@@ -1,9 +1,10 @@
 #pragma once
 
-// What the tests of the small-tile and the large-tile kernel share.
+// What the tests of the tiled kernels share.
 
 #include <safednn/detail/kernels/convolution.hpp>
 
+#include "ops/exercises.hpp"
 #include "ops/random_problems.hpp"
 
 namespace test {
@@ -12,6 +13,49 @@ inline void require_hopper() {
   REQUIRE_GPU();
   if (sd::detail::architecture_of(sd::current_device()) != 90)
     SKIP("large tiles need a Hopper GPU");
+}
+
+inline sd::detail::Capacity h100() { return sd::GpuProfile::h100().capacity(); }
+
+/// Checks every call of `builder` that has a route with `name` in its own, on that route, with its
+/// best tiling or a random other one. Returns how many there were.
+template <class Builder>
+int check_tiled_routes(const sd::Context& gpu, const Builder& builder, const sd::Policy& policy,
+                       const std::string& name, Random& random) {
+  using namespace sd::detail;  // NOLINT(google-build-using-namespace)
+  const auto spec = builder.spec();
+  INFO(spec << ", under " << policy);
+  const std::vector<CallDefinition> calls = calls_of(spec);
+  const Target target{gpu.state()->handle.get(), &gpu.state()->kernels};
+  const bool adds = random.one_in(3);
+  Trials trials(gpu);
+  int count = 0;
+  for (const CallDefinition& call : calls) {
+    std::vector<const RouteOption*> routes;
+    for (const RouteOption& option : call.routes()) {
+      if (option.name.find(name) != std::string::npos) routes.push_back(&option);
+    }
+    if (routes.empty() || (call.accumulates() != adds && &call != calls.data())) continue;
+    const RouteOption* const option =
+        routes[static_cast<std::size_t>(random.between(0, sd::Integer(routes.size()) - 1))];
+    Route route(policy, target.platform());
+    if (!Planner::failure_of([&] { option->write(route); }).empty() ||
+        route.scratch_bytes() > policy.max_workspace())
+      continue;
+    Recipe recipe{option->name, {}, {}};
+    for (const SharedStep& step : route.steps()) {
+      const auto& tilings = dynamic_cast<const KernelStep&>(*step).tilings();
+      if (tilings.empty()) continue;
+      const std::int64_t rank =
+          random.one_in(3) ? 0 : random.between(0, sd::Integer(tilings.size()) - 1);
+      recipe.engines.push_back(tilings[static_cast<std::size_t>(rank)].id);
+    }
+    trials.add(call, exercise_of(spec, {call, policy, random}),
+               {Planner(target, policy, call).recall(recipe, sd::Origin::cache)});
+    ++count;
+  }
+  if (count > 0) trials.check(name);
+  return count;
 }
 
 /// A square convolution in half, and the tiling that it should get.

@@ -21,7 +21,7 @@ TEST_CASE("the layer's own route and cuDNN's multi-head API both match the refer
   const sd::Context gpu;
   const sd::Policy legacy = sd::Policy().only_route(sd::cudnn_multi_head_route);
   const auto layer = small<float>().projection_bias().scale(0.1);
-  CHECK(check_layer(gpu, layer.training()).plans[0].route == "matrix products");
+  CHECK(check_layer(gpu, layer.training()).plans[0].route != sd::cudnn_multi_head_route);
   CHECK(check_layer(gpu, layer.policy(legacy)).plans[0].route == sd::cudnn_multi_head_route);
   check_layer(gpu, layer.key({32, 7, 9})
                        .value({32, 7, 11})

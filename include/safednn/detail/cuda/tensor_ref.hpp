@@ -60,6 +60,12 @@ struct TensorRef {
   }
 };
 
+/// Without its gaps, or what a broadcast repeats.
+inline double distinct_bytes(const TensorRef& tensor) {
+  const std::int64_t elements = std::min(tensor.layout.element_count(), tensor.layout.span());
+  return static_cast<double>(elements) * static_cast<double>(size_of(tensor.type));
+}
+
 inline TensorRef transposed(const TensorRef& matrix) {
   return matrix.as(matrix.layout.transposed());
 }

@@ -86,6 +86,12 @@ inline bool runs_on(const ConvolutionJob& job, Pass pass, bool fused,
          std::find(engines.begin(), engines.end(), job.engine) != engines.end();
 }
 
+/// Of the engines on tensor cores, for the forward pass or the data gradient.
+inline bool takes_one_group_at_a_time(const ConvolutionJob& job) {
+  return runs_on(job, Pass::forward, false, {27, 35, 45, 46}) ||
+         runs_on(job, Pass::backward_data, false, {24, 27, 57, 58, 59, 60, 64, 65});
+}
+
 inline bool runs_an_fft(const ConvolutionJob& job, const Platform& /*on*/) {
   return runs_on(job, Pass::forward, false, {3, 4}) ||
          runs_on(job, Pass::forward, true, {12, 13}) ||
@@ -134,8 +140,7 @@ inline bool hands_on_a_faulty_split(const ConvolutionJob& job, const Platform& o
 inline bool pads_the_filter(const ConvolutionJob& job, const Platform& /*on*/) {
   if (!job.tensor_cores) return false;
   if (job.pass != Pass::backward_filter && job.has_narrow_groups() &&
-      !runs_on(job, Pass::forward, false, {27, 35, 45, 46}) &&
-      !runs_on(job, Pass::backward_data, false, {24, 27, 57, 58, 59, 60, 64, 65}))
+      !takes_one_group_at_a_time(job))
     return true;
   const auto is_uneven = [](const WindowAxis& axis) {
     return axis.stride > 1 && (axis.size % axis.stride != 0 || axis.dilation > 1);

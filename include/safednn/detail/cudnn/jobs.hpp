@@ -1,6 +1,6 @@
 #pragma once
 
-// What cuDNN or cuBLASLt is asked to do, and on what: all that the errata depend on.
+// What cuDNN or cuBLASLt is asked to do, and on what: all that the errata and the costs depend on.
 
 #include <cuda_runtime_api.h>
 
@@ -11,6 +11,7 @@
 #include <variant>
 
 #include "safednn/descriptors/cudnn.hpp"
+#include "safednn/detail/cuda/capacity.hpp"
 #include "safednn/detail/cuda/device_queries.hpp"
 #include "safednn/detail/cuda/tensor_ref.hpp"
 #include "safednn/ops/convolution/spec.hpp"
@@ -27,6 +28,9 @@ struct Platform {
   /// Unless it is set, the installed one is asked, and only if an erratum turns on it: loading
   /// cuBLASLt takes tenths of a second.
   std::optional<std::size_t> cublas{};
+
+  /// Set only for planning.
+  Capacity capacity{};
 
   [[nodiscard]] static Platform of_device(int device) {
     return {architecture_of(device), device_attribute(cudaDevAttrMultiProcessorCount, device)};
@@ -46,6 +50,8 @@ struct ConvolutionJob {
   std::optional<std::int64_t> engine{};
   bool tensor_cores = false;  ///< Whether that engine uses them.
   bool misaligned = false;    ///< Whether a tensor is aligned to less than 16 bytes.
+  std::int64_t images = 1;
+  bool channels_last = false;
 
   /// Whether tensor cores would take several groups at once.
   [[nodiscard]] bool has_narrow_groups() const {
@@ -59,7 +65,9 @@ inline ConvolutionJob convolution_job(Pass pass, DataType type, const Convolutio
                              : pass == Pass::backward_data
                                  ? filter.with(1, 1).element_count() / geometry.groups
                                  : y.with(1, 1).element_count();
-  return {pass, type, geometry.window, filter, terms, geometry.groups};
+  ConvolutionJob job{pass, type, geometry.window, filter, terms, geometry.groups};
+  job.images = y[0];
+  return job;
 }
 
 /// How far apart the ends of a kernel's tile can lie, in a matrix or a batch of them.
@@ -72,6 +80,16 @@ inline std::int64_t tile_bytes(const TensorRef& matrix) {
   return elements * Integer(size_of(matrix.type));
 }
 
+/// Whether each row, or each column, starts on 16 bytes, as cuBLASLt's fast kernels need.
+inline bool has_rows_in_words(const TensorRef& matrix) {
+  const std::size_t last = matrix.shape().rank() - 1;
+  const Integers& strides = matrix.layout.strides();
+  const std::int64_t pitch = matrix.shape()[last - 1] > 1
+                                 ? std::max(strides[last - 1], strides[last])
+                                 : matrix.shape()[last];
+  return matrix.alignment >= 16 && pitch * Integer(size_of(matrix.type)) % 16 == 0;
+}
+
 /// Matrices of (rows, terms) times matrices of (terms, columns).
 struct ProductJob {
   DataType type;
@@ -82,12 +100,17 @@ struct ProductJob {
   std::int64_t splits = 1;         ///< The parts that the algorithm cuts each sum into.
   bool relu = false;
   bool through_cudnn = false;  ///< Which may hand it to any algorithm of cuBLASLt's.
+  std::int64_t batch = 1;
+  bool in_words = true;  ///< Whether every matrix `has_rows_in_words`.
 };
 
 inline ProductJob product_job(const TensorRef& a, const TensorRef& b, const TensorRef& result) {
   const std::size_t last = a.shape().rank() - 1;
-  return {a.type, a.shape()[last - 1], b.shape()[last], a.shape()[last],
-          std::max({tile_bytes(a), tile_bytes(b), tile_bytes(result)})};
+  ProductJob job{a.type, a.shape()[last - 1], b.shape()[last], a.shape()[last],
+                 std::max({tile_bytes(a), tile_bytes(b), tile_bytes(result)})};
+  job.batch = result.shape().with(last, 1).with(last - 1, 1).element_count();
+  job.in_words = has_rows_in_words(a) && has_rows_in_words(b) && has_rows_in_words(result);
+  return job;
 }
 
 /// A product that cuDNN's recurrent or multi-head API hands to cuBLASLt.
@@ -110,6 +133,10 @@ struct AttentionJob {
   bool plain = true;
   bool bias = false;
   bool dropout = false;
+
+  double heads = 1;       ///< Of the whole batch.
+  double keys = 1;        ///< That a query sees, on average.
+  double head_sizes = 1;  ///< The keys' and the values' together.
 };
 
 /// Sums are in float at least, which holds any sum of halves, and of their squares.

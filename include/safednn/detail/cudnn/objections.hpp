@@ -16,16 +16,21 @@ inline const ConvolutionJob* convolution_of(const CudnnGraph& graph) {
   return graph.job() ? std::get_if<ConvolutionJob>(&*graph.job()) : nullptr;
 }
 
-/// The erratum that forbids this engine in particular, or null.
-inline const Erratum* erratum_of(const Engine& engine, const CudnnGraph& graph,
-                                 const Policy& policy, const Platform& platform) {
-  if (convolution_of(graph) == nullptr) return nullptr;
+/// The convolution of `graph`, as `engine` would run it.
+inline ConvolutionJob convolution_on(const Engine& engine, const CudnnGraph& graph) {
   ConvolutionJob job = *convolution_of(graph);
   job.fused = graph.is_fusion();
   job.engine = engine.index();
   job.tensor_cores = engine.has(CUDNN_NUMERICAL_NOTE_TENSOR_CORE);
   job.misaligned = graph.is_misaligned();
-  return find_erratum(platform, job, policy);
+  return job;
+}
+
+/// The erratum that forbids this engine in particular, or null.
+inline const Erratum* erratum_of(const Engine& engine, const CudnnGraph& graph,
+                                 const Policy& policy, const Platform& platform) {
+  if (convolution_of(graph) == nullptr) return nullptr;
+  return find_erratum(platform, convolution_on(engine, graph), policy);
 }
 
 /// Whether it uses an FFT or Winograd's transform, by its own account or by the errata's.

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <utility>
 #include <vector>
 
 #include "safednn/detail/graph/nodes.hpp"
@@ -11,25 +12,66 @@
 namespace safednn::detail {
 
 /// Nodes that run as one, in the place of the last. Each of the others has one result, which only
-/// the next reads, and so needs no memory. All but the first are pointwise.
+/// later ones read, and so needs no memory. All but the first are pointwise.
 using Piece = std::vector<NodeId>;
 
 /// A longer chain would not fit the arguments of one kernel.
 inline constexpr std::size_t longest_piece = 16;
 
-inline bool may_extend(const GraphNodes& graph, const Piece& piece, const Node& next) {
+/// Whether the result of `piece` need not be stored, if it runs as one with nodes that end in `to`.
+inline bool may_lead_to(const GraphNodes& graph, const Piece& piece, const Value& to) {
   const Node& last = graph.nodes[piece.back()];
-  if (!next.pointwise || piece.size() == longest_piece || last.results.size() != 1) return false;
+  if (last.results.size() != 1) return false;
 
   // A node that reads or updates state keeps its place in the order.
   for (const Edge& edge : last.operands) {
     if (graph[graph.owner(edge.value)].is_state()) return false;
   }
-  // After a heavy operation the chain works in place, and so must keep its type and its layout.
+  // After a heavy operation the chain may work in place, and so must keep its type and its layout.
   const Value& from = graph[last.results[0].value];
-  const Value& to = graph[next.results[0].value];
   if (graph.nodes[piece.front()].pointwise) return to.shape() == from.shape();
   return to.type == from.type && to.layout == from.layout;
+}
+
+inline bool may_extend(const GraphNodes& graph, const Piece& piece, const Node& next) {
+  return next.pointwise && piece.size() < longest_piece &&
+         may_lead_to(graph, piece, graph[next.results[0].value]);
+}
+
+/// The pointwise nodes of `piece` that read `value`.
+inline std::size_t readers_in(const GraphNodes& graph, const Piece& piece, ValueId value) {
+  return static_cast<std::size_t>(std::count_if(piece.begin(), piece.end(), [&](NodeId id) {
+    const Node& node = graph.nodes[id];
+    return node.pointwise && std::any_of(node.operands.begin(), node.operands.end(),
+                                         [&](const Edge& edge) { return edge.value == value; });
+  }));
+}
+
+/// Makes chains into trees: moves into `piece` one of those `ending_at` each node, whose result
+/// only it reads. Returns whether there was one.
+inline bool take_branch(const GraphNodes& graph, const Usage& use, Piece& piece,
+                        std::vector<Piece>& ending_at) {
+  const auto is_heavy = [&](const Piece& one) { return !graph.nodes[one.front()].pointwise; };
+  for (const NodeId id : piece) {
+    for (const Edge& edge : graph.nodes[id].operands) {
+      const auto* const result = graph[edge.value].as<Result>();
+      if (result == nullptr || readers_in(graph, piece, edge.value) != use.readers[edge.value])
+        continue;
+      Piece& branch = ending_at[result->node];
+      if (branch.empty() || branch.size() + piece.size() > longest_piece ||
+          (is_heavy(branch) && is_heavy(piece)) ||
+          !may_lead_to(graph, branch, graph[graph.nodes[piece.back()].results[0].value]))
+        continue;
+      piece.insert(piece.end(), branch.begin(), branch.end());
+      branch.clear();
+      std::sort(piece.begin(), piece.end(), [&](NodeId a, NodeId b) {
+        return std::pair(graph.nodes[a].pointwise.has_value(), a) <
+               std::pair(graph.nodes[b].pointwise.has_value(), b);
+      });
+      return true;
+    }
+  }
+  return false;
 }
 
 /// Where an operator could extend either side, it goes to the one that is likelier to take it in.
@@ -57,6 +99,10 @@ inline std::vector<Piece> cut(const GraphNodes& graph) {
     }
     if (home != nullptr) home->swap(ending_at[id]);
     ending_at[id].push_back(id);
+  }
+  for (NodeId id = graph.nodes.size(); id-- > 0;) {
+    while (take_branch(graph, use, ending_at[id], ending_at)) {
+    }
   }
   ending_at.erase(std::remove(ending_at.begin(), ending_at.end(), Piece()), ending_at.end());
   return ending_at;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <gsl/span>
 #include <optional>
 #include <utility>
@@ -10,6 +11,35 @@
 #include "safednn/reference/operands.hpp"
 
 namespace safednn::detail {
+
+/// What `view` sees, from `offset` on, of `values` that lie as `whole`.
+inline HostTensor<double> viewed(const HostTensor<double>& values, const Layout& whole,
+                                 const Layout& view, std::int64_t offset) {
+  std::vector<double> spread;
+  if (!whole.is_packed()) {
+    spread.resize(static_cast<std::size_t>(whole.span()));
+    const double* next = values.values().data();
+    for_each_offset(whole, [&](std::size_t at) { spread[at] = *next++; });
+  }
+  const gsl::span<const double> memory = spread.empty() ? values.values() : spread;
+  std::vector<double> seen;
+  for_each_offset(
+      view, [&](std::size_t at) { seen.push_back(memory[static_cast<std::size_t>(offset) + at]); });
+  return {view.shape(), std::move(seen)};
+}
+
+/// Nothing unless `id` is a constant on the host, or a view of one.
+inline std::optional<HostConstant> host_constant_of(const GraphNodes& graph, ValueId id) {
+  const Value& owner = graph[graph.owner(id)];
+  const auto* const constant = owner.as<HostConstant>();
+  const auto* const alias = graph[id].as<Alias>();
+  if (constant == nullptr) return std::nullopt;
+  if (alias == nullptr) return *constant;
+  return HostConstant{
+      [all = *constant, whole = owner.layout, view = graph[id].layout, offset = alias->offset] {
+        return viewed(all.values(), whole, view, offset);
+      }};
+}
 
 /// Computes a graph on the host, by the references of its nodes.
 class HostGraph {
@@ -75,7 +105,11 @@ class HostGraph {
   }
 
   const Values& value_of(ValueId id) {  // NOLINT(misc-no-recursion): an alias's owner is none.
-    if (!values_[id]) values_[id] = graph_.owner(id) != id ? view(id) : constant(graph_[id]);
+    if (values_[id]) return *values_[id];
+    const auto* const alias = graph_[id].as<Alias>();
+    values_[id] = alias != nullptr ? viewed(value_of(alias->of), graph_[alias->of].layout,
+                                            graph_[id].layout, alias->offset)
+                                   : constant(graph_[id]);
     return *values_[id];
   }
 
@@ -83,33 +117,14 @@ class HostGraph {
     if (const auto* const number = value.as<Number>()) return {Shape(), {number->value}};
     require(!value.is_state(), [] {
       return "reference: the graph has state, or a dropout with its random generator, which only a "
-             "GPU can follow. "
-             "Check a graph without state() and dropout.";
+             "GPU can follow. Check a graph without state() and dropout.";
     });
-    const auto* const host = value.as<HostConstant>();
-    require(host != nullptr, [&] {
+    require(value.as<HostConstant>() != nullptr, [&] {
       return message("reference: the constant ", value.shape(),
                      " is on the device. Give constant() a HostTensor and weights() values on the "
                      "host, and run the reference before upload().");
     });
-    return converted(host->values(), value.type);
-  }
-
-  [[nodiscard]] Values view(ValueId id) {
-    const Layout& whole = graph_[graph_.owner(id)].layout;
-    const gsl::span<const double> values = value_of(graph_.owner(id)).values();
-    std::vector<double> spread;
-    if (whole != Layout(whole.shape())) {
-      spread.resize(static_cast<std::size_t>(whole.span()));
-      const double* next = values.data();
-      for_each_offset(whole, [&](std::size_t offset) { spread[offset] = *next++; });
-    }
-    const gsl::span<const double> memory = spread.empty() ? values : spread;
-
-    const auto start = static_cast<std::size_t>(graph_[id].as<Alias>()->offset);
-    std::vector<double> seen;
-    for_each_offset(graph_[id].layout, [&](std::size_t at) { seen.push_back(memory[start + at]); });
-    return {graph_[id].shape(), std::move(seen)};
+    return converted(std::get<HostConstant>(value.source).values(), value.type);
   }
 
   const GraphNodes& graph_;

@@ -64,6 +64,7 @@ struct Value {
   std::string name{};  ///< The user's, if it has one.
   SourceLocation where{};
   bool is_output = false;
+  bool keeps_layout = false;  ///< The user has asked for it.
 
   [[nodiscard]] const Shape& shape() const noexcept { return layout.shape(); }
 
@@ -108,6 +109,7 @@ struct Node {
   std::vector<Edge> operands{};  ///< What it reads or updates, in the order of its parameters.
   std::vector<Edge> results{};
   bool updates_state = false;  ///< The user's, and so it runs even if nothing reads its results.
+  std::size_t positional = 0;  ///< Its first operands, which were given without a name.
 
   /// Null unless the operation has such arguments.
   template <class Arguments>

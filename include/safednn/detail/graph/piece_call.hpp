@@ -1,7 +1,7 @@
 #pragma once
 
 // A piece as one call for the planner. It has the routes of its first operation, each followed by
-// one kernel for the part of the chain that the operation cannot take in.
+// the part of the chain that the operation cannot take in.
 
 #include <algorithm>
 #include <cstddef>
@@ -41,15 +41,15 @@ class PieceWriter {
         piece_(piece),
         alignment_(alignment),
         edges_(node(0).operands),
+        rest_(piece),
         call_{{{Call::forward}, node(0).definition->type(), default_alignment}, {}, {}} {}
 
   [[nodiscard]] const Node& node(std::size_t i) const { return graph_.nodes[piece_[i]]; }
-  [[nodiscard]] ValueId result_of(std::size_t i) const { return node(i).results[0].value; }
   [[nodiscard]] const std::vector<Edge>& results() const { return node(piece_.size() - 1).results; }
 
   void write_map() {
     const TensorRef y = declare(results()[0].value, Access::write);
-    add_links(0);
+    add_links();
     add_map_route(call_.definition, y, chain_.expression(), chain_.inputs());
     call_.description = "map: " + chain_.expression();
   }
@@ -57,8 +57,10 @@ class PieceWriter {
   void write_heavy() {
     const std::unique_ptr<Definition> head = node(0).definition->clone();
     auto* const fusion = head->as<FusionArguments>();
-    std::size_t taken = 1;
-    while (fusion != nullptr && taken < piece_.size() && absorb(*fusion, taken)) ++taken;
+    take_in(piece_.front());
+    while (fusion != nullptr && absorb(*fusion)) {
+    }
+    const bool has_absorbed = rest_.size() + 1 < piece_.size();
     head->set_alignment(common_alignment());
     call_ = {first_call_of(*head), message(std::setprecision(17), *head), {}};
 
@@ -67,12 +69,12 @@ class PieceWriter {
       if (parameter.role == Role::result) {
         call_.operands.push_back(results().at(next_result++).value);
       } else {  // What it took in may belong anywhere.
-        call_.operands.push_back(taken > 1 ? *find_edge(edges_, parameter.name)
-                                           : edges_.at(next_operand++).value);
+        call_.operands.push_back(has_absorbed ? *find_edge(edges_, parameter.name)
+                                              : edges_.at(next_operand++).value);
       }
     }
-    if (taken == piece_.size() || graph_[results()[0].value].shape().empty()) return;
-    append_chain(taken);
+    if (rest_.empty() || graph_[results()[0].value].shape().empty()) return;
+    append_chain();
     if (!is_16_bit_float(graph_[results()[0].value].type)) return;
     head->offer_chain(call_.definition,
                       {[chain = chain_](std::size_t axis, std::size_t cudnn_axis) {
@@ -80,52 +82,69 @@ class PieceWriter {
                       }});
   }
 
-  /// Ends each route with a kernel for the links from `first` on, which works in place.
-  void append_chain(std::size_t first) {
+  /// Ends each route with the rest of the nodes.
+  void append_chain() {
     const auto place = std::find(call_.operands.begin(), call_.operands.end(), results()[0].value);
     const TensorRef y =
         call_.definition.tensor_at(static_cast<std::size_t>(place - call_.operands.begin()));
-    chain_.start_from(y);
-    add_links(first);
+    links_[head_result_] = chain_.start_from(y);
+    add_links();
     call_.description += ", then " + chain_.expression();
     for (RouteOption& option : call_.definition.routes()) {
-      option.write = [head = std::move(option.write), y, chain = chain_](Route& route) {
+      option.write = [head = std::move(option.write), y,
+                      sequel = chain_.as_sequel()](Route& route) {
         head(route);
-        route.add(kernel_step("the chain", map_kernel(y, chain.expression(), chain.inputs())));
+        route.add_sequel(sequel, y);
       };
     }
   }
 
-  void add_links(std::size_t first) {
-    for (std::size_t i = first; i < piece_.size(); ++i) {
+  void add_links() {
+    for (const NodeId id : rest_) {
+      const Node& link = graph_.nodes[id];
       std::vector<Chain::Side> sides;
-      for (const Edge& edge : node(i).operands) {
-        if (i > 0 && edge.value == result_of(i - 1)) {
-          sides.emplace_back();
+      for (const Edge& edge : link.operands) {
+        if (const auto earlier = links_.find(edge.value); earlier != links_.end()) {
+          sides.push_back(earlier->second);
         } else if (const auto* const number = graph_[edge.value].as<Number>()) {
           sides.push_back({number->value});
         } else {
           sides.push_back(chain_.side_for(declare(edge.value, Access::read)));
         }
       }
-      chain_.add(*node(i).pointwise, graph_[result_of(i)].type, sides);
+      const ValueId result = link.results[0].value;
+      links_[result] = chain_.add(*link.pointwise, graph_[result].type, std::move(sides));
     }
   }
 
-  /// Makes the piece's node `i` a part of `activation(sums + bias + residual)`, if it can be one.
-  bool absorb(FusionArguments& fusion, std::size_t i) {
-    const Pointwise& next = *node(i).pointwise;
-    if (!fusion.activation.is_identity()) return false;
+  /// Has the first operation compute that node.
+  void take_in(NodeId id) {
+    rest_.erase(std::find(rest_.begin(), rest_.end(), id));
+    if (!graph_.nodes[id].results.empty()) head_result_ = graph_.nodes[id].results[0].value;
+  }
+
+  /// Makes the next node a part of `activation(sums + bias + residual)`, if it can be one.
+  bool absorb(FusionArguments& fusion) {
+    if (!fusion.activation.is_identity() || readers_in(graph_, rest_, head_result_) != 1)
+      return false;
+    const NodeId id = *std::find_if(rest_.begin(), rest_.end(), [&](NodeId one) {
+      return readers_in(graph_, {one}, head_result_) > 0;
+    });
+    const Pointwise& next = *graph_.nodes[id].pointwise;
     if (next.activation) {
       fusion.activation = *next.activation;
+      take_in(id);
       return true;
     }
     if (next.kind != Operator::add) return false;
-    const std::vector<Edge>& sides = node(i).operands;
-    const ValueId other = sides[sides[0].value == result_of(i - 1) ? 1 : 0].value;
-    if (other == result_of(i - 1) || graph_[other].as<Number>() != nullptr) return false;
+    const std::vector<Edge>& sides = graph_.nodes[id].operands;
+    const ValueId other = sides[sides[0].value == head_result_ ? 1 : 0].value;
+    const auto* const result = graph_[other].as<Result>();
+    if (graph_[other].as<Number>() != nullptr ||
+        (result != nullptr && std::count(piece_.begin(), piece_.end(), result->node) > 0))
+      return false;
     const Layout& layout = graph_[other].layout;
-    const Shape& shape = graph_[result_of(i)].shape();
+    const Shape& shape = graph_[head_result_].shape();
     if (!fusion.bias && is_per_channel(layout, shape, axis_of(shape, fusion.channel_axis))) {
       fusion.bias = true;
       edges_.push_back({"bias", other});
@@ -136,6 +155,7 @@ class PieceWriter {
     } else {
       return false;
     }
+    take_in(id);
     return true;
   }
 
@@ -176,6 +196,9 @@ class PieceWriter {
   const Piece& piece_;
   std::size_t alignment_;
   std::vector<Edge> edges_;  // Of the first operation, with what it took in.
+  Piece rest_;               // The nodes that it has not.
+  ValueId head_result_ = 0;
+  std::map<ValueId, Chain::Side> links_;
   std::map<ValueId, TensorRef> declared_;
   Chain chain_;
   PieceCall call_;

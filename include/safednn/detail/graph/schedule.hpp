@@ -5,8 +5,11 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <gsl/util>
 #include <map>
+#include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -26,9 +29,10 @@ class PieceExecutable final : public Executable {
     std::int64_t offset;
   };
 
-  PieceExecutable(Plan plan, std::vector<Place> places)
+  PieceExecutable(Plan plan, std::vector<Parameter> parameters, std::vector<Place> places)
       : Executable(plan.workspace_bytes()),
         plan_(std::move(plan)),
+        parameters_(std::move(parameters)),
         places_(std::move(places)),
         buffers_(1 + places_.size()) {}
 
@@ -43,8 +47,20 @@ class PieceExecutable final : public Executable {
     plan_.enqueue(on.handle, on.stream, buffers_, on.addresses.faults);
   }
 
+  /// On operands of its own. Nothing if it cannot be replayed, since the host reads one of them.
+  [[nodiscard]] std::optional<double> time(ContextState& context, const Handle& recorder) const {
+    if (!Testbed::can_replay(parameters_)) return std::nullopt;
+    constexpr int repeats = 10;
+    Testbed testbed(context, recorder, parameters_);
+    static_cast<void>(testbed.run_once(plan_));
+    const std::unique_ptr<Stopwatch> stopwatch = testbed.stopwatch(plan_, repeats);
+    return std::min(
+        {stopwatch->microseconds(), stopwatch->microseconds(), stopwatch->microseconds()});
+  }
+
  private:
   Plan plan_;
+  std::vector<Parameter> parameters_;
   std::vector<Place> places_;
   mutable std::vector<void*> buffers_;  // A context runs one call at a time.
 };
@@ -92,6 +108,13 @@ class Schedule {
   }
 
   [[nodiscard]] Plans plan(ContextState& context, const Request& whole) const {
+    const ThreadGuard guard(context.user);
+    const auto no_thread_is_left = gsl::finally([&] { context.kernels.stop_anticipating(); });
+    std::set<std::string> seen;
+    for (const PieceCall& call : calls_) {
+      const Request request = request_for(call, for_pieces(whole.policy));
+      if (seen.insert(plan_key(request, "")).second) Build(context, request).anticipate();
+    }
     return plan(whole, context.gpu_name, [&](const Request& one) { return plan_on(context, one); });
   }
 
@@ -100,6 +123,10 @@ class Schedule {
   }
 
  private:
+  [[nodiscard]] static Request request_for(const PieceCall& call, const Policy& policy) {
+    return {"graph", call.description, {call.definition}, policy, nullptr, 0, /*is_piece=*/true};
+  }
+
   /// Has `planning` plan each piece, once for all that are alike.
   [[nodiscard]] Plans plan(const Request& whole, const std::string& gpu, Planning planning) const {
     Plans result(whole, gpu);
@@ -109,14 +136,15 @@ class Schedule {
 
     std::map<std::string, Plans> planned;
     for (std::size_t i = 0; i < pieces_.size(); ++i) {
-      const Request request{"graph", calls_[i].description, {calls_[i].definition}, policy};
+      const Request request = request_for(calls_[i], policy);
       const std::string key = plan_key(request, "");
       const Node& first = graph_.nodes[pieces_[i].front()];
       if (planned.count(key) == 0)
         planned.emplace(key, with_error_location(first.definition->name(), first.where,
                                                  [&] { return planning(request); }));
       Plans& piece = planned.at(key);
-      all.steps.push_back(Executable::make<PieceExecutable>(piece.plans[0], places_of(calls_[i])));
+      all.steps.push_back(Executable::make<PieceExecutable>(
+          piece.plans[0], calls_[i].definition.parameters(), places_of(calls_[i])));
       add_report(result.report, piece.report, i);
     }
     result.plans.push_back(std::move(all));
@@ -200,10 +228,8 @@ class Schedule {
     plan.rejected.clear();
 
     if (piece.origin != Origin::cache) whole.origin = piece.origin;
-    for (std::string& note : std::exchange(piece.notes, {})) {
-      if (std::find(whole.notes.begin(), whole.notes.end(), note) == whole.notes.end())
-        whole.notes.push_back(std::move(note));
-    }
+    add_new(whole.notes, piece.notes);
+    add_new(whole.hints, piece.hints);
   }
 
   const GraphNodes& graph_;

@@ -25,6 +25,7 @@ inline ValueId add_conversion(GraphNodes& graph, ValueId of, DataType type, cons
   node.pointwise = node.definition->as_pointwise();
   const ValueId copy = graph.add({type, layout, Result{graph.nodes.size()}, "", where});
   node.operands = {{"x", of}};
+  node.positional = 1;
   node.results = {{"y", copy}};
   graph.nodes.push_back(std::move(node));
   return copy;
@@ -53,6 +54,7 @@ class NodeWriter {
         node_{definition, definition->name(), where, definition->as_pointwise()},
         given_(given.begin(), given.end()) {
     if (node_.pointwise) node_.label = node_.pointwise->label;
+    for (const Edge& edge : given) node_.positional += edge.name.empty() ? 1U : 0U;
   }
 
   std::vector<ValueId> write(const std::vector<Parameter>& parameters) {

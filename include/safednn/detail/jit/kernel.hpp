@@ -37,7 +37,7 @@ class Kernel {
     });
     call_driver<decltype(cuModuleGetFunction)>("cuModuleGetFunction", &function_, module,
                                                call.entry_point().c_str());
-    if (call.persistent_block()) make_room(*call.persistent_block());
+    if (call.persistent_bytes() > 0) make_persistent(call.persistent_bytes());
     if (!call.maps().empty()) {
       encoders_ = {driver_.find<decltype(cuTensorMapEncodeTiled)>("cuTensorMapEncodeTiled"),
                    driver_.find<decltype(cuTensorMapEncodeIm2col)>("cuTensorMapEncodeIm2col")};
@@ -78,7 +78,7 @@ class Kernel {
     launch.sharedMemBytes = shared_bytes_;
     launch.hStream = stream;
     launch.attrs = &early;
-    launch.numAttrs = call.starts_early() && allows_early_starts_ ? 1 : 0;
+    launch.numAttrs = starts_early_ ? 1 : 0;
     void* arguments = &packed;
     return launch_(&launch, function_, &arguments, nullptr);
   }
@@ -93,8 +93,8 @@ class Kernel {
     check_driver(driver_.find<Function>(name)(arguments...), name);
   }
 
-  void make_room(const PersistentBlock& block) {
-    shared_bytes_ = static_cast<unsigned>(block.shared_bytes);
+  void make_persistent(std::int64_t shared_bytes) {
+    shared_bytes_ = static_cast<unsigned>(shared_bytes);
     call_driver<decltype(cuFuncSetAttribute)>("cuFuncSetAttribute", function_,
                                               CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
                                               static_cast<int>(shared_bytes_));
@@ -111,7 +111,8 @@ class Kernel {
   std::string image_;
   SharedLibrary driver_{driver_file};
   decltype(cuLaunchKernelEx)* launch_ = driver_.find<decltype(cuLaunchKernelEx)>(launch_symbol);
-  bool allows_early_starts_ = driver_version() >= 12030;  // Older ones cannot capture them.
+  // Drivers before CUDA 12.3 cannot capture an early start.
+  bool starts_early_ = architecture_of(current_device()) >= 90 && driver_version() >= 12030;
   MapEncoders encoders_;
   Shared<CUmodule> module_;
   CUfunction function_ = nullptr;

@@ -6,28 +6,22 @@
 #include <cstdint>
 #include <cstring>
 #include <gsl/assert>
-#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include "safednn/detail/cuda/capacity.hpp"
 #include "safednn/detail/cuda/tensor_ref.hpp"
 #include "safednn/detail/jit/prelude.hpp"
 #include "safednn/detail/jit/tensor_map.hpp"
 
 namespace safednn::detail {
 
-/// Threads in a block of a generic kernel, unless that is a `PersistentBlock`.
+/// Threads in a block of a generic kernel, unless it sets another number.
 inline constexpr std::int64_t block_threads = 256;
 
 /// Those that have a kernel's instructions.
 enum class Gpus : std::uint8_t { all, from_ampere, hopper };
-
-/// A block that has an SM to itself, and loops over the work.
-struct PersistentBlock {
-  std::int64_t threads;
-  std::int64_t shared_bytes;
-};
 
 /// A generic kernel made specific: its source, its grid and its arguments.
 ///
@@ -63,6 +57,7 @@ class KernelCall {
   /// `a.<name>`, a typed pointer.
   void tensor(const std::string& name, const TensorRef& tensor) {
     widen_index_for(tensor.layout.span());
+    effort_.bytes += distinct_bytes(tensor);
     fields_ += message("  ", tensor.type, "* ", name, ";\n");
     tensors_.emplace_back(words_.size(), tensor);
     words_.push_back(0);
@@ -149,39 +144,55 @@ class KernelCall {
   }
 
   void set_blocks(std::int64_t x, std::int64_t y = 1) {
-    widen_index_for(x * block_threads);
+    widen_index_for(x * threads_);
     blocks_ = {x, y};
+    effort_.blocks = counted(x) * counted(y);
   }
+
+  /// Comes before `set_blocks`.
+  void set_threads(std::int64_t threads) noexcept { threads_ = threads; }
+
+  /// For the estimate of its time, which otherwise counts only its tensors' bytes. The
+  /// `instructions` are those of each thread.
+  void set_work(double instructions, double waits = 1) noexcept {
+    constexpr double per_cycle = 128;
+    effort_.cycles = instructions * counted(threads_) / per_cycle;
+    effort_.waits = waits;
+  }
+
+  /// The whole of that estimate. Comes after the tensors and the blocks.
+  void set_effort(const Effort& effort) noexcept { effort_ = effort; }
 
   /// For a grid of about one block to each SM. The compiler then spends registers on loading early.
   void use_every_register() noexcept { bounds_ = "THREADS, 1"; }
 
-  /// The grid then has no more blocks than the GPU has SMs.
-  void set_persistent_block(const PersistentBlock& block) noexcept {
-    persistent_block_ = block;
+  /// A block then has an SM to itself, and loops over the work: the grid has no more than one for
+  /// each.
+  void make_persistent(std::int64_t shared_bytes) noexcept {
+    persistent_bytes_ = shared_bytes;
     use_every_register();
   }
 
-  /// It may start before the kernel ahead of it has ended, and calls `await_earlier_kernels`.
-  void start_early() noexcept { starts_early_ = true; }
+  /// From Hopper on, a kernel starts before the one ahead of it has ended, and first waits for
+  /// that. This one has other things to do meanwhile, and calls `await_earlier_kernels` itself.
+  void await_by_itself() noexcept { awaits_by_itself_ = true; }
 
   void require(Gpus gpus) noexcept { gpus_ = gpus; }
 
   [[nodiscard]] Gpus gpus() const noexcept { return gpus_; }
-  [[nodiscard]] bool starts_early() const noexcept { return starts_early_; }
-  [[nodiscard]] const std::optional<PersistentBlock>& persistent_block() const noexcept {
-    return persistent_block_;
-  }
+  [[nodiscard]] const Effort& effort() const noexcept { return effort_; }
+
+  /// The dynamic shared memory of a persistent block, or else 0.
+  [[nodiscard]] std::int64_t persistent_bytes() const noexcept { return persistent_bytes_; }
   [[nodiscard]] const std::vector<TensorMap>& maps() const noexcept { return maps_; }
-  [[nodiscard]] std::int64_t threads() const noexcept {
-    return persistent_block_ ? persistent_block_->threads : block_threads;
-  }
+  [[nodiscard]] std::int64_t threads() const noexcept { return threads_; }
   [[nodiscard]] const std::string& name() const noexcept { return name_; }
   [[nodiscard]] const std::array<std::int64_t, 2>& blocks() const noexcept { return blocks_; }
 
   [[nodiscard]] std::string source() const {
-    return message(device_code(), "extern \"C\" __global__ __launch_bounds__(", bounds_, ") void ",
-                   entry_point(), "(const __grid_constant__ Arguments a) { kernel(a); }\n");
+    return message(early_start_source, device_code(), "extern \"C\" __global__ __launch_bounds__(",
+                   bounds_, ") void ", entry_point(), "(const __grid_constant__ Arguments a) { ",
+                   awaits_by_itself_ ? "" : "await_earlier_kernels(); ", "kernel(a); }\n");
   }
 
   void use_shared_memory() noexcept { uses_shared_memory_ = true; }
@@ -216,9 +227,10 @@ class KernelCall {
     KernelCall all(message(calls[0].name_, "_x", calls.size()), "");
     std::string branches;
     std::int64_t blocks = 0;
+    double cycles = 0;
     for (std::size_t i = 0; i < calls.size(); ++i) {
       KernelCall part = calls[i];
-      Expects(part.blocks_[1] == 1 && part.steps_.empty() && !part.persistent_block_);
+      Expects(part.blocks_[1] == 1 && part.steps_.empty() && part.threads_ == block_threads);
       part.index_argument("first_block", blocks);
       part.define("#define blockIdx uint3{::blockIdx.x - unsigned(a.first_block), 0, 0}");
       all.parts_ +=
@@ -232,9 +244,12 @@ class KernelCall {
       branches = message("  if (blockIdx.x >= a.of", i, ".first_block) return part", i,
                          "::kernel(a.of", i, ");\n", branches);
       blocks += part.blocks_[0];
+      all.effort_.bytes += part.effort_.bytes;
+      cycles += part.effort_.cycles * part.effort_.blocks;
     }
     all.body_ = "void kernel(const Arguments& a) {\n" + branches + "}\n";
     all.set_blocks(blocks);
+    all.effort_.cycles = cycles / std::max(all.effort_.blocks, 1.0);
     return all;
   }
 
@@ -282,11 +297,13 @@ class KernelCall {
   std::vector<std::size_t> fault_words_;
   std::vector<TensorMap> maps_;
   std::array<std::int64_t, 2> blocks_{};
-  std::optional<PersistentBlock> persistent_block_;
+  std::int64_t threads_ = block_threads;
+  std::int64_t persistent_bytes_ = 0;
+  Effort effort_;
   const char* bounds_ = "THREADS";
   Gpus gpus_ = Gpus::all;
   bool wide_ = false;
-  bool starts_early_ = false;
+  bool awaits_by_itself_ = false;
   bool uses_shared_memory_ = false;
 };
 

@@ -2,6 +2,16 @@
 
 namespace safednn::detail {
 
+/// Programmatic dependent launch hides most of the gap between two kernels.
+inline constexpr const char* early_start_source = R"cuda(
+  // Comes before a kernel touches any tensor. The next one may then start early too.
+  void await_earlier_kernels() {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
+#endif
+  }
+)cuda";
+
 /// Device code that every kernel starts with. It includes nothing, so NVRTC needs no headers on
 /// the user's machine and compiles in tens of milliseconds. `index` is defined before it.
 inline constexpr const char* kernel_prelude = R"cuda(
@@ -76,6 +86,13 @@ inline constexpr const char* kernel_prelude = R"cuda(
     return x;
   }
 
+  // In float, to within the last place, and without the slow path of a division.
+  double reciprocal(double x) { return 1 / x; }
+  float reciprocal(float x) {
+    asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return x;
+  }
+
   // In float, a minimax fit of the tail's logarithm: within 2e-7, like erf, in half the
   // instructions.
   double normal_cdf(double x) { return (1 + erf(x * 0.70710678118654752440)) / 2; }
@@ -103,6 +120,16 @@ inline constexpr const char* kernel_prelude = R"cuda(
   template <int N, class T>
   void store(T* to, const Pack<T, N>& pack) {
     *(Pack<T, N>*)to = pack;
+  }
+
+  // The same for elements that lie `step` apart, unless they are PACKED.
+  template <int N, bool PACKED, class T>
+  Pack<T, N> fetch(const T* from, index step) {
+    if constexpr (PACKED) return load<N>(from);
+    Pack<T, N> pack;
+#pragma unroll
+    for (int lane = 0; lane < N; ++lane) pack.lane[lane] = from[lane * step];
+    return pack;
   }
 
   struct alignas(64) TensorMap {

@@ -21,13 +21,17 @@ struct MapEncoders {
   decltype(cuTensorMapEncodeIm2col)* windows = nullptr;
 };
 
-/// How a tensor of 16-bit elements is cut into panels. A panel has rows of 128 bytes from the last
-/// axis, and lies in shared memory as the tensor cores read it: the 16-byte words of each row are
-/// permuted by its number. What is outside the tensor reads as zero, and is not written.
+/// How a tensor of 16-bit elements, or of floats for TF32, is cut into panels. A panel has rows of
+/// 128 bytes from the last axis, and lies in shared memory as the tensor cores read it: the 16-byte
+/// words of each row are permuted by its number. What is outside the tensor reads as zero, and is
+/// not written.
 class TensorMap {
  public:
-  static constexpr std::int64_t row_elements = 64;
   static constexpr std::int64_t row_bytes = 128;
+
+  [[nodiscard]] static std::int64_t row_elements(DataType type) {
+    return row_bytes / Integer(size_of(type));
+  }
 
   /// A panel's `rows` follow the first axis. The strides are multiples of 16 bytes.
   TensorMap(const TensorRef& tensor, std::int64_t rows)
@@ -35,8 +39,10 @@ class TensorMap {
     for (std::size_t i = 0; i < rank_; ++i) {  // The driver counts from the last axis.
       const std::size_t axis = rank_ - 1 - i;
       extents_.at(i) = static_cast<cuuint64_t>(tensor.shape()[axis]);
-      strides_.at(i) = static_cast<cuuint64_t>(tensor.layout.strides()[axis]) * 2;
+      strides_.at(i) =
+          static_cast<cuuint64_t>(tensor.layout.strides()[axis]) * size_of(tensor.type);
     }
+    box_[0] = gsl::narrow<cuuint32_t>(row_elements(tensor.type));
     box_.at(rank_ - 1) = gsl::narrow<cuuint32_t>(rows);
   }
 
@@ -61,7 +67,9 @@ class TensorMap {
 
   [[nodiscard]] CUresult encode(const MapEncoders& driver, const Addresses& addresses,
                                 CUtensorMap& map) const {
-    constexpr auto type = CU_TENSOR_MAP_DATA_TYPE_UINT16;
+    // The TMA rounds floats to TF32, which the tensor cores would only truncate.
+    const auto type = tensor_.type == DataType::float32 ? CU_TENSOR_MAP_DATA_TYPE_TFLOAT32
+                                                        : CU_TENSOR_MAP_DATA_TYPE_UINT16;
     constexpr auto interleave = CU_TENSOR_MAP_INTERLEAVE_NONE;
     constexpr auto swizzle = CU_TENSOR_MAP_SWIZZLE_128B;
     constexpr auto promotion = CU_TENSOR_MAP_L2_PROMOTION_L2_128B;
@@ -85,7 +93,7 @@ class TensorMap {
   TensorRef tensor_;
   cuuint32_t rank_;
   std::array<cuuint64_t, 4> extents_{}, strides_{};
-  std::array<cuuint32_t, 4> box_{row_elements, 1, 1, 1}, steps_{1, 1, 1, 1};
+  std::array<cuuint32_t, 4> box_{1, 1, 1, 1}, steps_{1, 1, 1, 1};
   std::array<int, 2> first_{}, last_{};
   bool slides_ = false;
 };

@@ -33,15 +33,17 @@ inline const char* formula_of(Activation::Kind kind) noexcept {
     case Kind::relu: return "x < 0 ? 0 : x";
     case Kind::leaky_relu: return "x < 0 ? p * x : x";
     case Kind::clipped_relu: return "x < 0 ? 0 : x > p ? p : x";
-    case Kind::sigmoid: return "1 / (1 + exp(-x))";
+    case Kind::sigmoid: return "reciprocal(1 + exp(-x))";
     case Kind::tanh: return "tanh(x)";
     case Kind::elu: return "x < 0 ? p * expm1(x) : x";
     case Kind::softplus: return "fmax(x, R(0)) + log1p(exp(-fabs(x)))";
     case Kind::gelu: return "x * normal_cdf(x)";
     case Kind::gelu_tanh:
-      return "x * (1 + tanh(R(0.79788456080286535588) * (x + R(0.044715) * x * x * x))) / 2";
-    case Kind::swish: return "x / (1 + exp(-x))";
-    case Kind::mish: return "x * tanh(log1p(exp(x)))";
+      return "x * reciprocal(1 + exp(R(-1.59576912160573071176) * (x + R(0.044715) * x * x * x)))";
+    case Kind::swish: return "x * reciprocal(1 + exp(-x))";
+    case Kind::mish:  // tanh(log(1 + e)) is n / (n + 2), for n = e (e + 2).
+      return "x > 20 ? x : [&](R e) { return x * (e * (e + 2) * reciprocal(e * (e + 2) + 2)); "
+             "}(exp(x))";
   }
   return "x";
 }

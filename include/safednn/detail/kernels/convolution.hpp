@@ -33,11 +33,25 @@ struct ConvolutionPass {
     return pass == Pass::backward_data ? x : w;
   }
 
+  /// That of the sources. The result's may be wider.
+  [[nodiscard]] DataType type() const noexcept { return sources()[0]->type; }
+
   /// The products in each sum of the forward pass.
   [[nodiscard]] std::int64_t terms() const { return w.layout.element_count() / w.shape()[0]; }
 
+  /// That it reads and writes, each once.
+  [[nodiscard]] double bytes() const {
+    double total = distinct_bytes(x) + distinct_bytes(w) + distinct_bytes(y);
+    for (const TensorRef& input : epilogue.inputs(result())) total += distinct_bytes(input);
+    return total;
+  }
+
   /// Without the epilogue.
   [[nodiscard]] ConvolutionPass alone() const { return {pass, geometry, x, w, y}; }
+
+  [[nodiscard]] ConvolutionPass followed_by(const Sequel& sequel) const {
+    return {pass, geometry, x, w, y, epilogue.followed_by(sequel)};
+  }
 
   /// The same pass on other tensors.
   [[nodiscard]] ConvolutionPass on(const TensorRef& first, const TensorRef& second,
@@ -83,7 +97,7 @@ inline constexpr const char* direct_convolution_source = R"cuda(
         sum += widen(a.x[input.offset(a.x_stride)]) * weight(a, filter, channel, tap);
       });
     }
-    a.y[output.offset(a.y_stride)] = finish(a, output, sum.value);
+    a.y[output.offset(a.y_stride)] = finished(a, output, sum.value);
   }
 
   template <class A>
@@ -97,7 +111,7 @@ inline constexpr const char* direct_convolution_source = R"cuda(
         sum += widen(a.y[output.offset(a.y_stride)]) * weight(a, filter, channel, tap);
       });
     }
-    a.x[input.offset(a.x_stride)] = finish(a, input, sum.value);
+    a.x[input.offset(a.x_stride)] = finished(a, input, sum.value);
   }
 
   // A whole block sums the batch and the positions for one weight, or else one part of them.
@@ -126,7 +140,7 @@ inline constexpr const char* direct_convolution_source = R"cuda(
       __syncthreads();
       if (threadIdx.x < rest) sums[threadIdx.x] += sums[threadIdx.x + rest];
     }
-    if (threadIdx.x == 0) a.w[weight.offset(a.w_stride) + blockIdx.y] = finish(a, weight, sums[0]);
+    if (threadIdx.x == 0) a.w[weight.offset(a.w_stride) + blockIdx.y] = finished(a, weight, sums[0]);
   }
 )cuda";
 
@@ -180,6 +194,10 @@ inline KernelCall direct_convolution_kernel(const ConvolutionPass& problem,
   const bool block_per_place = problem.pass == Pass::backward_filter;
   call.constant("BLOCK_PER_PLACE", block_per_place ? 1 : 0);
   if (block_per_place) call.set_blocks(places.element_count(), parts);
+  constexpr double instructions_per_term = 30, terms_per_wait = 4;
+  const double terms = counted(problem.y.layout.element_count()) * counted(problem.terms()) /
+                       (call.effort().blocks * block_threads);
+  call.set_work(instructions_per_term * terms, 1 + terms / terms_per_wait);
   return call;
 }
 
@@ -194,6 +212,8 @@ inline KernelCall redo_nan_pixels_kernel(const ConvolutionPass& problem,
   add_image(call, "result", result);
   add_alarm(call, alarm);
   call.index_argument("channels", result.shape()[1]);
+  call.set_effort(
+      {alarm ? 0 : distinct_bytes(result) / counted(result.shape()[1]), call.effort().blocks, 40});
   return call;
 }
 

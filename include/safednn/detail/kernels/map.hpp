@@ -213,6 +213,7 @@ class Map {
     call.constant("ITEMS", items);
     call.index_argument("count", packs.count());
     call.set_blocks(divide_up(packs.count(), block_threads * items));
+    call.set_work(counted(items * (10 * Integer(packs.extents.size()) + 4 * lanes)));
     return call;
   }
 
@@ -247,6 +248,7 @@ class Map {
     call.index_argument("columns", loops_.extents[last]);
     call.use_shared_memory();
     call.set_blocks(tiles.count());
+    call.set_work(60 + 12 * counted(rows * columns) / block_threads, 2);
     return call;
   }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -7,6 +8,7 @@
 #include <vector>
 
 #include "safednn/detail/cuda/tensor_ref.hpp"
+#include "safednn/detail/kernels/epilogue.hpp"
 #include "safednn/detail/kernels/totals.hpp"
 
 namespace safednn::detail {
@@ -100,10 +102,36 @@ struct RowReduction {
     return *this;
   }
 
+  /// A `result` that is `sum` after an `epilogue`. That is for `narrow`, which is `tensor` without
+  /// its `axis`.
+  RowReduction& finish(const TensorRef& tensor, const std::string& sum, const Epilogue& epilogue,
+                       const TensorRef& narrow, std::size_t axis) {
+    std::vector<TensorRef> extras = epilogue.inputs(narrow);
+    for (TensorRef& extra : extras) extra.layout = extra.layout.unsqueezed(axis);
+    return result(tensor, epilogue.formula(sum, extra_inputs(extras)));
+  }
+
   /// `formula` has the values, but not the totals.
   RowReduction& then(const TensorRef& tensor, std::string formula, bool accumulates = false) {
     elements = {tensor, std::move(formula), accumulates};
     return *this;
+  }
+
+  /// What a sequel would work on: the elements, or else the only result. Null if there is none.
+  [[nodiscard]] const Result* outcome() const {
+    const Result* const last = elements              ? &*elements
+                               : results.size() == 1 ? results.data()
+                                                     : nullptr;
+    return last != nullptr && !last->accumulates && is_floating_point(last->tensor.type) ? last
+                                                                                         : nullptr;
+  }
+
+  [[nodiscard]] RowReduction followed_by(const Sequel& sequel) const {
+    RowReduction both = *this;
+    if (sequel.empty()) return both;
+    std::string& formula = (elements ? *both.elements : both.results.at(0)).formula;
+    formula = sequel.applied(message("Real(", formula, ')'), both.extra_inputs(sequel.inputs));
+    return both;
   }
 
   /// What `Real` is.
@@ -126,6 +154,17 @@ struct RowReduction {
   std::vector<Value> values;
   std::vector<Result> results;
   std::optional<Result> elements;
+
+ private:
+  /// Returns their names.
+  std::vector<std::string> extra_inputs(const std::vector<TensorRef>& tensors) {
+    std::vector<std::string> names;
+    for (const TensorRef& tensor : tensors) {
+      names.push_back(message("extra", inputs.size()));
+      input(names.back(), tensor);
+    }
+    return names;
+  }
 };
 
 /// `y = x`, summed over the axes on which `y` has extent 1.

@@ -40,14 +40,19 @@ class RowReductionKernel {
     }
     (across_rows_ ? rows_ : terms_).coarsen(fastest().last(), lanes_);
     const std::int64_t least_teams = across_rows_ ? power_of_two_for(rows_.count(), 16) : 1;
-    workers_ = power_of_two_for(divide_up(terms_.count(), items), block_threads / least_teams);
+    // Narrow packs need more of them in flight to fill the memory bus.
+    if (lanes_ * Integer(size_of(tensors_[lead_].type)) <= 4 && terms_.count() > 128)
+      items_ = terms_.count() > 1024 ? 16 : 8;
+    workers_ = power_of_two_for(divide_up(terms_.count(), items_), block_threads / least_teams);
   }
 
   /// How many parts to cut each row into, so that few rows still fill a GPU. Without totals, parts
   /// cost nothing.
-  [[nodiscard]] std::int64_t useful_parts() const {
-    const std::int64_t enough_blocks = reduction_.totals.empty() ? 4096 : 1024;
-    const std::int64_t batches = terms_.count() / (workers_ * items);
+  [[nodiscard]] std::int64_t useful_parts(const Capacity& gpu) const {
+    const std::int64_t enough_blocks = gpu.multiprocessors * (reduction_.totals.empty() ? 32
+                                                              : across_rows_            ? 4
+                                                                                        : 8);
+    const std::int64_t batches = terms_.count() / (workers_ * items_);
     return std::max<std::int64_t>(
         1, std::min(enough_blocks / blocks(), reduction_.totals.empty() ? batches : batches / 2));
   }
@@ -63,9 +68,9 @@ class RowReductionKernel {
     call.define(totals_source + reduction_.definitions);
     call.constant("ACROSS_ROWS", across_rows_ ? 1 : 0);
     call.constant("LANES", lanes_);
-    call.constant("ITEMS", std::min(items, terms_.count()));
+    call.constant("ITEMS", std::min(items_, terms_.count()));
     call.constant("WORKERS", workers_);
-    call.constant("RESIDENT", terms_per_part <= workers_ * items ? 1 : 0);
+    call.constant("RESIDENT", terms_per_part <= workers_ * items_ ? 1 : 0);
     add_levels(call, terms_per_part);
     call.constant("HAS_TOTALS", reduction_.totals.empty() ? 0 : 1);
     call.constant("HAS_ELEMENTS", reduction_.elements ? 1 : 0);
@@ -84,12 +89,11 @@ class RowReductionKernel {
     const std::vector<RowAccess> tensors = add_operands(call);
     call.define(row_reduction_basics + RowReductionCode::write(reduction_, tensors));
     call.set_blocks(blocks(), parts);
+    add_work(call, terms_per_part);
     return call;
   }
 
  private:
-  static constexpr std::int64_t items = 4;
-
   /// How a tensor's lanes lie.
   struct Lanes {
     std::int64_t step;
@@ -159,9 +163,26 @@ class RowReductionKernel {
             along_row == Integers::filled(along_row.size(), 0)};
   }
 
+  void add_work(KernelCall& call, std::int64_t terms) const {
+    // Where a tensor's lanes lie apart, each costs a warp up to 32 lines of the cache.
+    const auto scattered = [&](std::size_t i) {
+      const double lines =
+          counted(lanes_of_[i].step) * counted(lanes_ * Integer(size_of(tensors_[i].type))) / 4;
+      return lanes_of_[i].step > 1 ? 4 * counted(lanes_) * std::min(lines, 32.0) : 0;
+    };
+    double per_pack = 8, per_row = 100;
+    for (std::size_t i = 0; i < reduction_.inputs.size(); ++i)
+      per_pack += counted(4 + 2 * lanes_) + scattered(i);
+    for (std::size_t i = 0; i < reduction_.results.size(); ++i)
+      per_row += 4 * scattered(reduction_.inputs.size() + i) / counted(workers_);
+    const double packs = counted(divide_up(terms, workers_)) *
+                         (!reduction_.totals.empty() && reduction_.elements ? 2 : 1);
+    call.set_work(per_row + packs * per_pack, 1 + packs / counted(items_));
+  }
+
   void add_levels(KernelCall& call, std::int64_t terms) const {
     constexpr std::int64_t fan_in = 32;
-    const std::int64_t stretch = 16 * items * workers_;
+    const std::int64_t stretch = 64 * workers_;
     std::int64_t levels = 1;
     for (std::int64_t rest = divide_up(terms, stretch); rest > 1; rest = divide_up(rest, fan_in))
       ++levels;
@@ -192,6 +213,7 @@ class RowReductionKernel {
   bool across_rows_ = false;
   std::int64_t lanes_ = 1;
   std::vector<Lanes> lanes_of_;
+  std::int64_t items_ = 4;
   std::int64_t workers_ = 1;
 };
 

@@ -15,15 +15,6 @@ inline constexpr const char* row_reduction_basics = R"cuda(
   using Row = Position<ROW_RANK>;
   using Term = Position<TERM_RANK>;
 
-  template <int N, bool PACKED, class T>
-  Pack<T, N> fetch(const T* from, index step) {
-    if constexpr (PACKED) return load<N>(from);
-    Pack<T, N> pack;
-#pragma unroll
-    for (int lane = 0; lane < N; ++lane) pack.lane[lane] = from[lane * step];
-    return pack;
-  }
-
   template <int N, bool PACKED, class T, class Formula>
   __forceinline__ void put(T* to, index step, bool accumulates, Formula formula) {
     decltype(widen(T())) wide[N];

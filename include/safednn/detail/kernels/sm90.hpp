@@ -100,17 +100,20 @@ inline constexpr const char* hopper_source = R"cuda(
     asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(LATEST) : "memory");
   }
 
-  // Four warps add (64, 64) (64, COLUMNS) to their sums, from two panels. `right` is transposed.
+  // Four warps add (64, TERMS) (TERMS, COLUMNS) to their sums. A panel's rows run along the terms,
+  // or else ACROSS them: it then has a row for each term, and 64 of the product's rows or columns.
   // A warp has 16 rows, which are dealt out to its lanes as for the smaller tensor-core
   // instructions.
   void start_product(float (&sums)[COLUMNS / 2], unsigned left, unsigned right) {
     // 1,024 bytes from 8 rows to the next 8, and rows of 128 bytes with their words permuted.
-    const auto operand = [](unsigned address) {
-      return 1ull << 62 | 64ull << 32 | 1u << 16 | address >> 4;
+    const auto operand = [](unsigned address, bool across, int quarter) {
+      return (1ull << 62 | 64ull << 32 | (across ? 512u : 1u) << 16 | address >> 4) +
+             quarter * (across ? 128 : 2);
     };
     asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
 #pragma unroll
-    for (int i = 0; i < 4; ++i) multiply_add(sums, operand(left) + i * 2, operand(right) + i * 2);
+    for (int i = 0; i < 4; ++i)
+      multiply_add(sums, operand(left, LEFT_ACROSS, i), operand(right, RIGHT_ACROSS, i));
     asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
   }
 
@@ -124,20 +127,41 @@ inline constexpr const char* hopper_source = R"cuda(
     }
   }
 
+  // Four squares of 8 by 8 elements. Each lane names one row, and gets a pair from each square.
+  template <bool TRANSPOSED>
+  Pack<unsigned, 4> ldmatrix_x4(unsigned from) {
+    Pack<unsigned, 4> pairs;
+#define LDMATRIX(how)                                                                    \
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4" how ".shared.b16 {%0, %1, %2, %3}, [%4];" \
+                 : "=r"(pairs.lane[0]), "=r"(pairs.lane[1]), "=r"(pairs.lane[2]),          \
+                   "=r"(pairs.lane[3])                                                     \
+                 : "r"(from)                                                               \
+                 : "memory")
+    if constexpr (TRANSPOSED)
+      LDMATRIX(".trans");
+    else
+      LDMATRIX("");
+    return pairs;
+  }
+
+  // (16, 8) += (16, 8) (8, 8), in a 16-bit type.
+  void multiply_add_square(float* sums, const unsigned* left, unsigned right) {
+    asm volatile("mma.sync.aligned.m16n8k8.row.col.f32." TYPE "." TYPE
+                 ".f32 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
+                 : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+                 : "r"(left[0]), "r"(left[1]), "r"(right));
+  }
+
   // A warp's 16 by 16 elements, in the order of its sums. Lane i names word i / 16 of row i % 16.
   template <class T>
-  Pack<T, 8> ldmatrix_x4(unsigned from) {
-    Pack<unsigned, 4> pairs;
-    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
-                 : "=r"(pairs.lane[0]), "=r"(pairs.lane[1]), "=r"(pairs.lane[2]),
-                   "=r"(pairs.lane[3])
-                 : "r"(from)
-                 : "memory");
+  Pack<T, 8> load_square(unsigned from) {
+    const Pack<unsigned, 4> pairs = ldmatrix_x4<false>(from);
     Pack<T, 8> elements;
     memcpy(&elements, &pairs, sizeof pairs);
     return elements;
   }
-  void store_square(unsigned to, const float (&values)[8]) {
+  template <class T>
+  void store_square(unsigned to, const float* values) {
     unsigned pairs[4];
 #pragma unroll
     for (int i = 0; i < 4; ++i)
@@ -148,27 +172,31 @@ inline constexpr const char* hopper_source = R"cuda(
                  "r"(pairs[0]), "r"(pairs[1]), "r"(pairs[2]), "r"(pairs[3])
                  : "memory");
   }
-
-  // Before a kernel that starts early touches any tensor. The next one may then start early too.
-  void await_earlier_kernels() {
-    asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
-  }
 )cuda";
 
-/// Defines all that, for products of a 16-bit `type` that have `columns`.
-inline void use_hopper(KernelCall& call, DataType type, std::int64_t columns) {
+/// Which factors of a product lie across their terms. Only 16-bit ones may.
+struct Across {
+  bool left = false, right = false;
+};
+
+/// Defines all that, for products that have `columns`, in a 16-bit `type` or else in TF32.
+inline void use_hopper(KernelCall& call, DataType type, std::int64_t columns, Across across) {
   define_ptx_type(call, type);
-  call.define(message("constexpr int COLUMNS = ", columns, ';'));
+  call.define(message("constexpr int COLUMNS = ", columns, ", LEFT_ACROSS = ", across.left,
+                      ", RIGHT_ACROSS = ", across.right, ';'));
   std::string registers, operands;  // The instruction names every sum.
   for (std::int64_t i = 0; i < columns / 2; ++i) {
     registers += message(i > 0 ? ", %" : "%", i);
     operands += message(i > 0 ? ", " : "", "\"+f\"(sums[", i, "])");
   }
-  call.define(message(
-      "void multiply_add(float (&sums)[COLUMNS / 2], int64_t left, int64_t right) {\n",
-      "  asm volatile(\"wgmma.mma_async.sync.aligned.m64n", columns,
-      R"(k16.f32." TYPE "." TYPE " {)", registers, "}, %", columns / 2, ", %", columns / 2 + 1,
-      ", 1, 1, 1, 0, 0;\" : ", operands, " : \"l\"(left), \"l\"(right));\n}"));
+  const bool is_narrow = is_16_bit_float(type);
+  call.define(
+      message("void multiply_add(float (&sums)[COLUMNS / 2], int64_t left, int64_t right) {\n",
+              "  asm volatile(\"wgmma.mma_async.sync.aligned.m64n", columns,
+              is_narrow ? R"(k16.f32." TYPE "." TYPE " {)" : "k8.f32.tf32.tf32 {", registers,
+              "}, %", columns / 2, ", %", columns / 2 + 1, ", 1, 1, 1",
+              is_narrow ? message(", ", across.left ? 1 : 0, ", ", across.right ? 1 : 0) : "",
+              ";\" : ", operands, " : \"l\"(left), \"l\"(right));\n}"));
   call.define(hopper_source);
   call.require(Gpus::hopper);
 }

@@ -180,16 +180,21 @@ inline constexpr const char* small_convolution_source = R"cuda(
 #pragma unroll
     for (int i = 0; i < SHARE; ++i) {
       if (!finishes(i)) continue;
-      Pack<T, COLUMNS> results;
+      float totals[COLUMNS];
 #pragma unroll
       for (int c = 0; c < COLUMNS; ++c) {
-        float total = widen(residual[i][c]);
+        float& total = totals[c] = widen(residual[i][c]);
 #pragma unroll
         for (int other = 0; other < PARTS; ++other)
           total += PARTS == 1 ? sum_at(i, c)
                               : shares[warp - part + other][row_of(i)][c / 4][lane][c % 4];
-        results.lane[c] = finish(total);
       }
+      Place place = place_of(a, top + row_of(i) * 8);
+      place.at[C] = left;
+      finish(a, place, totals);
+      Pack<T, COLUMNS> results;
+#pragma unroll
+      for (int c = 0; c < COLUMNS; ++c) results.lane[c] = narrow<T>(totals[c]);
       store(place_in(a.y, i), results);
     }
   }
@@ -206,11 +211,11 @@ struct SmallTiling {
   std::int64_t filters = 32;
   std::int64_t parts = 1;  ///< The warps that share the sum for one tile.
 
-  /// The largest tiles, and the fewest warps to each, that still occupy most of a large GPU.
-  explicit SmallTiling(const ConvolutionPass& problem) {
-    constexpr std::int64_t half_of_the_sms = 66, terms_per_step = 32;
+  /// The largest tiles, and the fewest warps to each, that still occupy most of the GPU.
+  SmallTiling(const ConvolutionPass& problem, const Capacity& gpu) {
+    constexpr std::int64_t terms_per_step = 32;
     const auto is_enough = [&] {
-      return tiles(problem).element_count() * parts > half_of_the_sms * warps;
+      return 2 * tiles(problem).element_count() * parts > gpu.multiprocessors * warps;
     };
     while (parts * most_terms_per_warp < problem.terms()) parts *= 2;
     while (!is_enough() && parts < warps && parts * terms_per_step < problem.terms()) parts *= 2;
@@ -245,7 +250,7 @@ inline bool is_small_convolution(const ConvolutionPass& problem) {
 
 /// For a small convolution with one group and a filter that is not flipped. Its tensors have their
 /// channels last, have no gaps, and are aligned to 16 bytes. To accumulate, make y the residual.
-inline KernelCall small_convolution_kernel(const ConvolutionPass& problem) {
+inline KernelCall small_convolution_kernel(const ConvolutionPass& problem, const Capacity& gpu) {
   Expects(!problem.epilogue.accumulates);
   const Shape& y = problem.y.shape();
   KernelCall call = window_kernel("small_convolution", small_convolution_source,
@@ -268,16 +273,24 @@ inline KernelCall small_convolution_kernel(const ConvolutionPass& problem) {
     call.define("#define BIAS");
     call.tensor("bias", *then.bias);
   }
-  call.define(message("T finish(float sum) { return narrow<T>(", activated(then.activation, "sum"),
-                      "); }"));
 
-  const SmallTiling tiling(problem);
+  const SmallTiling tiling(problem, gpu);
+  define_finish(call, {false, {}, {}, then.activation, then.sequel}, problem.y,
+                {1, tiling.filters / 4});
   const Shape tiles = tiling.tiles(problem);
   call.constant("PIXELS", tiling.pixels);
   call.constant("FILTERS", tiling.filters);
   call.constant("PARTS", tiling.parts);
   call.divisors("tiles", tiles.extents());
   call.set_blocks(divide_up(tiles.element_count() * tiling.parts * 32, block_threads));
+
+  // Every operand goes from the L2 cache to the registers of the one warp that uses it.
+  constexpr double bytes_per_cycle = 32, steps_per_wait = 4;
+  const double steps = counted(divide_up(problem.terms(), 32 * tiling.parts));
+  call.set_effort({problem.bytes(), call.effort().blocks,
+                   SmallTiling::warps * steps * counted(64 * (tiling.pixels + tiling.filters)) /
+                       bytes_per_cycle,
+                   1 + steps / steps_per_wait, /*resident=*/1});
   return call;
 }
 

@@ -17,7 +17,32 @@ inline constexpr const char* tensor_core_source = R"cuda(
   }
 )cuda";
 
-/// Defines `TYPE` as PTX spells a 16-bit `type`.
+/// The same for floats, of which a lane has column `lane % 4` of every 4.
+inline constexpr const char* float_tensor_core_source = R"cuda(
+  // (16, 8) += (16, 8) (8, 8), of which it reads only the bits that TF32 has.
+  void multiply_add_tf32(float (&sums)[4], const unsigned* left, const unsigned* right) {
+    asm("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 "
+        "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+        : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+        : "r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]), "r"(right[0]), "r"(right[1]));
+  }
+
+  unsigned beyond_tf32(unsigned bits) {
+    return __float_as_uint(__uint_as_float(bits) - __uint_as_float(bits & ~0x1fffu));
+  }
+
+  // Three of those leave out only the product of the two remainders, which is 2^-21 of the whole.
+  void multiply_add(float (&sums)[4], const unsigned (&left)[4], const unsigned* right) {
+    const unsigned left_rest[4] = {beyond_tf32(left[0]), beyond_tf32(left[1]), beyond_tf32(left[2]),
+                                   beyond_tf32(left[3])};
+    const unsigned right_rest[2] = {beyond_tf32(right[0]), beyond_tf32(right[1])};
+    multiply_add_tf32(sums, left_rest, right);
+    multiply_add_tf32(sums, left, right_rest);
+    multiply_add_tf32(sums, left, right);
+  }
+)cuda";
+
+/// Defines `TYPE` as PTX spells `type`.
 inline void define_ptx_type(KernelCall& call, DataType type) {
   call.define(message("#define TYPE \"", facts_of(type).in_ptx, '"'));
 }
@@ -25,7 +50,7 @@ inline void define_ptx_type(KernelCall& call, DataType type) {
 /// Defines that, and `multiply_add`.
 inline void use_tensor_cores(KernelCall& call, DataType type) {
   define_ptx_type(call, type);
-  call.define(tensor_core_source);
+  call.define(is_16_bit_float(type) ? tensor_core_source : float_tensor_core_source);
   call.require(Gpus::from_ampere);
 }
 

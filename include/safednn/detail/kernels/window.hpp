@@ -30,6 +30,13 @@ inline constexpr const char* window_source = R"cuda(
   };
   using WindowSum = Sum<(TAPS > 128)>;
 
+  // For a kernel with `define_finish`.
+  template <class A>
+  T finished(const A& a, Place place, Real sum) {
+    finish(a, place, &sum);
+    return narrow<T>(sum);
+  }
+
   // Places are counted in the order that the written tensor has in memory, LANES channels at a
   // time.
   Place place_of(const Arguments& a, index i) {
@@ -132,6 +139,7 @@ inline KernelCall window_kernel(const char* name, const std::string& body, const
   call.divisors("extent", places.extents());
   call.index_argument("count", places.element_count());
   call.set_blocks(divide_up(places.element_count(), block_threads));
+  call.set_work(100);
   return call;
 }
 

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <exception>
+#include <gsl/util>
 #include <iomanip>
 #include <optional>
 #include <string>
@@ -31,6 +32,12 @@ inline std::string plan_key(const Request& request, const std::string& machine) 
       key += message(' ', operand.type, operand.layout, '@', operand.alignment);
   }
   return key;
+}
+
+/// Under which a cache has the plan. An untuned choice is only as good as the estimates that made
+/// it, so their `edition` is a part of its key.
+inline std::string entry_key(const Request& request, const std::string& machine) {
+  return plan_key(request, machine) + (request.policy.is_tuned() ? "" : message("; ", edition));
 }
 
 /// Plans one request on a context.
@@ -70,16 +77,31 @@ class Build {
     return result;
   }
 
+  /// Starts to compile the kernels that `run` is likely to take, each on a thread of its own.
+  void anticipate() const {
+    if (cache_ != nullptr && CacheAccess::find(*cache_, entry_key(request_, context_.machine)))
+      return;
+    const auto scope = context_.handle.stream().scope();
+    for (const CallDefinition& call : request_.calls)
+      Planner(target_, request_.policy.tuned(false), call).anticipate();
+  }
+
  private:
   Plans through_cache() {
-    std::string own_key = plan_key(request_, context_.machine);
+    std::string own_key = entry_key(request_, context_.machine);
     std::string borrowed_key = own_key + "; borrowed";
     std::optional<Plans> result;
     if (request_.hints != nullptr && request_.hints->may_borrow)
       result = look_up(borrowed_key, Origin::borrowed);
     if (!result) result = look_up(own_key, Origin::cache);
     CacheAccess::count(*cache_, result.has_value());
-    require<Unsupported>(result || !cache_->is_read_only(), [&] { return describe_miss(); });
+    if (!result && cache_->is_read_only()) {
+      require<Unsupported>(was_planned_by_older_release(), [&] { return describe_miss(); });
+      notes_.emplace_back(
+          "an older release wrote the read-only cache, so this has today's untuned choice. "
+          "Write the cache again to spare that.");
+      result = by_estimates();
+    }
     if (result) {
       store_code(*result);
       return std::move(*result);
@@ -87,6 +109,8 @@ class Build {
 
     result = decide();
     if (provisional_) return std::move(*result);
+    if (!cache_->path().empty() && cache_->statistics().entries == 0)
+      CacheAccess::put(*cache_, edition, "", /*replace=*/false);
     store_code(*result);
     const bool borrowed = result->report.origin == Origin::borrowed;
     std::string& key = borrowed ? borrowed_key : own_key;
@@ -96,6 +120,16 @@ class Build {
       result = std::move(theirs);  // All take the first choice, and so compute the same bits.
     }
     return std::move(*result);
+  }
+
+  /// Such a release had other keys for untuned choices, and cut graphs into other pieces.
+  [[nodiscard]] bool was_planned_by_older_release() {
+    if (!notes_.empty()) return false;
+    std::string key = plan_key(request_, context_.machine);
+    if (!request_.policy.is_tuned() && CacheAccess::contains(*cache_, key))
+      return look_up(key, Origin::cache).has_value();
+    return request_.is_piece && cache_->statistics().entries > 0 &&
+           !CacheAccess::contains(*cache_, edition);
   }
 
   /// An entry that fails here may suit others, such as those with another cuBLASLt. So it stays,
@@ -140,6 +174,14 @@ class Build {
     return text;
   }
 
+  [[nodiscard]] Plans by_estimates() const {
+    Plans result(request_, context_.gpu_name);
+    result.plan_all(request_.calls, [&](const CallDefinition& call) {
+      return plan_by_heuristics(target_, request_.policy.tuned(false), call);
+    });
+    return result;
+  }
+
   Plans decide() {
     if (request_.hints != nullptr && !request_.hints->recipes.empty()) {
       std::optional<Plans> borrowed;
@@ -148,13 +190,9 @@ class Build {
       if (borrowed) return std::move(*borrowed);
       notes_.push_back("the nearest shape's choice does not fit: " + failure);
     }
+    if (request_.calls.size() > 1) anticipate();
+    if (!request_.policy.is_tuned()) return by_estimates();
     Plans result(request_, context_.gpu_name);
-    if (!request_.policy.is_tuned()) {
-      result.plan_all(request_.calls, [&](const CallDefinition& call) {
-        return plan_by_heuristics(target_, request_.policy, call);
-      });
-      return result;
-    }
     result.report.origin = Origin::tuning;
     const Handle recorder(Stream::create(context_.handle.device(), cudaStreamNonBlocking));
     result.plan_all(request_.calls, [&](const CallDefinition& call) {
@@ -167,11 +205,7 @@ class Build {
   PlannedCall tune(const CallDefinition& call, const Handle& recorder, const Report& so_far) {
     Planner planner(target_, request_.policy, call);
     const Draft usual = planner.untuned_choice();
-    const auto& operands =
-        call.parameters();  // The testbed replays graphs, which have no host part.
-    if (std::any_of(operands.begin(), operands.end(),
-                    [](const auto& one) { return one.on_host(); }))
-      return planner.finish(usual);
+    if (!Testbed::can_replay(call.parameters())) return planner.finish(usual);
     std::optional<Testbed> testbed;
     try {
       testbed.emplace(context_, recorder, call.parameters());
@@ -256,6 +290,7 @@ using Planning = FunctionRef<Plans(const Request&)>;
 /// most operations need none. A bound that no route can keep is dropped.
 inline Plans plan_and_reserve(const Request& original, ContextState& context, Planning planning) {
   const ThreadGuard guard(context.user);
+  const auto no_thread_is_left = gsl::finally([&] { context.kernels.stop_anticipating(); });
   std::optional<Request> limited;
   std::vector<Rejection> too_large;
   std::exception_ptr shortage;

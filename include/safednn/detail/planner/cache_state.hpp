@@ -16,6 +16,10 @@ namespace safednn::detail {
 /// What the keys of compiled code start with.
 inline constexpr const char* code_prefix = "code on ";
 
+/// Of the default choices, and of the way that a graph is cut into pieces. It is also the key of an
+/// empty entry, in a file that was begun in this edition.
+inline constexpr const char* edition = "edition 2";
+
 /// Keys and values in memory. Past its limit, it drops the older half.
 class EntryMemory {
  public:

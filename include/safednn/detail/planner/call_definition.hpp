@@ -30,7 +30,7 @@ struct RouteOption {
 };
 
 /// One call of an operation, as the planner takes it: its operands, in the order in which the call
-/// passes them, and its routes, best first.
+/// passes them, and its routes.
 class CallDefinition {
  public:
   /// `type` and `alignment` are those of the operands. `others` says in a word whose gradients
@@ -112,8 +112,21 @@ class CallDefinition {
   }
 
   /// It is one sum of products, and at most a pointwise function of that.
-  void mark_as_product() noexcept { is_product_ = true; }
+  void mark_as_product() noexcept { is_product_ = has_rival_routes_ = true; }
   [[nodiscard]] bool is_product() const noexcept { return is_product_; }
+
+  /// Which route is best depends on the problem, and their estimates tell. Otherwise they are
+  /// listed best first.
+  void mark_routes_as_rivals() noexcept { has_rival_routes_ = true; }
+  [[nodiscard]] bool has_rival_routes() const noexcept { return has_rival_routes_; }
+
+  /// It only goes with its operation's main calls, so `only_route()` need not name a route of it.
+  void mark_as_minor() noexcept { is_minor_ = true; }
+  [[nodiscard]] bool is_minor() const noexcept { return is_minor_; }
+
+  /// A change to the problem that would make it faster.
+  void add_hint(std::string hint) { hints_.push_back(std::move(hint)); }
+  [[nodiscard]] const std::vector<std::string>& hints() const noexcept { return hints_; }
 
   [[nodiscard]] const std::string& name() const noexcept { return name_; }
   [[nodiscard]] const CallVariant& variant() const noexcept { return variant_; }
@@ -128,6 +141,9 @@ class CallDefinition {
   DataType type_;
   std::size_t alignment_;
   bool is_product_ = false;
+  bool has_rival_routes_ = false;
+  bool is_minor_ = false;
+  std::vector<std::string> hints_;
   std::vector<Parameter> parameters_;
   std::vector<RouteOption> routes_;
 };

@@ -2,13 +2,16 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <string>
 #include <utility>
+#include <variant>
 #include <vector>
 
+#include "safednn/detail/cudnn/costs.hpp"
 #include "safednn/detail/cudnn/cudnn_graph.hpp"
 #include "safednn/detail/cudnn/engine.hpp"
 #include "safednn/detail/cudnn/errata.hpp"
@@ -37,11 +40,6 @@ class GraphStep final : public Step {
                                       Source source) const override {
     const bool choosy = engines_ == Engines::fast_to_build && !policy.is_tuned();
     if (choosy && source == Source::fallback) return {};
-    // For narrow groups, the fused engines that keep a NaN in its group launch once for each.
-    const ConvolutionJob* const convolution = convolution_of(graph_);
-    if (choosy && convolution != nullptr && convolution->has_narrow_groups() &&
-        graph_.is_fusion() && !policy.allows_nan_spread())
-      return {};
     constexpr std::array modes{CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_B, CUDNN_HEUR_MODE_FALLBACK};
     const Platform platform = target.platform();
     std::vector<Engine> engines = suggested_engines(
@@ -53,8 +51,11 @@ class GraphStep final : public Step {
       if (choosy && objection == nullptr && (compiles(engine) || engine.is_catch_all())) {
         objection = "is slow to build or to run; only Policy().tuned() tries it for a fusion";
       }
-      list.push_back(Candidate::make<Offer>(*this, target, engine, objection));
+      list.push_back(Candidate::make<Offer>(*this, target, platform, engine, objection));
     }
+    std::stable_partition(list.begin(), list.end(), [](const SharedCandidate& one) {
+      return std::isfinite(one->microseconds.value_or(0));
+    });
     return list;
   }
 
@@ -64,11 +65,35 @@ class GraphStep final : public Step {
     require<Unsupported>(parsed.has_value(),
                          [&] { return message(id, " is no engine of cuDNN's"); });
     const Engine engine = Engine::named(*parsed, described(target), target.profile);
-    return Candidate::make<Offer>(*this, target, engine,
-                                  objection_on(target.platform(), engine, policy), parsed);
+    const Platform platform = target.platform();
+    return Candidate::make<Offer>(*this, target, platform, engine,
+                                  objection_on(platform, engine, policy), parsed);
+  }
+
+  [[nodiscard]] std::optional<double> estimate(const Platform& on,
+                                               const Policy& policy) const override {
+    const Job* const job = graph_.job() ? &*graph_.job() : nullptr;
+    if (const auto* const attention = std::get_if<AttentionJob>(job))
+      return estimate_of(*attention, on);
+    if (const auto* const product = std::get_if<ProductJob>(job)) {
+      constexpr double of_fusions = 2;  // Their kernels are made at run time, from few templates.
+      return of_fusions * estimate_of(*product, bytes(), on, policy);
+    }
+    if (convolution_of(graph_) == nullptr) return std::nullopt;
+    ConvolutionJob convolution = *convolution_of(graph_);
+    convolution.fused = graph_.is_fusion();
+    return ConvolutionCost(convolution, bytes(), on).at_best(policy);
   }
 
  private:
+  /// Of all its tensors.
+  [[nodiscard]] double bytes() const {
+    double total = 0;
+    for (const CudnnGraph::Binding& binding : graph_.bindings())
+      total += binding.tensor ? distinct_bytes(*binding.tensor) : 0;
+    return total;
+  }
+
   static bool compiles(const Engine& engine) {
     return engine.has(CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION);
   }
@@ -124,11 +149,14 @@ class GraphStep final : public Step {
 
   class Offer final : public Candidate {
    public:
-    Offer(const GraphStep& step, const Target& target, Engine engine, const char* its_objection,
-          std::optional<EngineId> id = {})
+    Offer(const GraphStep& step, const Target& target, const Platform& platform, Engine engine,
+          const char* its_objection, std::optional<EngineId> id = {})
         : step_(step), target_(target), engine_(std::move(engine)), id_(std::move(id)) {
       objection = its_objection;
-      inexact = objection == nullptr && uses_a_transform(engine_, step.graph_, target.platform());
+      inexact = objection == nullptr && uses_a_transform(engine_, step.graph_, platform);
+      if (objection == nullptr && convolution_of(step.graph_) != nullptr)
+        microseconds = ConvolutionCost(convolution_on(engine_, step.graph_), step.bytes(), platform)
+                           .on_engine(engine_.is_catch_all());
       if (!compiles(engine_)) return;
       on_profile = StepStatus::offered;
       workspace_bytes = engine_.workspace_bytes();
@@ -167,8 +195,8 @@ class GraphStep final : public Step {
       Candidates list;
       for (const EngineId& turned : engine_.neighbours()) {
         try {
-          list.push_back(Candidate::make<Offer>(step_, target_, engine_.with_knobs(turned),
-                                                objection, turned));
+          list.push_back(Candidate::make<Offer>(step_, target_, target_.platform(),
+                                                engine_.with_knobs(turned), objection, turned));
         } catch (const CudnnError&) {  // Not every combination exists.
         }
       }

@@ -4,10 +4,12 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 
 #include "safednn/detail/core/hash.hpp"
+#include "safednn/detail/cudnn/costs.hpp"
 #include "safednn/detail/cudnn/errata.hpp"
 #include "safednn/detail/kernels/blas.hpp"
 #include "safednn/detail/planner/step.hpp"
@@ -55,6 +57,13 @@ class MatmulStep final : public Step {
     require_sound(platform, job_of(problem_));
     const auto matmul = describe(target, policy);
     return offer(matmul, matmul->algorithm_from(id), platform, policy);
+  }
+
+  [[nodiscard]] std::optional<double> estimate(const Platform& on,
+                                               const Policy& policy) const override {
+    const double bytes = distinct_bytes(problem_.a) + distinct_bytes(problem_.b) +
+                         distinct_bytes(problem_.result) * (problem_.addend ? 2 : 1);
+    return estimate_of(job_of(problem_), bytes, on, policy);
   }
 
  private:

@@ -50,6 +50,7 @@ class OperationState {
   [[nodiscard]] ContextState& context() const noexcept { return *context_; }
   [[nodiscard]] const Report& report() const noexcept { return report_; }
   [[nodiscard]] std::size_t workspace_bytes() const noexcept { return workspace_bytes_; }
+  [[nodiscard]] const Plan& first_plan() const { return calls_->front().plan; }
 
   /// Throws `InvalidArgument` unless `saved` is this operation's, and is filled if it is `read`.
   [[nodiscard]] const AnyView& memory_of(const SavedMemory& saved, bool read) const {

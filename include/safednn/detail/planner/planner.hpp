@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <limits>
 #include <memory>
 #include <optional>
 #include <string>
@@ -64,26 +65,35 @@ class Planner {
   [[nodiscard]] const Policy& policy() const noexcept { return policy_; }
   [[nodiscard]] const CallDefinition& call() const noexcept { return call_; }
 
-  /// The first route that works, on the first engines that do: cuDNN's heuristics before its
-  /// fallback engines. Throws `Unsupported`, with every reason, if there is none.
+  /// The route with the least estimated time that works, on the first engines that do: cuDNN's
+  /// heuristics before its fallback engines. Throws `Unsupported`, with every reason, if there is
+  /// none.
   [[nodiscard]] Draft first() {
-    for (const bool preferred : {true, false}) {
-      for (const RouteOption& option : call_.routes()) {
-        if (prefers(option) != preferred) continue;
-        if (std::optional<Draft> draft = try_route(option)) return std::move(*draft);
-      }
+    for (const Options& rivals : in_turn()) {
+      if (std::optional<Draft> draft = cheapest_of(contenders(rivals))) return std::move(*draft);
     }
     throw Unsupported(message("no route can run ", call_.name(), " under ", policy_, ":\n  ",
                               join(rejected_, "\n  "), '\n', advice()));
   }
 
-  /// Whether `Policy::quick_start` puts this route before the others, however fast those are.
-  [[nodiscard]] bool prefers(const RouteOption& option) const {
+  /// Starts to compile the kernels that `first` is likely to take.
+  void anticipate() {
+    for (const Options& rivals : in_turn()) {
+      const std::vector<Contender> all = contenders(rivals);
+      if (!all.empty()) return anticipate(*std::min_element(all.begin(), all.end())->draft.route);
+    }
+  }
+
+  /// Whether `Policy::quick_start` puts this route before the others. It does unless one of those
+  /// should be several times faster.
+  [[nodiscard]] bool prefers(const RouteOption& option) {
     if (!policy_.wants_quick_start() || option.last_resort) return false;
-    Route route(policy_, target_.platform());
-    if (!failure_of([&] { option.write(route); }).empty()) return false;
-    return std::none_of(route.steps().begin(), route.steps().end(),
-                        [](const SharedStep& step) { return step->needs_library(); });
+    const std::optional<Route> route = written(option);
+    if (!route || std::any_of(route->steps().begin(), route->steps().end(),
+                              [](const SharedStep& step) { return step->needs_library(); }))
+      return false;
+    constexpr double several = 3, trifle = 10;
+    return !call_.has_rival_routes() || at_best(*route) <= several * least_estimate() + trifle;
   }
 
   /// What the tuner has to beat. A policy may leave only engines that need it to be tuned.
@@ -96,19 +106,8 @@ class Planner {
   }
 
   [[nodiscard]] std::optional<Draft> try_route(const RouteOption& option) {
-    std::optional<Draft> draft;
-    if (!is_allowed(option)) {
-      rejected_.push_back({route_name(option), "is not the policy's only_route()"});
-      return draft;
-    }
-    attempt([&] { return route_name(option); },
-            [&] {
-              Draft result = start(option);
-              for (const SharedStep& step : result.route->steps())
-                result.choices.push_back(choose(*step, *result.route));
-              draft = std::move(result);
-            });
-    return draft;
+    std::optional<Contender> contender = enter(option);
+    return contender ? complete(std::move(*contender)) : std::nullopt;
   }
 
   /// Follows a recipe that comes `from` the cache, the nearest shape, or the tuning of a twin. Only
@@ -126,13 +125,17 @@ class Planner {
     Draft draft = start(*option);
     std::size_t used = 0;
     for (const SharedStep& step : draft.route->steps()) {
-      const bool has_id = step->provider != Provider::own;
+      // A recipe may leave a kernel's tiling open.
+      const bool has_id = step->provider == Provider::tilings
+                              ? used < recipe.engines.size() &&
+                                    starts_with(recipe.engines[used], KernelStep::tiling_prefix)
+                              : step->provider != Provider::own;
       require<Unsupported>(!has_id || used < recipe.engines.size(),
                            [] { return "the route has more steps"; });
       const std::string id = has_id ? recipe.engines[used++] : "";
       // cuBLASLt cannot tell whether an algorithm suits another alignment, and ranks them quickly.
       if (step->provider == Provider::blas && from != Origin::cache) {
-        draft.choices.push_back(choose(*step, *draft.route));
+        draft.choices.push_back(choose(*step, *draft.route, first_list(*step)));
         continue;
       }
       const SharedCandidate candidate = step->recall(target_, policy_, id);
@@ -168,9 +171,7 @@ class Planner {
   /// Throws `Error` if `candidate` breaks the policy, or does not work.
   [[nodiscard]] Choice prepare(const SharedCandidate& candidate, const Step& step,
                                const Route& route, const char* chosen_by) const {
-    if (candidate->objection != nullptr) throw Unsupported(candidate->objection);
-    if (step.provider == Provider::cudnn) require_allowed(*candidate);
-    require_fit(route.scratch_bytes() + candidate->workspace_bytes);
+    require_usable(*candidate, step, route);
     const SharedExecutable executable =
         status_of(*candidate) == StepStatus::planned
             ? candidate->prepare()
@@ -216,6 +217,7 @@ class Planner {
     result.report.route = draft.option->name;
     result.report.workspace_bytes = result.plan.workspace_bytes();
     result.report.rejected = std::exchange(rejected_, {});
+    result.report.estimated_microseconds = estimate(draft);
     for (const Loop& loop : result.plan.loops) {
       for (std::size_t i = loop.begin; i < loop.end; ++i) {
         const Step& step = *draft.route->steps()[i];
@@ -234,16 +236,199 @@ class Planner {
   }
 
  private:
+  using Options = std::vector<const RouteOption*>;
+
+  /// A route that is written, and has no choices yet.
+  struct Contender {
+    Draft draft;
+    double microseconds;              ///< Infinite if nothing is known of it.
+    std::vector<Candidates> lists{};  ///< The first for each step, once it has been examined.
+
+    /// Memory has a price too: a GiB of scratch has to save a fifth of the time.
+    [[nodiscard]] double price() const noexcept {
+      return microseconds * (1 + static_cast<double>(draft.route->scratch_bytes()) / 0x1p32);
+    }
+    bool operator<(const Contender& other) const noexcept { return price() < other.price(); }
+  };
+
+  static constexpr double unknown = std::numeric_limits<double>::infinity();
+
+  /// `candidate_of` a step may be null.
+  [[nodiscard]] std::optional<double> estimate(
+      const Route& route, FunctionRef<const Candidate*(std::size_t)> candidate_of) const {
+    double total = 0;
+    for (const Loop& loop : route.loops()) {
+      for (std::size_t i = loop.begin; i < loop.end; ++i) {
+        const Candidate* const candidate = candidate_of(i);
+        const std::optional<double> one =
+            candidate != nullptr && candidate->microseconds
+                ? candidate->microseconds
+                : route.steps()[i]->estimate(route.platform(), policy_);
+        if (!one) return std::nullopt;
+        total += counted(loop.trips) * *one;
+      }
+    }
+    return total;
+  }
+
+  [[nodiscard]] std::optional<double> estimate(const Draft& draft) const {
+    const std::optional<double> time =
+        estimate(*draft.route, [&](std::size_t i) { return draft.choices[i].candidate.get(); });
+    return time == unknown ? std::nullopt : time;
+  }
+
+  /// Before any library is asked.
+  [[nodiscard]] double at_best(const Route& route) const {
+    return estimate(route, [](std::size_t /*step*/) -> const Candidate* { return nullptr; })
+        .value_or(unknown);
+  }
+
+  [[nodiscard]] std::optional<Route> written(const RouteOption& option) const {
+    Route route(policy_, target_.platform());
+    return failure_of([&] { option.write(route); }).empty() ? std::optional(std::move(route))
+                                                            : std::nullopt;
+  }
+
+  [[nodiscard]] double least_estimate() {
+    if (least_estimate_) return *least_estimate_;
+    double least = unknown;
+    for (const RouteOption& option : call_.routes()) {
+      if (const auto route = option.last_resort ? std::nullopt : written(option))
+        least = std::min(least, at_best(*route));
+    }
+    return least_estimate_.emplace(least);
+  }
+
+  [[nodiscard]] std::optional<Contender> enter(const RouteOption& option) {
+    std::optional<Contender> contender;
+    attempt([&] { return route_name(option); },
+            [&] {
+              require<Unsupported>(is_allowed(option),
+                                   [] { return "is not the policy's only_route()"; });
+              const Draft draft = start(option);
+              contender = {draft, at_best(*draft.route)};
+            });
+    return contender;
+  }
+
+  /// Sets of routes, of which each is tried only if none before it works.
+  [[nodiscard]] std::vector<Options> in_turn() {
+    std::vector<Options> sets;
+    for (const bool preferred : {true, false}) {
+      const std::size_t rivals = sets.size();
+      sets.emplace_back();
+      for (const RouteOption& option : call_.routes()) {
+        if (prefers(option) != preferred) continue;
+        const bool is_rival = call_.has_rival_routes() && !option.last_resort;
+        (is_rival ? sets[rivals] : sets.emplace_back()).push_back(&option);
+      }
+    }
+    return sets;
+  }
+
+  [[nodiscard]] std::vector<Contender> contenders(const Options& options) {
+    std::vector<Contender> all;
+    for (const RouteOption* const option : options) {
+      if (std::optional<Contender> one = enter(*option)) all.push_back(std::move(*one));
+    }
+    return all;
+  }
+
+  /// Asking cuDNN for its engines takes milliseconds, and can only raise a route's estimate. So it
+  /// is asked only about a route that is in the lead.
+  [[nodiscard]] std::optional<Draft> cheapest_of(std::vector<Contender> open) {
+    while (!open.empty()) {
+      const auto leader = std::min_element(open.begin(), open.end());
+      if (leader->lists.size() < leader->draft.route->steps().size()) {
+        examine(*leader);
+        continue;
+      }
+      if (leader->draft.choices.size() < leader->lists.size()) {
+        // Preparing may rule the likely engines out, and leave a far slower one.
+        if (std::optional<Draft> draft = complete(*leader)) {
+          leader->draft = std::move(*draft);
+          leader->microseconds = estimate(leader->draft).value_or(unknown);
+        } else {
+          open.erase(leader);
+        }
+        continue;
+      }
+      Draft draft = std::move(leader->draft);
+      open.erase(leader);
+      for (const Contender& other : fastest_first(std::move(open))) {
+        reject([&] { return route_name(*other.draft.option); },
+               other.microseconds == unknown
+                   ? "has no engine that may run it, or only one that launches for each group"
+                   : message("is estimated at ", rounded_time(other.microseconds), " us"));
+      }
+      return draft;
+    }
+    return std::nullopt;
+  }
+
+  void examine(Contender& contender) {
+    const Route& route = *contender.draft.route;
+    for (const SharedStep& step : route.steps()) contender.lists.push_back(first_list(*step));
+    if (contender.microseconds == unknown) return;
+    Candidates likely;
+    for (std::size_t i = 0; i < route.steps().size(); ++i) {
+      const Step& step = *route.steps()[i];
+      const auto first_usable = [&](const Candidates& list) -> SharedCandidate {
+        for (const SharedCandidate& candidate : list) {
+          if (failure_of([&] { require_usable(*candidate, step, route); }).empty())
+            return candidate;
+        }
+        return nullptr;
+      };
+      likely.push_back(first_usable(contender.lists[i]));
+      if (!likely.back()) likely.back() = first_usable(first_list(step, Source::fallback));
+    }
+    const bool works = std::find(likely.begin(), likely.end(), nullptr) == likely.end();
+    contender.microseconds =
+        works ? estimate(route, [&](std::size_t i) { return likely[i].get(); }).value_or(unknown)
+              : unknown;
+  }
+
+  [[nodiscard]] std::optional<Draft> complete(Contender contender) {
+    Draft& draft = contender.draft;
+    const std::vector<SharedStep>& steps = draft.route->steps();
+    if (contender.lists.size() < steps.size()) examine(contender);
+    const bool works =
+        attempt([&] { return route_name(*draft.option); },
+                [&] {
+                  if (steps.size() > 1) anticipate(*draft.route);
+                  for (std::size_t i = 0; i < steps.size(); ++i)
+                    draft.choices.push_back(choose(*steps[i], *draft.route, contender.lists[i]));
+                });
+    return works ? std::optional(std::move(draft)) : std::nullopt;
+  }
+
+  void anticipate(const Route& route) const {
+    if (target_.kernels == nullptr) return;
+    for (const SharedStep& step : route.steps()) {
+      if (step->needs_library()) continue;
+      // Preparing it will tell what is wrong.
+      static_cast<void>(failure_of([&] { step->recall(target_, policy_, "")->anticipate(); }));
+    }
+  }
+
   [[nodiscard]] bool is_allowed(const RouteOption& option) const {
-    return option.name.find(policy_.required_route()) != std::string::npos;
+    const auto is_named = [&](const RouteOption& one) {
+      return one.name.find(policy_.required_route()) != std::string::npos;
+    };
+    return is_named(option) || (call_.is_minor() && std::none_of(call_.routes().begin(),
+                                                                 call_.routes().end(), is_named));
   }
 
   /// What to change in a policy that leaves no route.
-  [[nodiscard]] const char* advice() const {
+  [[nodiscard]] std::string advice() const {
     const auto& routes = call_.routes();
     if (std::none_of(routes.begin(), routes.end(), [&](const auto& r) { return is_allowed(r); })) {
-      return "only_route() names none of this call's routes. Name one above, or see the manual "
-             "for the types, layouts and sizes that yours takes.\n";
+      std::string names;
+      for (const RouteOption& option : routes) names += message("  ", option.name, '\n');
+      return "only_route() names none of this call's routes. Give a part of one of these, in the "
+             "same case, or see the manual for the types, layouts and sizes that yours takes:\n" +
+             names;
     }
     return pinned_ != nullptr ? "Pin an engine that explain() lists for this call on this cuDNN.\n"
                               : "";
@@ -275,6 +460,13 @@ class Planner {
     });
   }
 
+  /// As far as can be told without preparing it.
+  void require_usable(const Candidate& candidate, const Step& step, const Route& route) const {
+    if (candidate.objection != nullptr) throw Unsupported(candidate.objection);
+    if (step.provider == Provider::cudnn) require_allowed(candidate);
+    require_fit(route.scratch_bytes() + candidate.workspace_bytes);
+  }
+
   void require_allowed(const Candidate& candidate) const {
     if (pinned_ != nullptr && !covers(*pinned_, candidate))
       throw Unsupported("is not the pinned engine");
@@ -296,14 +488,23 @@ class Planner {
     return {&option, route, {}};
   }
 
-  Choice choose(const Step& step, const Route& route) {
+  [[nodiscard]] Candidates first_list(const Step& step, Source source = Source::heuristics) {
+    Candidates list = candidates(step, source);
+    put_precompiled_first(list);
+    return list;
+  }
+
+  Choice choose(const Step& step, const Route& route, const Candidates& suggested) {
     for (const Source source : {Source::heuristics, Source::fallback}) {
-      Candidates list = candidates(step, source);
-      put_precompiled_first(list);
-      for (const SharedCandidate& candidate : list) {
+      for (const SharedCandidate& candidate :
+           source == Source::heuristics ? suggested : first_list(step, source)) {
         Choice choice{};
         if (attempt([&] { return candidate->name(); },
-                    [&] { choice = prepare(candidate, step, route, source_name(source)); }))
+                    [&] {
+                      choice = prepare(candidate, step, route,
+                                       step.provider == Provider::tilings ? "its estimate"
+                                                                          : source_name(source));
+                    }))
           return choice;
       }
     }
@@ -325,6 +526,7 @@ class Planner {
   Policy policy_;
   const CallDefinition& call_;
   const EngineId* pinned_ = nullptr;
+  std::optional<double> least_estimate_;
   std::vector<Rejection> rejected_;
 };
 

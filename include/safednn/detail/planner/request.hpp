@@ -31,7 +31,14 @@ struct Request {
   Policy policy;
   const DynamicHints* hints = nullptr;
   std::size_t least_workspace = 0;  ///< That no choice of routes can spare.
+  bool is_piece = false;            ///< Of a graph.
 };
+
+inline void add_new(std::vector<std::string>& texts, const std::vector<std::string>& more) {
+  for (const std::string& text : more) {
+    if (std::find(texts.begin(), texts.end(), text) == texts.end()) texts.push_back(text);
+  }
+}
 
 /// The plans for a request, and their report.
 struct Plans {
@@ -45,6 +52,7 @@ struct Plans {
     report.gpu = message(gpu, " with cuDNN ", version_text(cudnnGetVersion()));
     report.policy = request.policy;
     for (const EngineRule& rule : request.policy.engine_rules()) require_call(rule, request.calls);
+    for (const CallDefinition& call : request.calls) add_new(report.hints, call.hints());
   }
 
   [[nodiscard]] std::size_t workspace_bytes() const {

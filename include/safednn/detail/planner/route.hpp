@@ -8,6 +8,7 @@
 
 #include "safednn/core/function_ref.hpp"
 #include "safednn/detail/kernels/map.hpp"
+#include "safednn/detail/planner/kernel_step.hpp"
 #include "safednn/detail/planner/single_step.hpp"
 
 namespace safednn::detail {
@@ -61,7 +62,18 @@ class Route {
   }
 
   void copy(const char* what, const TensorRef& from, const TensorRef& to) {
-    add(kernel_step(what, copy_kernel(from, to)));
+    add(epilogue_step(what, {}, from, to));
+  }
+
+  /// Applies `sequel` to `result`: in the last step if that can take it in, and else in place.
+  void add_sequel(const Sequel& sequel, const TensorRef& result) {
+    if (loops_.back().begin < steps_.size()) {
+      if (SharedStep both = steps_.back()->followed_by(sequel, result)) {
+        steps_.back() = std::move(both);
+        return;
+      }
+    }
+    add(kernel_step("the chain", epilogue_kernel(Epilogue().followed_by(sequel), result, result)));
   }
 
   /// `tensor` if it lies as a step needs it to, or else a temporary that does.

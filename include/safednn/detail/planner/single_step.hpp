@@ -28,13 +28,11 @@ class SingleStep : public Step {
 
  private:
   [[nodiscard]] virtual SharedExecutable prepare(const Target& target) const = 0;
-  [[nodiscard]] virtual const char* objection_on(const Target& /*target*/) const { return nullptr; }
 
   class Only final : public Candidate {
    public:
     Only(const SingleStep& step, const Target& target) : step_(step), target_(target) {
       on_profile = step.on_profile_;
-      objection = step.objection_on(target);
     }
     [[nodiscard]] std::string name() const override { return step_.engine_; }
     [[nodiscard]] SharedExecutable prepare() const override { return step_.prepare(target_); }
@@ -46,49 +44,6 @@ class SingleStep : public Step {
 
   std::string engine_;
   StepStatus on_profile_;
-};
-
-class KernelStep final : public SingleStep {
- public:
-  KernelStep(std::string its_name, const KernelCall& call)
-      : SingleStep(std::move(its_name), message("generic ", call.name(), " kernel"),
-                   StepStatus::offered),
-        call_(call) {}
-
-  [[nodiscard]] const KernelCall& call() const noexcept { return call_; }
-  [[nodiscard]] bool needs_library() const noexcept override { return false; }
-
- private:
-  class Loaded final : public Executable {
-   public:
-    Loaded(const KernelCall& call, const Target& target) : call_(call) {
-      const std::size_t before = target.kernels->compilations();
-      kernel_ = target.kernels->get(call, target.stored_code);
-      code_key = kernel_->key();
-      compiled = target.kernels->compilations() > before;
-    }
-    void enqueue(const Launch& on) const override {
-      kernel_->launch(call_, on.addresses, on.stream);
-    }
-    [[nodiscard]] std::string code() const override { return kernel_->image(); }
-
-   private:
-    KernelCall call_;
-    std::shared_ptr<const Kernel> kernel_;
-  };
-
-  [[nodiscard]] SharedExecutable prepare(const Target& target) const override {
-    return Executable::make<Loaded>(call_, target);
-  }
-
-  [[nodiscard]] const char* objection_on(const Target& target) const override {
-    if (call_.gpus() == Gpus::all) return nullptr;
-    const int architecture = target.platform().architecture;
-    if (call_.gpus() == Gpus::hopper) return architecture != 90 ? "needs a Hopper GPU" : nullptr;
-    return architecture < 80 ? "needs the tensor cores of Ampere or a later GPU" : nullptr;
-  }
-
-  KernelCall call_;
 };
 
 /// A call of cuDNN's descriptor API.
@@ -119,10 +74,6 @@ class DescriptorStep final : public SingleStep {
 
   CudnnCall call_;
 };
-
-inline SharedStep kernel_step(std::string name, const KernelCall& call) {
-  return Step::make<KernelStep>(std::move(name), call);
-}
 
 inline SharedStep descriptor_step(CudnnCall call) {
   return Step::make<DescriptorStep>(std::move(call));

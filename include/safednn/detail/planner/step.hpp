@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -15,6 +16,7 @@
 #include "safednn/detail/cuda/tensor_ref.hpp"
 #include "safednn/detail/cudnn/jobs.hpp"
 #include "safednn/detail/jit/kernel_cache.hpp"
+#include "safednn/detail/kernels/sequel.hpp"
 #include "safednn/planning/report.hpp"
 #include "safednn/specs/policy.hpp"
 
@@ -28,8 +30,12 @@ struct Target {
   const CodeStore* stored_code = nullptr;
 
   [[nodiscard]] Platform platform() const {
-    if (profile != nullptr) return {profile->architecture(), profile->multiprocessors()};
-    return kernels != nullptr ? Platform::of_device(current_device()) : Platform();
+    if (profile == nullptr && kernels == nullptr) return {};
+    Platform found = profile != nullptr
+                         ? Platform{profile->architecture(), profile->multiprocessors()}
+                         : Platform::of_device(current_device());
+    found.capacity = profile != nullptr ? profile->capacity() : kernels->capacity();
+    return found;
   }
 };
 
@@ -98,11 +104,17 @@ class Candidate : public Polymorphic<Candidate> {
   /// Finalises or compiles. Throws `Error` if that shows that it will not do.
   [[nodiscard]] virtual SharedExecutable prepare() const = 0;
 
+  /// Starts the compiling that `prepare` would do, on another thread.
+  virtual void anticipate() const {}
+
   /// The same engine with one knob turned, in each way that it accepts.
   [[nodiscard]] virtual Candidates neighbours() const { return {}; }
 
   /// How far it can get on a profile. `offered` also means that `prepare` compiles.
   StepStatus on_profile = StepStatus::planned;
+
+  /// Its estimated time, if that is not its step's.
+  std::optional<double> microseconds;
 
   /// A lower bound, to spare `prepare`.
   std::size_t workspace_bytes = 0;
@@ -123,10 +135,14 @@ enum class Source : std::uint8_t {
 
 /// Whose candidates a step has.
 enum class Provider : std::uint8_t {
-  own,  ///< There is only one, and so no choice to make or to remember.
+  own,      ///< There is only one, and so no choice to make or to remember.
+  tilings,  ///< Those of a kernel of the library's own.
   cudnn,
   blas
 };
+
+class Step;
+using SharedStep = std::shared_ptr<const Step>;
 
 class Step : public Polymorphic<Step> {
  public:
@@ -144,13 +160,23 @@ class Step : public Polymorphic<Step> {
     return candidates(target, policy, Source::heuristics).at(0);
   }
 
+  /// In microseconds, on the best candidate that it can hope for. It asks no library.
+  [[nodiscard]] virtual std::optional<double> estimate(const Platform& /*on*/,
+                                                       const Policy& /*policy*/) const {
+    return std::nullopt;
+  }
+
+  /// A step that does this one, which writes all of `result`, and then `sequel`. Null if it cannot.
+  [[nodiscard]] virtual SharedStep followed_by(const Sequel& /*sequel*/,
+                                               const TensorRef& /*result*/) const {
+    return nullptr;
+  }
+
   /// Whether it has cuDNN or cuBLASLt set itself up.
   [[nodiscard]] virtual bool needs_library() const noexcept { return true; }
 
   const std::string name;
   const Provider provider;
 };
-
-using SharedStep = std::shared_ptr<const Step>;
 
 }  // namespace safednn::detail

@@ -39,6 +39,12 @@ class Testbed final : public Meter {
     }
   }
 
+  /// A graph has no part on the host.
+  [[nodiscard]] static bool can_replay(const std::vector<Parameter>& parameters) {
+    return std::none_of(parameters.begin(), parameters.end(),
+                        [](const Parameter& one) { return one.on_host(); });
+  }
+
   [[nodiscard]] Run run_once(const Plan& plan) override {
     fill_for_timing();
     run(plan);  // Loads the kernels.

@@ -144,6 +144,7 @@ class Tuner {
             best = faster_of(best, vary(timed_[best].draft, step, list[rank], /*listed=*/true));
           } else if (source != Source::fallback && rank < worth_compiling) {
             to_compile.push_back({best, step, list[rank]});
+            static_cast<void>(Planner::failure_of([&] { list[rank]->anticipate(); }));
           }
         }
       }

@@ -52,7 +52,7 @@ inline void describe_attention_call(CallDefinition& call, const AttentionSpec& s
     return;
   }
   add_attention_routes(
-      call, pass.scores, needs_head_padding(pass.k.shape()[3], pass.v.shape()[3]),
+      call, spec.type(), pass.scores, needs_head_padding(pass.k.shape()[3], pass.v.shape()[3]),
       [=](Route& route, AttentionWriter attend) {
         attend(route, pass);
         if (!draws) return;

@@ -72,7 +72,9 @@ class AttentionGraph {
     const bool plain = !pass.key_lengths && !pass.bias && !spec.shifts_diagonal();
     g_.set_job(AttentionJob{rows_[2], pass.gradients.has_value(), deterministic,
                             spec.keys_before().has_value(), plain, pass.bias.has_value(),
-                            spec.dropout() > 0});
+                            spec.dropout() > 0, counted(rows_[0] * rows_[1]),
+                            counted(pass.k.shape()[2]) * (spec.keys_after() ? 0.6 : 1),
+                            counted(pass.q.shape()[3] + pass.v.shape()[3])});
     if (pass.key_lengths) {
       const Layout per_sequence{rows_[0], 1, 1, 1};
       queries_ = g_.input(pass.query_lengths->as(per_sequence));

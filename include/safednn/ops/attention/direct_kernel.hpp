@@ -212,6 +212,8 @@ inline KernelCall direct_attention_kernel(const AttentionPass& pass, AttentionRe
   call.widen_index_for(pass.q.shape()[1] * pass.q.shape()[2]);
   call.index_argument("head_size", pass.q.shape()[3]);
   call.index_argument("value_size", pass.v.shape()[3]);
+  const double others = counted(pass.scores.shape().element_count()) / call.effort().blocks;
+  call.set_work(others * (5 + counted(pass.q.shape()[3]) / 4), others / 8);
   return call;
 }
 

@@ -18,11 +18,6 @@
 
 namespace safednn::detail {
 
-/// Whether each head of a 16-bit tensor starts on 16 bytes, and is a run of whole such words.
-inline bool has_heads_in_words(const TensorRef& tensor) {
-  return widest_pack(tensor, tensor.shape().extents(), tensor.layout.strides(), 3) == 8;
-}
-
 class FusedAttention {
  public:
   /// Heads are padded with zeros to a multiple of this.

@@ -2,13 +2,16 @@
 
 // The ways to compute one pass of an attention.
 
+#include <algorithm>
 #include <cstdint>
 #include <functional>
+#include <initializer_list>
 #include <optional>
 
 #include "safednn/detail/planner/call_definition.hpp"
 #include "safednn/ops/attention/direct_kernel.hpp"
 #include "safednn/ops/attention/fused_route.hpp"
+#include "safednn/ops/attention/gradient_kernels.hpp"
 #include "safednn/ops/attention/reference.hpp"
 #include "safednn/ops/attention/short_kernel.hpp"
 #include "safednn/ops/attention/unfused_route.hpp"
@@ -17,16 +20,55 @@
 
 namespace safednn::detail {
 
+/// For tensors whose heads are in words.
+inline void attend_on_tensor_cores(Route& route, const AttentionPass& pass) {
+  if (!pass.gradients) return route.add(kernel_step("forward", short_attention_kernel(pass)));
+  const TensorRef means = route.scratch(DataType::float32, pass.statistics->shape());
+  route.add(kernel_step("dQ", attention_gradient_kernel(pass, Rows::queries, means)));
+  route.add(kernel_step("dK and dV", attention_gradient_kernel(pass, Rows::keys, means)));
+}
+
 inline void write_short_attention(Route& route, const AttentionPass& pass) {
-  const auto suits = [](const TensorRef& tensor) {
-    return is_16_bit_float(tensor.type) && tensor.shape()[3] <= 64 && has_heads_in_words(tensor);
+  const auto suit = [](std::initializer_list<TensorRef> tensors) {
+    return std::all_of(tensors.begin(), tensors.end(), [](const TensorRef& tensor) {
+      return is_16_bit_float(tensor.type) && tensor.shape()[3] <= 64 && has_heads_in_words(tensor);
+    });
   };
-  require<Unsupported>(!pass.gradients && pass.scores.dropout() == 0 && pass.k.shape()[2] <= 512,
-                       [] { return "it takes a forward pass without dropout, on up to 512 keys"; });
-  require<Unsupported>(suits(pass.q) && suits(pass.k) && suits(pass.v) && suits(pass.o), [] {
-    return "it takes 16-bit heads of up to 64, in aligned multiples of 8";
-  });
-  route.add(kernel_step("forward", short_attention_kernel(pass)));
+  const auto& d = pass.gradients;
+  require<Unsupported>(pass.scores.dropout() == 0, [] { return "it takes no dropout"; });
+  require<Unsupported>(pass.k.shape()[2] <= 512, [] { return "it takes up to 512 keys"; });
+  require<Unsupported>(
+      suit({pass.q, pass.k, pass.v, pass.o}) && (!d || suit({d->d_o, d->dq, d->dk, d->dv})),
+      [] { return "it takes 16-bit heads of up to 64, in aligned multiples of 8"; });
+  attend_on_tensor_cores(route, pass);
+}
+
+inline void write_float_attention(Route& route, const AttentionPass& given) {
+  const std::int64_t head = given.q.shape()[3], value = given.v.shape()[3];
+  require<Unsupported>(head % 4 == 0 && value % 4 == 0 && std::max(head, value) <= 128,
+                       [] { return "it takes heads of up to 128, in multiples of 4"; });
+  const auto place = [](const TensorRef& tensor) {
+    return Placement{has_heads_in_words(tensor) ? tensor.layout : Layout(tensor.shape()),
+                     default_alignment};
+  };
+  AttentionPass pass = given;
+  for (TensorRef* source : {&pass.q, &pass.k, &pass.v})
+    *source = route.gathered(*source, place(*source));
+  if (!pass.gradients) {
+    return route.write_through(given.o, place(given.o), [&](const TensorRef& o) {
+      pass.o = o;
+      attend_on_tensor_cores(route, pass);
+    });
+  }
+  auto& [d_o, dq, dk, dv] = *pass.gradients;
+  for (TensorRef* source : {&pass.o, &d_o}) *source = route.gathered(*source, place(*source));
+  for (TensorRef* result : {&dq, &dk, &dv}) *result = route.stand_in(*result, place(*result));
+  attend_on_tensor_cores(route, pass);
+  using Gradients = AttentionPass::Gradients;
+  for (const auto member : {&Gradients::dq, &Gradients::dk, &Gradients::dv}) {
+    const TensorRef& result = *given.gradients.*member;
+    if (!place(result).holds(result)) route.copy("unpack", *pass.gradients.*member, result);
+  }
 }
 
 inline void write_direct_attention(Route& route, const AttentionPass& pass) {
@@ -41,7 +83,8 @@ inline void write_direct_attention(Route& route, const AttentionPass& pass) {
 using AttentionWriter = void (*)(Route&, const AttentionPass&);
 
 /// Adds a route for each way to do the attention itself, which `write` puts its own steps around.
-inline void add_attention_routes(CallDefinition& call, const Scores& scores, bool pads_heads,
+inline void add_attention_routes(CallDefinition& call, DataType type, const Scores& scores,
+                                 bool pads_heads,
                                  const std::function<void(Route&, AttentionWriter)>& write) {
   const auto add = [&](const char* name, AttentionWriter attend, bool fused) {
     // cuDNN's dropout draws other numbers than the generic kernels', and backward must repeat them.
@@ -53,7 +96,15 @@ inline void add_attention_routes(CallDefinition& call, const Scores& scores, boo
   add(pads_heads ? "flash attention, heads padded" : "flash attention", FusedAttention::write,
       true);
   add("short sequences", write_short_attention, true);
+  call.mark_routes_as_rivals();
+  const bool is_float = type == DataType::float32;
+  if (is_float) {
+    add("flash attention in float", write_float_attention, false);
+    call.routes().back().last_resort = false;
+  }
+  // Few queries, or few keys backward, give the kernels in float too few blocks.
   add("matrix products", UnfusedAttention::write, false);
+  call.routes().back().last_resort = !is_float;
   add("direct", write_direct_attention, false);
 }
 

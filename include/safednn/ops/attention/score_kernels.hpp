@@ -253,11 +253,13 @@ inline constexpr const char* scores_source = R"cuda(
 
 /// A kernel whose `body` defines `compute`, which `workers` threads run for each (B, H, S) of
 /// `rows`.
-inline KernelCall scores_kernel(const char* name, const char* body, const AttentionPass& pass,
-                                const Shape& rows, std::int64_t workers) {
+inline KernelCall scores_kernel(const char* name, const std::string& body,
+                                const AttentionPass& pass, const Shape& rows, std::int64_t workers,
+                                std::int64_t threads = block_threads) {
   const Scores& scores = pass.scores;
   const Shape& all = scores.shape();
-  KernelCall call(name, std::string(scores_source) + body);
+  KernelCall call(name, scores_source + body);
+  call.set_threads(threads);
   call.define(message("using T = ", pass.q.type, ';'));
   call.constant("WORKERS", workers);
   call.constant("SWAMPING", swamping_score);
@@ -291,7 +293,7 @@ inline KernelCall scores_kernel(const char* name, const char* body, const Attent
   const Shape places{rows[0], rows[1], rows[2]};
   call.divisors("extent", places.extents());
   call.index_argument("rows", places.element_count());
-  call.set_blocks(divide_up(places.element_count(), block_threads / workers));
+  call.set_blocks(divide_up(places.element_count(), threads / workers));
   return call;
 }
 

@@ -84,6 +84,7 @@ inline CudnnGraph convolution_graph(const ConvolutionPass& problem, ImageFormat 
   if (then.bias) value = g.add(value, input(*then.bias));
   ConvolutionJob job = *convolution_of(g);
   job.ends_in_relu = then.activation.kind() == Activation::Kind::relu && !sequel;
+  job.channels_last = format.is_channels_last();
   g.set_job(job);
   g.finish(g.activate(then.activation, value), sequel, result);
   return g;
@@ -129,8 +130,7 @@ inline void convolve_unfused(ImageFormat format, Route& route, const Convolution
       in_place ? result : route.scratch(result.type, format.layout(result.shape()));
   convolve(format, route, staged_in(format, route, problem.alone(), sum));
   if (!in_place || !then.empty()) {
-    route.add(
-        kernel_step(then.empty() ? "unpack" : "epilogue", epilogue_kernel(then, sum, result)));
+    route.add(epilogue_step(then.empty() ? "unpack" : "epilogue", then, sum, result));
   }
 }
 

@@ -156,6 +156,15 @@ bool asks_for_training(const Arguments& /*arguments*/, long /*otherwise*/) {
   return false;
 }
 
+template <class Arguments>
+auto output_of(Arguments& arguments, int /*preferred*/) -> decltype(&arguments.output) {
+  return &arguments.output;
+}
+template <class Arguments>
+std::optional<Layout>* output_of(Arguments& /*arguments*/, long /*otherwise*/) {
+  return nullptr;
+}
+
 /// An operation as its builder left it, of any kind. All that needs its spec makes that anew, and
 /// throws `InvalidArgument` as the builder would.
 class Definition {
@@ -185,6 +194,9 @@ class Definition {
   virtual void bind(const GivenOperands& given) = 0;
   virtual void set_alignment(std::int64_t bytes) = 0;
   [[nodiscard]] virtual bool trains() const = 0;
+
+  /// What the builder's `output()` sets, or null if it has none.
+  [[nodiscard]] virtual std::optional<Layout>* output() noexcept = 0;
 
   /// Tells any two problems apart.
   virtual void print(std::ostream& out) const = 0;
@@ -222,6 +234,9 @@ class DefinitionOf final : public Definition {
   void bind(const GivenOperands& given) override { bind_operands(arguments_, given); }
   void set_alignment(std::int64_t bytes) override { arguments_.alignment = bytes; }
   [[nodiscard]] bool trains() const override { return asks_for_training(arguments_, 0); }
+  [[nodiscard]] std::optional<Layout>* output() noexcept override {
+    return output_of(arguments_, 0);
+  }
   void print(std::ostream& out) const override { out << spec(); }
   void describe(CallList& calls) const override { describe_calls(spec(), calls); }
   [[nodiscard]] HostResults compute(const HostOperands& operands) const override {

@@ -147,13 +147,6 @@ inline void write_product(Route& route, const std::string& name, MatrixProduct p
     then.residual.reset();
   }
   // cuBLASLt adds a bias itself in its fast kernels, which want whole 16-byte words.
-  const auto in_words = [](const TensorRef& matrix) {
-    const Integers& strides = matrix.layout.strides();
-    const std::int64_t pitch =
-        matrix.shape()[1] > 1 ? std::max(strides[1], strides[2]) : matrix.shape()[2];
-    return matrix.alignment >= default_alignment &&
-           pitch * Integer(size_of(matrix.type)) % default_alignment == 0;
-  };
   const auto is_sound = [&](bool relu) {
     ProductJob job = job_of(blas);
     job.bias = true;
@@ -162,16 +155,15 @@ inline void write_product(Route& route, const std::string& name, MatrixProduct p
   };
   if (then.bias && result.type != DataType::float64 &&
       blas.result.shape()[2] == then.bias->layout.element_count() && blas.result.shape()[0] == 1 &&
-      then.bias->alignment >= default_alignment && in_words(blas.a) && in_words(blas.b) &&
-      in_words(blas.result) && (!adds || in_words(*blas.addend)) && is_sound(/*relu=*/false))
+      then.bias->alignment >= default_alignment && job_of(blas).in_words &&
+      (!adds || has_rows_in_words(*blas.addend)) && is_sound(/*relu=*/false))
     blas.bias = std::exchange(then.bias, std::nullopt);
   blas.relu = blas.bias && !then.residual && !then.accumulates &&
               then.activation.kind() == Activation::Kind::relu && is_sound(/*relu=*/true);
   if (blas.relu) then.activation = Activation::identity();
   multiply(route, name, blas);
   if (!in_place || !then.empty())
-    route.add(
-        kernel_step(then.empty() ? "unpack" : "epilogue", epilogue_kernel(then, sums, result)));
+    route.add(epilogue_step(then.empty() ? "unpack" : "epilogue", then, sums, result));
 }
 
 /// One cuDNN graph for the product and its epilogue.
@@ -216,32 +208,36 @@ inline RowReduction product_rows(const MatrixProduct& product) {
     all = all[axis] == 1 ? all.with(axis, b.shape()[axis]) : all;
   RowReduction reduction(all, result.shape());
   reduction.input("left", a).input("right", b).total("all", totals::sum, "left * right");
-  std::string sum = "all.value";
-  for (const TensorRef& addend : product.epilogue.addends(product.result)) {
-    sum += message(" + addend", reduction.inputs.size());
-    reduction.input(message("addend", reduction.inputs.size()), widened(addend, depth));
-  }
-  return reduction.result(result, activated(product.epilogue.activation, sum));
+  return reduction.finish(result, "all.value", product.epilogue, product.result, depth);
 }
 
-/// A linear layer's product as a convolution of images of one pixel, if it is one.
+/// A product as a pass of a convolution of images of one pixel, if it is one product of two
+/// matrices. The pass is the one that reads them as they lie.
 inline std::optional<ConvolutionPass> as_convolution(const MatrixProduct& product) {
-  const TensorRef weight = transposed(product.b);
-  const std::size_t last = weight.shape().rank() - 1;
-  Epilogue then = product.epilogue;
-  if (weight.layout.element_count() != weight.shape()[last - 1] * weight.shape()[last] ||
-      product.result.shape() != product.a.shape().with(last, weight.shape()[last - 1]) ||
-      !product.a.layout.is_packed() || !weight.layout.is_packed() ||
-      !product.result.layout.is_packed() || (then.residual && !then.residual->layout.is_packed()))
-    return std::nullopt;
-  const auto images = [&](const TensorRef& rows) {
-    const std::int64_t width = rows.shape()[rows.shape().rank() - 1];
-    return rows.as({rows.layout.element_count() / width, width, 1});
+  const ProductAxes axes(product, /*lengthens=*/true);
+  bool is_one = true;
+  const auto images = [&](const TensorRef& tensor, const ProductAxes::Sides& sides) {
+    const std::optional<TensorRef> view = axes.matrices(tensor, sides);
+    is_one = is_one && view && view->shape()[0] == 1;
+    return is_one ? view->as(view->layout.permuted({1, 2, 0})) : tensor;
   };
-  if (then.bias) then.bias = images(*then.bias);
-  if (then.residual) then.residual = images(*then.residual);
-  return ConvolutionPass{Pass::forward,  {lifted(Window(), 1), 1, false}, images(product.a),
-                         images(weight), images(product.result),          then};
+  const TensorRef a = images(product.a, axes.a), b = images(product.b, axes.b);
+  const TensorRef result = images(product.result, axes.result);
+  Epilogue then = product.epilogue;
+  if (then.residual) then.residual = images(*then.residual, axes.result);
+  if (!is_one) return std::nullopt;
+  if (then.bias) then.bias = then.bias->as({1, result.shape()[1], 1});
+
+  const auto swapped = [](const TensorRef& matrix) {
+    return matrix.as(matrix.layout.permuted({1, 0, 2}));
+  };
+  const auto in_rows = [](const TensorRef& matrix) { return matrix.layout.strides()[1] == 1; };
+  const ConvolutionGeometry pointwise{lifted(Window(), 1), 1, false};
+  if (!in_rows(a) && is_16_bit_float(a.type) && !then.bias)
+    return ConvolutionPass{Pass::backward_filter, pointwise, b, result, swapped(a), then};
+  if (in_rows(b) && b.shape()[0] > 1)
+    return ConvolutionPass{Pass::backward_data, pointwise, result, b, a, then};
+  return ConvolutionPass{Pass::forward, pointwise, a, swapped(b), result, then};
 }
 
 inline void add_product_routes(CallDefinition& call, const MatrixProduct& product) {
@@ -256,9 +252,12 @@ inline void add_product_routes(CallDefinition& call, const MatrixProduct& produc
       route.add(graph_step("multiply, fused", product_graph(product)));
     });
   if (const auto convolution = as_convolution(product)) add_tile_routes(call, *convolution);
-  // On a small product, its one launch can beat cuBLASLt's and the epilogue's.
+  // Its one launch can beat cuBLASLt on a small product, and so can its use of the GPU on a thin
+  // one.
   const Shape& result = product.result.shape();
-  const bool small = result.element_count() <= (1 << 22) / product.a.shape()[result.rank() - 1];
+  const std::int64_t terms = product.a.shape()[result.rank() - 1];
+  const bool small = result.element_count() <= (1 << 22) / terms ||
+                     std::min({result[result.rank() - 2], result[result.rank() - 1], terms}) <= 8;
   (call.*(small ? &CallDefinition::route : &CallDefinition::last_resort))(
       "direct", [=](Route& route) { write_row_reduction(route, product_rows(product)); });
 }

@@ -4,11 +4,23 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "safednn/detail/kernels/row_reduction_kernel.hpp"
 #include "safednn/detail/planner/call_definition.hpp"
 
 namespace safednn::detail {
+
+/// One kernel, in which each row is cut into `parts`.
+inline SharedStep row_reduction_step(std::string name, const RowReduction& reduction,
+                                     std::int64_t parts = 1) {
+  const auto make = [=](const Sequel& sequel) {
+    return RowReductionKernel(reduction.followed_by(sequel)).call(parts);
+  };
+  const RowReduction::Result* const outcome = reduction.outcome();
+  return outcome != nullptr ? kernel_step(std::move(name), outcome->tensor, make)
+                            : kernel_step(std::move(name), make({}));
+}
 
 /// A row reduction of few, long rows as three: the totals of each part of a row, the totals of
 /// those, and the elements.
@@ -42,7 +54,7 @@ class RowReductionInParts {
         part += message(".times(unit / ", hand_on("unit", whole.arithmetic()), ')');
       second.total(total.name, total.kind, part);
     }
-    route.add(kernel_step("reduce in parts", RowReductionKernel(first).call(parts)));
+    route.add(row_reduction_step("reduce in parts", first, parts));
 
     RowReduction third = without_results(whole);
     third.totals.clear();
@@ -53,10 +65,11 @@ class RowReductionInParts {
       second.result(kept, whole.values[i].name);
       third.input(whole.values[i].name, kept);
     }
-    route.add(kernel_step("combine them", RowReductionKernel(second).call()));
+    route.add(row_reduction_step("combine them", second));
     if (!whole.elements) return;
-    const RowReductionKernel elements(third);
-    route.add(kernel_step("write the elements", elements.call(elements.useful_parts())));
+    route.add(
+        row_reduction_step("write the elements", third,
+                           RowReductionKernel(third).useful_parts(route.platform().capacity)));
   }
 
   static std::size_t scratch_bytes(const RowReduction& whole, std::int64_t parts) {
@@ -97,13 +110,12 @@ inline void write_row_reduction(Route& route, const RowReduction& reduction) {
     }
     return;
   }
-  const RowReductionKernel kernel(reduction);
-  const std::int64_t parts = kernel.useful_parts();
-  if (reduction.totals.empty()) return route.add(kernel_step("reduce", kernel.call(parts)));
+  const std::int64_t parts = RowReductionKernel(reduction).useful_parts(route.platform().capacity);
+  if (reduction.totals.empty()) return route.add(row_reduction_step("reduce", reduction, parts));
   if (parts > 1 &&
       RowReductionInParts::scratch_bytes(reduction, parts) + allocation_alignment <= route.room())
     return RowReductionInParts::write(route, reduction, parts);
-  route.add(kernel_step("reduce", kernel.call()));
+  route.add(row_reduction_step("reduce", reduction));
 }
 
 inline void add_row_reduction_route(CallDefinition& call, const RowReduction& reduction) {

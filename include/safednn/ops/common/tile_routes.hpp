@@ -1,62 +1,179 @@
 #pragma once
 
-// The routes on the library's own tensor-core kernels, for convolutions and linear layers.
+// The routes on the library's own tensor-core kernels, for convolutions and matrix products.
 
+#include <algorithm>
+#include <cstddef>
 #include <cstdint>
 #include <utility>
+#include <vector>
 
 #include "safednn/detail/kernels/sm90_convolution.hpp"
 #include "safednn/detail/kernels/small_convolution.hpp"
 #include "safednn/detail/planner/call_definition.hpp"
-#include "safednn/ops/common/cudnn_convolution.hpp"
+#include "safednn/ops/common/image_format.hpp"
+#include "safednn/ops/common/row_reduction_routes.hpp"
 
 namespace safednn::detail {
 
 /// The `RouteOption::kernel` of the routes that end in `sm90_convolution_kernel`.
 inline constexpr const char* sm90_tiles = "large tiles";
 
-/// Whether the tensors lie as those kernels need them to.
+/// Whether every tensor has its channels last, in whole words of 16 bytes.
 inline bool lies_in_tiles(const ConvolutionPass& pass) {
   const Epilogue& then = pass.epilogue;
-  return !(then.bias && then.bias->alignment < default_alignment) &&
+  const std::int64_t word = 16 / Integer(size_of(pass.type()));
+  return pass.w.shape()[0] % word == 0 && pass.w.shape()[1] % word == 0 &&
+         !(then.bias && then.bias->alignment < default_alignment) &&
          ImageFormat(/*channels_last=*/true)
              .holds_all({pass.x, pass.w, pass.y, then.residual.value_or(pass.y)});
 }
 
-/// Those kernels accumulate by taking the result as their residual.
-inline ConvolutionPass without_accumulation(ConvolutionPass pass) {
-  if (std::exchange(pass.epilogue.accumulates, false)) pass.epilogue.residual = pass.y;
-  return pass;
+/// Tensor cores read whole words of 16 bytes. A long side that is none costs a copy, or a slow
+/// kernel.
+inline void hint_at_padding(CallDefinition& call, DataType type, std::int64_t count,
+                            const char* what) {
+  constexpr std::int64_t word = 8, worth_padding = 16;
+  if (!is_16_bit_float(type) || count % word == 0 || count < worth_padding) return;
+  call.add_hint(
+      message("pad ", count, ' ', what, " to a multiple of ", word, ": ", round_up(count, word)));
 }
 
-/// Repacks the tensors that lie otherwise.
-inline void convolve_in_large_tiles(Route& route, const ConvolutionPass& pass) {
-  require<Unsupported>(is_sm90_convolution(pass),
+/// Float tensors like a result, one after the other, which each get a part of its sums.
+class PartialSums {
+ public:
+  PartialSums(Route& route, const Layout& each, DataType type, std::int64_t parts)
+      : each_(each), all_(route.scratch(accumulator_of(type), stacked(each, parts))) {}
+
+  [[nodiscard]] TensorRef first() const { return all_.as(each_); }
+
+  [[nodiscard]] RowReduction total(const TensorRef& result, const Epilogue& then) const {
+    const TensorRef wide = result.as(result.layout.unsqueezed(0));
+    return RowReduction(all_.shape(), wide.shape())
+        .input("partial", all_)
+        .total("all", totals::sum, "partial")
+        .finish(wide, "all.value", then, result, 0);
+  }
+
+ private:
+  static Layout stacked(const Layout& each, std::int64_t parts) {
+    Integers extents = each.shape().extents(), strides = each.strides();
+    extents.insert(0, parts);
+    strides.insert(0, each.span());
+    return Layout::strided(Shape(extents), strides);
+  }
+
+  Layout each_;
+  TensorRef all_;
+};
+
+/// Whether a copy of `source` would have its rows on sectors, where the TMA reads them often enough
+/// to pay for that.
+inline bool gains_by_sectors(const ConvolutionPass& pass, const TensorRef& source) {
+  return LargeProduct(pass).merged_taps == 1 &&
+         source.shape()[1] * Integer(size_of(source.type)) % sector_bytes != 0 &&
+         (&source == &pass.w || pass.terms() > pass.w.shape()[1]);
+}
+
+/// `pass` on sources that the large tiles can read, which are copies where they have to be, or
+/// where it `repacks` and that gains. Throws `Unsupported` if it is not for them.
+inline ConvolutionPass staged_for_large_tiles(Route& route, const ConvolutionPass& pass,
+                                              bool repacks) {
+  require<Unsupported>(is_16_bit_float(pass.type()) || route.policy().allows_tf32(),
+                       [] { return "uses TF32, which needs Policy().allow_tf32()"; });
+  std::vector<KernelCall> copies;
+  const auto staged = [&](const TensorRef* source) {
+    const std::size_t inner = source == &pass.w ? LargeProduct(pass).inner_of_filter() : 1;
+    const auto in_rows = [&](std::int64_t bytes) {
+      return in_aligned_rows(source->shape(), source->type, inner, bytes);
+    };
+    if (Placement{in_rows(word_bytes), default_alignment}.holds(*source) &&
+        !(repacks && gains_by_sectors(pass, *source)))
+      return source->as(in_rows(word_bytes));
+    const TensorRef copy = route.scratch(source->type, in_rows(sector_bytes));
+    copies.push_back(copy_kernel(*source, copy));
+    return copy;
+  };
+  const TensorRef first = staged(pass.sources()[0]);
+  const TensorRef second = staged(pass.sources()[1]);
+  if (!copies.empty()) route.add(kernel_step("repack", side_by_side(copies)));
+  ConvolutionPass result = pass.on(first, second, pass.result());
+  require<Unsupported>(is_sm90_convolution(result),
                        [] { return "its kernel does not suit this window or these sizes"; });
-  convolve_staged(ImageFormat(/*channels_last=*/true), route, without_accumulation(pass),
-                  [&](const ConvolutionPass& staged) {
-                    route.add(kernel_step("forward", sm90_convolution_kernel(staged)));
-                  });
+  return result;
 }
 
-/// For one group, and a filter that is not flipped.
+inline SharedStep large_tiles_step(const ConvolutionPass& pass, std::vector<LargeTiling> tilings) {
+  return tiled_step(pass_name(pass.pass), pass.result(), std::move(tilings),
+                    [pass](const LargeTiling& tiling, const Sequel& sequel) {
+                      return sm90_convolution_kernel(pass.followed_by(sequel), tiling);
+                    });
+}
+
+inline void convolve_in_large_tiles(Route& route, const ConvolutionPass& given,
+                                    bool repacks = false) {
+  const ConvolutionPass pass = staged_for_large_tiles(route, given, repacks);
+  require<Unsupported>(LargeProduct(pass).least_splits() == 1,
+                       [] { return "it may lose terms of a sum this long"; });
+  route.add(large_tiles_step(pass, LargeTiling::all(pass, 1, route.platform().capacity)));
+}
+
+/// For a result with too few tiles to fill the GPU. Several blocks share each sum, and a second
+/// kernel adds their parts up.
+inline void convolve_in_split_tiles(Route& route, const ConvolutionPass& given) {
+  const ConvolutionPass pass = staged_for_large_tiles(route, given, /*repacks=*/true);
+  const LargeProduct product(pass);
+  const Capacity& gpu = route.platform().capacity;
+  std::vector<LargeTiling> best;
+  for (const LargeTiling& whole : LargeTiling::all(pass, 1, gpu)) {
+    const std::int64_t wanted =
+        std::max({gpu.multiprocessors / whole.tiles(product).element_count(),
+                  product.least_splits(), std::int64_t{2}});
+    const std::int64_t splits = divide_up(product.steps(), divide_up(product.steps(), wanted));
+    std::vector<LargeTiling> tilings = LargeTiling::all(pass, splits, gpu);
+    if (best.empty() || tilings[0].microseconds < best[0].microseconds) best = std::move(tilings);
+  }
+  const TensorRef& result = pass.result();
+  const bool is_last = product.by_pixels() || has_channels_innermost(result.layout).value_or(true);
+  const PartialSums parts(route, is_last ? Layout::channels_last(result.shape()) : result.shape(),
+                          result.type, best[0].splits);
+  route.add(large_tiles_step(pass.alone().on(*pass.sources()[0], *pass.sources()[1], parts.first()),
+                             best));
+  write_row_reduction(route, parts.total(result, pass.epilogue));
+}
+
+inline void convolve_in_small_tiles(Route& route, ConvolutionPass pass) {
+  if (std::exchange(pass.epilogue.accumulates, false)) pass.epilogue.residual = pass.y;
+  route.add(
+      kernel_step("forward", pass.y, [pass, gpu = route.platform().capacity](const Sequel& sequel) {
+        return small_convolution_kernel(pass.followed_by(sequel), gpu);
+      }));
+}
+
 inline void add_tile_routes(CallDefinition& call, const ConvolutionPass& pass) {
   const bool as_given = lies_in_tiles(pass);
-  const auto add_small_tiles = [&] {
-    if (!as_given || !is_small_convolution(pass)) return;
-    call.route("small tiles", [=](Route& route) {
-      route.add(kernel_step("forward", small_convolution_kernel(without_accumulation(pass))));
-    });
-  };
-  if (!is_sm90_convolution(pass)) return add_small_tiles();
-
-  constexpr std::int64_t long_sum = 32;  // Small tiles share one out among their warps.
-  const bool small_first = LargeProduct(pass).leaves_sms_idle_for(long_sum);
-  if (small_first) add_small_tiles();
-  call.route(as_given ? "large tiles, no copy" : "large tiles, repacked",
-             [=](Route& route) { convolve_in_large_tiles(route, pass); })
-      .kernel = sm90_tiles;
-  if (!small_first) add_small_tiles();
+  if (is_sm90_convolution(pass)) {
+    const bool copies = !as_given || LargeProduct(pass).inner_of_filter() != 1;
+    const auto add = [&](const char* name, bool repacks) {
+      call.route(name, [=](Route& route) { convolve_in_large_tiles(route, pass, repacks); })
+          .kernel = sm90_tiles;
+    };
+    if (!copies) add("large tiles, no copy", /*repacks=*/false);
+    if (copies || gains_by_sectors(pass, *pass.sources()[0]) ||
+        gains_by_sectors(pass, *pass.sources()[1]))
+      add("large tiles, repacked", /*repacks=*/true);
+    constexpr std::int64_t worth_splitting = 4, small_result = 1 << 22;
+    const LargeProduct product(pass);
+    if (product.least_splits() > 1 || (!product.grouped && product.steps() >= worth_splitting &&
+                                       pass.result().layout.element_count() <= small_result)) {
+      call.route("large tiles, split sums",
+                 [=](Route& route) { convolve_in_split_tiles(route, pass); })
+          .kernel = sm90_tiles;
+    }
+  }
+  if (as_given && pass.geometry.groups == 1 && !pass.geometry.flips_filter &&
+      is_small_convolution(pass))
+    call.route("small tiles", [=](Route& route) { convolve_in_small_tiles(route, pass); });
 }
 
 }  // namespace safednn::detail

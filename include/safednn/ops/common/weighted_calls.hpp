@@ -72,6 +72,7 @@ class WeightedCalls {
     const TensorRef db =
         declare_gradient(call, "db", "bias", spec_.parameter_gradient_type(), channels_)
             .as(per_channel_);
+    call.mark_as_minor();
     add_row_reduction_route(call, sum_into(db, dy, call.accumulates()));
     return {dy, db};
   }
@@ -84,6 +85,7 @@ class WeightedCalls {
     const TensorRef dy = declare_dy(call, spec_, /*may_be_dx=*/true);
     const TensorRef dz =
         call.operand_gradient(sums, call.parameter("dz", Access::write, spec_.output(), "output"));
+    call.mark_as_minor();
     add_map_route(call, dz, gradient_from_result(fusion_.activation(), spec_.type()), {y, dy});
   }
 

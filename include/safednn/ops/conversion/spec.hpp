@@ -8,6 +8,7 @@
 #include "safednn/core/data_type.hpp"
 #include "safednn/core/layout.hpp"
 #include "safednn/specs/rules.hpp"
+#include "safednn/specs/tag.hpp"
 
 namespace safednn {
 namespace detail {
@@ -21,6 +22,9 @@ struct ConversionArguments {
 
   [[nodiscard]] static const char* name() noexcept { return "conversion"; }
 };
+
+template <>
+inline constexpr std::string_view tag_of<ConversionArguments> = "conversion";
 
 }  // namespace detail
 

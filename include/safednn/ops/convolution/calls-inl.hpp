@@ -27,6 +27,17 @@ inline ConvolutionGeometry geometry_of(const ConvolutionSpec& spec) {
   return {spec.window(), spec.groups(), spec.flips_filter()};
 }
 
+inline void add_hints(CallDefinition& call, const ConvolutionSpec& spec) {
+  if (spec.groups() > 1) return;
+  const std::int64_t channels = spec.input().shape()[1];
+  hint_at_padding(call, spec.type(), channels, "input channels");
+  hint_at_padding(call, spec.type(), spec.output().shape()[1], "output channels");
+  if (is_16_bit_float(spec.type()) && channels >= 8 &&
+      !has_channels_innermost(spec.input()).value_or(true))
+    call.add_hint(
+        "give the input its channels last, as tensor cores read it: Layout::channels_last()");
+}
+
 SAFEDNN_INLINE void describe_calls(const ConvolutionSpec& spec, CallList& calls) {
   // A transposed convolution is an ordinary one with the input and the output exchanged.
   const auto add_routes = [&](CallDefinition& call, WeightedPass one) {
@@ -38,7 +49,9 @@ SAFEDNN_INLINE void describe_calls(const ConvolutionSpec& spec, CallList& calls)
     add_convolution_routes(call, {one.pass, geometry_of(spec), one.x, one.w, one.y, one.epilogue});
   };
   const WeightedCalls layer(spec, spec, {"filter", spec.filter()}, /*channel_axis=*/1, add_routes);
-  layer.forward(calls.add(Call::forward, spec));
+  CallDefinition& forward = calls.add(Call::forward, spec);
+  layer.forward(forward);
+  add_hints(forward, spec);
   calls.add_gradient(Call::backward_data, spec,
                      [&](CallDefinition& call) { layer.backward_data(call); });
   calls.add_gradient(Call::backward_filter, spec, [&](CallDefinition& call) {

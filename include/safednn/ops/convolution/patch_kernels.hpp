@@ -77,7 +77,7 @@ inline constexpr const char* scatter_source = R"cuda(
     Pack<T, LANES> results;
 #pragma unroll
     for (int lane = 0; lane < LANES; ++lane, ++to.at[C])
-      results.lane[lane] = finish(a, to, sums[lane].value);
+      results.lane[lane] = finished(a, to, sums[lane].value);
     store(first, results);
   }
 )cuda";
@@ -108,6 +108,7 @@ inline KernelCall gather_kernel(const Patches& problem,
   call.constant("RUN", patch_run(problem));
   call.index_argument("images", problem.image.shape()[0]);
   add_alarm(call, alarm);
+  call.set_work(50 + 25 * counted(lanes / patch_run(problem)));
   return call;
 }
 
@@ -117,6 +118,10 @@ inline KernelCall scatter_kernel(const Patches& problem, const Epilogue& epilogu
   KernelCall call =
       patch_kernel("scatter", scatter_source, problem, problem.image.layout, patch_run(problem));
   define_finish(call, epilogue, problem.image);
+  double windows = 1;  // That meet each element.
+  for (const WindowAxis& axis : problem.window)
+    windows *= counted(divide_up(axis.size, axis.stride));
+  call.set_work(60 + windows * counted(20 + 2 * patch_run(problem)), 1 + windows / 4);
   return call;
 }
 

@@ -93,8 +93,7 @@ class Reshaping {
     if (pass.pass == Pass::forward) alarm = route.scratch(DataType::int64, Shape());
     write(route, pass, filters, convolve, alarm);
     route.add(kernel_step("redo any NaN", redo_nan_pixels_kernel(pass, alarm)));
-    if (may_read_result)
-      route.add(kernel_step("epilogue", epilogue_kernel(then, pass.result(), result)));
+    if (may_read_result) route.add(epilogue_step("epilogue", then, pass.result(), result));
   }
 
  private:
@@ -123,11 +122,16 @@ class Reshaping {
     if (!gathers.empty()) route.add(kernel_step("gather", side_by_side(gathers)));
     convolve({pass, inner_, x.patches, w.patches, y.patches,
               result.moves ? Epilogue() : outer.epilogue});
-    if (result.moves) route.add(kernel_step("scatter", scatter_kernel(result, outer.epilogue)));
+    if (!result.moves) return;
+    route.add(kernel_step("scatter", result.image, [=](const Sequel& sequel) {
+      return scatter_kernel(result, outer.epilogue.followed_by(sequel));
+    }));
   }
 
   [[nodiscard]] std::int64_t padded(std::int64_t channels) const {
-    return round_up<std::int64_t>(channels, 16 / Integer(size_of(given_.x.type)));
+    // Hopper is far faster on rows of whole sectors, which are two words.
+    const std::int64_t word = 16 / Integer(size_of(given_.x.type));
+    return round_up(channels, channels % word == 0 || channels < word ? word : 2 * word);
   }
 
   [[nodiscard]] Operand place(Route& route, const Window& window, const TensorRef& image,

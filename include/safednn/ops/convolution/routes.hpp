@@ -1,12 +1,16 @@
 #pragma once
 
-// The ways to compute one pass of a convolution, best first.
+// The ways to compute one pass of a convolution.
 
 #include <algorithm>
+#include <cstddef>
 #include <cstdint>
 #include <initializer_list>
 #include <string>
+#include <utility>
+#include <vector>
 
+#include "safednn/detail/kernels/register_tiles.hpp"
 #include "safednn/detail/planner/call_definition.hpp"
 #include "safednn/ops/common/cudnn_convolution.hpp"
 #include "safednn/ops/common/tile_routes.hpp"
@@ -16,7 +20,6 @@
 
 namespace safednn::detail {
 
-/// Whether these win depends on the copies that they make, so it takes the tuner to tell.
 inline void add_reshaped_routes(CallDefinition& call, const ConvolutionPass& pass) {
   const ImageFormat last(/*channels_last=*/true);
   const auto add_cudnn_route = [&](const char* what, Gathered gathered) {
@@ -36,7 +39,7 @@ inline void add_reshaped_routes(CallDefinition& call, const ConvolutionPass& pas
     });
   };
   const auto add_large_tiles_route = [&](const char* what, Gathered gathered) {
-    if (pass.pass != Pass::forward || !is_16_bit_float(pass.y.type)) return;
+    if (pass.y.type == DataType::float64 || pass.geometry.window.size() > 2) return;
     call.route(
             message("large tiles, ", what),
             [=](Route& route) {
@@ -48,6 +51,8 @@ inline void add_reshaped_routes(CallDefinition& call, const ConvolutionPass& pas
   };
   const bool pads = Reshaping(pass, Gathered::none, last).pads();
   if (pads) add_cudnn_route("channels padded", Gathered::none);
+
+  add_tile_routes(call, pass);
 
   const std::int64_t taps = pass.terms() / pass.w.shape()[1];
   if (pass.geometry.flips_filter && taps > 1) return;
@@ -75,8 +80,7 @@ inline void add_reshaped_routes(CallDefinition& call, const ConvolutionPass& pas
     channels = wider;
   }
 
-  if (pads) add_large_tiles_route("channels padded", Gathered::none);
-  add_tile_routes(call, pass);
+  if (pads && pass.pass == Pass::forward) add_large_tiles_route("channels padded", Gathered::none);
 
   const ImageFormat format = ImageFormat::nearest({pass.y});
   const Reshaping patches(pass, Gathered::all, format);
@@ -112,6 +116,7 @@ inline void add_cudnn_convolution_routes(CallDefinition& call, const Convolution
   const bool huge = needs_parts(pass);
 
   if (huge) call.route(batches, in_batches);
+  const std::size_t first_whole = call.routes().size();
   add_format(nearest);
   // cuDNN's engines for other strides are slow, but spare the copies. It cannot stride a filter.
   const auto suits_cudnn = [](const Layout& layout) {
@@ -124,7 +129,10 @@ inline void add_cudnn_convolution_routes(CallDefinition& call, const Convolution
                [=](Route& route) { convolve_on_cudnn(of_filter, route, pass); });
   }
   add_format(nearest.other());
-  if (!huge && pass.geometry.groups == 1) add_reshaped_routes(call, pass);
+  for (std::size_t i = first_whole; huge && i < call.routes().size(); ++i)
+    call.routes()[i].last_resort = true;
+  if (!huge)
+    pass.geometry.groups == 1 ? add_reshaped_routes(call, pass) : add_tile_routes(call, pass);
   if (!huge && pass.w.type != pass.x.type)
     call.route("cuDNN, on float copies",
                [=](Route& route) { convolve_on_float_copies(route, pass); });
@@ -158,6 +166,29 @@ inline void convolve_directly(Route& route, const ConvolutionPass& pass) {
   write_row_reduction(route, sum_into(w, sums, pass.epilogue.accumulates));
 }
 
+inline void convolve_in_register_tiles(Route& route, const ConvolutionPass& pass) {
+  const auto each = static_cast<std::size_t>(pass.w.layout.element_count()) *
+                    size_of(accumulator_of(pass.w.type));
+  const std::int64_t most_parts =
+      Integer(std::max<std::size_t>(std::min<std::size_t>(route.room() / 2, 1 << 27) / each, 1));
+  std::vector<RegisterTiling> tilings =
+      RegisterTiler::all(pass, route.platform().capacity, most_parts);
+  require<Unsupported>(!tilings.empty(),
+                       [] { return "no tile of this window fits the registers"; });
+  const std::int64_t parts = tilings[0].parts;
+  for (RegisterTiling& tiling : tilings) tiling.parts = parts;
+  const auto add = [&](const ConvolutionPass& part) {
+    route.add(tiled_step(pass_name(part.pass), part.result(), std::move(tilings),
+                         [part](const RegisterTiling& tiling, const Sequel& sequel) {
+                           return RegisterTileKernel::call(part.followed_by(sequel), tiling);
+                         }));
+  };
+  if (parts == 1) return add(pass);
+  const PartialSums sums(route, pass.w.shape(), pass.w.type, parts);
+  add(pass.alone().on(pass.x, pass.y, sums.first()));
+  write_row_reduction(route, sums.total(pass.w, pass.epilogue));
+}
+
 inline void add_convolution_routes(CallDefinition& call, const ConvolutionPass& pass) {
   call.mark_as_product();
   if (pass.x.shape().empty()) return add_empty_route(call, pass.result());
@@ -165,14 +196,11 @@ inline void add_convolution_routes(CallDefinition& call, const ConvolutionPass& 
   const auto fits_int = [](const WindowAxis& axis) {
     return axis.before + axis.input + padding_after(axis) <= int_limit;
   };
-  // A long sum for few weights is all memory traffic, and the direct kernel's is the more exact.
-  constexpr std::int64_t few_weights = 256;
-  const bool direct_first = pass.pass == Pass::backward_filter && needs_parts(pass) &&
-                            pass.w.layout.element_count() <= few_weights;
-  const auto direct = [=](Route& route) { convolve_directly(route, pass); };
-  if (direct_first) call.route("direct", direct);
-  if (std::all_of(window.begin(), window.end(), fits_int)) add_cudnn_convolution_routes(call, pass);
-  if (!direct_first) call.last_resort("direct", direct);
+  if (std::all_of(window.begin(), window.end(), fits_int)) {
+    add_cudnn_convolution_routes(call, pass);
+    call.route("register tiles", [=](Route& route) { convolve_in_register_tiles(route, pass); });
+  }
+  call.last_resort("direct", [=](Route& route) { convolve_directly(route, pass); });
 }
 
 }  // namespace safednn::detail

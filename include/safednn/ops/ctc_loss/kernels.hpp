@@ -148,6 +148,7 @@ inline KernelCall ctc_paths_kernel(const CtcPass& pass) {
   KernelCall call = ctc_kernel("ctc_paths", ctc_paths_source, pass);
   call.checks_values();
   call.set_blocks(pass.x.shape()[0], pass.paths.shape()[0]);
+  call.set_work(100 * counted(pass.x.shape()[1]), counted(pass.x.shape()[1]));
   return call;
 }
 

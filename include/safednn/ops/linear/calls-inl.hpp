@@ -21,6 +21,8 @@ SAFEDNN_INLINE void describe_calls(const LinearSpec& spec, CallList& calls) {
     const TensorRef x = matrices(one.x), w = matrices(one.w), y = matrices(one.y);
     Epilogue then = one.epilogue;
     if (then.residual) then.residual = matrices(*then.residual);
+    hint_at_padding(call, spec.type(), spec.weight().shape()[0], "outputs");
+    hint_at_padding(call, spec.type(), spec.weight().shape()[1], "inputs");
     if (one.pass == Pass::forward) return add_product_routes(call, {x, transposed(w), y, then});
     if (one.pass == Pass::backward_data) return add_product_routes(call, {y, w, x, then});
     add_product_routes(call, {transposed(y), x, w, then});

@@ -17,6 +17,9 @@ struct LinearArguments : UnaryArguments, FusionArguments {
   [[nodiscard]] static const char* name() noexcept { return "linear"; }
 };
 
+template <>
+inline constexpr std::string_view tag_of<LinearArguments> = "linear";
+
 }  // namespace detail
 
 /// A validated `y = activation(x W^T + bias + residual)`, for an input (..., inputs) and a weight

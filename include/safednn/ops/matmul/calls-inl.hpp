@@ -25,6 +25,9 @@ SAFEDNN_INLINE void describe_calls(const MatmulSpec& spec, CallList& calls) {
   };
   CallDefinition& forward = calls.add(Call::forward, spec);
   const std::vector<TensorRef> given = factors(forward);
+  const std::size_t last = given[0].shape().rank() - 1;
+  hint_at_padding(forward, spec.type(), given[0].shape()[last], "terms of each sum");
+  hint_at_padding(forward, spec.type(), given[1].shape()[last], "columns");
   add_product_routes(forward,
                      {given[0], given[1], output(forward.result("y", spec.output(), "output"))});
   calls.add_gradient(Call::backward_left, spec, [&](CallDefinition& call) {

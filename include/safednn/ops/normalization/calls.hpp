@@ -176,12 +176,13 @@ class NormCalls {
     pass.running_variance =
         parameter(call, spec_.has_running_statistics(), "running_variance", of_running);
 
+    add_row_reduction_route(call, norm_forward_rows(spec_, pass));
+    // It compiles a kernel for each number of rows.
     if (spec_.kind() >= NormKind::layer && !saves && !pass.x.shape().empty())
       call.route("cuDNN", [spec = spec_, pass](Route& route) {
         require_sound(route.platform(), NormJob{spec.type()});
         route.add(graph_step("forward", norm_graph(spec, pass)));
       });
-    add_row_reduction_route(call, norm_forward_rows(spec_, pass));
     add_batch_norm_route(call, pass);
   }
 

@@ -111,6 +111,7 @@ inline void fold_batch_norm(GraphNodes& graph, NodeId id, const std::vector<std:
       x,
       {"w", graph.add({type, of_filter.filter(), new_filter, "folded filter"})},
       {"bias", graph.add({type, channels, new_bias, "folded bias"})}};
+  graph.nodes[id].positional = 2;
   graph.nodes[id].label = before->label + " + batch_norm";
   graph.nodes[id].definition = std::move(folded);
 }

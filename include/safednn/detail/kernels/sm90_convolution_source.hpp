@@ -1,0 +1,316 @@
+#pragma once
+
+// The device code of `sm90_convolution_kernel`.
+
+namespace safednn::detail {
+
+/// A block takes tile after tile of ROWS by COLUMNS results. Its last warp fills a ring of slots,
+/// and the others empty it. A tile passes through one slot for each TERMS terms. If it is STAGED,
+/// it then passes through the slots in which its residual arrives and its results leave. So the
+/// next tile loads meanwhile.
+///
+/// The rows are pixels and the columns are the result's channels. For a FILTER_GRADIENT, they are
+/// the filters and the channels of one tap, and the terms are pixels. If there are groups, of GROUP
+/// channels each, a tile has 64 columns, and reads only those same channels of the image.
+inline constexpr const char* sm90_convolution_source = R"cuda(
+  constexpr int TERMS = 128 / sizeof(T), SQUARE = 64 * 128;
+  constexpr int WARPS = ROWS / 16, PANEL = ROWS * 128, SLOT = PANEL + COLUMNS * 128;
+  constexpr int PANELS = COLUMNS / 64;  // Of results. They go TOGETHER to a slot.
+  constexpr int TOGETHER = SLOT >= PANELS * PANEL ? PANELS : 1;
+
+  // The slots, and then a bias and two barriers for each.
+  struct Ring {
+    unsigned start, number = 0, phase = 0;
+
+    unsigned slot() const { return start + number * SLOT; }
+    unsigned bias() const { return start + SLOTS * SLOT + number * (COLUMNS * 2 + 16); }
+    Barrier filled() const { return {bias() + COLUMNS * 2}; }
+    Barrier emptied() const { return {filled().address + 8}; }
+    void advance() {
+      if (++number == SLOTS) number = 0, phase ^= 1;
+    }
+
+    // Waits until the slot is free, and says how much will arrive in it.
+    void claim(int bytes) const {
+      emptied().wait(phase ^ 1);
+      filled().arrive_announcing(bytes);
+    }
+  };
+
+  // One split of a tile's sums: the steps from `first` up to `end`.
+  struct Tile {
+    int split, tap, top, left, first, end;
+  };
+
+  template <class Visit>
+  void for_each_tile(const Arguments& a, Visit visit) {
+    for (index i = blockIdx.x; i < index(a.count); i += gridDim.x) {
+      const Position<4> at(i, a.tiles);
+      const int first = int(at.at[0]) * int(a.split_steps);
+      visit(Tile{int(at.at[0]), int(at.at[1]), int(at.at[2]) * ROWS, int(at.at[3]) * COLUMNS, first,
+                 min(first + int(a.split_steps), int(a.steps))});
+    }
+  }
+
+  // The windows of successive pixels.
+  struct Windows {
+    int pixel, n, h, w;
+
+    Windows(const Arguments& a, int first) : pixel(first) {
+      const Position<3> at(first, a.outputs);
+      n = at.at[0];
+      h = at.at[1] * int(a.stride[0]) - int(a.before[0]);
+      w = at.at[2] * int(a.stride[1]) - int(a.before[1]);
+    }
+    void load(const Arguments& a, unsigned to, Barrier done, int channel, int down,
+              int across) const {
+      if (POINTWISE) return load_panel(to, done, a.image, channel, pixel);
+      load_windows(to, done, a.image, channel, w, h, n, across * int(a.dilation[1]),
+                   down * int(a.dilation[0]));
+    }
+  };
+
+  void fill_by_pixels(const Arguments& a, Ring& ring, Tile tile) {
+    const Position<2> tap(tile.tap, a.window);
+#pragma unroll 1
+    for (int step = tile.first; step < tile.end; ++step, ring.advance()) {
+      const Windows windows(a, step * TERMS);
+      ring.claim(SLOT);
+#pragma unroll
+      for (int i = 0; i < ROWS / 64; ++i)
+        load_panel(ring.slot() + i * SQUARE, ring.filled(), a.factor, tile.top + i * 64,
+                   step * TERMS);
+#pragma unroll
+      for (int i = 0; i < COLUMNS / 64; ++i)
+        windows.load(a, ring.slot() + PANEL + i * SQUARE, ring.filled(), tile.left + i * 64,
+                     tap.at[0], tap.at[1]);
+    }
+  }
+
+  void fill_by_taps(const Arguments& a, Ring& ring, Tile tile) {
+    const Windows windows(a, tile.top);
+    const Position<3> first(tile.first, a.step_extent);
+    const int width = a.window[1].value;
+    int down = first.at[0], across = first.at[1], channel = first.at[2] * TERMS;
+#pragma unroll 1
+    for (int step = tile.first; step < tile.end; ++step, ring.advance()) {
+      const int tap = int(a.first_tap) + int(a.tap_step) * (down * width + across);
+      ring.claim(SLOT);
+      windows.load(a, ring.slot(), ring.filled(), GROUP ? tile.left : channel, down, across);
+      if (!RIGHT_ACROSS)
+        load_panel(ring.slot() + PANEL, ring.filled(), a.factor, channel, tap, tile.left);
+#pragma unroll
+      for (int i = 0; i < RIGHT_ACROSS * COLUMNS / 64; ++i)
+        load_panel(ring.slot() + PANEL + i * SQUARE, ring.filled(), a.factor, tile.left + i * 64,
+                   tap, channel);
+      if ((channel += TERMS) < int(a.channels)) continue;
+      channel = 0;
+      if (++across == width) across = 0, ++down;
+    }
+  }
+
+  void fill(const Arguments& a, Ring ring) {
+    for_each_tile(a, [&](Tile tile) {
+      FILTER_GRADIENT ? fill_by_pixels(a, ring, tile) : fill_by_taps(a, ring, tile);
+#pragma unroll 1
+      for (int first = 0; first < STAGED * PANELS; first += TOGETHER, ring.advance()) {
+        const int bias_bytes = min(COLUMNS, int(a.columns) - tile.left) * 2;
+        ring.claim(BIAS * bias_bytes + RESIDUAL * TOGETHER * PANEL);
+#if BIAS
+        load_bytes(ring.bias(), ring.filled(), a.bias + tile.left, bias_bytes);
+#endif
+#if RESIDUAL
+#pragma unroll
+        for (int i = 0; i < TOGETHER; ++i)
+          load_panel(ring.slot() + i * PANEL, ring.filled(), a.residual,
+                     tile.left + (first + i) * 64, tile.top);
+#endif
+      }
+    });
+  }
+
+  // A thread has pairs of neighbouring sums: one of every 8 columns, in two rows.
+  struct Pairs {
+    Position<5> rows[2];
+    int top, left;
+
+    Pairs(const Arguments& a, Tile tile, int warp, int lane)
+        : top(tile.top + warp * 16 + lane / 4), left(tile.left + lane % 4 * 2) {
+#pragma unroll
+      for (int r = 0; r < 2; ++r) {
+        const int row = min(top + r * 8, int(a.rows) - 1);
+        const Position<4> pixel(row, a.pixels);
+        const Position<2> tap(int(a.first_tap) + int(a.tap_step) * tile.tap, a.window);
+        rows[r] = FILTER_GRADIENT
+                      ? Position<5>({row, 0, 0, tap.at[0], tap.at[1]})
+                      : Position<5>({pixel.at[0], 0, pixel.at[1], pixel.at[2], pixel.at[3]});
+      }
+    }
+
+    // Of sum `i`. What lies past the end repeats the last run.
+    int column(int i) const { return left + i / 4 * 8 + i % 2; }
+    bool has(const Arguments& a, int i) const {
+      return top + i / 2 % 2 * 8 < int(a.rows) && column(i) < int(a.columns);
+    }
+    Position<5> place(const Arguments& a, int i) const {
+      Position<5> at = rows[i / 2 % 2];
+      at.at[1] = min(column(i), int(a.columns) - RUN);
+      return at;
+    }
+
+    template <int COUNT>
+    void finish_all(const Arguments& a, float* sums, int first) const {
+#pragma unroll
+      for (int i = first; i < first + COUNT; i += RUN) finish(a, place(a, i), sums + i);
+    }
+  };
+
+#if STAGED
+  // Leaves in `ring`'s slot the panels from `first` on, and starts to store the warp's rows of
+  // them.
+  __forceinline__ void store_staged(const Arguments& a, const Ring& ring, Tile tile, int warp,
+                                    int lane, float* sums, int first) {
+    const unsigned rows = ring.slot() + warp * 16 * 128;
+    const auto square = [&](int i) {
+      return word_in(rows + i / 4 * PANEL, lane % 16, i % 4 * 2 + lane / 16);
+    };
+    const Pairs pairs(a, tile, warp, lane);
+#pragma unroll
+    for (int i = 0; i < TOGETHER * 4; ++i) {
+      Pack<T, 8> bias, residual;
+      if (BIAS) bias = load_square<T>(ring.bias() + first * 128 + i * 32 + lane / 16 * 16);
+      if (RESIDUAL) residual = load_square<T>(square(i));
+#pragma unroll
+      for (int j = 0; j < 8; ++j) {
+        if (BIAS) sums[first * 32 + i * 8 + j] += widen(bias[j & ~2]);  // Its rows are alike.
+        if (RESIDUAL) sums[first * 32 + i * 8 + j] += widen(residual[j]);
+      }
+    }
+    pairs.finish_all<TOGETHER * 32>(a, sums, first * 32);
+#pragma unroll
+    for (int i = 0; i < TOGETHER * 4; ++i) store_square<T>(square(i), sums + first * 32 + i * 8);
+    fence_async_proxy();
+    __syncwarp();
+    if (lane == 0) {
+#pragma unroll
+      for (int i = 0; i < TOGETHER; ++i)
+        store_panel(rows + i * PANEL, a.result, tile.left + (first + i) * 64, tile.top + warp * 16);
+      commit_stores();
+    }
+    __syncwarp();
+  }
+#else
+  // Takes any strides.
+  __forceinline__ void store_directly(const Arguments& a, Tile tile, int warp, int lane,
+                                      float* sums) {
+    const Pairs pairs(a, tile, warp, lane);
+    pairs.finish_all<COLUMNS / 2>(a, sums, 0);
+    Out* const result = a.result + tile.split * index(a.split_stride);
+#pragma unroll
+    for (int i = 0; i < COLUMNS / 2; i += RUN) {
+      Pack<Out, RUN> run;
+#pragma unroll
+      for (int j = 0; j < RUN; ++j) run.lane[j] = narrow<Out>(sums[i + j]);
+      if (pairs.has(a, i)) store(result + pairs.place(a, i).offset(a.result_stride), run);
+    }
+  }
+#endif
+
+  // Each group has products of its own. Zeros between them would not do: they would pass a NaN on.
+  // A square of weights has 8 filters, and 8 channels of their group.
+  __forceinline__ void add_group_products(float* sums, unsigned pixels, unsigned weights, int lane) {
+    constexpr int WORDS = GROUP ? GROUP / 8 : 1;
+    Pack<unsigned, 4> left[4];
+#pragma unroll
+    for (int i = 0; i < 4; ++i)
+      left[i] = ldmatrix_x4<false>(word_in(pixels, lane % 16, i * 2 + lane / 16));
+#pragma unroll
+    for (int i = 0; i < 2 * WORDS; ++i) {
+      const auto right = ldmatrix_x4<DATA_GRADIENT>(word_in(weights, i % 2 * 32 + lane, i / 2));
+#pragma unroll
+      for (int j = 0; j < 4; ++j) {
+        const int filters = i % 2 * 4 + j, channels = filters / WORDS * WORDS + i / 2;
+        const int terms = DATA_GRADIENT ? filters : channels,
+                  columns = DATA_GRADIENT ? channels : filters;
+        multiply_add_square(sums + columns * 4, left[terms / 2].lane + terms % 2 * 2, right[j]);
+      }
+    }
+  }
+
+  void compute(const Arguments& a, Ring ring, int warp, int lane) {
+    // A slot is given back a turn late, when the work that was started on it has ended.
+    Barrier held{0};
+    const auto give_back = [&] {
+      held.arrive_if(lane == 0 && held.address != 0);
+      held = {0};
+    };
+    for_each_tile(a, [&](Tile tile) {
+      float sums[COLUMNS / 2] = {};
+#pragma unroll 1
+      for (int step = tile.first; step < tile.end; ++step, ring.advance()) {
+        ring.filled().wait(ring.phase);
+        if constexpr (GROUP) {
+          add_group_products(sums, ring.slot() + warp * 16 * 128, ring.slot() + PANEL, lane);
+        } else {
+          start_product(sums, ring.slot() + warp / 4 * SQUARE, ring.slot() + PANEL);
+          await_products<1>(sums);
+        }
+        if (STAGED) await_stores<0>();
+        give_back();
+        held = ring.emptied();
+      }
+      if (!GROUP) await_products<0>(sums);
+      give_back();
+#if STAGED
+#pragma unroll
+      for (int first = 0; first < PANELS; first += TOGETHER, ring.advance()) {
+        ring.filled().wait(ring.phase);
+        store_staged(a, ring, tile, warp, lane, sums, first);
+        await_stores<1>();
+        give_back();
+        held = ring.emptied();
+      }
+#else
+      store_directly(a, tile, warp, lane, sums);
+#endif
+    });
+    await_stores<0>();
+  }
+
+  void kernel(const Arguments& a) {
+    extern __shared__ __align__(1024) char memory[];
+    const Ring ring{unsigned(__cvta_generic_to_shared(memory))};
+    const int warp = __shfl_sync(~0u, threadIdx.x / 32, 0), lane = threadIdx.x % 32;
+    if (threadIdx.x < SLOTS) {
+      const Ring own{ring.start, threadIdx.x};
+      own.filled().start(1);
+      own.emptied().start(WARPS);
+      fence_async_proxy();
+    }
+    if (warp == WARPS && lane == 0) {
+      prefetch(a.image), prefetch(a.factor);
+#if STAGED
+      prefetch(a.result);
+#endif
+#if RESIDUAL
+      prefetch(a.residual);
+#endif
+    }
+    __syncthreads();
+
+    // In a network, the filter is in no cache. The grid asks for it while the kernel before ends.
+    if (warp < WARPS) {
+#pragma unroll 1
+      for (index i = (index(blockIdx.x) * WARPS * 32 + threadIdx.x) * TERMS;
+           i < index(a.prefetched); i += gridDim.x * WARPS * 32 * TERMS)
+        asm volatile("prefetch.global.L2 [%0];" ::"l"(a.weights + i));
+    }
+    await_earlier_kernels();
+    if (warp < WARPS)
+      compute(a, ring, warp, lane);
+    else if (is_elected())
+      fill(a, ring);
+  }
+)cuda";
+
+}  // namespace safednn::detail
