@@ -2,6 +2,7 @@
 
 #include "ops/layer_checks.hpp"
 #include "ops/random_problems.hpp"
+#include "support/kernels.hpp"
 
 namespace layers_test {
 
@@ -59,6 +60,33 @@ TEST_CASE("layer and RMS norm take tensors that are aligned to only 16 bytes", "
   const sd::Context gpu;
   check_routes(gpu, sd::layer_norm<__half>().input({24, 768}));
   check_routes(gpu, sd::rms_norm<float>().input({288, 64}));
+}
+
+TEST_CASE("the kernels of rows that are cut into parts compile") {
+  std::set<std::string> compiled;
+  const auto compile = [&](const auto& builder) {
+    const auto training = builder.training();
+    CHECK_THAT(training.check(sd::GpuProfile::h100()).to_string(), ContainsSubstring("in parts"));
+    test::compile_kernels(sd::detail::calls_of(training.spec()), compiled);
+  };
+  compile(sd::log_softmax<float>().input({3, 50257}).axis(1));
+  compile(sd::instance_norm<sd::half>().input({1, 3, 65536}));
+  compile(sd::cross_entropy<sd::half>().input({3, 50257}).labels({3}));
+}
+
+TEST_CASE("rows that start or end within a word match the reference", "[gpu][memcheck]") {
+  REQUIRE_GPU();
+  const sd::Context gpu;
+  const sd::DataType type = GENERATE(sd::DataType::float16, sd::DataType::float32);
+  const sd::Shape shape = GENERATE(sd::Shape{19, 197}, sd::Shape{3, 50257});
+  test::Random random;
+  const auto check = [&](const auto& builder) {
+    check_against_reference(gpu, builder.build(gpu), random);
+  };
+  check(sd::softmax(type).input(shape).axis(1).training());
+  check(sd::cross_entropy(type).input(shape).labels({shape[0]}).training());
+  check(sd::argmax(type).input(sd::Layout::strided(shape, {shape[1] + 2, 1})).axes({1}));
+  check(sd::instance_norm(type).input({1, shape[0], shape[1]}).training());
 }
 
 TEST_CASE("a very long row keeps its precision with no workspace", "[gpu]") {

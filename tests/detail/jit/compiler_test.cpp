@@ -27,6 +27,8 @@ std::vector<KernelCall> every_kernel(sd::DataType type, std::int64_t batch) {
   calls.push_back(zero_kernel(x));
   calls.push_back(RowReductionKernel(sum_into(ref(type, {1, 16, 1, 1}), x)).call());
   calls.push_back(RowReductionKernel(sum_into(ref(type, {batch, 1, 12, 12}), x)).call());
+  calls.push_back(
+      RowReductionKernel(sum_into(ref(type, {batch, 1}), ref(type, {batch, 197}))).call());
   for (const Pass pass : {Pass::forward, Pass::backward_data, Pass::backward_filter}) {
     calls.push_back(direct_convolution_kernel(
         {pass, {window, 1, true}, x, ref(type, {16, 16, 3, 3}), x, then}));

@@ -39,8 +39,8 @@ class RowReductionCode {
       names_ += message("  const Real ", real.first, " = Real(a.", real.first, ");\n");
     names_ +=
         "  const Real unit = here.unit[lane % ROWS];\n"
-        "  const index i = here.i + lane * index(a.i_step), row_number = here.first_row + lane % "
-        "ROWS;\n";
+        "  const index i = here.i + (here.terms_before + lane) * index(a.i_step);\n"
+        "  const index row_number = here.first_row + lane % ROWS;\n";
     for (const RowReduction::Total& total : of_.totals)
       total_names_ += message("  const auto& ", total.name, " = totals.", total.name, ";\n");
   }
@@ -49,14 +49,21 @@ class RowReductionCode {
     return message("__forceinline__ ", signature, " {\n", body, "}\n");
   }
 
-  /// "<lanes, packed>(address, step", for a `fetch` or a `put` that is `beyond` the row's start.
+  /// "<edge, lanes, packed>(address, step", for a `take` or a `put` that is `beyond` the row's
+  /// start.
   static std::string place(const RowAccess& tensor, const std::string& beyond) {
     const std::string field = "a." + tensor.name;
-    return message('<', tensor.lanes, ", ", tensor.packed, ">(", field, " + row.offset(", field,
-                   "_stride) + ", beyond, ", ", field, "_step");
+    return message('<', tensor.per_row ? "false, " : "EDGE, ", tensor.lanes, ", ", tensor.packed,
+                   ">(", field, " + row.offset(", field, "_stride) + ", beyond, ", ", field,
+                   "_step");
   }
   static std::string at_term(const RowAccess& tensor) {
-    return message("term.offset(a.", tensor.name, "_term_stride)");
+    return message("term.offset(a.", tensor.name, "_term_stride) + here.terms_before");
+  }
+
+  /// A function for a pack of terms, or for the one at an EDGE.
+  static std::string term_function(const std::string& signature, const std::string& body) {
+    return "template <bool EDGE>\n" + function(signature, body);
   }
 
   [[nodiscard]] std::string structs() const {
@@ -71,9 +78,9 @@ class RowReductionCode {
     for (const RowReduction::Value& value : of_.values)
       values += message("Real ", value.name, "; ");
     return message("struct Elements { ", elements,
-                   "index i, first_row; Pack<Real, ROWS> unit; };\n", "struct Totals { ", totals,
-                   "};\n", "struct RunningTotals { ", running, "};\n", "struct Values { ", values,
-                   "};\n");
+                   "index i, terms_before, first_row; Pack<Real, ROWS> unit; };\n",
+                   "struct Totals { ", totals, "};\n", "struct RunningTotals { ", running, "};\n",
+                   "struct Values { ", values, "};\n");
   }
 
   [[nodiscard]] std::string fetches() const {
@@ -81,14 +88,14 @@ class RowReductionCode {
     for (std::size_t i = 0; i < of_.inputs.size(); ++i) {
       const RowAccess& input = tensors_[i];
       (input.per_row ? for_row : for_term) +=
-          message("  into.", input.name, " = fetch",
+          message("  here.", input.name, " = take",
                   place(input, input.per_row ? "0" : at_term(input)), ");\n");
     }
-    return function("void fetch_for_row(const Arguments& a, const Row& row, Elements& into)",
+    return function("void fetch_for_row(const Arguments& a, const Row& row, Elements& here)",
                     for_row) +
-           function(
+           term_function(
                "void fetch_for_term(const Arguments& a, const Row& row, const Term& term, "
-               "Elements& into)",
+               "Elements& here)",
                for_term);
   }
 
@@ -157,7 +164,7 @@ class RowReductionCode {
                "void store_results(const Arguments& a, const Row& row, index beyond, const Totals "
                "(&totals)[ROWS], const Values (&values)[ROWS], const Elements& here)",
                results) +
-           function(
+           term_function(
                "void store_elements(const Arguments& a, const Row& row, const Term& term, const "
                "Totals& totals, const Values (&values)[ROWS], const Elements& here)",
                elements);

@@ -32,11 +32,13 @@ class RowReductionKernel {
       if (reduction.shape[axis] > 1 && lead.strides()[axis] > 0)
         across_rows_ = reduction.rows[axis] > 1;
     }
-    lanes_ = std::min<std::int64_t>(8, widest_pack_of(lead_));
+    const auto per_word = [&](std::size_t i) { return 16 / Integer(size_of(tensors_[i].type)); };
+    length_ = terms_.count();
+    skewed_ = gains_by_skew();
+    lanes_ = std::min<std::int64_t>(8, skewed_ ? per_word(lead_) : widest_pack_of(lead_));
     for (std::size_t i = 0; i < tensors_.size(); ++i) {
-      const std::int64_t per_word = 16 / Integer(size_of(tensors_[i].type));
       lanes_of_.push_back({fastest().strides[i][fastest().last()],
-                           widest_pack_of(i) >= std::min(lanes_, per_word)});
+                           skewed_ || widest_pack_of(i) >= std::min(lanes_, per_word(i))});
     }
     (across_rows_ ? rows_ : terms_).coarsen(fastest().last(), lanes_);
     const std::int64_t least_teams = across_rows_ ? power_of_two_for(rows_.count(), 16) : 1;
@@ -44,6 +46,9 @@ class RowReductionKernel {
     if (lanes_ * Integer(size_of(tensors_[lead_].type)) <= 4 && terms_.count() > 128)
       items_ = terms_.count() > 1024 ? 16 : 8;
     workers_ = power_of_two_for(divide_up(terms_.count(), items_), block_threads / least_teams);
+    if (!skewed_) return;
+    workers_ = std::max(workers_, 2 * lanes_);  // One for each edge.
+    items_ = power_of_two_for(divide_up(terms_.count(), workers_), items_);
   }
 
   /// How many parts to cut each row into, so that few rows still fill a GPU. Without totals, parts
@@ -84,6 +89,11 @@ class RowReductionKernel {
     call.index_argument("terms_per_part", terms_per_part);
     call.index_argument("part_step", reduction_.totals.empty() ? 0 : 1);
     call.widen_index_for(reduction_.is_indexed ? reduction_.shape.element_count() : 0);
+    call.define(message("#define SKEWED ", skewed_ ? 1 : 0));
+    if (skewed_) {
+      call.strides("lead", rows_.strides[lead_]);
+      call.index_argument("length", length_);
+    }
     call.strides("i", terms_.strides.back());
     call.index_argument("i_step", lanes_of_.back().step);
     const std::vector<RowAccess> tensors = add_operands(call);
@@ -152,6 +162,24 @@ class RowReductionKernel {
     return lanes;
   }
 
+  /// Whether the rows are long runs of memory that only narrow packs would divide, such as 50,257
+  /// logits, and all tensors' rows start equally far into a word.
+  [[nodiscard]] bool gains_by_skew() const {
+    constexpr std::int64_t long_row = 128, narrow_bytes = 4;
+    const auto lies_as_the_lead = [&](std::size_t i) {
+      return terms_.strides[i][0] == 1 && rows_.strides[i] == rows_.strides[lead_] &&
+             tensors_[i].alignment >= default_alignment;
+    };
+    if (across_rows_ || terms_.extents.size() > 1 || terms_.count() < long_row ||
+        !lies_as_the_lead(lead_) ||
+        widest_pack_of(lead_) * Integer(size_of(tensors_[lead_].type)) > narrow_bytes)
+      return false;
+    for (std::size_t i = 0; i + 1 < tensors_.size(); ++i) {
+      if (terms_.strides[i][0] != 0 && !lies_as_the_lead(i)) return false;
+    }
+    return true;
+  }
+
   RowAccess add_tensor(KernelCall& call, const std::string& name, std::size_t i) const {
     const Integers& along_row = terms_.strides[i];
     const bool has_lanes = lanes_of_[i].step != 0;
@@ -211,6 +239,8 @@ class RowReductionKernel {
   Iteration rows_;  // Both count packs.
   Iteration terms_;
   bool across_rows_ = false;
+  bool skewed_ = false;
+  std::int64_t length_ = 0;  // Of a row, in elements.
   std::int64_t lanes_ = 1;
   std::vector<Lanes> lanes_of_;
   std::int64_t items_ = 4;

@@ -15,8 +15,15 @@ inline constexpr const char* row_reduction_basics = R"cuda(
   using Row = Position<ROW_RANK>;
   using Term = Position<TERM_RANK>;
 
-  template <int N, bool PACKED, class T, class Formula>
+  // At an EDGE there is only one element.
+  template <bool EDGE, int N, bool PACKED, class T>
+  __forceinline__ Pack<T, N> take(const T* from, index step) {
+    return EDGE ? Pack<T, N>{*from} : fetch<N, PACKED>(from, step);
+  }
+
+  template <bool EDGE, int WHOLE, bool PACKED, class T, class Formula>
   __forceinline__ void put(T* to, index step, bool accumulates, Formula formula) {
+    constexpr int N = EDGE ? 1 : WHOLE;
     decltype(widen(T())) wide[N];
 #pragma unroll
     for (int lane = 0; lane < N; ++lane) wide[lane] = formula(lane);
@@ -89,6 +96,21 @@ inline constexpr const char* row_reduction_source = R"cuda(
     return true;
   }
 
+  // Rows that are SKEWED start or end within a pack. The whole packs then lie after a `head`, and
+  // each element around them is the edge of one worker.
+  struct Packs {
+    index head = 0, count, edge = -1;
+
+    __forceinline__ Packs(const Arguments& a, const Row& row, int worker) : count(a.terms) {
+#if SKEWED
+      head = -row.offset(a.lead_stride) & (LANES - 1);
+      count = (index(a.length) - head) / LANES;
+      const index own = worker < head ? worker : worker + count * LANES;
+      if (blockIdx.y == 0 && own < index(a.length)) edge = own;
+#endif
+    }
+  };
+
   // For rows that need another unit. It is apart and holds little, so that it costs the rest no
   // registers.
   template <bool AGAIN>
@@ -102,12 +124,19 @@ inline constexpr const char* row_reduction_source = R"cuda(
         index(blockIdx.x) * TEAMS + (ACROSS_ROWS ? threadIdx.x % TEAMS : threadIdx.x / WORKERS);
     const Row row(min(team, index(a.teams) - 1), a.row_extent);
     const index part = blockIdx.y, begin = part * index(a.terms_per_part) + worker;
-    const index end = min(begin - worker + index(a.terms_per_part), index(a.terms));
+    const Packs packs(a, row, worker);
+    const index end = min(begin - worker + index(a.terms_per_part), packs.count);
 
     Elements of_row = {}, held[ITEMS];
     of_row.first_row = team * ROWS;
     of_row.unit = unit;
+    of_row.terms_before = packs.head;
     fetch_for_row(a, row, of_row);
+
+    const Term start(0, a.term_extent);
+    Elements edge = of_row;
+    edge.terms_before = max(packs.edge, index(0));
+    if (SKEWED) fetch_for_term<true>(a, row, start, edge);
 
     // All of a batch is loaded before any is used, which keeps enough bytes in flight.
     const auto hold = [&](index first) {
@@ -116,7 +145,7 @@ inline constexpr const char* row_reduction_source = R"cuda(
         const Term term(min(first + item * WORKERS, end - 1), a.term_extent);
         held[item] = of_row;
         held[item].i = term.offset(a.i_stride);
-        fetch_for_term(a, row, term, held[item]);
+        fetch_for_term<false>(a, row, term, held[item]);
       }
     };
     const auto for_each_batch = [&](index first, index stop, bool fetches, auto visit) {
@@ -160,6 +189,13 @@ inline constexpr const char* row_reduction_source = R"cuda(
           for (int r = 0; r < ROWS; ++r) levels[level - 1][r] = {};
         }
       }
+      if (packs.edge >= 0) {
+        RunningTotals running;
+        Totals of_edge;
+        add_term(a, running, edge, 0);
+        settle(of_edge, running);
+        merge(totals[0], of_edge);
+      }
       merge_workers(totals);
     }
     if constexpr (SCALED && !AGAIN) {
@@ -173,8 +209,9 @@ inline constexpr const char* row_reduction_source = R"cuda(
     if (worker == 0) store_results(a, row, part * index(a.part_step), totals, values, of_row);
     if constexpr (HAS_ELEMENTS) {
       for_each_batch(begin, end, !RESIDENT || !HAS_TOTALS, [&](const Elements& here, index term) {
-        store_elements(a, row, Term(term, a.term_extent), totals[0], values, here);
+        store_elements<false>(a, row, Term(term, a.term_extent), totals[0], values, here);
       });
+      if (packs.edge >= 0) store_elements<true>(a, row, start, totals[0], values, edge);
     }
   }
 
