@@ -2,68 +2,31 @@
 
 // What the benchmarks hand to compare.py: a line of JSON for each ratio.
 
-#include <cstddef>
-#include <cstdint>
 #include <fstream>
-#include <iomanip>
-#include <sstream>
+#include <nlohmann/json.hpp>
 #include <string>
-#include <type_traits>
 #include <vector>
 
 #include "harness.hpp"
 
 namespace bench {
 
-/// A JSON object of numbers, booleans, one-line strings, objects, and lists of objects or integers.
-class Json {
- public:
-  template <class Value>
-  [[nodiscard]] Json with(const char* key, const Value& value) const {
-    std::ostringstream out;
-    out << members_ << (members_.empty() ? "" : ", ") << std::quoted(key) << ": ";
-    if constexpr (std::is_arithmetic_v<Value>) {
-      out << std::boolalpha << value;
-    } else if constexpr (std::is_same_v<Value, Json>) {
-      out << value.text();
-    } else if constexpr (std::is_same_v<Value, std::vector<Json>>) {
-      out << '[';
-      for (std::size_t i = 0; i < value.size(); ++i) out << (i > 0 ? ", " : "") << value[i].text();
-      out << ']';
-    } else if constexpr (std::is_same_v<Value, std::vector<std::int64_t>>) {
-      out << '[' << sd::detail::join(value, ", ") << ']';
-    } else {
-      out << std::quoted(value);
-    }
-    Json result;
-    result.members_ = out.str();
-    return result;
-  }
+using Json = nlohmann::json;
 
-  [[nodiscard]] std::string text() const { return '{' + members_ + '}'; }
-
- private:
-  std::string members_;
-};
-
-/// safednn's side of a comparison. Add "torch", the name of a function in compare.py's `PROBLEMS`,
-/// and its "arguments". With "flop", the table shows TFLOP/s; with "bytes" and the "unit" (half or
-/// tf32), the floor too; with "peak_bytes", each side's memory.
+/// safednn's side of a comparison. Add a "problem" for torch_problems.py, with the "operands" and
+/// the "results" of `Operands`. With "flop", the table shows TFLOP/s; with "bytes" and the "unit"
+/// (half or tf32), the floor too; with "peak_bytes", each side's memory.
 inline Json timed_case(const std::string& name, const Timing& timing) {
-  return Json()
-      .with("name", name)
-      .with("microseconds", timing.microseconds)
-      .with("calls", timing.calls);
+  return {{"name", name}, {"microseconds", timing.microseconds}, {"calls", timing.calls}};
 }
 
 /// A comparison of which both sides were timed here.
 inline Json peer_case(const std::string& name, double microseconds, const std::string& peer,
                       double peer_microseconds) {
-  return Json()
-      .with("name", name)
-      .with("microseconds", microseconds)
-      .with("peer", peer)
-      .with("peer_microseconds", peer_microseconds);
+  return {{"name", name},
+          {"microseconds", microseconds},
+          {"peer", peer},
+          {"peer_microseconds", peer_microseconds}};
 }
 
 /// Figures are dropped unless it is open.
@@ -73,15 +36,12 @@ inline std::ofstream& figure_file() {
 }
 
 /// The ratio is the geometric mean over `cases` of the peer's time over safednn's. The least
-/// of them is a ratio too, if it has a name.
+/// of them is a ratio too, if it has a name. That leaves out those whose "in_worst" is false.
 inline void report_ratio(const std::string& name, const std::vector<Json>& cases,
                          const std::string& worst = "") {
-  const Json figure = Json()
-                          .with("ratio", name)
-                          .with("worst", worst)
-                          .with("cudnn", cudnnGetVersion())
-                          .with("cases", cases);
-  figure_file() << figure.text() << '\n' << std::flush;
+  const Json figure{
+      {"ratio", name}, {"worst", worst}, {"cudnn", cudnnGetVersion()}, {"cases", cases}};
+  figure_file() << figure << '\n' << std::flush;
 }
 
 }  // namespace bench

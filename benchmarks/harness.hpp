@@ -7,8 +7,6 @@
 #include <functional>
 #include <iomanip>
 #include <iostream>
-#include <limits>
-#include <random>
 #include <string>
 #include <thread>
 #include <utility>
@@ -58,32 +56,14 @@ inline void keep_report(const sd::Report& report) {
     std::ofstream(file, std::ios::app) << report << '\n';
 }
 
-/// What making this process's `sd::Context` took, once CUDA's own was live.
-inline double& context_microseconds() {
-  static double microseconds = 0;
-  return microseconds;
+inline double median(std::vector<double> values) {
+  std::sort(values.begin(), values.end());
+  return values.at(values.size() / 2);
 }
 
 inline double microseconds_since(std::chrono::steady_clock::time_point start) {
   return std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start)
       .count();
-}
-
-/// Normally distributed values: a GPU runs faster on zeros.
-template <class T>
-sd::Tensor<T> random_tensor(const sd::Context& gpu, const sd::Layout& layout, unsigned seed = 1,
-                            float deviation = 1) {
-  std::mt19937 engine(seed);
-  std::normal_distribution<float> normal(0, deviation);
-  std::vector<T> values(static_cast<std::size_t>(layout.span()));
-  const std::size_t period = std::min<std::size_t>(values.size(), 1'000'003);
-  for (std::size_t i = 0; i < values.size(); ++i) {
-    values[i] = i < period ? sd::element_cast<T>(normal(engine)) : values[i - period];
-  }
-  sd::Tensor<T> tensor = gpu.uninitialized<T>(layout);
-  const sd::Shape flat{layout.span()};
-  gpu.upload_into(sd::HostTensor<T>(flat, std::move(values)), tensor.view().as(flat));
-  return tensor;
 }
 
 /// The GPU time of one call, and how many calls were timed together.
@@ -92,32 +72,22 @@ struct Timing {
   int calls;
 };
 
-inline constexpr std::chrono::milliseconds usual_rest{100};
-
-/// Times `enqueue`, which launches `calls` calls: a rest, because a GPU throttles under sustained
-/// load, a warm-up, and the best of five. compare.py does the same.
-inline Timing best_of_five(const sd::Context& gpu, int calls, const std::function<void()>& enqueue,
-                           std::chrono::milliseconds rest = usual_rest) {
-  gpu.stream().synchronize();
-  std::this_thread::sleep_for(rest);
-  enqueue();
-  double best = std::numeric_limits<double>::infinity();
-  for (int repeat = 0; repeat < 5; ++repeat) {
-    const sd::Event start(gpu.stream());
-    enqueue();
-    best = std::min(best, sd::Event(gpu.stream()).since(start).count() / calls);
-  }
-  return {best, calls};
-}
-
-/// Times replays of a graph of `calls` calls.
-inline Timing time_graph(const sd::Context& gpu, int calls, const std::function<void()>& enqueue,
-                         std::chrono::milliseconds rest = usual_rest) {
+/// Times replays of a graph of `calls` calls: the best of five, after a warm-up. A GPU throttles
+/// under sustained load, so it first rests for 25 replays' time, up to 100 ms. compare.py does the
+/// same.
+inline Timing time_graph(const sd::Context& gpu, int calls, const std::function<void()>& enqueue) {
   const sd::CudaGraph graph(gpu, [&] {
     for (int i = 0; i < calls; ++i) enqueue();
   });
-  return best_of_five(
-      gpu, calls, [&] { graph.replay(); }, rest);
+  const auto replay = [&] {
+    const sd::Event start(gpu.stream());
+    graph.replay();
+    return sd::Event(gpu.stream()).since(start).count();
+  };
+  std::this_thread::sleep_for(
+      std::chrono::duration<double, std::micro>(std::min(25 * replay(), 1e5)));
+  graph.replay();
+  return {std::min({replay(), replay(), replay(), replay(), replay()}) / calls, calls};
 }
 
 /// The same with 20 calls, or with 5 if one takes over a millisecond.
@@ -127,6 +97,23 @@ inline Timing time_graph(const sd::Context& gpu, const std::function<void()>& en
   enqueue();
   const bool slow = sd::Event(gpu.stream()).since(start) > std::chrono::milliseconds(1);
   return time_graph(gpu, slow ? 5 : 20, enqueue);
+}
+
+/// What a call adds to the clearing of 128 MiB before it, which leaves none of its operands in the
+/// L2 cache.
+inline Timing time_cold(const sd::Context& gpu, const std::function<void()>& enqueue) {
+  constexpr int calls = 10;
+  constexpr std::size_t bytes = 128 << 20;
+  sd::DeviceBuffer<std::byte> other(gpu, bytes);
+  const auto evict = [&, memory = other.mutable_data()] {
+    sd::check(cudaMemsetAsync(memory, 0, bytes, gpu.stream().get()), "cudaMemsetAsync");
+  };
+  const double alone = time_graph(gpu, calls, evict).microseconds;
+  const Timing both = time_graph(gpu, calls, [&] {
+    evict();
+    enqueue();
+  });
+  return {both.microseconds - alone, calls};
 }
 
 inline double microseconds(const sd::Context& gpu, const std::function<void()>& enqueue) {

@@ -88,17 +88,15 @@ struct Contender {
   std::vector<double> times{};
   std::size_t allocated = 0;
 
-  [[nodiscard]] double median() {
-    std::sort(times.begin(), times.end());
-    return times[times.size() / 2];
-  }
+  [[nodiscard]] double median() const { return bench::median(times); }
 };
 
 void host(const sd::Context& gpu) {
   constexpr std::size_t calls = 128;  // Each on other operands, and too few to fill CUDA's queue.
   const sd::Layout image = sd::Layout::channels_last({1, 128, 14, 14});
   const sd::Layout filter = sd::Layout::channels_last({128, 128, 3, 3});
-  const auto builder = sd::convolution<sd::half>().input(image).filter(filter).padding(1);
+  const auto builder = sd::convolution<sd::half>().input(image).filter(filter).padding(1).policy(
+      sd::Policy().only_route("cuDNN, channels last"));
   const auto conv = builder.build(gpu);
   auto changing = sd::dynamic(gpu, [&](const sd::Layout& x) { return builder.input(x); });
   RawConvolution raw(gpu, conv);

@@ -2,7 +2,7 @@
 
 #include <sstream>
 
-#include "harness.hpp"
+#include "operands.hpp"
 
 namespace {
 

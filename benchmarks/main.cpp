@@ -37,10 +37,7 @@ int main(int argc, char** argv) try {
       return 2;
     }
   }
-  sd::check(cudaFree(nullptr), "cudaFree");  // Starts CUDA.
-  const auto start = std::chrono::steady_clock::now();
   const sd::Context gpu;
-  bench::context_microseconds() = bench::microseconds_since(start);
   // Not from a `GpuProfile`, which would load cuDNN's engines before a start-up is timed.
   std::cout << std::unitbuf << sd::detail::device_name(gpu.device()) << ", cuDNN "
             << cudnnGetVersion() << '\n';
@@ -55,7 +52,7 @@ int main(int argc, char** argv) try {
     }
   }
   return status;
-} catch (const sd::Error& error) {
+} catch (const std::exception& error) {
   std::cerr << error.what() << '\n';
   return 1;
 }

@@ -32,19 +32,26 @@ class TemporaryCache {
 };
 
 inline void tell_parent(double microseconds) {
-  std::cout << "microseconds " << microseconds << '\n';
+  std::cout << "microseconds " << microseconds << std::endl;
 }
 
-/// What the benchmark `name` tells its parent. CUDA's own disk cache is off, or the first process
-/// would warm it for the next.
-inline double in_new_process(const char* name) {
+/// In microseconds.
+struct ChildTimes {
+  double told;
+  double until_told;  ///< From the start of its process.
+};
+
+/// Runs the benchmark `name`. CUDA's own disk cache is off, or the first process would warm it for
+/// the next.
+inline ChildTimes in_new_process(const char* name) {
   const std::string command = sd::detail::message("CUDA_CACHE_DISABLE=1 /proc/", getpid(), "/exe ",
-                                                  name, " | sed -n 's/^microseconds //p'");
+                                                  name, " | sed -un 's/^microseconds //p'");
+  const auto start = std::chrono::steady_clock::now();
   const sd::detail::Owned<FILE*, pclose> output(popen(command.c_str(), "r"));
   double microseconds = 0;
   if (!output || std::fscanf(output.get(), "%lf", &microseconds) != 1)
     throw sd::Error("the new process failed");
-  return microseconds;
+  return {microseconds, microseconds_since(start)};
 }
 
 }  // namespace bench

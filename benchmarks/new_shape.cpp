@@ -1,4 +1,5 @@
-// What a new batch size costs when it borrows a choice, and what that choice costs to run.
+// What a new size costs a norm. What one costs a convolution on cuDNN when it borrows a choice, and
+// what that choice costs to run.
 
 #include <chrono>
 #include <cmath>
@@ -7,8 +8,7 @@
 #include <vector>
 
 #include "../examples/autotune/shapes.hpp"
-#include "figures.hpp"
-#include "harness.hpp"
+#include "operands.hpp"
 
 namespace {
 
@@ -26,7 +26,7 @@ class Layer {
         [shape = shape_](const sd::Layout& x) {
           ConvolutionShape resized = shape;
           resized.n = x.shape()[0];
-          return resized.builder<sd::half>(true);
+          return resized.builder<sd::half>(true).policy(sd::Policy().only_route("cuDNN"));
         },
         options);
     const auto start = std::chrono::steady_clock::now();
@@ -56,7 +56,7 @@ void compare(const sd::Context& gpu, const ConvolutionShape& shape,
 
   const auto x = bench::random_tensor<sd::half>(gpu, layer.input(batches));
   const auto largest = chosen.at(x.layout());
-  const auto w = bench::random_tensor<sd::half>(gpu, largest->spec().filter(), 2);
+  const auto w = bench::random_tensor<sd::half>(gpu, largest->spec().filter(), "w");
   auto y = gpu.uninitialized<sd::half>(largest->spec().output());
   double log_chosen = 0;
   double log_borrowed = 0;
@@ -65,7 +65,7 @@ void compare(const sd::Context& gpu, const ConvolutionShape& shape,
   for (std::int64_t n = 1; n <= batches; ++n) {
     const auto time = [&](auto& conv) {
       const auto call = [&] { conv.forward(x.view().slice(0, 0, n), w, y.view().slice(0, 0, n)); };
-      return bench::time_graph(gpu, 10, call, /*rest=*/std::chrono::milliseconds(2)).microseconds;
+      return bench::time_graph(gpu, 10, call).microseconds;
     };
     const double theirs = time(chosen);
     const double ours = time(borrowed);
@@ -84,7 +84,21 @@ void compare(const sd::Context& gpu, const ConvolutionShape& shape,
       bench::peer_case(name, std::exp(log_borrowed), "heuristics", std::exp(log_chosen)));
 }
 
+void new_token_counts(const sd::Context& gpu) {
+  std::vector<double> times;
+  for (std::int64_t tokens = 1; tokens <= 1000; ++tokens) {
+    const auto start = std::chrono::steady_clock::now();
+    static_cast<void>(sd::layer_norm<sd::half>().input({tokens, 768}).build(gpu));
+    times.push_back(bench::microseconds_since(start));
+  }
+  const auto compiled =
+      std::count_if(times.begin(), times.end(), [](double time) { return time > 2e4; });
+  bench::print_row("a layer norm of 1 to 1,000 tokens", bench::median(times),
+                   sd::detail::message("to build; ", compiled, " took over 20 ms"));
+}
+
 void new_shape(const sd::Context& gpu) {
+  new_token_counts(gpu);
   std::vector<bench::Json> planning;
   std::vector<bench::Json> running;
   for (const ConvolutionShape& shape : {ConvolutionShape{1, 64, 56, 56, 64, 3, 3, 1, 1},

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "harness.hpp"
+#include "operands.hpp"
 
 namespace {
 

@@ -1,12 +1,10 @@
 // How long a new process takes to build an attention, with an empty plan cache and with a full one.
 
-#include <algorithm>
 #include <chrono>
 #include <vector>
 
-#include "figures.hpp"
-#include "harness.hpp"
 #include "new_process.hpp"
+#include "operands.hpp"
 
 namespace {
 
@@ -37,16 +35,14 @@ void start_up(const sd::Context& /*gpu*/) {
   std::vector<double> cached;
   for (int round = 0; round < 3; ++round) {
     cache.clear();
-    cold.push_back(bench::in_new_process(child_name));
-    cached.push_back(bench::in_new_process(child_name));
+    cold.push_back(bench::in_new_process(child_name).told);
+    cached.push_back(bench::in_new_process(child_name).told);
     bench::print_row("half [8,12,1024,64], causal, from the cache", cached.back(),
                      sd::detail::message("cold: ", cold.back(), " us"));
   }
-  std::sort(cold.begin(), cold.end());
-  std::sort(cached.begin(), cached.end());
-  bench::report_ratio(
-      "cached_attention_vs_cold",
-      {bench::peer_case("build and first result", cached[1], "an empty cache", cold[1])});
+  bench::report_ratio("cached_attention_vs_cold",
+                      {bench::peer_case("build and first result", bench::median(cached),
+                                        "an empty cache", bench::median(cold))});
 }
 
 const bench::Benchmark start_up_benchmark("start_up", start_up, {"cached_attention_vs_cold"});

@@ -1,20 +1,21 @@
-"""PyTorch's side of models.cpp. As a program, prints the microseconds of ResNet-50's first pass."""
+"""PyTorch's side of models.cpp. As a program, it prints a line once ResNet-50 has a result."""
 
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import torch
+import torchvision
+from operands import DEVICE, Call, Json, Variants, load_named_weights, named_weights, operands_of
 from torch import nn
 from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
-from torch_layers import Call, Variants
+from torchvision.ops import Conv2dNormActivation, SqueezeExcitation
 
-DEVICE = "cuda"
 TOKENS, WIDTH, HEADS, HIDDEN, LAYERS, WORDS = 128, 384, 12, 1536, 6, 30522
 
 Forward = Callable[..., Any]
@@ -23,17 +24,6 @@ Forward = Callable[..., Any]
 def compiled(model: Forward) -> Forward:
     """With its weights frozen, which lets the compiler fold and repack them."""
     return torch.compile(model, dynamic=False, options={"freezing": True})  # type: ignore[no-any-return,unused-ignore]
-
-
-def new_resnet50() -> Any:
-    import torchvision
-
-    model = torchvision.models.resnet50().eval().requires_grad_(False)
-    return model.to(DEVICE, torch.half, memory_format=torch.channels_last)
-
-
-def images(batch: int) -> torch.Tensor:
-    return torch.randn(batch, 224, 224, 3).to(DEVICE, torch.half).permute(0, 3, 1, 2)
 
 
 def hand_fused(model: Any) -> Forward:
@@ -67,17 +57,27 @@ def hand_fused(model: Any) -> Forward:
     return forward
 
 
-def resnet50(batch: int) -> Variants:
-    @contextmanager
-    def variant(prepare: Callable[[Any], Forward]) -> Iterator[Call]:
-        with torch.no_grad(), torch.backends.cudnn.flags(enabled=True, benchmark=True):
-            yield partial(prepare(new_resnet50()), images(batch))
+class GoBlock(nn.Module):  # type: ignore[misc,unused-ignore]
+    def __init__(self) -> None:
+        super().__init__()
+        self.block = nn.Sequential(
+            Conv2dNormActivation(256, 256, activation_layer=nn.Mish),
+            Conv2dNormActivation(256, 256, activation_layer=None),
+            SqueezeExcitation(256, 64, nn.Mish),
+        )
 
-    return {
-        "eager": partial(variant, lambda model: model),
-        "hand-fused": partial(variant, hand_fused),
-        "torch.compile": partial(variant, compiled),
-    }
+    def forward(self, x: torch.Tensor) -> Any:
+        return functional.mish(self.block(x) + x)
+
+
+def image_model(name: str) -> Any:
+    if name == "go_tower":
+        first = Conv2dNormActivation(22, 256, activation_layer=nn.Mish)
+        model = nn.Sequential(first, *(GoBlock() for _ in range(20)), nn.Conv2d(256, 2, 1))
+    else:
+        model = torchvision.models.get_model(name)
+    model = load_named_weights(model.to(DEVICE)).eval().requires_grad_(False)
+    return model.to(torch.half, memory_format=torch.channels_last)
 
 
 def plain_layer(layer: Any, x: torch.Tensor, padding: torch.Tensor) -> Any:
@@ -117,44 +117,97 @@ class Encoder(nn.Module):  # type: ignore[misc,unused-ignore]
         return functional.normalize((counts[:, None] @ x)[:, 0].float())
 
 
-def encoder(batch: int) -> Variants:
+def encoder(run_layer: Forward) -> Any:
+    """With the weights that examples/encoder knows by BERT's names."""
+    model = Encoder(run_layer).to(DEVICE).eval().requires_grad_(False)
+    sources = {"words": "word", "positions": "position", "types": "token_type"}
+    names = {f"{ours}.": [f"embeddings.{theirs}_embeddings."] for ours, theirs in sources.items()}
+    names["norm."] = ["embeddings.LayerNorm."]
+    parts = {
+        "self_attn.in_proj_": [f"attention.self.{part}." for part in ("query", "key", "value")],
+        "self_attn.out_proj.": ["attention.output.dense."],
+        "norm1.": ["attention.output.LayerNorm."],
+        "linear1.": ["intermediate.dense."],
+        "linear2.": ["output.dense."],
+        "norm2.": ["output.LayerNorm."],
+    }
+    for i in range(LAYERS):
+        for ours, stacked in parts.items():
+            names[f"layers.{i}.{ours}"] = [f"encoder.layer.{i}.{part}" for part in stacked]
+    for name, tensor in model.state_dict().items():
+        kind = "bias" if name.endswith("bias") else "weight"
+        stacked = names[name.removesuffix(kind)]
+        for part, rows in zip(stacked, tensor.chunk(len(stacked)), strict=True):
+            rows.copy_(named_weights(part + kind, list(rows.shape)))
+    return model.half()
+
+
+def encoder_variants(batch: int) -> Variants:
     @contextmanager
     def variant(run_layer: Forward, compiles: bool, backends: list[Any]) -> Iterator[Call]:
-        model = Encoder(run_layer).to(DEVICE, torch.half).eval().requires_grad_(False)
-        ids, lengths = torch.randint(WORDS, (batch, TOKENS)), torch.full((batch,), TOKENS)
+        model = compiled(encoder(run_layer)) if compiles else encoder(run_layer)
+        ids = (7919 * torch.arange(batch * TOKENS, device=DEVICE) % WORDS).view(batch, TOKENS)
+        lengths = torch.full((batch,), TOKENS, device=DEVICE)
         torch.backends.mha.set_fastpath_enabled(True)
         with torch.no_grad(), sdpa_kernel(backends):
-            yield partial(
-                compiled(model) if compiles else model, ids.to(DEVICE), lengths.to(DEVICE)
-            )
+            yield lambda: {"y": model(ids, lengths)}
 
     masked = {
         "cuDNN": SDPBackend.CUDNN_ATTENTION,
         "memory-efficient": SDPBackend.EFFICIENT_ATTENTION,
     }
-    variants: Variants = {
+    ways: Variants = {
         "hand-fused": partial(variant, fused_layer, False, [*masked.values(), SDPBackend.MATH])
     }
     for name, backend in masked.items():
-        variants[f"eager with {name}"] = partial(variant, plain_layer, False, [backend])
-        variants[f"torch.compile with {name}"] = partial(variant, plain_layer, True, [backend])
-    return variants
+        ways[f"eager with {name}"] = partial(variant, plain_layer, False, [backend])
+        ways[f"torch.compile with {name}"] = partial(variant, plain_layer, True, [backend])
+    return ways
 
 
-def first_pass() -> dict[str, float]:
-    """The median of three new processes."""
-    times = sorted(float(subprocess.check_output([sys.executable, __file__])) for _ in range(3))
-    return {"the first pass with cudnn.benchmark": times[1]}
+def variants(case: Json) -> Variants:
+    name = case["problem"]["model"]
+    if name == "minilm":
+        return encoder_variants(case["problem"]["batch"])
+
+    @contextmanager
+    def variant(prepare: Callable[[Any], Forward]) -> Iterator[Call]:
+        model, x = prepare(image_model(name)), operands_of(case)["x"]
+        torch.backends.mha.set_fastpath_enabled(True)
+        with (
+            torch.no_grad(),
+            torch.backends.cudnn.flags(enabled=True, benchmark=True, benchmark_limit=0),
+        ):
+            yield lambda: {"y": model(x)}
+
+    ways: Variants = {
+        "eager": partial(variant, lambda model: model),
+        "torch.compile": partial(variant, compiled),
+    }
+    if name == "resnet50":
+        ways["hand-fused"] = partial(variant, hand_fused)
+    return ways
+
+
+@cache
+def first_result() -> float:
+    """Microseconds from the start of a process: the median of three."""
+    times = []
+    for _ in range(3):
+        start = time.perf_counter()
+        with subprocess.Popen([sys.executable, __file__], stdout=subprocess.PIPE) as child:
+            if not (child.stdout and child.stdout.readline()):
+                raise RuntimeError("the new process failed")
+            times.append((time.perf_counter() - start) * 1e6)
+    return sorted(times)[1]
 
 
 def main() -> None:
-    torch.backends.cudnn.benchmark = True
-    model, x = new_resnet50(), images(32)
+    model = torchvision.models.resnet50().eval().requires_grad_(False)
+    model.to(DEVICE, torch.half, memory_format=torch.channels_last)
+    model(torch.randn(32, 224, 224, 3, device=DEVICE, dtype=torch.half).permute(0, 3, 1, 2))
     torch.cuda.synchronize()
-    start = time.perf_counter()
-    model(x)
-    torch.cuda.synchronize()
-    print((time.perf_counter() - start) * 1e6)
+    print("done", flush=True)
 
 
 if __name__ == "__main__":
