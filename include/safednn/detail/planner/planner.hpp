@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstddef>
-#include <limits>
 #include <memory>
 #include <optional>
 #include <string>
@@ -10,38 +9,11 @@
 #include <vector>
 
 #include "safednn/core/function_ref.hpp"
-#include "safednn/detail/planner/call_definition.hpp"
-#include "safednn/detail/planner/plan.hpp"
+#include "safednn/detail/planner/estimates.hpp"
 #include "safednn/detail/planner/recipe.hpp"
 #include "safednn/planning/report.hpp"
 
 namespace safednn::detail {
-
-/// What does one step.
-struct Choice {
-  SharedCandidate candidate;
-  SharedExecutable executable;
-  const char* chosen_by;
-};
-
-/// A route with a choice for each step: a plan that can still be changed.
-struct Draft {
-  const RouteOption* option;
-  std::shared_ptr<const Route> route;
-  std::vector<Choice> choices;
-
-  [[nodiscard]] Plan plan() const {
-    Plan result{{}, route->loops(), route->scratch_bytes()};
-    for (const Choice& choice : choices) result.steps.push_back(choice.executable);
-    return result;
-  }
-
-  /// Whether a step rounds even small integers, so that results cannot be compared for equality.
-  [[nodiscard]] bool is_inexact() const {
-    return std::any_of(choices.begin(), choices.end(),
-                       [](const Choice& choice) { return choice.candidate->inexact; });
-  }
-};
 
 struct PlannedCall {
   Plan plan;
@@ -84,16 +56,11 @@ class Planner {
     }
   }
 
-  /// Whether `Policy::quick_start` puts this route before the others. It does unless one of those
-  /// should be several times faster.
+  /// Whether `Policy::quick_start` puts this route before the others.
   [[nodiscard]] bool prefers(const RouteOption& option) {
-    if (!policy_.wants_quick_start() || option.last_resort) return false;
-    const std::optional<Route> route = written(option);
-    if (!route || std::any_of(route->steps().begin(), route->steps().end(),
-                              [](const SharedStep& step) { return step->needs_library(); }))
-      return false;
-    constexpr double several = 3, trifle = 10;
-    return !call_.has_rival_routes() || at_best(*route) <= several * least_estimate() + trifle;
+    if (!policy_.wants_quick_start()) return false;
+    if (!quick_) quick_ = quick_routes(usual_routes(), call_.has_rival_routes());
+    return std::find(quick_->begin(), quick_->end(), &option) != quick_->end();
   }
 
   /// What the tuner has to beat. A policy may leave only engines that need it to be tuned.
@@ -217,7 +184,8 @@ class Planner {
     result.report.route = draft.option->name;
     result.report.workspace_bytes = result.plan.workspace_bytes();
     result.report.rejected = std::exchange(rejected_, {});
-    result.report.estimated_microseconds = estimate(draft);
+    if (const double time = estimate_of(draft); time != unknown_time)
+      result.report.estimated_microseconds = time;
     for (const Loop& loop : result.plan.loops) {
       for (std::size_t i = loop.begin; i < loop.end; ++i) {
         const Step& step = *draft.route->steps()[i];
@@ -238,65 +206,24 @@ class Planner {
  private:
   using Options = std::vector<const RouteOption*>;
 
-  /// A route that is written, and has no choices yet.
-  struct Contender {
-    Draft draft;
-    double microseconds;              ///< Infinite if nothing is known of it.
-    std::vector<Candidates> lists{};  ///< The first for each step, once it has been examined.
-
-    /// Memory has a price too: a GiB of scratch has to save a fifth of the time.
-    [[nodiscard]] double price() const noexcept {
-      return microseconds * (1 + static_cast<double>(draft.route->scratch_bytes()) / 0x1p32);
-    }
-    bool operator<(const Contender& other) const noexcept { return price() < other.price(); }
-  };
-
-  static constexpr double unknown = std::numeric_limits<double>::infinity();
-
-  /// `candidate_of` a step may be null.
-  [[nodiscard]] std::optional<double> estimate(
-      const Route& route, FunctionRef<const Candidate*(std::size_t)> candidate_of) const {
-    double total = 0;
-    for (const Loop& loop : route.loops()) {
-      for (std::size_t i = loop.begin; i < loop.end; ++i) {
-        const Candidate* const candidate = candidate_of(i);
-        const std::optional<double> one =
-            candidate != nullptr && candidate->microseconds
-                ? candidate->microseconds
-                : route.steps()[i]->estimate(route.platform(), policy_);
-        if (!one) return std::nullopt;
-        total += counted(loop.trips) * *one;
-      }
-    }
-    return total;
+  /// With no choices yet, and not yet held to the policy's route, engines or workspace.
+  [[nodiscard]] Draft written(const RouteOption& option) const {
+    const auto route = std::make_shared<Route>(policy_, target_.platform());
+    option.write(*route);
+    return {&option, route, {}};
   }
 
-  [[nodiscard]] std::optional<double> estimate(const Draft& draft) const {
-    const std::optional<double> time =
-        estimate(*draft.route, [&](std::size_t i) { return draft.choices[i].candidate.get(); });
-    return time == unknown ? std::nullopt : time;
-  }
-
-  /// Before any library is asked.
-  [[nodiscard]] double at_best(const Route& route) const {
-    return estimate(route, [](std::size_t /*step*/) -> const Candidate* { return nullptr; })
-        .value_or(unknown);
-  }
-
-  [[nodiscard]] std::optional<Route> written(const RouteOption& option) const {
-    Route route(policy_, target_.platform());
-    return failure_of([&] { option.write(route); }).empty() ? std::optional(std::move(route))
-                                                            : std::nullopt;
-  }
-
-  [[nodiscard]] double least_estimate() {
-    if (least_estimate_) return *least_estimate_;
-    double least = unknown;
+  /// All that can be written, but for the last resorts.
+  [[nodiscard]] std::vector<Contender> usual_routes() const {
+    std::vector<Contender> all;
     for (const RouteOption& option : call_.routes()) {
-      if (const auto route = option.last_resort ? std::nullopt : written(option))
-        least = std::min(least, at_best(*route));
+      if (option.last_resort) continue;
+      static_cast<void>(failure_of([&] {
+        const Draft draft = written(option);
+        all.push_back({draft, estimate_at_best(*draft.route)});
+      }));
     }
-    return least_estimate_.emplace(least);
+    return all;
   }
 
   [[nodiscard]] std::optional<Contender> enter(const RouteOption& option) {
@@ -306,7 +233,7 @@ class Planner {
               require<Unsupported>(is_allowed(option),
                                    [] { return "is not the policy's only_route()"; });
               const Draft draft = start(option);
-              contender = {draft, at_best(*draft.route)};
+              contender = {draft, estimate_at_best(*draft.route)};
             });
     return contender;
   }
@@ -347,7 +274,7 @@ class Planner {
         // Preparing may rule the likely engines out, and leave a far slower one.
         if (std::optional<Draft> draft = complete(*leader)) {
           leader->draft = std::move(*draft);
-          leader->microseconds = estimate(leader->draft).value_or(unknown);
+          leader->microseconds = estimate_of(leader->draft);
         } else {
           open.erase(leader);
         }
@@ -357,7 +284,7 @@ class Planner {
       open.erase(leader);
       for (const Contender& other : fastest_first(std::move(open))) {
         reject([&] { return route_name(*other.draft.option); },
-               other.microseconds == unknown
+               other.microseconds == unknown_time
                    ? "has no engine that may run it, or only one that launches for each group"
                    : message("is estimated at ", rounded_time(other.microseconds), " us"));
       }
@@ -369,7 +296,7 @@ class Planner {
   void examine(Contender& contender) {
     const Route& route = *contender.draft.route;
     for (const SharedStep& step : route.steps()) contender.lists.push_back(first_list(*step));
-    if (contender.microseconds == unknown) return;
+    if (contender.microseconds == unknown_time) return;
     Candidates likely;
     for (std::size_t i = 0; i < route.steps().size(); ++i) {
       const Step& step = *route.steps()[i];
@@ -385,8 +312,7 @@ class Planner {
     }
     const bool works = std::find(likely.begin(), likely.end(), nullptr) == likely.end();
     contender.microseconds =
-        works ? estimate(route, [&](std::size_t i) { return likely[i].get(); }).value_or(unknown)
-              : unknown;
+        works ? estimate_of(route, [&](std::size_t i) { return likely[i].get(); }) : unknown_time;
   }
 
   [[nodiscard]] std::optional<Draft> complete(Contender contender) {
@@ -478,14 +404,13 @@ class Planner {
 
   /// With no choices yet.
   [[nodiscard]] Draft start(const RouteOption& option) const {
-    const auto route = std::make_shared<Route>(policy_, target_.platform());
-    option.write(*route);
-    require_fit(route->scratch_bytes());
+    Draft draft = written(option);
+    require_fit(draft.route->scratch_bytes());
     bool may_pin = pinned_ == nullptr || option.name == empty_route;
-    for (const SharedStep& step : route->steps())
+    for (const SharedStep& step : draft.route->steps())
       may_pin = may_pin || step->provider == Provider::cudnn;
     require<Unsupported>(may_pin, [] { return "runs none of cuDNN's engines, but one is pinned"; });
-    return {&option, route, {}};
+    return draft;
   }
 
   [[nodiscard]] Candidates first_list(const Step& step, Source source = Source::heuristics) {
@@ -526,7 +451,7 @@ class Planner {
   Policy policy_;
   const CallDefinition& call_;
   const EngineId* pinned_ = nullptr;
-  std::optional<double> least_estimate_;
+  std::optional<Options> quick_;
   std::vector<Rejection> rejected_;
 };
 
