@@ -129,6 +129,24 @@ TEST_CASE("a float attention keeps its precision among very many keys", "[gpu]")
                       sd::reference::forward(attention.spec(), x.q, x.k, x.v));
 }
 
+TEST_CASE("an infinite key or value stays an infinity in a float attention", "[gpu]") {
+  REQUIRE_GPU();
+  const sd::Context gpu;
+  constexpr float infinity = std::numeric_limits<float>::infinity();
+  const sd::Shape shape{1, 1, 4, 16};
+  const sd::Policy policy = sd::Policy().only_route(GENERATE("", "in float"));
+  const auto attention =
+      sd::attention<float>().query(shape).key(shape).value(shape).policy(policy).build(gpu);
+  auto k = test::filled<float>(shape, 1), v = k;
+  k.values()[0] = -infinity;  // So the first value gets no weight.
+  v.values()[0] = 100;
+  v.values()[16 + 5] = infinity;
+  const Values o = gpu.download_as<double>(
+      attention(gpu.upload(test::filled<float>(shape, 1)), gpu.upload(k), gpu.upload(v)));
+  for (std::size_t i = 0; i < o.values().size(); ++i)
+    CHECK(o.values()[i] == Approx(i % 16 == 5 ? infinity : 1));
+}
+
 TEST_CASE("NaN in a value that is used still reaches the output", "[gpu]") {
   REQUIRE_GPU();
   const sd::Context gpu;

@@ -74,20 +74,24 @@ inline double estimate_of(const ProductJob& job, double bytes, const Platform& o
                              speed_of(units, job.type, on), on.capacity);
 }
 
-/// A block takes 128 queries, and goes through the keys 128 at a time.
+/// A block takes 128 queries, and goes through the keys 128 at a time. For decoding, the SMs share
+/// the keys out.
 inline double estimate_of(const AttentionJob& job, const Platform& on) {
   constexpr double launch = 3.4, cycles_per_block = 2400, products_per_cycle = 960, side = 128;
   const Capacity& gpu = on.capacity;
   const double products = side * side * std::ceil(job.keys / side) * std::max(job.head_sizes, side);
   const double cycles = products * (job.backward ? 2.5 : 1) /
                         (products_per_cycle * speed_of(Units::sixteen_bit, DataType::float16, on));
+  const double of_bias = job.bias ? std::ceil(job.keys / side) * (job.backward ? 10000 : 2000) : 0;
   const double blocks = job.heads * std::ceil(counted(job.queries) / side);
   // Backward has a kernel before and one after, and sums the queries' gradients in float.
   constexpr double bytes_per_element = 11;
   const double elements = job.heads * counted(job.queries) * job.head_sizes;
   const double around = launch + gpu.microseconds_to_move(bytes_per_element * elements);
+  const double share = blocks / counted(gpu.multiprocessors), waves = std::ceil(share);
+  const bool splits_keys = job.queries == 1 && !job.bias;
   return launch + (job.backward ? around : 0) +
-         std::ceil(blocks / counted(gpu.multiprocessors)) * (cycles_per_block + cycles) /
+         (waves * (cycles_per_block + of_bias) + (splits_keys ? share : waves) * cycles) /
              gpu.cycles_per_microsecond;
 }
 

@@ -163,14 +163,15 @@ class KernelCall {
   /// The whole of that estimate. Comes after the tensors and the blocks.
   void set_effort(const Effort& effort) noexcept { effort_ = effort; }
 
-  /// For a grid of about one block to each SM. The compiler then spends registers on loading early.
-  void use_every_register() noexcept { bounds_ = "THREADS, 1"; }
+  /// The compiler uses as many registers as let an SM hold `count` blocks, and spends any spare
+  /// ones on loading early.
+  void fit_blocks(int count) noexcept { resident_blocks_ = count; }
 
   /// A block then has an SM to itself, and loops over the work: the grid has no more than one for
   /// each.
   void make_persistent(std::int64_t shared_bytes) noexcept {
     persistent_bytes_ = shared_bytes;
-    use_every_register();
+    fit_blocks(1);
   }
 
   /// From Hopper on, a kernel starts before the one ahead of it has ended, and first waits for
@@ -190,8 +191,10 @@ class KernelCall {
   [[nodiscard]] const std::array<std::int64_t, 2>& blocks() const noexcept { return blocks_; }
 
   [[nodiscard]] std::string source() const {
-    return message(early_start_source, device_code(), "extern \"C\" __global__ __launch_bounds__(",
-                   bounds_, ") void ", entry_point(), "(const __grid_constant__ Arguments a) { ",
+    return message(early_start_source, device_code(),
+                   "extern \"C\" __global__ __launch_bounds__(THREADS",
+                   resident_blocks_ > 0 ? message(", ", resident_blocks_) : "", ") void ",
+                   entry_point(), "(const __grid_constant__ Arguments a) { ",
                    awaits_by_itself_ ? "" : "await_earlier_kernels(); ", "kernel(a); }\n");
   }
 
@@ -300,7 +303,7 @@ class KernelCall {
   std::int64_t threads_ = block_threads;
   std::int64_t persistent_bytes_ = 0;
   Effort effort_;
-  const char* bounds_ = "THREADS";
+  int resident_blocks_ = 0;
   Gpus gpus_ = Gpus::all;
   bool wide_ = false;
   bool awaits_by_itself_ = false;

@@ -15,6 +15,13 @@ inline constexpr const char* tensor_core_source = R"cuda(
         : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
         : "r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]), "r"(right[0]), "r"(right[1]));
   }
+
+  struct Products {
+    float sums[4];
+
+    void add(const unsigned (&left)[4], const unsigned* right) { multiply_add(sums, left, right); }
+    float operator[](int i) const { return sums[i]; }
+  };
 )cuda";
 
 /// The same for floats, of which a lane has column `lane % 4` of every 4.
@@ -32,14 +39,21 @@ inline constexpr const char* float_tensor_core_source = R"cuda(
   }
 
   // Three of those leave out only the product of the two remainders, which is 2^-21 of the whole.
-  void multiply_add(float (&sums)[4], const unsigned (&left)[4], const unsigned* right) {
-    const unsigned left_rest[4] = {beyond_tf32(left[0]), beyond_tf32(left[1]), beyond_tf32(left[2]),
-                                   beyond_tf32(left[3])};
-    const unsigned right_rest[2] = {beyond_tf32(right[0]), beyond_tf32(right[1])};
-    multiply_add_tf32(sums, left_rest, right);
-    multiply_add_tf32(sums, left, right_rest);
-    multiply_add_tf32(sums, left, right);
-  }
+  struct Products {
+    float most[4], rest[4];
+
+    void add(const unsigned (&left)[4], const unsigned* right) {
+      const unsigned left_rest[4] = {beyond_tf32(left[0]), beyond_tf32(left[1]),
+                                     beyond_tf32(left[2]), beyond_tf32(left[3])};
+      const unsigned right_rest[2] = {beyond_tf32(right[0]), beyond_tf32(right[1])};
+      multiply_add_tf32(rest, left_rest, right);
+      multiply_add_tf32(most, left, right);
+      multiply_add_tf32(rest, left, right_rest);
+    }
+
+    // An infinity's remainder is NaN, which must not reach the sum.
+    float operator[](int i) const { return rest[i] == rest[i] ? most[i] + rest[i] : most[i]; }
+  };
 )cuda";
 
 /// Defines `TYPE` as PTX spells `type`.
@@ -47,7 +61,7 @@ inline void define_ptx_type(KernelCall& call, DataType type) {
   call.define(message("#define TYPE \"", facts_of(type).in_ptx, '"'));
 }
 
-/// Defines that, and `multiply_add`.
+/// Defines that, and `Products`: a lane's four sums of them.
 inline void use_tensor_cores(KernelCall& call, DataType type) {
   define_ptx_type(call, type);
   call.define(is_16_bit_float(type) ? tensor_core_source : float_tensor_core_source);

@@ -13,23 +13,30 @@ inline constexpr const char* attention_gradient_source = R"cuda(
   // What the forward pass has left of a query's softmax, and the mean of its probabilities'
   // gradients.
   struct alignas(16) QueryFacts {
-    float most, share, mean;  // A query that sees nothing has no share.
+    float most, share, mean;  // The most of a query that sees nothing is infinite.
 
     static QueryFacts of(const Arguments& a, index batch, index head, index query) {
-      if (query >= queries_of(a, batch)) return {};
+      if (query >= queries_of(a, batch)) return {INFINITE, 1};
       const float statistic = *ROW(statistics, batch, head, query);
-      if (statistic != INFINITE) return {statistic, 1};
 #ifdef SWAMPED
       const float* const apart = ROW(swamped, batch, head, query);
-      if (apart[1] != 0) return {apart[0], 1 / apart[1]};
+      if (statistic == INFINITE && apart[1] != 0) return {apart[0], 1 / apart[1]};
 #endif
-      return {};
+      return {statistic, 1};
     }
+
+    bool sees() const { return most != INFINITE; }
 
     // A swamped score that is computed again may round to a whole step above the maximum.
     float probability(float score) const {
-      return share == 0 || score == -INFINITE ? 0
-                                              : quick_exp(score > most ? 0 : score - most) * share;
+      float exponent;
+      asm("min.NaN.f32 %0, %1, 0.0;" : "=f"(exponent) : "f"(score - most));
+      if (!sees() || score == -INFINITE) return 0;
+#ifdef SWAMPED
+      return quick_exp(exponent) * share;
+#else
+      return quick_exp(exponent);
+#endif
     }
   };
 
@@ -47,8 +54,7 @@ inline constexpr const char* attention_gradient_source = R"cuda(
         const Place at({batch, head, OF_KEYS ? other : own, OF_KEYS ? own : other});
         const QueryFacts facts = facts_of(r, column);
         float &value = scores[i / 4][i % 4], &slope = slopes[i / 4][i % 4];
-        const float p =
-            is_whole || ranges[r].has(other) ? facts.probability(score(a, value, at)) : 0;
+        const float p = facts.probability(score_if(is_whole || ranges[r].has(other), a, value, at));
         const float factor = kept(a, at);
         slope = p == 0 ? 0 : p * float(a.scale) * (factor * slope - facts.mean);
         value = p * factor;
@@ -80,24 +86,21 @@ inline constexpr const char* attention_gradient_source = R"cuda(
 
     float dk[DEPTH / 8][4] = {}, dv[WIDTH / 8][4] = {};
     for (index head = key_head * index(a.group); head < (key_head + 1) * index(a.group); ++head) {
-      const auto is_used = [&](index query) {
-        return seen.has(query) &&
-               (!MAY_HIDE_ALL || QueryFacts::of(a, batch, head, query).share != 0);
-      };
       for (index first = seen.first / STAGE * STAGE; first < seen.end; first += CHUNK) {
         const int staged = first % STAGE;
         if (staged == 0) {
           __syncthreads();
-          fetch<HEAD_SIZE, DEPTH>(q, ROW(q, batch, head, 0), a.q_stride[2], first, is_used);
-          fetch<VALUE_SIZE, WIDTH>(d_o, ROW(d_o, batch, head, 0), a.d_o_stride[2], first, is_used);
+          fetch<HEAD_SIZE, DEPTH>(q, ROW(q, batch, head, 0), a.q_stride[2], first, seen);
+          fetch<VALUE_SIZE, WIDTH>(d_o, ROW(d_o, batch, head, 0), a.d_o_stride[2], first, seen);
           for (int i = threadIdx.x; i < STAGE; i += THREADS) {
+            const float mean = seen.has(first + i) ? *ROW(means, batch, head, first + i) : 0;
             facts[i] = QueryFacts::of(a, batch, head, first + i);
-            if (seen.has(first + i)) facts[i].mean = *ROW(means, batch, head, first + i);
+            facts[i].mean = mean;
           }
-          await_tiles();
+          await_tiles<MAY_HIDE_ALL>(q, d_o, [&](int row) { return !facts[row].sees(); });
         }
         if (!sees_some(ranges, first)) continue;
-        Scores scores = {}, slopes = {};
+        Scores scores, slopes;
         k.multiply(scores, q, staged);
         v.multiply(slopes, d_o, staged);
         differentiate(a, scores, slopes, ranges, batch, head, top, first,
@@ -122,12 +125,14 @@ inline constexpr const char* attention_gradient_source = R"cuda(
     block = index(a.extent[2].value) - 1 -
             block;  // Under a causal mask, the longest work starts first.
     const index top = block * OWN_ROWS + threadIdx.x / 32 * 16 + threadIdx.x % 32 / 4;
-    const index key_head = head / index(a.group);
     const Range seen = seen_by(a, batch, block * OWN_ROWS, (block + 1) * OWN_ROWS);
+    const KeyTiles keys{k, v, batch, head / index(a.group), seen};
+    const index start = seen.first / STAGE * STAGE;
+    if (start < seen.end) keys.start(a, start);
     const Range ranges[2] = {visible(a, batch, top), visible(a, batch, top + 8)};
     QueryFacts facts[2] = {QueryFacts::of(a, batch, head, top),
                            QueryFacts::of(a, batch, head, top + 8)};
-    const bool sees[2] = {facts[0].share != 0, facts[1].share != 0};
+    const bool sees[2] = {facts[0].sees(), facts[1].sees()};
     const OwnRows<HEAD_SIZE, DEPTH> q(ROW(q, batch, head, top), a.q_stride[2], sees);
     const OwnRows<VALUE_SIZE, WIDTH> d_o(ROW(d_o, batch, head, top), a.d_o_stride[2], sees);
     const OwnRows<VALUE_SIZE, WIDTH> o(ROW(o, batch, head, top), a.o_stride[2], sees);
@@ -135,18 +140,17 @@ inline constexpr const char* attention_gradient_source = R"cuda(
     facts[1].mean = row_total(o.dot(d_o, 1));
 
     float dq[DEPTH / 8][4] = {};
-    const auto is_used = [&](index key) { return seen.has(key) && !is_masked_out(a, batch, key); };
-    for (index first = seen.first / STAGE * STAGE; first < seen.end; first += CHUNK) {
+    for (index first = start; first < seen.end; first += CHUNK) {
       const int staged = first % STAGE;
       if (staged == 0) {
-        __syncthreads();
-        fetch<HEAD_SIZE, DEPTH>(k, ROW(k, batch, key_head, 0), a.k_stride[2], first, is_used);
-        fetch<VALUE_SIZE, WIDTH>(v, ROW(v, batch, key_head, 0), a.v_stride[2], first, is_used);
-        await_tiles();
-        clear_hidden_keys<DEPTH>(a, k, batch, first);
+        if (first > start) {
+          __syncthreads();
+          keys.start(a, first);
+        }
+        keys.await<DEPTH>(a, first, k);
       }
       if (!sees_some(ranges, first)) continue;
-      Scores scores = {}, slopes = {};
+      Scores scores, slopes;
       q.multiply(scores, k, staged);
       d_o.multiply(slopes, v, staged);
       differentiate(a, scores, slopes, ranges, batch, head, top, first,
@@ -173,10 +177,14 @@ inline KernelCall attention_gradient_kernel(const AttentionPass& pass, Rows rows
                                                    k, q[2], 2 * counted(q[1] / k[1]))
                             : tile_products_kernel("query_gradients", attention_gradient_source,
                                                    pass, q, k[2], 1.5);
-  if (is_16_bit_float(pass.q.type)) {  // Set by a measurement: they take more than their products.
+  if (is_16_bit_float(pass.q.type)) {
+    call.fit_blocks(of_keys ? 3 : 4);  // Left alone, the compiler takes a few registers too many.
+
+    // With wide heads, fewer warps are at hand to fill one another's waits.
+    const double crowding = 0.7 + counted(q[3] + pass.v.shape()[3]) / 170;
     Effort effort = call.effort();
-    effort.cycles *= 1.5;
-    effort.waits *= 1.5;
+    effort.cycles *= crowding;
+    effort.waits *= crowding;
     call.set_effort(effort);
   }
   call.define(message("#define OF_KEYS ", of_keys ? 1 : 0));

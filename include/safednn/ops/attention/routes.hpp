@@ -36,10 +36,10 @@ inline void write_short_attention(Route& route, const AttentionPass& pass) {
   };
   const auto& d = pass.gradients;
   require<Unsupported>(pass.scores.dropout() == 0, [] { return "it takes no dropout"; });
-  require<Unsupported>(pass.k.shape()[2] <= 512, [] { return "it takes up to 512 keys"; });
   require<Unsupported>(
       suit({pass.q, pass.k, pass.v, pass.o}) && (!d || suit({d->d_o, d->dq, d->dk, d->dv})),
       [] { return "it takes 16-bit heads of up to 64, in aligned multiples of 8"; });
+  require<Unsupported>(pass.k.shape()[2] <= 512, [] { return "it takes up to 512 keys"; });
   attend_on_tensor_cores(route, pass);
 }
 

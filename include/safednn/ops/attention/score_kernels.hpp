@@ -86,12 +86,18 @@ inline constexpr const char* scores_source = R"cuda(
     return {visible(a, batch, first).first, visible(a, batch, end - 1).end};
   }
 
-#if defined(BOOLEAN_MASK)
-  bool is_hidden(const Arguments& a, Place at) { return !a.mask[at.offset(a.mask_stride)]; }
-#elif defined(ADDITIVE_MASK)
-  bool is_hidden(const Arguments& a, Place at) {
-    return widen(a.mask[at.offset(a.mask_stride)]) == -INFINITE;
+#if defined(MASKS_WHOLE_KEYS)
+  auto mask_at(const Arguments& a, Place at) {
+    return a.mask[Place({at.at[BATCH], 0, 0, at.at[KEY]}).offset(a.mask_stride)];
   }
+#elif defined(FINE_MASK)
+  auto mask_at(const Arguments& a, Place at) { return a.mask[at.offset(a.mask_stride)]; }
+#endif
+
+#if defined(BOOLEAN_MASK)
+  bool is_hidden(const Arguments& a, Place at) { return !mask_at(a, at); }
+#elif defined(ADDITIVE_MASK)
+  bool is_hidden(const Arguments& a, Place at) { return widen(mask_at(a, at)) == -INFINITE; }
 #endif
 
   // Whether a mask of whole keys hides this one.
@@ -137,10 +143,10 @@ inline constexpr const char* scores_source = R"cuda(
     offset += widen(a.bias[at.offset(a.bias_stride)]);
 #endif
 #ifdef BOOLEAN_MASK
-    if (!a.mask[at.offset(a.mask_stride)]) return -INFINITE;
+    if (is_hidden(a, at)) return -INFINITE;
 #endif
 #ifdef ADDITIVE_MASK
-    offset += widen(a.mask[at.offset(a.mask_stride)]);
+    offset += widen(mask_at(a, at));
 #endif
     return offset == -INFINITE ? offset : product * Real(a.scale) + offset;
   }

@@ -99,19 +99,17 @@ inline constexpr const char* short_attention_source = R"cuda(
                                       {!ranges[0].is_empty(), !ranges[1].is_empty()});
     float sums[WIDTH / 8][4] = {}, divisors[4] = {};
     RunningSoftmax rows[2];
-    const auto is_used = [&](index key) { return seen.has(key) && !is_masked_out(a, batch, key); };
+    const KeyTiles keys{k, v, batch, key_head, seen};
     for (index first = seen.first / STAGE * STAGE; first < seen.end; first += CHUNK) {
       const int staged = first % STAGE;
       if (staged == 0) {
         if (first > seen.first) __syncthreads();
-        fetch<HEAD_SIZE, DEPTH>(k, ROW(k, batch, key_head, 0), a.k_stride[2], first, is_used);
-        fetch<VALUE_SIZE, WIDTH>(v, ROW(v, batch, key_head, 0), a.v_stride[2], first, is_used);
-        await_tiles();
-        clear_hidden_keys<WIDTH>(a, v, batch, first);
+        keys.start(a, first);
+        keys.await<WIDTH>(a, first, v);
       }
       if (!sees_some(ranges, first)) continue;
 
-      Scores scores = {};
+      Scores scores;
       q.multiply(scores, k, staged);
       const auto make_scores = [&](bool is_whole) {
 #pragma unroll
@@ -119,9 +117,8 @@ inline constexpr const char* short_attention_source = R"cuda(
           const int r = i / 2 % 2;
           const index key = first + i / 4 * 8 + column + i % 2;
           float& value = scores[i / 4][i % 4];
-          value = is_whole || ranges[r].has(key)
-                      ? score(a, value, {{batch, head, top + r * 8, key}})
-                      : -INFINITE;
+          value =
+              score_if(is_whole || ranges[r].has(key), a, value, {{batch, head, top + r * 8, key}});
         }
       };
       sees_all(ranges, first) ? make_scores(true) : make_scores(false);

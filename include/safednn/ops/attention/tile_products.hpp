@@ -25,15 +25,15 @@ inline constexpr const char* tile_products_source = R"cuda(
   template <int SIZE>
   using Tile = T[STAGE][SIZE + WORD];
 
-  // Starts to copy the rows that are used. The rest is zeros: it may hold NaN, or not exist.
-  template <int SIZE, int PADDED, class IsUsed>
-  void fetch(Tile<PADDED>& tile, const T* rows, index stride, index first, IsUsed is_used) {
+  // Starts to copy the rows that are `seen`. The rest is zeros: it may hold NaN, or not exist.
+  template <int SIZE, int PADDED>
+  void fetch(Tile<PADDED>& tile, const T* rows, index stride, index first, Range seen) {
     constexpr int WORDS = PADDED / WORD;
 #pragma unroll
     for (int i = 0; i < STAGE * WORDS; i += THREADS) {
       const int row = (i + threadIdx.x) / WORDS, column = (i + threadIdx.x) % WORDS * WORD;
       if (STAGE * WORDS % THREADS != 0 && row >= STAGE) break;
-      const bool exists = column < SIZE && is_used(first + row);
+      const bool exists = column < SIZE && seen.has(first + row);
       asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(
                        unsigned(__cvta_generic_to_shared(&tile[row][column]))),
                    "l"(exists ? rows + (first + row) * stride + column : rows), "r"(exists ? 16 : 0)
@@ -41,24 +41,55 @@ inline constexpr const char* tile_products_source = R"cuda(
     }
   }
 
-  void await_tiles() {
+  // Waits for both tiles. If it CLEARS, the rows that `is_unused` then become zeros too. Asking
+  // that before each copy would make the copies wait for one another.
+  template <bool CLEARS, class IsUnused>
+  void await_tiles(Tile<DEPTH>& one, Tile<WIDTH>& other, IsUnused is_unused) {
+    bool unused[(STAGE + THREADS - 1) / THREADS];
+#pragma unroll
+    for (int i = 0; i < STAGE; i += THREADS)
+      unused[i / THREADS] = CLEARS && i + threadIdx.x < STAGE && is_unused(i + threadIdx.x);
     asm volatile("cp.async.wait_all;" ::: "memory");
+    __syncthreads();
+    if (!CLEARS) return;
+#pragma unroll
+    for (int i = 0; i < STAGE; i += THREADS) {
+      if (!unused[i / THREADS]) continue;
+      for (int d = 0; d < DEPTH; d += WORD) store(&one[i + threadIdx.x][d], Pack<T, WORD>{});
+      for (int d = 0; d < WIDTH; d += WORD) store(&other[i + threadIdx.x][d], Pack<T, WORD>{});
+    }
     __syncthreads();
   }
 
-  // Clears the wild values of keys that the mask hides from every query.
-  template <int PADDED>
-  void clear_hidden_keys(const Arguments& a, Tile<PADDED>& tile, index batch, index first) {
-#ifdef FINE_MASK
-    for (int i = threadIdx.x; i < STAGE * PADDED / WORD; i += THREADS) {
-      T* const values = &tile[i / (PADDED / WORD)][i % (PADDED / WORD) * WORD];
-      if (is_wild(load<WORD>(values)) &&
-          is_hidden_from_all<KEY>(a, batch, first + i / (PADDED / WORD)))
-        store(values, Pack<T, WORD>{});
+  // The keys and the values that a block of queries goes through.
+  struct KeyTiles {
+    Tile<DEPTH>& k;
+    Tile<WIDTH>& v;
+    index batch, head;
+    Range seen;
+
+    void start(const Arguments& a, index first) const {
+      fetch<HEAD_SIZE, DEPTH>(k, ROW(k, batch, head, 0), a.k_stride[2], first, seen);
+      fetch<VALUE_SIZE, WIDTH>(v, ROW(v, batch, head, 0), a.v_stride[2], first, seen);
     }
-    __syncthreads();
+
+    // `weighted` is the one of them that gets multiplied by weights.
+    template <int PADDED>
+    void await(const Arguments& a, index first, Tile<PADDED>& weighted) const {
+      await_tiles<HIDES_KEYS>(k, v, [&](int row) {
+        return seen.has(first + row) && is_masked_out(a, batch, first + row);
+      });
+#ifdef FINE_MASK  // Clears the wild values of keys that it hides from every query.
+      for (int i = threadIdx.x; i < STAGE * PADDED / WORD; i += THREADS) {
+        T* const values = &weighted[i / (PADDED / WORD)][i % (PADDED / WORD) * WORD];
+        if (is_wild(load<WORD>(values)) &&
+            is_hidden_from_all<KEY>(a, batch, first + i / (PADDED / WORD)))
+          store(values, Pack<T, WORD>{});
+      }
+      __syncthreads();
 #endif
-  }
+    }
+  };
 
   // Four matrices of 8 words. Each lane names one of their rows.
 #define LOAD_MATRICES(form, to, from)                                                     \
@@ -99,16 +130,19 @@ inline constexpr const char* tile_products_source = R"cuda(
     __forceinline__ void multiply(Scores& products, const Tile<PADDED>& tile, int first) const {
       const int lane = threadIdx.x % 32;
       unsigned right[4];
+      Products sums[CHUNK / 8] = {};
 #pragma unroll
       for (int d = 0; d < PADDED; d += 2 * WORD) {
 #pragma unroll
         for (int row = 0; row < CHUNK; row += 16) {
           LOAD_MATRICES("", right,
                         tile[first + row + lane / 16 * 8 + lane % 8][d + lane / 8 % 2 * WORD]);
-          multiply_add(products[row / 8], words[d / WORD / 2], right);
-          multiply_add(products[row / 8 + 1], words[d / WORD / 2], right + 2);
+          sums[row / 8].add(words[d / WORD / 2], right);
+          sums[row / 8 + 1].add(words[d / WORD / 2], right + 2);
         }
       }
+#pragma unroll
+      for (int i = 0; i < CHUNK / 2; ++i) products[i / 4][i % 4] = sums[i / 4][i % 4];
     }
   };
 
@@ -168,7 +202,7 @@ inline constexpr const char* tile_products_source = R"cuda(
     const int lane = threadIdx.x % 32;
 #pragma unroll
     for (int d = 0; d < PADDED; d += 8) {
-      float part[4] = {};
+      Products part = {};
 #pragma unroll
       for (int row = 0; row < CHUNK; row += 8) {
         const float* const four = weights[row / 8];
@@ -177,7 +211,7 @@ inline constexpr const char* tile_products_source = R"cuda(
         const int top = first + row + lane % 4 * 2;
         const unsigned right[2] = {__float_as_uint(tile[top][d + lane / 4]),
                                    __float_as_uint(tile[top + 1][d + lane / 4])};
-        multiply_add(part, left, right);
+        part.add(left, right);
       }
 #pragma unroll
       for (int i = 0; i < 4; ++i) sums[d / 8][i] += part[i];
@@ -200,6 +234,14 @@ inline constexpr const char* tile_products_source = R"cuda(
   float row_total(float share) {
     share += __shfl_xor_sync(~0u, share, 1);
     return share + __shfl_xor_sync(~0u, share, 2);
+  }
+
+  // It reads the mask and the bias whether or not the place `is_seen`, so no load waits for a
+  // branch.
+  float score_if(bool is_seen, const Arguments& a, float product, Place at) {
+    if (!is_seen) at.at[QUERY] = at.at[KEY] = 0;
+    const float value = score(a, product, at);
+    return is_seen ? value : -INFINITE;
   }
 
   float quick_exp(float x) { return quick_exp2(x * 1.44269504f); }
@@ -229,7 +271,7 @@ inline KernelCall tile_products_kernel(const char* name, const char* body,
                                        std::int64_t others, double products) {
   const bool is_narrow = is_16_bit_float(pass.q.type);
   const std::int64_t warps =
-      power_of_two_for(divide_up<std::int64_t>(own[2], 16), is_narrow ? 8 : 4);
+      power_of_two_for(divide_up<std::int64_t>(own[2], 16), is_narrow && !pass.gradients ? 8 : 4);
   const std::int64_t both_heads =
       round_up<std::int64_t>(pass.q.shape()[3], 16) + round_up<std::int64_t>(pass.v.shape()[3], 16);
   const std::int64_t row_bytes = both_heads * Integer(size_of(pass.q.type));
@@ -245,6 +287,7 @@ inline KernelCall tile_products_kernel(const char* name, const char* body,
   call.constant("HEAD_SIZE", pass.q.shape()[3]);
   call.constant("VALUE_SIZE", pass.v.shape()[3]);
   call.constant("STAGE", stage);
+  call.constant("HIDES_KEYS", pass.mask && pass.scores.masks_whole_keys() ? 1 : 0);
   add_attention_tensors(call, pass);
 
   const Scores& scores = pass.scores;
