@@ -38,6 +38,8 @@ TEST_CASE("each kind of problem is offered the reshaping that suits it") {
         Names{"cuDNN, channels padded", "large tiles, channels padded"});
   CHECK(of({32, 256, 14, 14}, {64, 256, 1, 1}, 1) == Names{"matrix product"});
   CHECK(of({32, 256, 14, 14}, {64, 256, 1, 1}, 2) == Names{"matrix product of patches"});
+  CHECK(of({32, 96, 56, 56}, {192, 96, 2, 2}, 2) ==
+        Names{"matrix product of patches", "matrix product of patches, channels last"});
   CHECK(of({32, 3, 14, 14}, {3, 1, 3, 3}, 1, 3).empty());
 }
 

@@ -58,6 +58,18 @@ TEST_CASE("large tiles compile for groups, and for a float result of 16-bit fact
   CHECK_THAT(Compiler().compile(source, 90), StartsWith("\177ELF"));
 }
 
+TEST_CASE("large tiles compile for a filter gradient in TF32") {
+  using namespace sd::detail;  // NOLINT(google-build-using-namespace)
+  ConvolutionPass pass = Case{47, 64, 72, 3, {}}.pass();
+  pass.pass = Pass::backward_filter;
+  pass.x.type = pass.w.type = pass.y.type = sd::DataType::float32;
+  pass.y.layout = LargeProduct(pass).layout_for(pass, pass.y, sector_bytes);
+  CHECK(pass.y.layout.strides() == sd::Integers{47 * 47, 4424, 47, 1});
+  REQUIRE(is_sm90_convolution(pass));
+  CHECK_THAT(Compiler().compile(sm90_convolution_kernel(pass, {192, 128}).source(), 90),
+             StartsWith("\177ELF"));
+}
+
 TEST_CASE("a row of the window is one tap only where that reads no padding") {
   const auto steps = [](int channels, int before, int after, int dilation) {
     sd::detail::ConvolutionPass pass = Case{9, channels, 8, 3, {}}.pass();
@@ -116,6 +128,13 @@ TEST_CASE("large tiles are offered only for the convolutions that they take") {
              ContainsSubstring("allow_tf32()"));
 }
 
+TEST_CASE("large tiles still take a filter gradient that is too long for cuDNN's sums") {
+  const auto report =
+      test::TileCase<65>{256, 64, 64, 3, {}}.builder().training().check(sd::GpuProfile::h100());
+  CHECK_THAT(sd::detail::message(report),
+             ContainsSubstring(R"(backward_filter: route "large tiles, split sums")"));
+}
+
 TEST_CASE("large tiles are offered only for products of two matrices") {
   const auto usual = sd::linear<sd::half>().input({4, 9, 64}).weight({24, 64});
   CHECK(offered(usual.bias().residual()));
@@ -159,8 +178,27 @@ TEST_CASE("large tiles match the reference in every pass", "[gpu][memcheck]") {
 TEST_CASE("large tiles match the reference where a row of the window is one tap",
           "[gpu][memcheck]") {
   require_hopper();
-  const auto builder = Case{11, GENERATE(8, 16, 136), 24, 3, {}}.builder().padding(0);
-  test::check_built(sd::Context(), builder.policy(no_copy()));
+  const auto builder = Case{11, GENERATE(8, 16, 136), 24, 3, {}}.builder().padding(0).training();
+  test::Random random;
+  CHECK(test::check_tiled_routes(sd::Context(), builder, {}, "large tiles, no copy", random) == 3);
+}
+
+TEST_CASE("large tiles match the reference in TF32, and on the phases of a stride",
+          "[gpu][memcheck]") {
+  require_hopper();
+  const auto [size, stride, route, calls] =
+      GENERATE(table<int, int, std::string, int>({{3, 1, "repacked", 3},
+                                                  {3, 1, "split sums", 3},
+                                                  {3, 2, "a phase", 1},
+                                                  {1, 2, "a phase", 1}}));
+  const auto builder = sd::convolution<float>()
+                           .input({3, 40, 13, 10})
+                           .filter({72, 40, size, size})
+                           .stride(stride)
+                           .padding(size / 2);
+  test::Random random;
+  CHECK(test::check_tiled_routes(sd::Context(), builder.training(), sd::Policy().allow_tf32(),
+                                 "large tiles, " + route, random) == calls);
 }
 
 TEST_CASE("large tiles take groups, and a pointwise volume", "[gpu][memcheck]") {

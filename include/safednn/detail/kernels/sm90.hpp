@@ -104,7 +104,9 @@ inline constexpr const char* hopper_source = R"cuda(
   // or else ACROSS them: it then has a row for each term, and 64 of the product's rows or columns.
   // A warp has 16 rows, which are dealt out to its lanes as for the smaller tensor-core
   // instructions.
-  void start_product(float (&sums)[COLUMNS / 2], unsigned left, unsigned right) {
+  // `left` is a panel, or else a lane's share of each quarter of the terms.
+  template <int QUARTERS, class Left>
+  __forceinline__ void start_product(float (&sums)[COLUMNS / 2], const Left& left, unsigned right) {
     // 1,024 bytes from 8 rows to the next 8, and rows of 128 bytes with their words permuted.
     const auto operand = [](unsigned address, bool across, int quarter) {
       return (1ull << 62 | 64ull << 32 | (across ? 512u : 1u) << 16 | address >> 4) +
@@ -112,8 +114,12 @@ inline constexpr const char* hopper_source = R"cuda(
     };
     asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
 #pragma unroll
-    for (int i = 0; i < 4; ++i)
-      multiply_add(sums, operand(left, LEFT_ACROSS, i), operand(right, RIGHT_ACROSS, i));
+    for (int i = 0; i < QUARTERS; ++i) {
+      if constexpr (same<Left, unsigned>)
+        multiply_add(sums, operand(left, LEFT_ACROSS, i), operand(right, RIGHT_ACROSS, i));
+      else
+        multiply_add(sums, left[i], operand(right, RIGHT_ACROSS, i));
+    }
     asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
   }
 
@@ -125,6 +131,12 @@ inline constexpr const char* hopper_source = R"cuda(
       for (float& sum : sums)
         asm volatile("" : "+f"(sum)::"memory");  // No use may move above the wait.
     }
+  }
+
+  unsigned load_shared(unsigned from) {
+    unsigned bits;
+    asm volatile("ld.shared.b32 %0, [%1];" : "=r"(bits) : "r"(from) : "memory");
+    return bits;
   }
 
   // Four squares of 8 by 8 elements. Each lane names one row, and gets a pair from each square.
@@ -180,7 +192,8 @@ struct Across {
 };
 
 /// Defines all that, for products that have `columns`, in a 16-bit `type` or else in TF32.
-inline void use_hopper(KernelCall& call, DataType type, std::int64_t columns, Across across) {
+inline void use_hopper(KernelCall& call, DataType type, std::int64_t columns, Across across,
+                       bool left_in_registers) {
   define_ptx_type(call, type);
   call.define(message("constexpr int COLUMNS = ", columns, ", LEFT_ACROSS = ", across.left,
                       ", RIGHT_ACROSS = ", across.right, ';'));
@@ -190,13 +203,21 @@ inline void use_hopper(KernelCall& call, DataType type, std::int64_t columns, Ac
     operands += message(i > 0 ? ", " : "", "\"+f\"(sums[", i, "])");
   }
   const bool is_narrow = is_16_bit_float(type);
+  const std::int64_t right = columns / 2;
+  const std::string left = left_in_registers ? message("{%", right + 1, ", %", right + 2, ", %",
+                                                       right + 3, ", %", right + 4, '}')
+                                             : message('%', right + 1);
   call.define(
-      message("void multiply_add(float (&sums)[COLUMNS / 2], int64_t left, int64_t right) {\n",
+      message("template <class Left>\n",
+              "void multiply_add(float (&sums)[COLUMNS / 2], const Left& left, int64_t right) {\n",
               "  asm volatile(\"wgmma.mma_async.sync.aligned.m64n", columns,
-              is_narrow ? R"(k16.f32." TYPE "." TYPE " {)" : "k8.f32.tf32.tf32 {", registers,
-              "}, %", columns / 2, ", %", columns / 2 + 1, ", 1, 1, 1",
+              is_narrow ? R"(k16.f32." TYPE "." TYPE " {)" : "k8.f32.tf32.tf32 {", registers, "}, ",
+              left, ", %", right, ", 1, 1, 1",
               is_narrow ? message(", ", across.left ? 1 : 0, ", ", across.right ? 1 : 0) : "",
-              ";\" : ", operands, " : \"l\"(left), \"l\"(right));\n}"));
+              ";\" : ", operands, R"( : "l"(right), )",
+              left_in_registers ? R"("r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]))"
+                                : R"("l"(left))",
+              ");\n}"));
   call.define(hopper_source);
   call.require(Gpus::hopper);
 }

@@ -10,13 +10,15 @@ namespace safednn::detail {
 /// next tile loads meanwhile.
 ///
 /// The rows are pixels and the columns are the result's channels. For a FILTER_GRADIENT, they are
-/// the filters and the channels of one tap, and the terms are pixels. If there are groups, of GROUP
-/// channels each, a tile has 64 columns, and reads only those same channels of the image.
+/// the filters and the weights of one filter, or in TF32 the reverse, and the terms are pixels. If
+/// there are groups, of GROUP channels each, a tile has 64 columns, and reads only those same
+/// channels of the image.
 inline constexpr const char* sm90_convolution_source = R"cuda(
   constexpr int TERMS = 128 / sizeof(T), SQUARE = 64 * 128;
   constexpr int WARPS = ROWS / 16, PANEL = ROWS * 128, SLOT = PANEL + COLUMNS * 128;
   constexpr int PANELS = COLUMNS / 64;  // Of results. They go TOGETHER to a slot.
   constexpr int TOGETHER = SLOT >= PANELS * PANEL ? PANELS : 1;
+  constexpr bool TRANSPOSED = FILTER_GRADIENT && sizeof(T) == 4;
 
   // The slots, and then a bias and two barriers for each.
   struct Ring {
@@ -39,15 +41,15 @@ inline constexpr const char* sm90_convolution_source = R"cuda(
 
   // One split of a tile's sums: the steps from `first` up to `end`.
   struct Tile {
-    int split, tap, top, left, first, end;
+    int split, top, left, first, end;
   };
 
   template <class Visit>
   void for_each_tile(const Arguments& a, Visit visit) {
     for (index i = blockIdx.x; i < index(a.count); i += gridDim.x) {
-      const Position<4> at(i, a.tiles);
+      const Position<3> at(i, a.tiles);
       const int first = int(at.at[0]) * int(a.split_steps);
-      visit(Tile{int(at.at[0]), int(at.at[1]), int(at.at[2]) * ROWS, int(at.at[3]) * COLUMNS, first,
+      visit(Tile{int(at.at[0]), int(at.at[1]) * ROWS, int(at.at[2]) * COLUMNS, first,
                  min(first + int(a.split_steps), int(a.steps))});
     }
   }
@@ -70,20 +72,47 @@ inline constexpr const char* sm90_convolution_source = R"cuda(
     }
   };
 
+  // The filter's tap that meets this one of the window.
+  int tap_along(const Arguments& a, int axis, int tap) {
+    return a.flips ? int(a.window[axis].value) - 1 - tap : tap;
+  }
+
+  // A filter's weights are counted tap by tap, with each tap's channels filled up to whole panels.
+  // Past the last panel there are no channels.
+  struct Weight {
+    int down, across, channel;
+
+    Weight() = default;
+    Weight(const Arguments& a, int panel, int within = 0) {
+      const Position<3> at(panel, a.step_extent);
+      const bool exists = at.at[0] < index(a.window[0].value);
+      down = exists ? at.at[0] : 0;
+      across = at.at[1];
+      channel = (exists ? int(at.at[2]) : int(a.step_extent[2].value)) * TERMS + within;
+    }
+  };
+
   void fill_by_pixels(const Arguments& a, Ring& ring, Tile tile) {
-    const Position<2> tap(tile.tap, a.window);
+    Weight starts[(TRANSPOSED ? ROWS : COLUMNS) / TERMS];
+    int panel = (TRANSPOSED ? tile.top : tile.left) / TERMS;
+#pragma unroll
+    for (Weight& start : starts) start = {a, panel++};
 #pragma unroll 1
     for (int step = tile.first; step < tile.end; ++step, ring.advance()) {
       const Windows windows(a, step * TERMS);
       ring.claim(SLOT);
+      if (TRANSPOSED)
+        load_panel(ring.slot() + PANEL, ring.filled(), a.factor, step * TERMS, tile.left);
 #pragma unroll
-      for (int i = 0; i < ROWS / 64; ++i)
+      for (int i = 0; i < !TRANSPOSED * ROWS / 64; ++i)
         load_panel(ring.slot() + i * SQUARE, ring.filled(), a.factor, tile.top + i * 64,
                    step * TERMS);
+      unsigned to = ring.slot() + (TRANSPOSED ? 0 : PANEL);
 #pragma unroll
-      for (int i = 0; i < COLUMNS / 64; ++i)
-        windows.load(a, ring.slot() + PANEL + i * SQUARE, ring.filled(), tile.left + i * 64,
-                     tap.at[0], tap.at[1]);
+      for (const Weight& start : starts) {
+        windows.load(a, to, ring.filled(), start.channel, start.down, start.across);
+        to += TERMS * 128;
+      }
     }
   }
 
@@ -94,8 +123,9 @@ inline constexpr const char* sm90_convolution_source = R"cuda(
     int down = first.at[0], across = first.at[1], channel = first.at[2] * TERMS;
 #pragma unroll 1
     for (int step = tile.first; step < tile.end; ++step, ring.advance()) {
-      const int tap = int(a.first_tap) + int(a.tap_step) * (down * width + across);
-      ring.claim(SLOT);
+      const int tap = tap_along(a, 0, down) * int(a.tap_steps[0]) +
+                      tap_along(a, 1, across) * int(a.tap_steps[1]);
+      ring.claim(PANEL + COLUMNS * (RIGHT_ACROSS ? 32 * QUARTERS : 128));
       windows.load(a, ring.slot(), ring.filled(), GROUP ? tile.left : channel, down, across);
       if (!RIGHT_ACROSS)
         load_panel(ring.slot() + PANEL, ring.filled(), a.factor, channel, tap, tile.left);
@@ -129,33 +159,44 @@ inline constexpr const char* sm90_convolution_source = R"cuda(
     });
   }
 
+  // If TRANSPOSED, two warps share a panel's channels, so that their lanes read different banks.
+  int channel_in_panel(int warp, int lane, int r) {
+    return lane / 16 * 16 + warp % 2 * 8 + r * 4 + lane / 4 % 4;
+  }
+
   // A thread has pairs of neighbouring sums: one of every 8 columns, in two rows.
   struct Pairs {
-    Position<5> rows[2];
-    int top, left;
+    Tile tile;
+    int warp, lane;
 
-    Pairs(const Arguments& a, Tile tile, int warp, int lane)
-        : top(tile.top + warp * 16 + lane / 4), left(tile.left + lane % 4 * 2) {
-#pragma unroll
-      for (int r = 0; r < 2; ++r) {
-        const int row = min(top + r * 8, int(a.rows) - 1);
-        const Position<4> pixel(row, a.pixels);
-        const Position<2> tap(int(a.first_tap) + int(a.tap_step) * tile.tap, a.window);
-        rows[r] = FILTER_GRADIENT
-                      ? Position<5>({row, 0, 0, tap.at[0], tap.at[1]})
-                      : Position<5>({pixel.at[0], 0, pixel.at[1], pixel.at[2], pixel.at[3]});
-      }
+    // Of sum `i`.
+    int row(int i) const { return tile.top + warp * 16 + lane / 4 + i / 2 % 2 * 8; }
+    int column(int i) const { return tile.left + lane % 4 * 2 + i / 4 * 8 + i % 2; }
+    Weight weight(const Arguments& a, int i) const {
+      if (TRANSPOSED)
+        return {a, tile.top / TERMS + warp / 2, channel_in_panel(warp, lane, i / 2 % 2)};
+      return {a, tile.left / TERMS + i / 32, column(i % 32) - tile.left};
     }
 
-    // Of sum `i`. What lies past the end repeats the last run.
-    int column(int i) const { return left + i / 4 * 8 + i % 2; }
     bool has(const Arguments& a, int i) const {
-      return top + i / 2 % 2 * 8 < int(a.rows) && column(i) < int(a.columns);
+      return (TRANSPOSED || row(i) < int(a.rows)) && column(i) < int(a.columns) &&
+             (!FILTER_GRADIENT || weight(a, i).channel < int(a.channels));
     }
+
+    // What lies past the end repeats the last run.
     Position<5> place(const Arguments& a, int i) const {
-      Position<5> at = rows[i / 2 % 2];
-      at.at[1] = min(column(i), int(a.columns) - RUN);
-      return at;
+      const int last_row = min(row(i), int(a.rows) - 1);
+      const int last_column = min(column(i), int(a.columns) - RUN);
+      if (!FILTER_GRADIENT) {
+        const Position<4> pixel(last_row, a.pixels);
+        return {{pixel.at[0], last_column, pixel.at[1], pixel.at[2], pixel.at[3]}};
+      }
+      const Weight w = weight(a, i);
+      const int channel = min(w.channel, int(a.channels) - (TRANSPOSED ? 1 : RUN));
+      const Position<2> in_row = MERGED ? Position<2>(channel, a.merged)
+                                        : Position<2>({tap_along(a, 1, w.across), channel});
+      return {{TRANSPOSED ? last_column : last_row, in_row.at[1], 0, tap_along(a, 0, w.down),
+               in_row.at[0]}};
     }
 
     template <int COUNT>
@@ -174,7 +215,7 @@ inline constexpr const char* sm90_convolution_source = R"cuda(
     const auto square = [&](int i) {
       return word_in(rows + i / 4 * PANEL, lane % 16, i % 4 * 2 + lane / 16);
     };
-    const Pairs pairs(a, tile, warp, lane);
+    const Pairs pairs{tile, warp, lane};
 #pragma unroll
     for (int i = 0; i < TOGETHER * 4; ++i) {
       Pack<T, 8> bias, residual;
@@ -200,10 +241,24 @@ inline constexpr const char* sm90_convolution_source = R"cuda(
     __syncwarp();
   }
 #else
+  // Under a branch, the compiler would work out each address from the start.
+  template <class Value>
+  void store_if(bool wanted, void* to, Value value) {
+    int64_t bits = 0;
+    memcpy(&bits, &value, sizeof value);
+#define STORE_IF(type)                                                    \
+    asm volatile("{ .reg .pred p; setp.ne.u32 p, %0, 0; @p st.global." type \
+                 " [%1], %2; }" ::"r"(unsigned(wanted)),                    \
+                 "l"(to), "l"(bits))
+    if constexpr (sizeof value == 2) STORE_IF("b16");
+    if constexpr (sizeof value == 4) STORE_IF("b32");
+    if constexpr (sizeof value == 8) STORE_IF("b64");
+  }
+
   // Takes any strides.
   __forceinline__ void store_directly(const Arguments& a, Tile tile, int warp, int lane,
                                       float* sums) {
-    const Pairs pairs(a, tile, warp, lane);
+    const Pairs pairs{tile, warp, lane};
     pairs.finish_all<COLUMNS / 2>(a, sums, 0);
     Out* const result = a.result + tile.split * index(a.split_stride);
 #pragma unroll
@@ -211,7 +266,7 @@ inline constexpr const char* sm90_convolution_source = R"cuda(
       Pack<Out, RUN> run;
 #pragma unroll
       for (int j = 0; j < RUN; ++j) run.lane[j] = narrow<Out>(sums[i + j]);
-      if (pairs.has(a, i)) store(result + pairs.place(a, i).offset(a.result_stride), run);
+      store_if(pairs.has(a, i), result + pairs.place(a, i).offset(a.result_stride), run);
     }
   }
 #endif
@@ -237,6 +292,20 @@ inline constexpr const char* sm90_convolution_source = R"cuda(
     }
   }
 
+  // The panel has a row for each term. Its registers must not change until the product has ended.
+  template <class Sums>
+  __forceinline__ void add_transposed_product(Sums& sums, unsigned slot, int warp, int lane) {
+    unsigned left[4][4];
+#pragma unroll
+    for (int i = 0; i < 16; ++i) {
+      const int channel = channel_in_panel(warp, lane, i % 2), term = i / 2 * 4 + lane % 4;
+      left[i / 4][i % 4] =
+          load_shared(word_in(slot + warp / 2 * TERMS * 128, term, channel / 4) + channel % 4 * 4);
+    }
+    start_product<4>(sums, left, slot + PANEL);
+    await_products<0>(sums);
+  }
+
   void compute(const Arguments& a, Ring ring, int warp, int lane) {
     // A slot is given back a turn late, when the work that was started on it has ended.
     Barrier held{0};
@@ -251,8 +320,10 @@ inline constexpr const char* sm90_convolution_source = R"cuda(
         ring.filled().wait(ring.phase);
         if constexpr (GROUP) {
           add_group_products(sums, ring.slot() + warp * 16 * 128, ring.slot() + PANEL, lane);
+        } else if constexpr (TRANSPOSED) {
+          add_transposed_product(sums, ring.slot(), warp, lane);
         } else {
-          start_product(sums, ring.slot() + warp / 4 * SQUARE, ring.slot() + PANEL);
+          start_product<QUARTERS>(sums, ring.slot() + warp / 4 * SQUARE, ring.slot() + PANEL);
           await_products<1>(sums);
         }
         if (STAGED) await_stores<0>();

@@ -70,22 +70,22 @@ class PartialSums {
 /// Whether a copy of `source` would have its rows on sectors, where the TMA reads them often enough
 /// to pay for that.
 inline bool gains_by_sectors(const ConvolutionPass& pass, const TensorRef& source) {
-  return LargeProduct(pass).merged_taps == 1 &&
+  const LargeProduct product(pass);
+  return product.merged_taps == 1 && !(product.is_transposed() && &source == &pass.y) &&
          source.shape()[1] * Integer(size_of(source.type)) % sector_bytes != 0 &&
          (&source == &pass.w || pass.terms() > pass.w.shape()[1]);
 }
 
 /// `pass` on sources that the large tiles can read, which are copies where they have to be, or
-/// where it `repacks` and that gains. Throws `Unsupported` if it is not for them.
+/// where it `repacks` and that gains.
 inline ConvolutionPass staged_for_large_tiles(Route& route, const ConvolutionPass& pass,
                                               bool repacks) {
   require<Unsupported>(is_16_bit_float(pass.type()) || route.policy().allows_tf32(),
                        [] { return "uses TF32, which needs Policy().allow_tf32()"; });
   std::vector<KernelCall> copies;
   const auto staged = [&](const TensorRef* source) {
-    const std::size_t inner = source == &pass.w ? LargeProduct(pass).inner_of_filter() : 1;
     const auto in_rows = [&](std::int64_t bytes) {
-      return in_aligned_rows(source->shape(), source->type, inner, bytes);
+      return LargeProduct(pass).layout_for(pass, *source, bytes);
     };
     if (Placement{in_rows(word_bytes), default_alignment}.holds(*source) &&
         !(repacks && gains_by_sectors(pass, *source)))
@@ -97,10 +97,13 @@ inline ConvolutionPass staged_for_large_tiles(Route& route, const ConvolutionPas
   const TensorRef first = staged(pass.sources()[0]);
   const TensorRef second = staged(pass.sources()[1]);
   if (!copies.empty()) route.add(kernel_step("repack", side_by_side(copies)));
-  ConvolutionPass result = pass.on(first, second, pass.result());
-  require<Unsupported>(is_sm90_convolution(result),
-                       [] { return "its kernel does not suit this window or these sizes"; });
-  return result;
+  return pass.on(first, second, pass.result());
+}
+
+inline void require_large_tiles(const ConvolutionPass& staged) {
+  require<Unsupported>(is_sm90_convolution(staged), [] {
+    return "its kernel does not suit this window, these groups or these sizes";
+  });
 }
 
 inline SharedStep large_tiles_step(const ConvolutionPass& pass, std::vector<LargeTiling> tilings) {
@@ -110,18 +113,23 @@ inline SharedStep large_tiles_step(const ConvolutionPass& pass, std::vector<Larg
                     });
 }
 
-inline void convolve_in_large_tiles(Route& route, const ConvolutionPass& given,
-                                    bool repacks = false) {
-  const ConvolutionPass pass = staged_for_large_tiles(route, given, repacks);
-  require<Unsupported>(LargeProduct(pass).least_splits() == 1,
+inline void add_whole_sums(Route& route, const ConvolutionPass& staged) {
+  require_large_tiles(staged);
+  require<Unsupported>(LargeProduct(staged).least_splits() == 1,
                        [] { return "it may lose terms of a sum this long"; });
-  route.add(large_tiles_step(pass, LargeTiling::all(pass, 1, route.platform().capacity)));
+  route.add(large_tiles_step(staged, LargeTiling::all(staged, 1, route.platform().capacity)));
+}
+
+inline void convolve_in_large_tiles(Route& route, const ConvolutionPass& pass,
+                                    bool repacks = false) {
+  add_whole_sums(route, staged_for_large_tiles(route, pass, repacks));
 }
 
 /// For a result with too few tiles to fill the GPU. Several blocks share each sum, and a second
 /// kernel adds their parts up.
 inline void convolve_in_split_tiles(Route& route, const ConvolutionPass& given) {
   const ConvolutionPass pass = staged_for_large_tiles(route, given, /*repacks=*/true);
+  require_large_tiles(pass);
   const LargeProduct product(pass);
   const Capacity& gpu = route.platform().capacity;
   std::vector<LargeTiling> best;
@@ -135,8 +143,10 @@ inline void convolve_in_split_tiles(Route& route, const ConvolutionPass& given) 
   }
   const TensorRef& result = pass.result();
   const bool is_last = product.by_pixels() || has_channels_innermost(result.layout).value_or(true);
-  const PartialSums parts(route, is_last ? Layout::channels_last(result.shape()) : result.shape(),
-                          result.type, best[0].splits);
+  const Layout each = is_last ? in_aligned_rows(result.shape(), DataType::float32,
+                                                product.column_axis(), sizeof(float))
+                              : result.shape();
+  const PartialSums parts(route, each, result.type, best[0].splits);
   route.add(large_tiles_step(pass.alone().on(*pass.sources()[0], *pass.sources()[1], parts.first()),
                              best));
   write_row_reduction(route, parts.total(result, pass.epilogue));
@@ -153,7 +163,7 @@ inline void convolve_in_small_tiles(Route& route, ConvolutionPass pass) {
 inline void add_tile_routes(CallDefinition& call, const ConvolutionPass& pass) {
   const bool as_given = lies_in_tiles(pass);
   if (is_sm90_convolution(pass)) {
-    const bool copies = !as_given || LargeProduct(pass).inner_of_filter() != 1;
+    const bool copies = !as_given || LargeProduct(pass).needs_a_copy();
     const auto add = [&](const char* name, bool repacks) {
       call.route(name, [=](Route& route) { convolve_in_large_tiles(route, pass, repacks); })
           .kernel = sm90_tiles;

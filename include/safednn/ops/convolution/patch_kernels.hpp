@@ -108,7 +108,7 @@ inline KernelCall gather_kernel(const Patches& problem,
   call.constant("RUN", patch_run(problem));
   call.index_argument("images", problem.image.shape()[0]);
   add_alarm(call, alarm);
-  call.set_work(50 + 25 * counted(lanes / patch_run(problem)));
+  call.set_work(50 + 45 * counted(lanes / patch_run(problem)));
   return call;
 }
 

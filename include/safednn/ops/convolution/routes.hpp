@@ -16,6 +16,7 @@
 #include "safednn/ops/common/tile_routes.hpp"
 #include "safednn/ops/convolution/as_matmul.hpp"
 #include "safednn/ops/convolution/in_parts.hpp"
+#include "safednn/ops/convolution/phases.hpp"
 #include "safednn/ops/convolution/reshaped.hpp"
 
 namespace safednn::detail {
@@ -44,7 +45,8 @@ inline void add_reshaped_routes(CallDefinition& call, const ConvolutionPass& pas
             message("large tiles, ", what),
             [=](Route& route) {
               Reshaping(pass, gathered, last).write(route, true, [&](const ConvolutionPass& inner) {
-                convolve_in_large_tiles(route, inner);
+                inner.pass == Pass::backward_filter ? convolve_in_split_tiles(route, inner)
+                                                    : convolve_in_large_tiles(route, inner);
               });
             })
         .kernel = sm90_tiles;
@@ -83,19 +85,28 @@ inline void add_reshaped_routes(CallDefinition& call, const ConvolutionPass& pas
   if (pads && pass.pass == Pass::forward) add_large_tiles_route("channels padded", Gathered::none);
 
   const ImageFormat format = ImageFormat::nearest({pass.y});
-  const Reshaping patches(pass, Gathered::all, format);
+  const auto add_patches_route = [&](const char* name, ImageFormat order) {
+    const Reshaping patches(pass, Gathered::all, order);
+    if (!is_affordable(patches)) return;
+    call.route(name, [=](Route& route) {
+      patches.write(route, false, [&](const ConvolutionPass& inner) {
+        convolve_unfused(order, route, inner, multiply_pointwise);
+      });
+    });
+  };
   if (is_pointwise(pass.geometry) && is_linear_layer(pass)) {
     call.route("matrix product",
                [=](Route& route) { write_product(route, "forward", as_linear_layer(pass)); });
   } else if (is_pointwise(pass.geometry)) {
     call.route("matrix product",
                [=](Route& route) { convolve_unfused(format, route, pass, multiply_pointwise); });
-  } else if (is_affordable(patches)) {
-    call.route("matrix product of patches", [=](Route& route) {
-      patches.write(route, false, [&](const ConvolutionPass& inner) {
-        convolve_unfused(format, route, inner, multiply_pointwise);
-      });
-    });
+  } else {
+    add_patches_route("matrix product of patches", format);
+    // A patch embedding leaves few pixels, and with the channels first each image is a product.
+    const Window& window = pass.geometry.window;
+    const auto abuts = [](const WindowAxis& axis) { return axis.reach() == axis.stride; };
+    if (!format.is_channels_last() && taps > 1 && std::all_of(window.begin(), window.end(), abuts))
+      add_patches_route("matrix product of patches, channels last", last);
   }
 }
 
@@ -131,8 +142,12 @@ inline void add_cudnn_convolution_routes(CallDefinition& call, const Convolution
   add_format(nearest.other());
   for (std::size_t i = first_whole; huge && i < call.routes().size(); ++i)
     call.routes()[i].last_resort = true;
-  if (!huge)
-    pass.geometry.groups == 1 ? add_reshaped_routes(call, pass) : add_tile_routes(call, pass);
+  if (huge || pass.geometry.groups > 1) {
+    add_tile_routes(call, pass);
+  } else {
+    add_reshaped_routes(call, pass);
+  }
+  add_phases_route(call, pass);
   if (!huge && pass.w.type != pass.x.type)
     call.route("cuDNN, on float copies",
                [=](Route& route) { convolve_on_float_copies(route, pass); });
