@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "safednn/detail/kernels/epilogue.hpp"
+#include "safednn/detail/kernels/few_rows.hpp"
 #include "safednn/detail/planner/graph_step.hpp"
 #include "safednn/ops/common/blas_product.hpp"
 #include "safednn/ops/common/row_reduction_routes.hpp"
@@ -251,7 +252,15 @@ inline void add_product_routes(CallDefinition& call, const MatrixProduct& produc
     call.route("cuDNN, fused", [=](Route& route) {
       route.add(graph_step("multiply, fused", product_graph(product)));
     });
-  if (const auto convolution = as_convolution(product)) add_tile_routes(call, *convolution);
+  if (const auto convolution = as_convolution(product)) {
+    add_tile_routes(call, *convolution);
+    if (has_few_rows(*convolution))
+      call.route("few rows", [pass = *convolution](Route& route) {
+        route.add(kernel_step("multiply", pass.y, [pass](const Sequel& sequel) {
+          return few_rows_kernel(pass.followed_by(sequel));
+        }));
+      });
+  }
   // Its one launch can beat cuBLASLt on a small product, and so can its use of the GPU on a thin
   // one.
   const Shape& result = product.result.shape();
