@@ -35,6 +35,36 @@ TEST_CASE("a weight gradient keeps its last row, on cuBLASLt too", "[gpu]") {
   }
 }
 
+TEST_CASE("the tanh of a large sum is 1, on any fused engine that is allowed", "[gpu]") {
+  REQUIRE_GPU();
+  const sd::Context gpu;
+  const auto check = [&](const auto& builder, const sd::Layout& x, const sd::Layout& w) {
+    const auto layer = builder.input(x).bias().activation(sd::Activation::tanh()).build(gpu);
+    INFO(layer.explain());
+    const auto y = gpu.download(layer(gpu.upload(filled<Half>(x.shape(), 100), x),
+                                      gpu.upload(filled<Half>(w.shape(), 1), w),
+                                      {sd::bias(gpu.zeros<Half>({w.shape()[0]}))}));
+    CHECK(test::all_equal(y, 1));
+  };
+  const sd::Policy fused = sd::Policy().only_route("fused");
+  check(sd::linear<Half>().weight({8, 8}).policy(fused), {8, 8}, {8, 8});
+  const sd::Layout image = test::nhwc({2, 8, 3, 3});
+  check(sd::convolution<Half>().filter(test::nhwc({8, 8, 3, 3})).policy(fused), image,
+        test::nhwc({8, 8, 3, 3}));
+}
+
+TEST_CASE("the fused engine whose tanh overflows is refused") {
+  const auto layer = sd::convolution<float>()
+                         .input({2, 1, 1, 1, 1})
+                         .filter({1, 1, 3, 3, 3})
+                         .padding(1)
+                         .bias()
+                         .policy(sd::Policy().only_route("fused"));
+  CHECK_THAT(layer.activation(sd::Activation::tanh()).check(sd::GpuProfile::h100()).to_string(),
+             ContainsSubstring("NaN for the tanh"));
+  CHECK(layer.activation(sd::Activation::sigmoid()).check(sd::GpuProfile::h100()).ok());
+}
+
 TEST_CASE("a tuned product keeps its last term", "[gpu][tunes]") {
   REQUIRE_GPU();
   const sd::Context gpu;

@@ -244,6 +244,11 @@ inline constexpr std::array table{
               return job.type == DataType::float32 && runs_on(job, Pass::forward, true, {26, 29});
             },
             "is known to add half of TF32's last place to the bias", own_tests},
+    Erratum{Library::cudnn, all, all,
+            +[](const ConvolutionJob& job, const Platform&) {
+              return job.may_have_tanh && runs_on(job, job.pass, true, {0});
+            },
+            "is known to give NaN for the tanh of a large sum", own_tests},
 
     // Matrix products.
     Erratum{Library::cublas, {120603}, {90},

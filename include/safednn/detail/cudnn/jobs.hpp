@@ -52,6 +52,7 @@ struct ConvolutionJob {
   bool misaligned = false;    ///< Whether a tensor is aligned to less than 16 bytes.
   std::int64_t images = 1;
   bool channels_last = false;
+  bool may_have_tanh = false;
 
   /// Whether tensor cores would take several groups at once.
   [[nodiscard]] bool has_narrow_groups() const {

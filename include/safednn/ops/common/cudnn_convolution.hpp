@@ -84,6 +84,7 @@ inline CudnnGraph convolution_graph(const ConvolutionPass& problem, ImageFormat 
   if (then.bias) value = g.add(value, input(*then.bias));
   ConvolutionJob job = *convolution_of(g);
   job.ends_in_relu = then.activation.kind() == Activation::Kind::relu && !sequel;
+  job.may_have_tanh = then.activation.kind() == Activation::Kind::tanh || sequel;
   job.channels_last = format.is_channels_last();
   g.set_job(job);
   g.finish(g.activate(then.activation, value), sequel, result);
