@@ -74,6 +74,15 @@ TEST_CASE("the kernels of rows that are cut into parts compile") {
   compile(sd::cross_entropy<sd::half>().input({3, 50257}).labels({3}));
 }
 
+TEST_CASE("a batch norm of many channels and few pixels is one kernel, and right",
+          "[gpu][memcheck]") {
+  REQUIRE_GPU();
+  const sd::DataType type = GENERATE(sd::DataType::float16, sd::DataType::float32);
+  const auto builder = sd::batch_norm(type).input(test::nhwc({9, 520, 7, 7})).training();
+  for (const sd::PlanReport& plan : test::check_built(sd::Context(), builder).plans)
+    CHECK(plan.steps.size() == 1);
+}
+
 TEST_CASE("rows that start or end within a word match the reference", "[gpu][memcheck]") {
   REQUIRE_GPU();
   const sd::Context gpu;

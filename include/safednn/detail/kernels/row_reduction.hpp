@@ -147,6 +147,7 @@ struct RowReduction {
   Scaling scaling = Scaling::none;
   bool is_indexed = false;
   bool is_checked = false;
+  std::int64_t teams_abreast = 16;  ///< In a block, at least, where rows lie side by side.
   std::string definitions;
   std::vector<Input> inputs;
   std::vector<std::pair<std::string, double>> reals;

@@ -41,7 +41,8 @@ class RowReductionKernel {
                            skewed_ || widest_pack_of(i) >= std::min(lanes_, per_word(i))});
     }
     (across_rows_ ? rows_ : terms_).coarsen(fastest().last(), lanes_);
-    const std::int64_t least_teams = across_rows_ ? power_of_two_for(rows_.count(), 16) : 1;
+    const std::int64_t least_teams =
+        across_rows_ ? power_of_two_for(rows_.count(), reduction.teams_abreast) : 1;
     // Narrow packs need more of them in flight to fill the memory bus.
     if (lanes_ * Integer(size_of(tensors_[lead_].type)) <= 4 && terms_.count() > 128)
       items_ = terms_.count() > 1024 ? 16 : 8;
@@ -60,6 +61,16 @@ class RowReductionKernel {
     const std::int64_t batches = terms_.count() / (workers_ * items_);
     return std::max<std::int64_t>(
         1, std::min(enough_blocks / blocks(), reduction_.totals.empty() ? batches : batches / 2));
+  }
+
+  /// Few, short rows that lie side by side can instead fill a GPU with narrow blocks, in one
+  /// launch. This is how many packs such a block has abreast, or 0. Two are a sector.
+  [[nodiscard]] std::int64_t narrow_teams(const Capacity& gpu) const {
+    constexpr std::int64_t most_packs = 16 * block_threads;
+    const std::int64_t teams = std::max<std::int64_t>(
+        2, power_of_two_for(divide_up(rows_.count(), gpu.multiprocessors), 16));
+    const bool in_words = lanes_ * Integer(size_of(tensors_[lead_].type)) == 16;
+    return across_rows_ && in_words && terms_.count() <= most_packs / teams ? teams : 0;
   }
 
   /// In several `parts`, a row reduction with totals stores the results of each one element further

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <utility>
 
+#include "safednn/core/changed.hpp"
 #include "safednn/detail/kernels/row_reduction_kernel.hpp"
 #include "safednn/detail/planner/call_definition.hpp"
 
@@ -110,8 +111,13 @@ inline void write_row_reduction(Route& route, const RowReduction& reduction) {
     }
     return;
   }
-  const std::int64_t parts = RowReductionKernel(reduction).useful_parts(route.platform().capacity);
+  const RowReductionKernel kernel(reduction);
+  const std::int64_t parts = kernel.useful_parts(route.platform().capacity);
   if (reduction.totals.empty()) return route.add(row_reduction_step("reduce", reduction, parts));
+  if (const std::int64_t teams = kernel.narrow_teams(route.platform().capacity);
+      teams > 0 && parts > 1 && reduction.elements)
+    return route.add(
+        row_reduction_step("reduce", changed(reduction, &RowReduction::teams_abreast, teams)));
   if (parts > 1 &&
       RowReductionInParts::scratch_bytes(reduction, parts) + allocation_alignment <= route.room())
     return RowReductionInParts::write(route, reduction, parts);
