@@ -105,7 +105,9 @@ SAFEDNN_INLINE void Scores::check_broadcast(const char* name,
   detail::require(layout->broadcasts_to(shape_), [&] {
     return detail::message(name, ' ', layout->shape(), " does not broadcast to the scores ", shape_,
                            " (B,H,queries,keys). Counted from the last, each extent must match or ",
-                           "be 1: one value per key is [", shape_[0], ",1,1,", shape_[3], "].");
+                           "be 1: one value per key is [", shape_[0], ",1,1,", shape_[3],
+                           "], and one per query and key [", shape_[0], ",1,", shape_[2], ',',
+                           shape_[3], "].");
   });
 }
 

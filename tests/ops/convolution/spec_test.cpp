@@ -70,7 +70,7 @@ TEST_CASE("mismatched channels are refused, with the groups that would fit if an
                 "input [2,4,8] has 4 channels", "filter [6,2,3] in 1 group(s) takes 2",
                 "Call .groups(2)");
   CHECK_REFUSED(convolution({2, 4, 9}, {6, 4, 3}).groups(2).spec(), InvalidArgument,
-                "takes 8. Call .groups(1)");
+                "takes 8. Call .groups(1)", "its group: [6,2,3]");
   CHECK_REFUSED(convolution({2, 4, 8}, {6, 1, 3}).spec(), InvalidArgument, "takes 1. Make the");
   CHECK_REFUSED(convolution({2, 4, 8}, {6, 3, 3}).spec(), InvalidArgument, "takes 3. Make the");
   CHECK_REFUSED(convolution({2, 4, 8}, {6, 5, 3}).spec(), InvalidArgument, "takes 5. Make the");

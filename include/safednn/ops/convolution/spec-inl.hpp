@@ -78,6 +78,10 @@ SAFEDNN_INLINE void ConvolutionSpec::check_channels() const {
     const std::string fault =
         message("input ", x, " has ", x[1], x[1] == 1 ? " channel" : " channels", ", but filter ",
                 w, " in ", groups_, " group(s) takes ", w[1] * groups_, ". ");
+    if (groups_ > 1 && w[1] == x[1] && x[1] % groups_ == 0) {
+      return message(fault, "Call .groups(1), or give the filter only the channels of its group: ",
+                     w.with(1, x[1] / groups_), '.');
+    }
     if (looks_channels_last && !(groups_fit && (w[1] == 1 || groups_ > 1))) {
       return fault +
              "If the input has its channels last, still give its shape as (N,C,spatial...), "
