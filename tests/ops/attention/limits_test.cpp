@@ -1,6 +1,8 @@
 // Attention at its edges: rows that are not used, rows that a mask swamps, and very large sizes.
 
 #include <cmath>
+#include <cstdint>
+#include <cstring>
 #include <limits>
 
 #include "ops/attention/checks.hpp"
@@ -145,6 +147,21 @@ TEST_CASE("an infinite key or value stays an infinity in a float attention", "[g
       attention(gpu.upload(test::filled<float>(shape, 1)), gpu.upload(k), gpu.upload(v)));
   for (std::size_t i = 0; i < o.values().size(); ++i)
     CHECK(o.values()[i] == Approx(i % 16 == 5 ? infinity : 1));
+}
+
+TEST_CASE("a signalling NaN in a key reaches the output of a float attention", "[gpu]") {
+  REQUIRE_GPU();
+  const sd::Context gpu;
+  const sd::Shape shape{1, 1, 4, 16};
+  const sd::Policy policy = sd::Policy().only_route(GENERATE("", "in float"));
+  const auto attention =
+      sd::attention<float>().query(shape).key(shape).value(shape).policy(policy).build(gpu);
+  const auto ones = gpu.upload(test::filled<float>(shape, 1));
+  auto k = test::filled<float>(shape, 1);
+  const std::uint32_t minus_infinity_in_tf32 = 0xff800001;
+  std::memcpy(k.values().data(), &minus_infinity_in_tf32, sizeof(float));
+  const auto o = gpu.download(attention(ones, gpu.upload(k), ones));
+  for (const float value : o.values()) CHECK(std::isnan(value));
 }
 
 TEST_CASE("NaN in a value that is used still reaches the output", "[gpu]") {

@@ -34,6 +34,9 @@ inline constexpr const char* float_tensor_core_source = R"cuda(
         : "r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]), "r"(right[0]), "r"(right[1]));
   }
 
+  // A signalling NaN may have no bit of its payload in TF32, and would be read as an infinity.
+  unsigned quiet(unsigned bits) { return __float_as_uint(__fadd_rn(__uint_as_float(bits), 0.0f)); }
+
   unsigned beyond_tf32(unsigned bits) {
     return __float_as_uint(__uint_as_float(bits) - __uint_as_float(bits & ~0x1fffu));
   }
@@ -42,7 +45,9 @@ inline constexpr const char* float_tensor_core_source = R"cuda(
   struct Products {
     float most[4], rest[4];
 
-    void add(const unsigned (&left)[4], const unsigned* right) {
+    void add(const unsigned (&a)[4], const unsigned* b) {
+      const unsigned left[4] = {quiet(a[0]), quiet(a[1]), quiet(a[2]), quiet(a[3])};
+      const unsigned right[2] = {quiet(b[0]), quiet(b[1])};
       const unsigned left_rest[4] = {beyond_tf32(left[0]), beyond_tf32(left[1]),
                                      beyond_tf32(left[2]), beyond_tf32(left[3])};
       const unsigned right_rest[2] = {beyond_tf32(right[0]), beyond_tf32(right[1])};
