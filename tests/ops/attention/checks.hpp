@@ -241,6 +241,18 @@ void with_sequences(const std::vector<Guarded>& tensors, const Use& use) {
   use(Sequences(tensors[0].view(), tensors[1].view(), tensors[2].view()));
 }
 
+/// The attention's output, as a layer's forward call left it in the memory of a `Saved`.
+template <class T>
+std::vector<double> attended_in(const sd::Context& gpu, const sd::MultiHeadAttentionSpec& spec,
+                                const sd::DeviceBuffer<std::byte>& saved) {
+  sd::detail::Arena arena(0, 0);
+  const sd::detail::AttentionMemory before(arena, spec);
+  const sd::detail::TensorRef attended = sd::detail::MultiHeadMemory(arena, spec).attended;
+  const auto values = gpu.download_as<double>(
+      sd::AnyView(saved.get() + attended.offset, sd::data_type_of<T>, attended.layout));
+  return {values.values().begin(), values.values().end()};
+}
+
 template <class T>
 void check_against_reference(const sd::Context& gpu, const sd::MultiHeadAttention<T>& layer,
                              Random& random) {
@@ -283,7 +295,8 @@ void check_against_reference(const sd::Context& gpu, const sd::MultiHeadAttentio
   forward();
   if (!spec.trains()) return;
 
-  sd::Saved saved(layer);
+  sd::DeviceBuffer<std::byte> memory(gpu, layer.saved_bytes());
+  sd::Saved saved(layer, memory);
   forward(&saved);
   // A blind query's output is the bias, whose gradient therefore uses every row.
   const Guarded dy = spec.has_projection_bias()
@@ -295,8 +308,13 @@ void check_against_reference(const sd::Context& gpu, const sd::MultiHeadAttentio
       layer.backward(x, saved, dy.view(), dx, dw, named.extras);
     });
   });
-  const auto expected =
-      sd::reference::backward(spec, weights, host_inputs, dy.initial(), named.host);
+  // The stored output, which y has just vouched for, is an operand of the flash kernel's backward
+  // pass. Its rounding is all that is left of a gradient whose terms cancel.
+  const auto expected = sd::detail::HostLayer(spec, weights, host_inputs, named.host)
+                            .template backward<double>(
+                                sd::detail::exact_values("dy", dy.initial(), spec.output()),
+                                is_fused(report.plans.back()) ? attended_in<T>(gpu, spec, memory)
+                                                              : std::vector<double>());
   const auto actual = dw.download(gpu, spec);
   double most = 0;
   for (const sd::Projection projection : sd::projections)

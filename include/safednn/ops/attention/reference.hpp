@@ -83,8 +83,9 @@ class HostAttention {
     return o;
   }
 
-  /// The gradients of the query, the key and the value.
-  [[nodiscard]] std::array<Values, 3> backward(const Values& d_o) const {
+  /// The gradients of the query, the key and the value. A flash kernel takes each row's mean from
+  /// the output as it was stored; given that as `o`, so does this.
+  [[nodiscard]] std::array<Values, 3> backward(const Values& d_o, const Values& o = {}) const {
     Values dq(q_.size());
     Values dk(k_.size());
     Values dv(v_.size());
@@ -94,6 +95,7 @@ class HostAttention {
       };
       double mean = 0;
       for (const Weight& w : weights) mean += w.probability * dp(w);
+      if (!o.empty()) mean = dot(d_o, query, o, query, value_size_);
       for (const Weight& w : weights) {
         const double ds = scores_.scale() * w.probability * (dp(w) - mean);
         add(dq, query, ds, k_, w.key, head_size_);

@@ -64,13 +64,17 @@ class HostLayer {
     return y;
   }
 
+  /// `attended` is (B, S, H * Dv), and as `o` is to `HostAttention::backward`.
   template <class T>
-  [[nodiscard]] reference::MultiHeadAttentionGradients<T> backward(const Values& dy) const {
+  [[nodiscard]] reference::MultiHeadAttentionGradients<T> backward(
+      const Values& dy, const Values& attended = {}) const {
     HostAttentionWeights<double> dw;
     Values dropped = dy;
     apply_factors(dropped, dropout_);
-    const std::array<Values, 3> d_heads = attention_->backward(exchange_heads(
-        project_back(Projection::output, dropped, dw), spec_.heads_of(Projection::output), true));
+    const Shape heads = spec_.heads_of(Projection::output);
+    const std::array<Values, 3> d_heads = attention_->backward(
+        exchange_heads(project_back(Projection::output, dropped, dw), heads, true),
+        attended.empty() ? attended : exchange_heads(attended, heads, true));
     std::vector<Values> dx(spec_.input_count());
     if (spec_.has_residual()) dx[0] = dy;
     for (std::size_t i = 0; i < 3; ++i) {
