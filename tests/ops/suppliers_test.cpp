@@ -35,7 +35,7 @@ TEST_CASE("a weight gradient keeps its last row, on cuBLASLt too", "[gpu]") {
   }
 }
 
-TEST_CASE("the tanh of a large sum is 1, on any fused engine that is allowed", "[gpu]") {
+TEST_CASE("the tanh of a large sum is 1 on the fused route", "[gpu]") {
   REQUIRE_GPU();
   const sd::Context gpu;
   const auto check = [&](const auto& builder, const sd::Layout& x, const sd::Layout& w) {

@@ -59,7 +59,7 @@ inline void add_large_factors(KernelCall& call, const ConvolutionPass& problem,
   const Layout filter =
       Layout::strided({across ? product.channels : product.columns, taps.count,
                        across ? product.columns : product.channels},
-                      {problem.w.layout.strides()[product.needs_a_copy() ? 1 : 0], taps.pitch, 1});
+                      {problem.w.layout.strides()[1 - product.inner_filter_axis()], taps.pitch, 1});
   call.tensor_map("factor", {problem.w.as(filter),
                              across ? product.terms() / 4 * product.quarters() : tiling.columns});
 }

@@ -110,12 +110,17 @@ struct LargeProduct {
     return pass != Pass::forward && !is_16_bit_float(type);
   }
 
+  /// The filter's axis that has to be innermost. TF32 can be read only along its terms.
+  [[nodiscard]] std::size_t inner_filter_axis() const noexcept {
+    return pass == Pass::backward_data && !is_16_bit_float(type) ? 0 : 1;
+  }
+
   /// How one of the sources of `problem` has to lie, in rows that start on a multiple of `bytes`.
   [[nodiscard]] Layout layout_for(const ConvolutionPass& problem, const TensorRef& source,
                                   std::int64_t bytes) const {
     if (is_transposed() && &source == &problem.y)
       return in_rows_of_pixels(source.shape(), type, bytes);
-    return in_aligned_rows(source.shape(), type, needs_a_copy() && &source == &problem.w ? 0 : 1,
+    return in_aligned_rows(source.shape(), type, &source == &problem.w ? inner_filter_axis() : 1,
                            bytes);
   }
 

@@ -10,6 +10,7 @@
 
 #include "safednn/core/function_ref.hpp"
 #include "safednn/detail/planner/estimates.hpp"
+#include "safednn/detail/planner/plan_report.hpp"
 #include "safednn/detail/planner/recipe.hpp"
 #include "safednn/planning/report.hpp"
 
@@ -140,7 +141,7 @@ class Planner {
                                const Route& route, const char* chosen_by) const {
     require_usable(*candidate, step, route);
     const SharedExecutable executable =
-        status_of(*candidate) == StepStatus::planned
+        status_of(*candidate, target_) == StepStatus::planned
             ? candidate->prepare()
             : Executable::make<Executable>(candidate->workspace_bytes);
     require_fit(route.scratch_bytes() + executable->workspace_bytes);
@@ -179,27 +180,9 @@ class Planner {
   }
 
   [[nodiscard]] PlannedCall finish(const Draft& draft) {
-    PlannedCall result{draft.plan(), {}, draft.option->family};
+    PlannedCall result{draft.plan(), report_on(draft, target_), draft.option->family};
     result.report.call = call_.name();
-    result.report.route = draft.option->name;
-    result.report.workspace_bytes = result.plan.workspace_bytes();
     result.report.rejected = std::exchange(rejected_, {});
-    if (const double time = estimate_of(draft); time != unknown_time)
-      result.report.estimated_microseconds = time;
-    for (const Loop& loop : result.plan.loops) {
-      for (std::size_t i = loop.begin; i < loop.end; ++i) {
-        const Step& step = *draft.route->steps()[i];
-        const Choice& choice = draft.choices[i];
-        StepReport& report = result.report.steps.emplace_back();
-        report.name = loop.trips > 1 ? message(step.name, ", ", loop.trips, " times") : step.name;
-        report.engine = choice.candidate->name();
-        report.id = choice.candidate->id();
-        report.status = status_of(*choice.candidate);
-        report.inexact = choice.candidate->inexact;
-        report.compiled = choice.executable->compiled;
-        if (step.provider != Provider::own) report.chosen_by = choice.chosen_by;
-      }
-    }
     return result;
   }
 
@@ -374,10 +357,6 @@ class Planner {
   static bool covers(const EngineId& rule, const Candidate& candidate) {
     const std::optional<EngineId> id = EngineId::parse(candidate.id());
     return id && rule.covers(*id);
-  }
-
-  [[nodiscard]] StepStatus status_of(const Candidate& candidate) const noexcept {
-    return target_.profile != nullptr ? candidate.on_profile : StepStatus::planned;
   }
 
   void require_fit(std::size_t bytes) const {

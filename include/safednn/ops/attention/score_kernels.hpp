@@ -86,7 +86,7 @@ inline constexpr const char* scores_source = R"cuda(
     return {visible(a, batch, first).first, visible(a, batch, end - 1).end};
   }
 
-#if defined(MASKS_WHOLE_KEYS)
+#if MASKS_WHOLE_KEYS
   auto mask_at(const Arguments& a, Place at) {
     return a.mask[Place({at.at[BATCH], 0, 0, at.at[KEY]}).offset(a.mask_stride)];
   }
@@ -102,7 +102,7 @@ inline constexpr const char* scores_source = R"cuda(
 
   // Whether a mask of whole keys hides this one.
   bool is_masked_out(const Arguments& a, index batch, index key) {
-#ifdef MASKS_WHOLE_KEYS
+#if MASKS_WHOLE_KEYS
     return is_hidden(a, {{batch, 0, 0, key}});
 #else
     return false;
@@ -286,8 +286,9 @@ inline KernelCall scores_kernel(const char* name, const std::string& body,
   add("BIAS", "bias", pass.bias, all);
   add(scores.mask_type() == DataType::uint8 ? "BOOLEAN_MASK" : "ADDITIVE_MASK", "mask", pass.mask,
       all);
-  if (pass.mask)
-    call.define(scores.masks_whole_keys() ? "#define MASKS_WHOLE_KEYS" : "#define FINE_MASK");
+  const bool masks_whole_keys = pass.mask && scores.masks_whole_keys();
+  call.define(message("#define MASKS_WHOLE_KEYS ", masks_whole_keys ? 1 : 0));
+  if (pass.mask && !masks_whole_keys) call.define("#define FINE_MASK");
   add("QUERY_LENGTHS", "query_lengths", pass.query_lengths, {all[0]});
   add("KEY_LENGTHS", "key_lengths", pass.key_lengths, {all[0]});
   add("STATISTICS", "statistics", pass.statistics, all.with(3, 1));

@@ -76,7 +76,7 @@ inline constexpr const char* tile_products_source = R"cuda(
     // `weighted` is the one of them that gets multiplied by weights.
     template <int PADDED>
     void await(const Arguments& a, index first, Tile<PADDED>& weighted) const {
-      await_tiles<HIDES_KEYS>(k, v, [&](int row) {
+      await_tiles<MASKS_WHOLE_KEYS>(k, v, [&](int row) {
         return seen.has(first + row) && is_masked_out(a, batch, first + row);
       });
 #ifdef FINE_MASK  // Clears the wild values of keys that it hides from every query.
@@ -287,7 +287,6 @@ inline KernelCall tile_products_kernel(const char* name, const char* body,
   call.constant("HEAD_SIZE", pass.q.shape()[3]);
   call.constant("VALUE_SIZE", pass.v.shape()[3]);
   call.constant("STAGE", stage);
-  call.constant("HIDES_KEYS", pass.mask && pass.scores.masks_whole_keys() ? 1 : 0);
   add_attention_tensors(call, pass);
 
   const Scores& scores = pass.scores;
