@@ -47,6 +47,12 @@ void attention(const sd::Context& gpu) {
                       measure_all(gpu, bench::read_problems("attention"), {{"every_way", true}}));
 }
 
+void grid_sample(const sd::Context& gpu) {
+  bench::report_ratio("grid_sample_vs_torch",
+                      measure_all(gpu, bench::read_problems("grid_sample"), bench::Json::object()),
+                      "grid_sample_worst_vs_torch");
+}
+
 void multi_head_attention(const sd::Context& gpu) {
   const bench::Json problem{{"op", "multi_head_attention"},
                             {"type", "half"},
@@ -99,6 +105,8 @@ const bench::Benchmark survey_benchmark("survey", survey,
 const bench::Benchmark layers_benchmark("layers", layers,
                                         {"layers_vs_torch", "layers_worst_vs_torch"});
 const bench::Benchmark attention_benchmark("attention", attention, {"attention_vs_torch"});
+const bench::Benchmark grid_benchmark("grid_sample", grid_sample,
+                                      {"grid_sample_vs_torch", "grid_sample_worst_vs_torch"});
 const bench::Benchmark layer_benchmark("multi_head_attention", multi_head_attention,
                                        {"mha_vs_torch"});
 const bench::Benchmark elementwise_benchmark("elementwise", elementwise);

@@ -55,6 +55,8 @@ class Problem {
       pooling(sd::average_pooling(type_));
     } else if (op == "softmax" || op == "log_softmax") {
       softmax(op == "softmax" ? sd::softmax(type_) : sd::log_softmax(type_));
+    } else if (op == "grid_sample") {
+      grid_sample();
     } else if (op == "sum") {
       reduction(sd::reduction(type_, sd::Reducer::sum), type_);
     } else if (op == "argmax") {
@@ -307,6 +309,32 @@ class Problem {
       choose(Call(call_), [=, dy = input("dy", y.layout()), dx = result("dx", x.layout())] {
         op->backward(y, dy, dx);
       });
+  }
+
+  /// With "affine", the grid comes from a matrix. Otherwise its points are scattered at random.
+  void grid_sample() {
+    const sd::AnyView x = input("x", layout("x"));
+    const sd::Integers size = list("size");
+    const auto grids =
+        built(sd::affine_grid(type_).input({x.shape()[0], 2, 3}).size(size).training(trains()));
+    const sd::Layout points = grids->spec().output();
+    const auto op = built(sd::grid_sample(type_).input(x.layout()).grid(points).training(trains()));
+    const bool affine = flag("affine");
+    const sd::AnyView source = input("points", affine ? grids->spec().input() : points, 0.5);
+    const sd::AnyView grid = affine ? gpu_.uninitialized(type_, points).view() : source;
+    const sd::AnyView y = result("y", op->spec().output());
+    call_ = [=] {
+      if (affine) grids->forward(source, grid);
+      op->forward(x, grid, y);
+    };
+    if (!trains()) return;
+    const sd::AnyView d_source = result("dpoints", source.layout());
+    const sd::AnyView d_grid = affine ? gpu_.uninitialized(type_, points).view() : d_source;
+    choose(Call(call_), [=, dy = input("dy", y.layout()), dx = result("dx", x.layout())] {
+      op->backward_data(dy, grid, dx);
+      op->backward_grid(x, grid, dy, d_grid);
+      if (affine) grids->backward(d_grid, d_source);
+    });
   }
 
   template <class Builder>

@@ -83,6 +83,16 @@ def batch_norm(trains: bool, _: Json, t: Tensors) -> Forward:
 
 
 # Each gives the forward call of a problem on its tensors.
+def grid_sample(p: Json, t: Tensors) -> Forward:
+    def forward() -> torch.Tensor:
+        grid = t["points"]
+        if p.get("affine"):
+            grid = functional.affine_grid(grid, [*p["x"][:2], *p["size"]], align_corners=False)
+        return functional.grid_sample(t["x"], grid, align_corners=False)
+
+    return forward
+
+
 OPERATIONS: dict[str, Callable[[Json, Tensors], Forward]] = {
     "argmax": lambda p, t: partial(torch.argmax, t["x"], *p["axes"]),
     "attention": attention,
@@ -90,6 +100,7 @@ OPERATIONS: dict[str, Callable[[Json, Tensors], Forward]] = {
     "batch_norm": partial(batch_norm, True),
     "batch_norm_inference": partial(batch_norm, False),
     "convolution": convolution,
+    "grid_sample": grid_sample,
     "group_norm": lambda p, t: partial(
         functional.group_norm, t["x"], p["groups"], t["scale"], t["bias"]
     ),

@@ -34,7 +34,7 @@ void attend(const sd::Context& gpu, const Tensor& x, Tensor& dq, Tensor& dk, Ten
   sd::Saved saved(attention);
   Tensor o = attention(x, x, x);
   attention.forward(x, x, x, o, saved);
-  attention.backward(x, x, x, o, saved, o, dq, dk, dv);
+  attention.backward(x, x, x, o, sd::adopt_saved(attention, x), o, dq, dk, dv);
 }
 
 void project(const sd::Context& gpu, const Tensor& x, Tensor& dx) {
@@ -99,6 +99,8 @@ void layers(const sd::Context& gpu, Tensor& x, sd::Tensor<float>& p) {
   x = sd::arithmetic<half>(sd::Operator::add).left(layout).right({1}).build(gpu)(x, x);
   x = sd::matmul<half>().left(layout).right(layout).build(gpu)(x, x);
   x = sd::linear<half>().input(layout).weight(layout).bias().build(gpu)(x, x, sd::bias(x));
+  x = apply(gpu, sd::affine_grid<half>().size({8, 8}), x);
+  x = sd::grid_sample<half>().input(layout).grid(layout).build(gpu)(x, x);
   const auto parts = sd::split<half>().input(layout).axis(0).parts(2).build(gpu)(x);
   x = sd::concat<half>().inputs({layout, layout}).axis(0).build(gpu)(parts);
   const auto labels = sd::argmax<half>().input(layout).build(gpu)(x);

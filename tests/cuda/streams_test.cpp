@@ -45,6 +45,63 @@ struct TwoContexts {
   sd::Tensor<float> t = a.zeros<float>(shape), u = b.zeros<float>(shape);
 };
 
+TEST_CASE("a call runs on the stream that it is given, in order with its tensors", "[gpu]") {
+  REQUIRE_GPU();
+  TwoContexts f;
+  const sd::Extra<void> on_b = sd::on_stream(f.b.stream());
+
+  SECTION("after what the context has only enqueued") {
+    delay(f.a);
+    f.on_a.forward(f.sevens, f.t);
+    f.on_a.forward(f.t, f.u, on_b);
+    CHECK(test::all_equal(f.b.download(f.u), 7));
+  }
+  SECTION("and before what it enqueues next") {
+    delay(f.b);
+    f.on_a.forward(f.sevens, f.t, on_b);
+    CHECK(cudaStreamQuery(f.a.stream().get()) == cudaSuccess);
+    CHECK(test::all_equal(f.a.download(f.on_a(f.t)), 7));
+  }
+  SECTION("and in a capture of that stream") {
+    const sd::CudaGraph graph(f.b, [&] { f.on_a.forward(f.sevens, f.u, on_b); });
+    graph.replay();
+    CHECK(test::all_equal(f.b.download(f.u), 7));
+  }
+  CHECK(f.a.handle().current_stream() == f.a.stream().get());
+}
+
+TEST_CASE("cuDNN follows a call to its stream, which brings its own workspace", "[gpu]") {
+  REQUIRE_GPU();
+  const sd::Context gpu = non_blocking(), other = non_blocking();
+  const sd::Shape image{1, 8, 4, 4}, filter{8, 8, 1, 1};
+  const auto builder =
+      sd::convolution<float>().input(sd::Layout::strided(image, {512, 64, 16, 2})).filter(filter);
+  const auto conv = builder.policy(sd::Policy().only_route("cuDNN, channels first")).build(gpu);
+  REQUIRE(conv.workspace_bytes() > 0);
+  const auto x = gpu.upload(test::filled<float>(image, 1), conv.spec().input());
+  const auto w = gpu.upload(test::filled<float>(filter, 1));
+  const auto cd = builder.input(image).descriptor();
+  const auto algorithm = sd::forward_algorithm(gpu.handle(), cd);
+  sd::DeviceBuffer<std::byte> scratch(gpu,
+                                      std::max(conv.workspace_bytes(), algorithm.workspace_bytes));
+  const sd::Extras<void> elsewhere{sd::on_stream(other.stream().get()), sd::workspace(scratch)};
+  sd::Tensor<float> y = conv(x, w), z = gpu.zeros<float>(image);
+  CHECK_REFUSED(conv.forward(x, w, y, sd::on_stream(other.stream())), sd::InvalidArgument,
+                "only its own stream", "sd::workspace");
+  CHECK_NOTHROW(conv.forward(x, w, y, sd::on_stream(gpu.stream())));
+
+  // The graph would lack any part that ran on the context's stream.
+  const sd::CudaGraph graph(other, [&] {
+    conv.forward(x, w, y, {sd::on_stream(other.stream()), sd::workspace(scratch)});
+    sd::convolution_forward(gpu.handle(), cd, algorithm, {cd.input(), y}, {cd.filter(), w},
+                            {cd.output(), z}, elsewhere);
+  });
+  gpu.upload_into(test::filled<float>(image, 0), y);
+  graph.replay();
+  CHECK(test::all_equal(gpu.download(z), 64));
+  CHECK(gpu.handle().current_stream() == gpu.stream().get());
+}
+
 TEST_CASE("a context waits for a result that another has only enqueued", "[gpu]") {
   REQUIRE_GPU();
   TwoContexts f;

@@ -3,11 +3,11 @@
 
 #include <algorithm>
 #include <optional>
-#include <safednn/detail/planner/cache_access.hpp>
+#include <safednn/detail/io/cache_access.hpp>
 
 #include "harness.hpp"
 #include "safednn/detail/planner/recipe.hpp"
-#include "safednn/planning/plan_cache.hpp"
+#include "safednn/io/plan_cache.hpp"
 #include "safednn/specs/engine_id.hpp"
 
 namespace fuzz {
@@ -20,7 +20,7 @@ using sd::detail::EntryFile;
 using sd::detail::Recipe;
 using sd::detail::starts_with;
 
-/// The rule of docs/cache.md, apart from the code that applies it.
+/// The rule of docs/cache-format.md, apart from the code that applies it.
 bool is_cache(std::string_view bytes) {
   const std::string header = "safednn plan cache, format 1";
   sd::detail::take_prefix(bytes, sd::detail::byte_order_mark);

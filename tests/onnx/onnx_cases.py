@@ -279,6 +279,19 @@ def cast(node: Node) -> Problem:
     return Problem("conversion", {"x": node.inputs[0], "like": node.outputs[0]})
 
 
+def affine_grid(node: Node) -> Problem:
+    aligned = bool(node.get("align_corners"))
+    size = list(node.inputs[1][2:])
+    return Problem("affine_grid", {"x": node.inputs[0], "size": size, "aligned": aligned})
+
+
+def grid_sample(node: Node) -> Problem:
+    node.require("mode", "linear")
+    padding = ["zeros", "border", "reflection"].index(node.get("padding_mode", "zeros"))
+    settings = {"padding": padding, "aligned": bool(node.get("align_corners"))}
+    return Problem("grid_sample", {"x": node.inputs[0], "grid": node.inputs[1]} | settings)
+
+
 FAMILIES: dict[str, dict[str, Callable[[Node], Problem]]] = {
     "convolution": dict.fromkeys(["Conv", "ConvTranspose"], convolution),
     "pooling": dict.fromkeys(
@@ -300,6 +313,7 @@ FAMILIES: dict[str, dict[str, Callable[[Node], Problem]]] = {
     "cross-entropy": {"SoftmaxCrossEntropyLoss": cross_entropy},
     "attention": {"Attention": attention},
     "recurrent": dict.fromkeys(["RNN", "LSTM", "GRU"], recurrent),
+    "spatial transformer": {"AffineGrid": affine_grid, "GridSample": grid_sample},
     "dropout and conversion": {"Dropout": dropout, "Cast": cast},
 }
 FAMILY_OF = {operator: family for family, operators in FAMILIES.items() for operator in operators}

@@ -233,6 +233,16 @@ Results convert(const Case& c) {
   })};
 }
 
+Results sample(const Case& c) {
+  const auto builder = sd::grid_sample(c.type)
+                           .input(c.shape("x"))
+                           .grid(c.shape("grid"))
+                           .padding(static_cast<sd::GridPadding>(c.number("padding")))
+                           .align_corners(c.has("aligned"));
+  return {c.gpu != nullptr ? c.fetch(builder.build(*c.gpu)(c.device("x"), c.device("grid")))
+                           : ref::forward(builder.spec(), c.host("x"), c.host("grid"))};
+}
+
 Results run(const Case& c) {
   const sd::DataType t = c.type;
   const std::map<std::string, std::function<Results()>> operations{
@@ -279,6 +289,12 @@ Results run(const Case& c) {
       {"cross_entropy", [&] { return cross_entropy(c); }},
       {"attention", [&] { return attend(c); }},
       {"rnn", [&] { return recur(c); }},
+      {"affine_grid",
+       [&] {
+         return unary(c,
+                      sd::affine_grid(t).size(c.numbers("size")).align_corners(c.has("aligned")));
+       }},
+      {"grid_sample", [&] { return sample(c); }},
       {"dropout", [&] { return unary(c, sd::dropout(t).probability(0)); }},
       {"conversion", [&] { return convert(c); }}};
   return operations.at(c.operation)();

@@ -204,7 +204,8 @@ class Harness {
     }
   }
 
-  /// Plans `call` and runs it. What it writes and `tensors` lacks is added there.
+  /// Plans `call` and runs it. What it writes and `tensors` lacks is added there. In float, it
+  /// runs on a stream that is given at the call.
   static void run(const sd::Context& gpu, const CallDefinition& call, Tensors& tensors) {
     std::vector<sd::AnyView> views;
     for (const Parameter& one : call.parameters()) {
@@ -215,7 +216,13 @@ class Harness {
     sd::detail::OperationState state(
         gpu.state(), {"harness", "", {call}, {}},
         [&](const sd::detail::Request& request) { return plan_on(*gpu.state(), request); });
-    state.run(call.variant().call, {views}, {});
+    if (views.back().type() != sd::DataType::float32)
+      return state.run(call.variant().call, {views}, {});
+    const sd::Stream other = sd::Stream::create(gpu.device(), cudaStreamNonBlocking);
+    sd::DeviceBuffer<std::byte> scratch(gpu, state.workspace_bytes());
+    state.run(call.variant().call, {views},
+              sd::Extras<void>{sd::on_stream(other), sd::workspace(scratch)});
+    other.synchronize();
   }
 
   /// Runs each route of `call` that the GPU has on tensors from `start`, and returns their number.

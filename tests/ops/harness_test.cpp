@@ -35,6 +35,7 @@ std::vector<Harness> every_operation(sd::DataType type, test::Random& random) {
       sd::multi_head_attention(type).heads(2).query(rows).weights(sd::init::xavier(2));
   std::vector<Harness> all{
       with_gradients(sd::activation(type, tanh).input(image(c)), 1),
+      with_gradients(sd::affine_grid(type).input({n, 2, 3}).size({s, c}), 1),
       with_gradients(sd::arithmetic(type, sd::Operator::multiply).left(image(c)).right({c, 1, 1}),
                      2),
       with_gradients(sd::attention(type).query(heads).key(heads).value(heads).causal(), 3),
@@ -57,6 +58,13 @@ std::vector<Harness> every_operation(sd::DataType type, test::Random& random) {
           .whole("lengths", 3, s)
           .whole("label_lengths", 1, 2),
       forward_only(sd::embedding(type).indices({n, s}).table({c, 8}), 2).whole("indices", 0, c - 1),
+      with_gradients(sd::grid_sample(type).input(image(c)).grid({n, 3, s, 2}), 2),
+      with_gradients(sd::grid_sample(type)
+                         .input({n, c, 2, 3, s})
+                         .grid({n, 2, s, 3, 3})
+                         .padding(sd::GridPadding::reflection)
+                         .align_corners(),
+                     2),
       with_gradients(sd::linear(type).input(rows).weight({c, 8}).bias(), 2),
       with_gradients(sd::local_response_norm(type).input(image(c)).size(3).alpha(0.5), 1),
       with_gradients(sd::matmul(type).left(rows).right({8, c}), 2),

@@ -2,10 +2,10 @@
 #include <unistd.h>
 
 #include <gsl/util>
-#include <safednn/detail/planner/cache_access.hpp>
+#include <safednn/detail/io/cache_access.hpp>
 
 #include "io/files.hpp"
-#include "safednn/planning/plan_cache.hpp"
+#include "safednn/io/plan_cache.hpp"
 
 namespace cache_trust_test {
 

@@ -1,6 +1,6 @@
 // What threads may share with no GPU. scripts/test --sanitize-threads runs it under TSan.
 
-#include <safednn/detail/planner/cache_access.hpp>
+#include <safednn/detail/io/cache_access.hpp>
 
 #include "safednn/ops/convolution.hpp"
 #include "support/catch.hpp"

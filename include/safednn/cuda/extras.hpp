@@ -1,6 +1,8 @@
 #pragma once
 
-// Operands that are named at the call: `conv.forward(x, w, y, {sd::bias(b)})`.
+// What is named at the call: `conv.forward(x, w, y, {sd::bias(b), sd::on_stream(s)})`.
+
+#include <cuda_runtime_api.h>
 
 #include <array>
 #include <cstddef>
@@ -9,54 +11,72 @@
 #include <optional>
 #include <type_traits>
 #include <utility>
+#include <variant>
 
 #include "safednn/cuda/any_view.hpp"
+#include "safednn/cuda/stream.hpp"
 #include "safednn/cuda/view.hpp"
 
 namespace safednn {
 
 namespace detail {
 
-/// An `Extra` of any element type.
-class NamedView {
+/// An `Extra` of any element type: a tensor, a number or a stream.
+class NamedValue {
  public:
   /// `values` owns the memory of a view on the host.
-  NamedView(const char* name, AnyView view, std::shared_ptr<const void> values = nullptr) noexcept
-      : name_(name), view_(std::move(view)), values_(std::move(values)) {}
+  NamedValue(const char* name, AnyView view, std::shared_ptr<const void> values = nullptr) noexcept
+      : name_(name), value_(std::move(view)), values_(std::move(values)) {}
+  NamedValue(const char* name, double number) noexcept : name_(name), value_(number) {}
+  explicit NamedValue(cudaStream_t stream) noexcept : name_("on_stream"), value_(stream) {}
 
   [[nodiscard]] const char* name() const noexcept { return name_; }
-  [[nodiscard]] const AnyView& view() const noexcept { return view_; }
+
+  /// Each is null unless it is that.
+  [[nodiscard]] const AnyView* view() const noexcept { return std::get_if<AnyView>(&value_); }
+  [[nodiscard]] const double* number() const noexcept { return std::get_if<double>(&value_); }
+  [[nodiscard]] const cudaStream_t* stream() const noexcept {
+    return std::get_if<cudaStream_t>(&value_);
+  }
+
+  /// Puts one of those into its `slot`, which must be empty.
+  template <class Value>
+  void put(const Value*& slot, const Value* value) const {
+    require(slot == nullptr,
+            [&] { return message("sd::", name_, " is given twice. Give it once."); });
+    slot = value;
+  }
 
  private:
   const char* name_;
-  AnyView view_;
+  std::variant<AnyView, double, cudaStream_t> value_;
   std::shared_ptr<const void> values_;
 };
 
 /// `Extras` of any element type.
-class NamedViews {
+class NamedValues {
  public:
   // NOLINTNEXTLINE(modernize-use-equals-default): `{}` would then zero all the storage.
-  NamedViews() noexcept {}
+  NamedValues() noexcept {}
 
   [[nodiscard]] std::size_t size() const noexcept { return size_; }
-  [[nodiscard]] const NamedView& operator[](std::size_t i) const { return *slots_[i].view; }
+  [[nodiscard]] const NamedValue& operator[](std::size_t i) const { return *slots_[i].value; }
 
  protected:
-  void add(const NamedView& view) {
+  void add(const NamedValue& value) {
     require(size_ < slots_.size(), [&] {
       return message("a call has more than ", slots_.size(), " named operands. Give each once.");
     });
-    slots_[size_++].view = view;
+    slots_[size_++].value = value;
   }
 
  private:
   struct Slot {
     Slot() noexcept {}  // NOLINT(modernize-use-equals-default): as above, in every call.
-    std::optional<NamedView> view;
+    std::optional<NamedValue> value;
   };
 
-  std::array<Slot, 8> slots_;
+  std::array<Slot, 10> slots_;
   std::size_t size_ = 0;
 };
 
@@ -64,18 +84,17 @@ class NamedViews {
 
 /// A named operand of an operation on `T`. `Extra<void>` suits any, and is checked at the call.
 template <class T>
-class Extra : public detail::NamedView {
+class Extra : public detail::NamedValue {
  public:
-  Extra(const char* name, AnyView view, std::shared_ptr<const void> values = nullptr) noexcept
-      : NamedView(name, std::move(view), std::move(values)) {}
+  using NamedValue::NamedValue;
 
   template <class U, std::enable_if_t<detail::types_may_agree<T, U>, int> = 0>
-  Extra(const Extra<U>& extra) noexcept : NamedView(extra) {}
+  Extra(const Extra<U>& extra) noexcept : NamedValue(extra) {}
 };
 
 /// The named operands of one call: a braced list, a single one, or collected with `add()`.
 template <class T>
-class Extras : public detail::NamedViews {
+class Extras : public detail::NamedValues {
  public:
   Extras() noexcept {}  // NOLINT(modernize-use-equals-default): `{}` would zero all the storage.
   Extras(std::initializer_list<Extra<T>> extras) {
@@ -83,14 +102,14 @@ class Extras : public detail::NamedViews {
   }
   template <class U, std::enable_if_t<std::is_convertible_v<Extra<U>, Extra<T>>, int> = 0>
   Extras(const Extra<U>& extra) {
-    NamedViews::add(extra);
+    NamedValues::add(extra);
   }
   // clang-format off
   template <class U, std::enable_if_t<!std::is_convertible_v<Extra<U>, Extra<T>>, long> = 0>
   Extras(const Extra<U>&) = delete;  // Wrong element type: build for this type, or convert.
   // clang-format on
 
-  void add(const Extra<T>& extra) { NamedViews::add(extra); }
+  void add(const Extra<T>& extra) { NamedValues::add(extra); }
 };
 
 class Symbol;
@@ -114,5 +133,10 @@ using Named =
 [[nodiscard]] inline Extra<void> workspace(void* memory, Integer bytes) {
   return workspace(AnyView(memory, DataType::uint8, {bytes}));
 }
+
+/// Enqueues one call on `stream`, which belongs to the context's GPU. The context's workspace
+/// serves only its own stream, so a call that needs any must also have an `sd::workspace(...)`.
+[[nodiscard]] inline Extra<void> on_stream(cudaStream_t stream) { return Extra<void>(stream); }
+[[nodiscard]] inline Extra<void> on_stream(const Stream& stream) { return on_stream(stream.get()); }
 
 }  // namespace safednn

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <string>
 
 #include "safednn/descriptors/convolution_descriptor.hpp"
 #include "safednn/descriptors/handle.hpp"
@@ -14,6 +15,10 @@ struct Algorithm {
   Id id;
   std::size_t workspace_bytes;
   bool deterministic;
+
+  /// Empty unless the policy pins or excludes engines. Then it is the one that a checked call runs
+  /// in place of `id`. A raw call cannot be told an engine.
+  std::string engine{};
 };
 
 using ForwardAlgorithm = Algorithm<cudnnConvolutionFwdAlgo_t>;

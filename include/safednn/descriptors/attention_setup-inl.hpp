@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -54,28 +55,39 @@ SAFEDNN_INLINE void require_cudnn_multi_head(const MultiHeadAttentionSpec& spec)
 }
 
 /// Throws `Unsupported` if an erratum forbids one of the projections on the current GPU.
-inline void require_sound_projections(const MultiHeadAttentionSpec& spec) {
+inline void require_sound_projections(const MultiHeadAttentionSpec& spec, bool trains) {
   const Platform on = Platform::of_device(current_device());
-  for (const Projection projection : projections) {
-    const std::int64_t width = spec.weight(projection)[1];
-    if (const Erratum* const erratum = find_erratum(on, InnerProductJob{spec.type(), width})) {
-      throw Unsupported(message("at a width of ", width, ", cuDNN's multi-head API ",
-                                erratum->fault, ". Use the layer's own routes through build()."));
+  const auto require_sound_sum = [&](const char* over, const InnerProductJob& job) {
+    if (const Erratum* const erratum = find_erratum(on, job)) {
+      throw Unsupported(message("at ", over, job.terms, ", cuDNN's multi-head API ", erratum->fault,
+                                ". Use the layer's own routes through build()."));
     }
+  };
+  for (const Projection projection : projections) {
+    const Shape weight = spec.weight(projection), heads = spec.heads_of(projection);
+    require_sound_sum("a width of ", {spec.type(), weight[1]});
+    if (!trains) continue;
+    require_sound_sum("a width of ", {spec.type(), weight[0]});
+    require_sound_sum("a number of tokens of ",
+                      {spec.type(), heads[0] * heads[2], weight.element_count() / spec.heads(),
+                       /*over_features=*/false});
   }
 }
 
 SAFEDNN_INLINE AttentionSetup::AttentionSetup(cudnnHandle_t handle,
                                               const MultiHeadAttentionSpec& spec,
-                                              const Policy& policy, Dropouts dropouts)
-    : spec_(spec), dropouts_(std::move(dropouts)) {
-  require_sound_projections(spec);
+                                              const SequenceLayouts& layouts, const Policy& policy,
+                                              bool trains, Dropouts dropouts)
+    : spec_(spec), layouts_(layouts), dropouts_(std::move(dropouts)) {
+  require_sound_projections(spec, trains);
   describe(policy);
-  // cuDNN drops nothing unless it is given a reserve, as in training.
-  const bool drops = dropouts_.scores || dropouts_.output;
-  safednn::check(cudnnGetMultiHeadAttnBuffers(handle, get(), &weight_bytes_, &work_bytes_,
-                                              drops ? &reserve_bytes_ : nullptr),
-                 "cudnnGetMultiHeadAttnBuffers");
+  for (const bool reserves : {false, trains || spec.has_dropout()}) {
+    std::size_t work = 0;
+    safednn::check(cudnnGetMultiHeadAttnBuffers(handle, get(), &weight_bytes_, &work,
+                                                reserves ? &reserve_bytes_ : nullptr),
+                   "cudnnGetMultiHeadAttnBuffers");
+    work_bytes_ = std::max(work_bytes_, work);
+  }
   work_bytes_ = round_up(work_bytes_, allocation_alignment);
   for (const Projection projection : projections) packing_.push_back(locate(handle, projection));
   const Shape& scores = spec.scores().shape();
@@ -86,20 +98,47 @@ SAFEDNN_INLINE AttentionSetup::AttentionSetup(cudnnHandle_t handle,
   }
 }
 
-SAFEDNN_INLINE void AttentionSetup::enqueue(cudnnHandle_t handle,
+SAFEDNN_INLINE void AttentionSetup::forward(cudnnHandle_t handle,
                                             const AttentionOperands& on) const {
   constexpr int all_queries = -1;
-  void* const reserve =
-      reserve_bytes_ > 0 ? static_cast<std::byte*>(on.workspace) + work_bytes_ : nullptr;
+  void* const reserve = on.reserve != nullptr || !spec_.has_dropout()
+                            ? on.reserve
+                            : static_cast<std::byte*>(on.workspace) + work_bytes_;
   safednn::check(
-      cudnnMultiHeadAttnForward(
-          handle, get(), all_queries, window_first_.data(), window_end_.data(),
-          static_cast<const int*>(on.query_lengths), static_cast<const int*>(on.key_lengths),
-          on.query.descriptor.get(), on.query.memory,
-          spec_.has_residual() ? on.query.memory : nullptr, on.key.descriptor.get(), on.key.memory,
-          on.value.descriptor.get(), on.value.memory, on.output.descriptor.get(), on.output.memory,
-          weight_bytes_, on.weights, work_bytes_, on.workspace, reserve_bytes_, reserve),
+      cudnnMultiHeadAttnForward(handle, get(), all_queries, window_first_.data(),
+                                window_end_.data(), static_cast<const int*>(on.query_lengths),
+                                static_cast<const int*>(on.key_lengths), on.query.descriptor.get(),
+                                on.query.memory, spec_.has_residual() ? on.query.memory : nullptr,
+                                on.key.descriptor.get(), on.key.memory, on.value.descriptor.get(),
+                                on.value.memory, on.output.descriptor.get(), on.output.memory,
+                                weight_bytes_, on.weights, work_bytes_, on.workspace,
+                                reserve != nullptr ? reserve_bytes_ : 0, reserve),
       "cudnnMultiHeadAttnForward");
+}
+
+SAFEDNN_INLINE void AttentionSetup::backward_data(cudnnHandle_t handle, const AttentionOperands& on,
+                                                  const std::array<void*, 3>& gradients) const {
+  safednn::check(
+      cudnnMultiHeadAttnBackwardData(
+          handle, get(), window_first_.data(), window_end_.data(),
+          static_cast<const int*>(on.query_lengths), static_cast<const int*>(on.key_lengths),
+          on.output.descriptor.get(), on.output.memory, on.query.descriptor.get(), gradients[0],
+          on.query.memory, on.key.descriptor.get(), gradients[1], on.key.memory,
+          on.value.descriptor.get(), gradients[2], on.value.memory, weight_bytes_, on.weights,
+          work_bytes_, on.workspace, reserve_bytes_, on.reserve),
+      "cudnnMultiHeadAttnBackwardData");
+}
+
+SAFEDNN_INLINE void AttentionSetup::backward_weights(cudnnHandle_t handle,
+                                                     const AttentionOperands& on, void* gradients,
+                                                     bool adds) const {
+  safednn::check(cudnnMultiHeadAttnBackwardWeights(
+                     handle, get(), adds ? CUDNN_WGRAD_MODE_ADD : CUDNN_WGRAD_MODE_SET,
+                     on.query.descriptor.get(), on.query.memory, on.key.descriptor.get(),
+                     on.key.memory, on.value.descriptor.get(), on.value.memory,
+                     on.output.descriptor.get(), on.output.memory, weight_bytes_, on.weights,
+                     gradients, work_bytes_, on.workspace, reserve_bytes_, on.reserve),
+                 "cudnnMultiHeadAttnBackwardWeights");
 }
 
 SAFEDNN_INLINE void AttentionSetup::describe(const Policy& policy) const {
@@ -109,8 +148,12 @@ SAFEDNN_INLINE void AttentionSetup::describe(const Policy& policy) const {
   };
   const DataType type = spec_.type();
   const Shape& scores = spec_.scores().shape();
-  const unsigned mode =
+  const Shape& query = layouts_[0].shape();
+  const unsigned biases =
       spec_.has_projection_bias() ? CUDNN_ATTN_ENABLE_PROJ_BIASES : CUDNN_ATTN_DISABLE_PROJ_BIASES;
+  const unsigned mode =
+      biases | (beam_of(layouts_[1].shape()) > 1 ? CUDNN_ATTN_QUERYMAP_ONE_TO_ONE
+                                                 : CUDNN_ATTN_QUERYMAP_ALL_TO_ONE);
   safednn::check(
       cudnnSetAttnDescriptor(
           get(), mode, size(spec_.heads()), spec_.scores().scale(), to_cudnn(type),
@@ -118,7 +161,7 @@ SAFEDNN_INLINE void AttentionSetup::describe(const Policy& policy) const {
           raw(dropouts_.output), size(spec_.query().shape()[2]), size(spec_.key().shape()[2]),
           size(spec_.value().shape()[2]), size(spec_.head_size()), size(spec_.head_size()),
           size(spec_.value_head_size()), size(spec_.output().shape()[2]), size(scores[2]),
-          size(scores[3]), size(scores[0]), /*maxBeamSize=*/1),
+          size(scores[3]), size(query[0]), size(beam_of(query))),
       "cudnnSetAttnDescriptor");
 }
 

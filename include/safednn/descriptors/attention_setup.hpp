@@ -2,6 +2,7 @@
 
 // cuDNN's multi-head API on a run-time type: what the typed owners and the layer's route share.
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -37,18 +38,28 @@ struct PackedLinear {
   }
 };
 
-/// The operands of `cudnnMultiHeadAttnForward`.
+/// The query, the key, the value and the output, as cuDNN's calls take them. Unlike a spec's, they
+/// may have a beam.
+using SequenceLayouts = std::array<Layout, 4>;
+
+inline SequenceLayouts layouts_of(const MultiHeadAttentionSpec& spec) {
+  return {spec.query(), spec.key(), spec.value(), spec.output()};
+}
+
+/// What all of cuDNN's calls take.
 struct AttentionOperands {
   struct Sequences {
     const SeqData& descriptor;
     void* memory;
   };
 
-  Sequences query, key, value, output;
+  Sequences query, key, value;
+  Sequences output;  ///< Backward, its gradient.
   const void* query_lengths;
   const void* key_lengths;
   const void* weights;
   void* workspace;
+  void* reserve = nullptr;  ///< Null for a forward call that no backward call follows.
 };
 
 /// An attention descriptor, with all that cuDNN says of it. It keeps no handle.
@@ -61,15 +72,23 @@ class AttentionSetup : public Descriptor<cudnnAttnDescriptor_t, cudnnCreateAttnD
   };
 
   /// `spec` has passed `require_cudnn_multi_head`.
-  AttentionSetup(cudnnHandle_t handle, const MultiHeadAttentionSpec& spec, const Policy& policy,
+  AttentionSetup(cudnnHandle_t handle, const MultiHeadAttentionSpec& spec,
+                 const SequenceLayouts& layouts, const Policy& policy, bool trains,
                  Dropouts dropouts = {});
 
+  /// With a beam, each sequence of it counts as one of the batch.
   [[nodiscard]] const MultiHeadAttentionSpec& spec() const noexcept { return spec_; }
+  [[nodiscard]] const SequenceLayouts& layouts() const noexcept { return layouts_; }
   [[nodiscard]] const Dropouts& dropouts() const noexcept { return dropouts_; }
   [[nodiscard]] std::size_t weight_bytes() const noexcept { return weight_bytes_; }
+
+  /// cuDNN drops nothing unless it has a reserve space, so that counts as workspace too.
   [[nodiscard]] std::size_t workspace_bytes() const noexcept {
-    return work_bytes_ + reserve_bytes_;
+    return work_bytes_ + (spec_.has_dropout() ? reserve_bytes_ : 0);
   }
+
+  /// 0 without `training()` or dropout.
+  [[nodiscard]] std::size_t reserve_bytes() const noexcept { return reserve_bytes_; }
 
   /// One for each projection.
   [[nodiscard]] const std::vector<PackedLinear>& packing() const noexcept { return packing_; }
@@ -78,7 +97,14 @@ class AttentionSetup : public Descriptor<cudnnAttnDescriptor_t, cudnnCreateAttnD
   [[nodiscard]] const std::vector<int>& window_first() const noexcept { return window_first_; }
   [[nodiscard]] const std::vector<int>& window_end() const noexcept { return window_end_; }
 
-  void enqueue(cudnnHandle_t handle, const AttentionOperands& on) const;
+  void forward(cudnnHandle_t handle, const AttentionOperands& on) const;
+
+  /// Into the `gradients` of the query, the key and the value. It leaves the residual out.
+  void backward_data(cudnnHandle_t handle, const AttentionOperands& on,
+                     const std::array<void*, 3>& gradients) const;
+
+  void backward_weights(cudnnHandle_t handle, const AttentionOperands& on, void* gradients,
+                        bool adds) const;
 
  private:
   void describe(const Policy& policy) const;
@@ -89,10 +115,11 @@ class AttentionSetup : public Descriptor<cudnnAttnDescriptor_t, cudnnCreateAttnD
                                   const Shape& expected) const;
 
   MultiHeadAttentionSpec spec_;
+  SequenceLayouts layouts_;
   Dropouts dropouts_;
   std::size_t weight_bytes_ = 0;
   std::size_t work_bytes_ = 0;
-  std::size_t reserve_bytes_ = 0;  // Follows the work space.
+  std::size_t reserve_bytes_ = 0;
   std::vector<PackedLinear> packing_;
   std::vector<int> window_first_;
   std::vector<int> window_end_;

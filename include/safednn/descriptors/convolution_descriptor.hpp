@@ -6,6 +6,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <string>
 #include <tuple>
 
 #include "safednn/descriptors/common.hpp"
@@ -46,11 +47,19 @@ inline void describe_convolution(cudnnConvolutionDescriptor_t descriptor,
 
 class ExecutionPlan;
 
-/// What the checked calls have found out about one descriptor: for a device, a pass and an
-/// alignment, the plan that stands in for cuDNN's own choice of engine, or null if none has to.
+/// What the checked calls have found out about one descriptor.
 struct StandIns {
+  /// The device, the pass, the alignment, the engine if one is named, and whether alpha is 1 and
+  /// beta 0.
+  using Case = std::tuple<int, Pass, std::size_t, std::string, bool, bool>;
+
+  struct Found {
+    std::shared_ptr<const ExecutionPlan> plan;  ///< Null if cuDNN's own choice of engine will do.
+    double alpha, beta;                         ///< A plan has them built in.
+  };
+
   std::mutex mutex;
-  std::map<std::tuple<int, Pass, std::size_t>, std::shared_ptr<const ExecutionPlan>> plans;
+  std::map<Case, Found> plans;
 };
 
 /// A `ConvolutionDescriptor` of any element type, borrowed for one call.

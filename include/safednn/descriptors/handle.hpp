@@ -2,11 +2,13 @@
 
 #include <cuda_runtime_api.h>
 
+#include <optional>
 #include <utility>
 
 #include "safednn/cuda/owned.hpp"
 #include "safednn/cuda/stream.hpp"
 #include "safednn/descriptors/error.hpp"
+#include "safednn/io/plan_cache.hpp"
 
 namespace safednn {
 
@@ -25,8 +27,9 @@ class Handle {
   /// The caller's handle, with the stream that it has now. Both must exist while they are used.
   [[nodiscard]] static Handle wrap(cudnnHandle_t handle);
 
-  /// A second owner of the same handle, which lives as long as either.
-  [[nodiscard]] Handle share() const { return {stream_, detail::alive(handle_, "Handle")}; }
+  /// A second owner of the same handle, which lives as long as either. It starts with this
+  /// one's cache.
+  [[nodiscard]] Handle share() const { return {stream_, detail::alive(handle_, "Handle"), cache_}; }
 
   Handle(Handle&&) noexcept = default;
   Handle& operator=(Handle&&) noexcept = default;
@@ -40,14 +43,24 @@ class Handle {
   /// The stream that it enqueues on, which `cudnnSetStream` may have changed since.
   [[nodiscard]] cudaStream_t current_stream() const { return stream_of(get()); }
 
+  /// From now on, `forward_algorithm` and its siblings look in `cache` first, and add what they
+  /// choose. A context's handle has the context's cache.
+  void use_cache(const PlanCache& cache) {
+    static_cast<void>(cache.is_read_only());  // Throws if it was moved from.
+    cache_ = cache;
+  }
+  [[nodiscard]] const std::optional<PlanCache>& cache() const noexcept { return cache_; }
+
  private:
-  Handle(Stream stream, detail::Shared<cudnnHandle_t> handle) noexcept
-      : stream_(std::move(stream)), handle_(std::move(handle)) {}
+  Handle(Stream stream, detail::Shared<cudnnHandle_t> handle,
+         std::optional<PlanCache> cache = std::nullopt) noexcept
+      : stream_(std::move(stream)), handle_(std::move(handle)), cache_(std::move(cache)) {}
 
   static cudaStream_t stream_of(cudnnHandle_t handle);
 
   Stream stream_;
   detail::Shared<cudnnHandle_t> handle_;
+  std::optional<PlanCache> cache_;
 };
 
 namespace detail {

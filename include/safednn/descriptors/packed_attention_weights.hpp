@@ -3,6 +3,7 @@
 #include <array>
 #include <cstddef>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "safednn/cuda/device_buffer.hpp"
@@ -10,8 +11,11 @@
 #include "safednn/ops/multi_head_attention/weights_spec.hpp"
 
 namespace safednn {
+namespace detail {
+struct PackedAccess;
+}
 
-/// The one buffer in which cuDNN wants a layer's weights, filled projection by projection. It suits
+/// The one buffer in which cuDNN wants a layer's weights, or their gradients. It suits
 /// every descriptor with the same heads, sizes and biases.
 template <class T>
 class PackedAttentionWeights {
@@ -45,21 +49,39 @@ class PackedAttentionWeights {
     for (const Projection projection : projections) set(projection, weights[projection]);
   }
 
-  /// Throws `InvalidArgument`, naming the projections that are unset, until all are set.
-  [[nodiscard]] View<const T> view() const {
-    std::string unset;
+  /// Waits for the buffer's stream. Throws as `view()` does.
+  [[nodiscard]] HostAttentionWeights<T> download() const {
+    require_set();
+    const std::vector<T> all = buffer_.download();
+    const auto unpack = [&](const detail::PackedPart& part, const Shape& shape) {
+      std::vector<T> values;
+      detail::for_each_offset(part.layout, [&](std::size_t i) {
+        values.push_back(all[static_cast<std::size_t>(part.offset) + i]);
+      });
+      return HostTensor<T>(shape, std::move(values));
+    };
+    HostAttentionWeights<T> result;
     for (const Projection projection : projections) {
-      if (!is_set_.at(detail::index_of(projection)))
-        unset += detail::message(unset.empty() ? "" : ", ", projection);
+      const detail::PackedLinear& place = packing_.at(detail::index_of(projection));
+      const Shape shape = spec_.weight(projection);
+      result[projection].weight = unpack(place.weight, shape);
+      if (place.bias) result[projection].bias = unpack(*place.bias, {shape[0]});
     }
-    detail::require(unset.empty(), [&] {
-      return detail::message("the weights have unset projections: ", unset,
-                             ". Call set() for each.");
-    });
-    return buffer_.view();
+    return result;
   }
 
-  /// The address, for raw cuDNN calls. Throws as `view()` does.
+  /// The whole buffer as one vector, which an optimiser may update in place. Throws
+  /// `InvalidArgument`, naming the projections that are unset, until all are set.
+  [[nodiscard]] View<T> view() { return require_set(), buffer_.view(); }
+  [[nodiscard]] View<const T> view() const { return require_set(), buffer_.view(); }
+
+  /// The address, for your own calls to write. All the projections then count as set.
+  [[nodiscard]] T* mutable_data() {
+    is_set_.fill(true);
+    return buffer_.mutable_data();
+  }
+
+  /// The address, for your own calls to read. Throws as `view()` does.
   [[nodiscard]] const T* get() const { return view().data(); }
   [[nodiscard]] std::size_t size_bytes() const { return buffer_.size_bytes(); }
 
@@ -72,6 +94,21 @@ class PackedAttentionWeights {
   }
 
  private:
+  friend struct detail::PackedAccess;
+
+  void require_set() const {
+    std::string unset;
+    for (const Projection projection : projections) {
+      if (!is_set_.at(detail::index_of(projection)))
+        unset += detail::message(unset.empty() ? "" : ", ", projection);
+    }
+    detail::require(unset.empty(), [&] {
+      return detail::message("the weights have unset projections: ", unset,
+                             ". Call set() for each. Gradients are set by ",
+                             "multi_head_attention_backward_weights, with no sd::beta.");
+    });
+  }
+
   void check(Projection projection, const HostLinear<T>& values) const {
     detail::with_error_prefix("PackedAttentionWeights::set",
                               [&] { detail::check_projection(spec_, projection, values); });
@@ -82,5 +119,36 @@ class PackedAttentionWeights {
   DeviceBuffer<T> buffer_;
   std::array<bool, projections.size()> is_set_{};
 };
+
+namespace detail {
+
+/// What the checked calls, and not their user, may do with such a buffer.
+struct PackedAccess {
+  template <class T>
+  static void require_suited(const char* name, const PackedAttentionWeights<T>& packed,
+                             const AttentionDescriptor<T>& attention) {
+    static_cast<void>(attention.get());  // Throws if it was moved from.
+    require(packed.suits(attention), [&] {
+      return message("the ", name, " were packed for ", packed.spec(), "; but this is ",
+                     attention.spec(), ". Make them from this descriptor.");
+    });
+  }
+
+  template <class T>
+  static AnyView weights_for(const AttentionDescriptor<T>& attention,
+                             const PackedAttentionWeights<T>& weights) {
+    require_suited("weights", weights, attention);
+    return weights.view();
+  }
+
+  /// `write` gets the buffer, and a function that throws unless all is set.
+  template <class T, class Write>
+  static void set_by(PackedAttentionWeights<T>& packed, const Write& write) {
+    write(packed.buffer_.view(), [&] { packed.require_set(); });
+    packed.is_set_.fill(true);
+  }
+};
+
+}  // namespace detail
 
 }  // namespace safednn

@@ -29,7 +29,7 @@ class FusedGraph : public detail::Operation {
     return y;
   }
 
-  /// Allocates nothing. `extras` may have an `sd::workspace(...)`.
+  /// Allocates nothing. `extras` may have an `sd::workspace` and an `sd::on_stream`.
   void forward(std::initializer_list<Input<void>> inputs,
                std::initializer_list<Output<void>> outputs, const Extras<void>& extras = {}) const {
     forward(InputList<void>(inputs), OutputList<void>(outputs), extras);

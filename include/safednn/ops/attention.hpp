@@ -10,8 +10,6 @@
 namespace safednn {
 namespace detail {
 
-std::size_t saved_bytes_for(const AttentionSpec& spec);
-
 void describe_calls(const AttentionSpec& spec, CallList& calls);
 
 void bind_operands(AttentionArguments& arguments, const GivenOperands& given);
@@ -36,7 +34,7 @@ class Attention : public detail::RandomOperation<T, AttentionSpec> {
   /// Needs `training()`, as `Saved` and `backward` do.
   [[nodiscard]] std::size_t saved_bytes() const {
     this->require_training("saved_bytes");
-    return detail::saved_bytes_for(this->spec());
+    return this->bytes_to_save();
   }
 
   /// Allocates the result, and nothing else.

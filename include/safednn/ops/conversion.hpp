@@ -30,12 +30,14 @@ class Conversion : public detail::OperationOn<ConversionSpec> {
   using value_type = From;
 
   /// Allocates the result, and nothing else.
-  [[nodiscard]] Tensor<To> operator()(Input<From> x) const {
-    return new_output<To>(spec().output_type(), [&](Tensor<To>& y) { forward(x, y); });
+  [[nodiscard]] Tensor<To> operator()(Input<From> x, const Extras<void>& extras = {}) const {
+    return new_output<To>(spec().output_type(), [&](Tensor<To>& y) { forward(x, y, extras); });
   }
 
   /// Allocates nothing.
-  void forward(Input<From> x, Output<To> y) const { run(detail::Call::forward, {x, y}, {}); }
+  void forward(Input<From> x, Output<To> y, const Extras<void>& extras = {}) const {
+    run(detail::Call::forward, {x, y}, extras);
+  }
 };
 
 template <class From, class To>

@@ -36,21 +36,22 @@ class Dropout : public detail::RandomOperation<T, DropoutSpec> {
   [[nodiscard]] std::size_t saved_bytes() const noexcept { return detail::dropout_saved_bytes; }
 
   /// Allocates the result, and nothing else.
-  [[nodiscard]] Tensor<T> operator()(Input<T> x) const {
-    return this->new_output([&](Tensor<T>& y) { forward(x, y); });
+  [[nodiscard]] Tensor<T> operator()(Input<T> x, const Extras<T>& extras = {}) const {
+    return this->new_output([&](Tensor<T>& y) { forward(x, y, extras); });
   }
 
-  void forward(Input<T> x, Output<T> y) const {
-    this->run(detail::Call::forward, {x, y, this->held_generator()});
+  void forward(Input<T> x, Output<T> y, const Extras<T>& extras = {}) const {
+    this->run(detail::Call::forward, {x, y, this->held_generator()}, extras);
   }
 
-  void forward(Input<T> x, Output<T> y, Saved<Dropout>& saved) const {
-    this->run(detail::Call::forward_saving, {x, y, saved, this->held_generator()});
+  void forward(Input<T> x, Output<T> y, Saved<Dropout>& saved, const Extras<T>& extras = {}) const {
+    this->run(detail::Call::forward_saving, {x, y, saved, this->held_generator()}, extras);
   }
 
   /// Applies the mask of the forward call that filled `saved`.
-  void backward(Input<T> dy, const Saved<Dropout>& saved, Output<T> dx) const {
-    this->run(detail::Call::backward, {dy, saved, dx});
+  void backward(Input<T> dy, const Saved<Dropout>& saved, Output<T> dx,
+                const Extras<T>& extras = {}) const {
+    this->run(detail::Call::backward, {dy, saved, dx}, extras);
   }
 };
 

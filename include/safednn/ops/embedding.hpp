@@ -25,13 +25,15 @@ class Embedding : public detail::TypedOperation<T, EmbeddingSpec> {
   using detail::TypedOperation<T, EmbeddingSpec>::TypedOperation;
 
   /// Allocates the result, and nothing else.
-  [[nodiscard]] Tensor<T> operator()(Input<void> indices, Input<T> table) const {
-    return this->new_output([&](Tensor<T>& y) { forward(indices, table, y); });
+  [[nodiscard]] Tensor<T> operator()(Input<void> indices, Input<T> table,
+                                     const Extras<T>& extras = {}) const {
+    return this->new_output([&](Tensor<T>& y) { forward(indices, table, y, extras); });
   }
 
   /// Allocates nothing.
-  void forward(Input<void> indices, Input<T> table, Output<T> y) const {
-    this->run(detail::Call::forward, {indices, table, y});
+  void forward(Input<void> indices, Input<T> table, Output<T> y,
+               const Extras<T>& extras = {}) const {
+    this->run(detail::Call::forward, {indices, table, y}, extras);
   }
 };
 

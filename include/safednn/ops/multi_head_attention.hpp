@@ -87,8 +87,6 @@ std::vector<AnyView> weights_on(const MultiHeadBuild& arguments, const MultiHead
 
 HostResults weights_on_host(const MultiHeadBuild& arguments, const MultiHeadAttentionSpec& spec);
 
-std::size_t saved_bytes_for(const MultiHeadAttentionSpec& spec);
-
 }  // namespace detail
 
 /// A planned attention layer, with its weights. Its calls check their operands, throwing
@@ -126,7 +124,7 @@ class MultiHeadAttention : public detail::RandomOperation<T, MultiHeadAttentionS
   /// Needs `training()`, as `Saved` and `backward` do.
   [[nodiscard]] std::size_t saved_bytes() const {
     this->require_training("saved_bytes");
-    return detail::saved_bytes_for(this->spec());
+    return this->bytes_to_save();
   }
 
   /// Allocates the result, and nothing else.
@@ -311,13 +309,17 @@ class MultiHeadAttentionBuilder
     return refusal_or(Base::check(profile, where), where, [](const MultiHeadAttentionSpec&) {});
   }
 
-  /// For raw cuDNN calls. Throws `Unsupported` for what its multi-head API cannot express.
+  /// For cuDNN's own calls. Here the inputs may also be (B, beam, S, E). Throws `Unsupported` for
+  /// what its multi-head API cannot express.
   [[nodiscard]] AttentionDescriptor<T> descriptor(
       const Context& gpu, SourceLocation where = SourceLocation::current()) const {
-    return this->finish(where, [&](const MultiHeadAttentionSpec& spec) {
+    return detail::with_error_location(Arguments::name(), where, [&] {
+      Arguments arguments = this->arguments();
+      const std::optional<detail::Beams> beams = detail::take_beams(arguments);
+      const MultiHeadAttentionSpec spec(this->type(), arguments);
       std::optional<std::uint64_t> seed = spec.scores().seed();
       if (seed) seed = detail::next_seed(gpu, *seed);
-      return AttentionDescriptor<T>(gpu.handle(), gpu, spec, this->chosen_policy(), seed);
+      return AttentionDescriptor<T>(gpu.handle(), gpu, spec, this->chosen_policy(), seed, beams);
     });
   }
 

@@ -18,16 +18,16 @@ void bind_operands(NormArguments& arguments, const GivenOperands& given);
 
 HostResults on_host(const NormSpec& spec, const HostOperands& given);
 
-std::size_t saved_bytes_for(const NormSpec& spec);
-
-/// The means and the inverse deviations in the `memory` of a `Saved`.
-std::pair<AnyView, AnyView> statistics_in(const AnyView& memory, const NormSpec& spec);
+/// The means and the inverse deviations of a `Saved`. An RMS norm saves no means, and gets zeros.
+std::pair<AnyView, AnyView> statistics_in(const SavedParts& saved, const NormSpec& spec,
+                                          const Allocator& allocator);
 
 }  // namespace detail
 
 /// A planned norm of `T`, whose parameters are `P`. `extras` has `sd::scale`, `sd::bias`,
 /// `sd::running_mean` and `sd::running_variance`, as far as the norm has them; for backward, only
-/// the scale. A batch norm that measures its input updates the running statistics in place.
+/// the scale. A batch norm that measures its input updates the running statistics in place,
+/// and takes an `sd::momentum` for that.
 template <class T, class P = T>
 class Norm : public detail::TypedOperation<T, NormSpec> {
  public:
@@ -37,7 +37,7 @@ class Norm : public detail::TypedOperation<T, NormSpec> {
   /// Needs `training()`, as `Saved` and `backward` do.
   [[nodiscard]] std::size_t saved_bytes() const {
     this->require_training("saved_bytes");
-    return detail::saved_bytes_for(this->spec());
+    return this->bytes_to_save();
   }
 
   /// Allocates the result, and nothing else.
@@ -58,7 +58,7 @@ class Norm : public detail::TypedOperation<T, NormSpec> {
   /// means, and `1 / sqrt(variance + epsilon)`. They have the shape `grouped_statistics()`, and
   /// share the memory of `saved`, which they keep alive.
   [[nodiscard]] std::pair<AnyView, AnyView> statistics(const Saved<Norm>& saved) const {
-    return detail::statistics_in(this->filled_memory(saved).read_only(), this->spec());
+    return detail::statistics_in(this->filled_parts(saved), this->spec(), this->allocator());
   }
 
   /// Each gradient is overwritten, or added to as `sd::accumulate(...)`: the two of the parameters

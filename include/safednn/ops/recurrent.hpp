@@ -48,8 +48,6 @@ std::vector<AnyView> weights_on(const RecurrentBuild& arguments, const Recurrent
 
 HostResults weights_on_host(const RecurrentBuild& arguments, const RecurrentSpec& spec);
 
-std::size_t saved_bytes_for(const RecurrentSpec& spec, const RecurrentReserve& reserve);
-
 }  // namespace detail
 
 /// A planned RNN, LSTM or GRU, with its weights. `extras` has, as far as the builder asked for
@@ -77,7 +75,7 @@ class Recurrent : public detail::RandomOperation<T, RecurrentSpec> {
   /// Needs `training()`, as `Saved` and `backward` do.
   [[nodiscard]] std::size_t saved_bytes() const {
     this->require_training("saved_bytes");
-    return detail::saved_bytes_for(this->spec(), reserve_);
+    return this->bytes_to_save();
   }
 
   /// Allocates the result, and no other device memory.
@@ -121,13 +119,11 @@ class Recurrent : public detail::RandomOperation<T, RecurrentSpec> {
              [&](detail::CallList& calls) { describe_calls(spec, reserve, calls); }, request.policy,
              request.hints},
             arguments.generator_on(gpu, spec.dropout() > 0)),
-        weights_(std::move(weights)),
-        reserve_(reserve) {
+        weights_(std::move(weights)) {
     arguments.check_values(gpu, spec, weights_);
   }
 
   AnyView weights_;
-  detail::RecurrentReserve reserve_;
 };
 
 template <class T, bool has_weights = false>

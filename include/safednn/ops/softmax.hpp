@@ -21,6 +21,7 @@ class Softmax : public detail::UnaryOperation<T, SoftmaxSpec> {
   using detail::UnaryOperation<T, SoftmaxSpec>::UnaryOperation;
 
   /// Needs `training()`, and forward's output. Overwrites `dx`, or adds to `sd::accumulate(dx)`.
+  /// `dx` may be `dy`.
   void backward(Input<T> y, Input<T> dy, Gradient<T> dx, const Extras<T>& extras = {}) const {
     this->run(detail::Call::backward, {y, dy, dx}, extras);
   }

@@ -17,6 +17,7 @@ enum class Call : std::uint8_t {
   backward_bias,
   backward_left,
   backward_right,
+  backward_grid,
   step
 };
 
@@ -34,6 +35,7 @@ inline const char* call_name(Call call) noexcept {
     case Call::backward_bias: return "backward_bias";
     case Call::backward_left: return "backward_left";
     case Call::backward_right: return "backward_right";
+    case Call::backward_grid: return "backward_grid";
     case Call::step: break;
   }
   return "step";

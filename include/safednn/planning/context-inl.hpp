@@ -47,9 +47,8 @@ SAFEDNN_INLINE void Context::synchronize() const {
 }
 
 SAFEDNN_INLINE void Context::use_cache(const PlanCache& cache) {
-  static_cast<void>(cache.is_read_only());  // Throws if it was moved from.
   const detail::ThreadGuard guard(state()->user);
-  state()->cache = cache;
+  state()->handle.use_cache(cache);
 }
 
 SAFEDNN_INLINE void Context::on_tuning(std::function<void(const TuningProgress&)> observer) {

@@ -13,7 +13,7 @@
 #include "safednn/cuda/operand.hpp"
 #include "safednn/cuda/tensor.hpp"
 #include "safednn/descriptors/handle.hpp"
-#include "safednn/planning/plan_cache.hpp"
+#include "safednn/io/plan_cache.hpp"
 #include "safednn/planning/report.hpp"
 
 namespace safednn {

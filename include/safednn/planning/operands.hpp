@@ -2,6 +2,7 @@
 
 // What a built operation hands to `run`: its call's operands, by position.
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <initializer_list>
@@ -16,23 +17,36 @@
 
 namespace safednn::detail {
 
-/// The memory of a `Saved`, and whether a forward call has filled it.
+/// The memory of a `Saved`, as the one or two operands that it stands for.
+struct SavedParts {
+  std::array<AnyView, 2> views;
+  std::size_t count;
+};
+
+enum class SavedState : std::uint8_t {
+  empty,
+  filled,
+  adopted  ///< Filled, by the caller's word.
+};
+
+/// That memory, and whether a forward call has filled it.
 class SavedMemory {
  public:
   SavedMemory(SavedMemory&&) noexcept = default;
   SavedMemory& operator=(SavedMemory&&) noexcept = default;
 
  protected:
-  SavedMemory(AnyView memory, std::weak_ptr<const void> owner) noexcept
-      : memory_(std::move(memory)), owner_(std::move(owner)) {}
+  SavedMemory(SavedParts parts, std::weak_ptr<const void> owner, SavedState state) noexcept
+      : parts_(std::move(parts)), owner_(std::move(owner)), state_(state) {}
   ~SavedMemory() = default;
 
  private:
   friend class OperationState;
+  friend class Operands;
 
-  AnyView memory_;
+  SavedParts parts_;
   std::weak_ptr<const void> owner_;
-  mutable bool filled_ = false;  // The calls keep it up to date, by how they access the memory.
+  mutable SavedState state_;  // The calls keep it up to date, by how they access the memory.
 };
 
 /// Any number of neighbouring operands, most often one. It borrows them for the length of a call.
@@ -50,7 +64,8 @@ class Operands {
   Operands(const Gradient<T>& gradient) noexcept
       : items_(&gradient.get()), marks_(marks_of(gradient)) {}
 
-  Operands(const SavedMemory& saved) noexcept : items_(&saved), is_saved_(true) {}
+  Operands(const SavedMemory& saved) noexcept
+      : items_(saved.parts_.views.data()), size_(saved.parts_.count), saved_(&saved) {}
 
   Operands(const std::vector<AnyView>& views) noexcept
       : items_(views.data()), size_(views.size()) {}
@@ -77,10 +92,8 @@ class Operands {
   [[nodiscard]] std::size_t size() const noexcept { return size_; }
   [[nodiscard]] Marks marks() const noexcept { return marks_; }
 
-  /// Null unless it is a `Saved`, which has no views.
-  [[nodiscard]] const SavedMemory* saved() const noexcept {
-    return is_saved_ ? static_cast<const SavedMemory*>(items_) : nullptr;
-  }
+  /// Null unless they are the parts of a `Saved`.
+  [[nodiscard]] const SavedMemory* saved() const noexcept { return saved_; }
 
   [[nodiscard]] const AnyView& operator[](std::size_t i) const {
     return at_ != nullptr ? at_(items_, i) : static_cast<const AnyView*>(items_)[i];
@@ -105,7 +118,7 @@ class Operands {
   std::size_t size_ = 1;
   At at_ = nullptr;  // Null if the items are views.
   Marks marks_ = Marks::none;
-  bool is_saved_ = false;
+  const SavedMemory* saved_ = nullptr;
 };
 
 /// A parameter for any number of `One`s: a braced list, or a container of tensors or views.

@@ -7,6 +7,7 @@
 #include <memory>
 
 #include "safednn/detail/planner/operation_state.hpp"
+#include "safednn/detail/planner/saved_parts.hpp"
 #include "safednn/planning/operation.hpp"
 
 namespace safednn::detail {
@@ -56,12 +57,20 @@ SAFEDNN_INLINE Allocation Operation::allocate(DataType type, const Layout& layou
   return {ViewAccess::allocate(allocator(), type, layout)};
 }
 
-SAFEDNN_INLINE const AnyView& Operation::filled_memory(const SavedMemory& saved) const {
-  return state().memory_of(saved, /*read=*/true);
+SAFEDNN_INLINE std::size_t Operation::bytes_to_save() const {
+  return bytes_for(state().saved_parameters());
+}
+
+SAFEDNN_INLINE const SavedParts& Operation::filled_parts(const SavedMemory& saved) const {
+  return state().parts_of(saved, /*read=*/true);
+}
+
+SAFEDNN_INLINE SavedParts Operation::saved_parts_in(std::initializer_list<AnyView> memory) const {
+  return parts_in(state().saved_parameters(), {memory.begin(), memory.size()});
 }
 
 SAFEDNN_INLINE void Operation::run(Call call, std::initializer_list<Operands> positional,
-                                   const NamedViews& named) const {
+                                   const NamedValues& named) const {
   state().run(call, positional, named);
 }
 

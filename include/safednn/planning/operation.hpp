@@ -67,18 +67,24 @@ class Operation {
   /// Unwritten memory on the operation's context.
   [[nodiscard]] Allocation allocate(DataType type, const Layout& layout) const;
 
+  /// Of a `Saved`, for an operation that has one.
+  [[nodiscard]] std::size_t bytes_to_save() const;
+
   /// Throws `InvalidArgument` unless a forward call of this operation has filled `saved`.
-  [[nodiscard]] const AnyView& filled_memory(const SavedMemory& saved) const;
+  [[nodiscard]] const SavedParts& filled_parts(const SavedMemory& saved) const;
 
   /// Checks the operands, and enqueues the plan for `call` and their marks. The call's parameters
   /// past `positional` are looked up in `named`.
   void run(Call call, std::initializer_list<Operands> positional,
-           const NamedViews& named = {}) const;
+           const NamedValues& named = {}) const;
 
  private:
   template <class>
   friend class safednn::Saved;
   friend class ShapeCache;
+
+  /// Throws `InvalidArgument` unless `memory` suits a `Saved`.
+  [[nodiscard]] SavedParts saved_parts_in(std::initializer_list<AnyView> memory) const;
 
   std::shared_ptr<OperationState> state_;
 };

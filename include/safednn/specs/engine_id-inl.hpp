@@ -17,6 +17,8 @@ SAFEDNN_INLINE std::optional<EngineId> EngineId::parse(std::string_view text) {
     const std::int64_t value = parse_integer(digits).value_or(-1);
     return value <= std::numeric_limits<int>::max() ? value : -1;
   };
+  if (take_prefix(text, "algo"))
+    return natural(text) >= 0 ? std::optional(EngineId{natural(text), {}, true}) : std::nullopt;
   if (!take_prefix(text, "eng")) return std::nullopt;
   EngineId id{natural(take_field(text, '_')), {}};
   while (take_prefix(text, "k")) {
@@ -35,12 +37,12 @@ SAFEDNN_INLINE std::int64_t EngineId::knob(std::int64_t type) const {
 }
 
 SAFEDNN_INLINE bool EngineId::covers(const EngineId& other) const {
-  return index == other.index &&
+  return index == other.index && is_algorithm == other.is_algorithm &&
          std::includes(other.knobs.begin(), other.knobs.end(), knobs.begin(), knobs.end());
 }
 
 SAFEDNN_INLINE std::ostream& operator<<(std::ostream& out, const EngineId& id) {
-  out << "eng" << id.index;
+  out << (id.is_algorithm ? "algo" : "eng") << id.index;
   for (const auto& [type, value] : id.knobs) out << "_k" << type << '=' << value;
   return out;
 }

@@ -10,10 +10,12 @@
 
 namespace safednn::detail {
 
-/// One of cuDNN's engines and its knobs, spelt as in cuDNN's logs: "eng7_k2=0_k24=2".
+/// One of cuDNN's engines and its knobs, spelt as in cuDNN's logs: "eng7_k2=0_k24=2". Or
+/// one of the descriptor API's algorithms: "algo1".
 struct EngineId {
   std::int64_t index = 0;
   std::map<std::int64_t, std::int64_t> knobs;
+  bool is_algorithm = false;
 
   [[nodiscard]] static std::optional<EngineId> parse(std::string_view text);
 

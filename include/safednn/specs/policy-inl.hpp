@@ -16,6 +16,26 @@ SAFEDNN_INLINE bool EngineRule::holds_for(const std::string& name) const {
   return call.empty() || call == name || starts_with(name, call + " (");
 }
 
+SAFEDNN_INLINE const EngineId* pinned_for(const Policy& policy, const std::string& call) {
+  const EngineId* pinned = nullptr;
+  for (const EngineRule& rule : policy.engine_rules()) {
+    if (rule.pins && rule.holds_for(call)) pinned = &rule.engine;
+  }
+  return pinned;
+}
+
+SAFEDNN_INLINE const char* rule_against(const Policy& policy, const std::string& call,
+                                        const EngineId& id) {
+  const EngineId* const pinned = pinned_for(policy, call);
+  if (pinned != nullptr && pinned->is_algorithm == id.is_algorithm && !pinned->covers(id))
+    return id.is_algorithm ? "is not the pinned algorithm" : "is not the pinned engine";
+  for (const EngineRule& rule : policy.engine_rules()) {
+    if (!rule.pins && rule.holds_for(call) && rule.engine.covers(id))
+      return "is excluded by the policy";
+  }
+  return nullptr;
+}
+
 }  // namespace detail
 
 SAFEDNN_INLINE Policy Policy::tuning_budget(std::chrono::duration<double> time) const {
@@ -56,9 +76,9 @@ SAFEDNN_INLINE Policy Policy::with_rule(bool pins, const std::string& engine,
                                         const std::string& call) const {
   const auto id = detail::EngineId::parse(engine);
   detail::require(id.has_value(), [&] {
-    return detail::message('"', engine,
-                           "\" names no engine. Spell it as explain() does: \"eng7\", ",
-                           "or with knobs, \"eng7_k24=2\".");
+    return detail::message(
+        '"', engine, "\" names no engine. Spell it as explain() does: \"eng7\", ",
+        "or with knobs, \"eng7_k24=2\". An algorithm of the descriptor API is \"algo1\".");
   });
   Policy policy = *this;
   policy.rules_.push_back({pins, *id, call});

@@ -106,6 +106,7 @@ class Policy {
 
   /// `call` runs on this engine of cuDNN's, or building fails. Spell it as `explain()` does:
   /// "eng7_k24=2", or "eng7" to leave the knobs open. Engines are numbered anew for each pass.
+  /// `forward_algorithm` and its siblings also take an algorithm's number: "algo1".
   [[nodiscard]] Policy pin_engine(const std::string& engine,
                                   const std::string& call = "forward") const {
     return with_rule(true, engine, call);
@@ -166,6 +167,16 @@ class Policy {
   std::string route_;
 };
 
+namespace detail {
+
+/// What the last pin for `call` names, or null.
+const EngineId* pinned_for(const Policy& policy, const std::string& call);
+
+/// Why the rules for `call` forbid `id`; null if they do not. Pins of engines leave algorithms
+/// alone, and the other way round.
+const char* rule_against(const Policy& policy, const std::string& call, const EngineId& id);
+
+}  // namespace detail
 }  // namespace safednn
 
 #ifdef SAFEDNN_WITH_DEFINITIONS

@@ -52,6 +52,10 @@ struct Parameter {
   /// For a gradient: the name of the operand or the result that it is the gradient of.
   const char* of = nullptr;
 
+  /// For a part of a `Saved` that is nothing but statistics: their type. The caller may then give
+  /// a tensor of them.
+  std::optional<DataType> statistics_type{};
+
   /// The operation holds it, as it does weights or a generator, and its caller passes none.
   bool is_held = false;
 

@@ -95,6 +95,7 @@ struct Addresses {
   gsl::span<void* const> buffers;
   std::int64_t trip = 0;
   FaultRecord* faults = nullptr;  ///< Where kernels report values that are out of range, if at all.
+  const double* number = nullptr;  ///< The number that the call was given, if any.
 
   [[nodiscard]] void* of(const TensorRef& tensor) const {
     return static_cast<std::byte*>(buffers[tensor.buffer]) + tensor.offset + trip * tensor.advance;

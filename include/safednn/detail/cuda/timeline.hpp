@@ -42,6 +42,14 @@ inline bool is_per_thread(cudaStream_t stream) noexcept {
   return stream == cudaStreamPerThread;
 }
 
+/// Waits for all the streams of the current CUDA context. Unlike `cudaDeviceSynchronize`, it spoils
+/// no capture.
+inline bool wait_for_device() noexcept {
+  const RelaxedCaptureScope relaxed;
+  void* memory = nullptr;
+  return detail::succeeded(cudaMallocHost(&memory, 1)) && detail::succeeded(cudaFreeHost(memory));
+}
+
 /// An event that only orders streams. It is made when it is first recorded.
 class Marker {
  public:
@@ -127,10 +135,7 @@ class Timeline : public std::enable_shared_from_this<Timeline> {
     const RelaxedCaptureScope relaxed;
     const std::uint64_t last = epoch_++;
     if (may_vanish_) {
-      // This waits for the device. Unlike cudaDeviceSynchronize, it spoils no capture.
-      void* memory = nullptr;
-      if (detail::succeeded(cudaMallocHost(&memory, 1)) && detail::succeeded(cudaFreeHost(memory)))
-        finish(last);
+      if (wait_for_device()) finish(last);
     } else if (!detail::is_capturing(get()) && detail::succeeded(cudaStreamSynchronize(get()))) {
       finish(last);
     }

@@ -27,6 +27,7 @@ class Work {
     if (captured_ && capture_ == nullptr) holdings_ = GraphHoldings::of(stream);
   }
 
+  [[nodiscard]] cudaStream_t stream() const noexcept { return stream_; }
   [[nodiscard]] bool is_captured() const noexcept { return captured_; }
 
   /// The id of the capture, if there is one.

@@ -37,6 +37,7 @@ template <>
 struct PassCalls<cudnnConvolutionFwdAlgo_t> {
   using Performance = cudnnConvolutionFwdAlgoPerf_t;
   static constexpr Pass pass = Pass::forward;
+  static constexpr int count = CUDNN_CONVOLUTION_FWD_ALGO_COUNT;
   static constexpr auto rank = cudnnGetConvolutionForwardAlgorithm_v7;
   static constexpr auto time = cudnnFindConvolutionForwardAlgorithm;
   static constexpr auto workspace = cudnnGetConvolutionForwardWorkspaceSize;
@@ -62,6 +63,7 @@ template <>
 struct PassCalls<cudnnConvolutionBwdDataAlgo_t> {
   using Performance = cudnnConvolutionBwdDataAlgoPerf_t;
   static constexpr Pass pass = Pass::backward_data;
+  static constexpr int count = CUDNN_CONVOLUTION_BWD_DATA_ALGO_COUNT;
   static constexpr auto rank = cudnnGetConvolutionBackwardDataAlgorithm_v7;
   static constexpr auto time = cudnnFindConvolutionBackwardDataAlgorithm;
   static constexpr auto workspace = cudnnGetConvolutionBackwardDataWorkspaceSize;
@@ -88,6 +90,7 @@ template <>
 struct PassCalls<cudnnConvolutionBwdFilterAlgo_t> {
   using Performance = cudnnConvolutionBwdFilterAlgoPerf_t;
   static constexpr Pass pass = Pass::backward_filter;
+  static constexpr int count = CUDNN_CONVOLUTION_BWD_FILTER_ALGO_COUNT;
   static constexpr auto rank = cudnnGetConvolutionBackwardFilterAlgorithm_v7;
   static constexpr auto time = cudnnFindConvolutionBackwardFilterAlgorithm;
   static constexpr auto workspace = cudnnGetConvolutionBackwardFilterWorkspaceSize;
@@ -129,6 +132,9 @@ inline void require_some_algorithm(const Platform& on, const ConvolutionJob& job
 /// Why `algorithm` must not run on `type` under `policy`; null if it may.
 template <class Id>
 const char* objection_to(Id algorithm, DataType type, const Policy& policy) {
+  const EngineId name{static_cast<int>(algorithm), {}, /*is_algorithm=*/true};
+  if (const char* const rule = rule_against(policy, pass_name(PassCalls<Id>::pass), name))
+    return rule;
   const Method method = PassCalls<Id>::method_of(algorithm);
   if (method == Method::fft && !policy.allows_fft()) return uses_fft;
   if (method == Method::winograd && !policy.allows_winograd()) return uses_winograd;
@@ -136,6 +142,21 @@ const char* objection_to(Id algorithm, DataType type, const Policy& policy) {
   if (is_16_bit_float(type) && !policy.allows_reduced_precision_sums())
     return sums_in_reduced_precision;
   return policy.is_deterministic() ? "is not deterministic" : nullptr;
+}
+
+/// Whether `policy` pins or excludes an engine for `pass`, and not only algorithms.
+inline bool has_engine_rules(const Policy& policy, Pass pass) {
+  const std::vector<EngineRule>& rules = policy.engine_rules();
+  if (rules.empty()) return false;
+  const bool excludes = std::any_of(rules.begin(), rules.end(), [&](const EngineRule& rule) {
+    return !rule.pins && !rule.engine.is_algorithm && rule.holds_for(pass_name(pass));
+  });
+  const EngineId* const pinned = pinned_for(policy, pass_name(pass));
+  require(!excludes || pinned == nullptr || !pinned->is_algorithm, [&] {
+    return message("the policy pins ", *pinned, " and excludes an engine, but cuDNN does not tell ",
+                   "which engine an algorithm runs. Pin an engine, or exclude algorithms.");
+  });
+  return excludes || (pinned != nullptr && !pinned->is_algorithm);
 }
 
 /// The workspace that `algorithm` needs, or nothing if it cannot run this problem.
@@ -179,9 +200,26 @@ inline Policy strictest(const Policy& described, const Policy& asked) {
   require_described(described.allows_fft(), asked.allows_fft(), "allow_fft()");
   require_described(described.allows_winograd(), asked.allows_winograd(), "allow_winograd()");
   require_described(described.allows_nan_spread(), asked.allows_nan_spread(), "allow_nan_spread()");
-  return described.workspace_limit(std::min(described.max_workspace(), asked.max_workspace()))
-      .deterministic(described.is_deterministic() || asked.is_deterministic())
-      .tuned(described.is_tuned() || asked.is_tuned());
+  Policy both =
+      described.workspace_limit(std::min(described.max_workspace(), asked.max_workspace()))
+          .deterministic(described.is_deterministic() || asked.is_deterministic())
+          .tuned(described.is_tuned() || asked.is_tuned());
+  for (const EngineRule& rule : asked.engine_rules()) {
+    require(rule.holds_for("forward") || rule.holds_for("backward_data") ||
+                rule.holds_for("backward_filter"),
+            [&] {
+              return message("the policy has a rule for the call \"", rule.call, "\". Name ",
+                             "\"forward\", \"backward_data\" or \"backward_filter\".");
+            });
+    const EngineId* const pinned = rule.pins ? pinned_for(described, rule.call) : nullptr;
+    require(pinned == nullptr || pinned->covers(rule.engine), [&] {
+      return message("the policy pins ", rule.engine, ", but the descriptor's pins ", *pinned,
+                     ". Pin in one of them.");
+    });
+    const std::string engine = message(rule.engine);
+    both = rule.pins ? both.pin_engine(engine, rule.call) : both.exclude_engine(engine, rule.call);
+  }
+  return both;
 }
 
 }  // namespace safednn::detail

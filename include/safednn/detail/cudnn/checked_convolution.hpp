@@ -1,14 +1,11 @@
 #pragma once
 
-// Selecting and running one pass of a convolution's descriptor.
+// Running one pass of a convolution's descriptor.
 
 #include <algorithm>
 #include <array>
 #include <cstddef>
 #include <optional>
-#include <string>
-#include <utility>
-#include <vector>
 
 #include "safednn/detail/cudnn/algorithms.hpp"
 #include "safednn/detail/cudnn/checked_call.hpp"
@@ -34,90 +31,56 @@ std::optional<std::size_t> workspace_with_stand_in(const Handle& handle,
   return std::max(*bytes, StandIn(handle, convolution, PassCalls<Id>::pass).workspace_bytes());
 }
 
+/// The workspace of a checked call. Throws `Unsupported` unless `algorithm` can run the problem,
+/// and `policy` lets it: it may have been selected for another.
 template <class Id>
-Algorithm<Id> select_algorithm(const Handle& handle, const DescribedConvolution& convolution,
-                               const Policy& asked) {
-  using Api = PassCalls<Id>;
-  const Policy policy = strictest(convolution.policy, asked);
-  const Platform on = Platform::of_device(handle.device());
-  const ConvolutionJob job = job_of(Api::pass, convolution.spec);
-  require_some_algorithm(on, job);
-  const DeviceScope scope(handle.device());
-  if (policy.is_tuned()) handle.stream().require_not_capturing("timing algorithms");
-  std::vector<typename Api::Performance> results(32);  // Each algorithm, in each math type.
-  int count = 0;
-  safednn::check(Api::with(convolution,
-                           [&](auto... descriptors) {
-                             return (policy.is_tuned() ? Api::time : Api::rank)(
-                                 handle.get(), descriptors..., static_cast<int>(results.size()),
-                                 &count, results.data());
-                           }),
-                 "ranking cuDNN's algorithms");
-  results.resize(static_cast<std::size_t>(count));
-  std::vector<Algorithm<Id>> ranked;
-  std::optional<Algorithm<Id>> faulty;  // A raw call would get no stand-in for it.
-  std::string objections;
-  for (const auto& result : results) {
-    if (result.status != CUDNN_STATUS_SUCCESS) continue;
-    if (const char* const objection = objection_to(result.algo, job.type, policy)) {
-      objections += message("Algorithm ", static_cast<int>(result.algo), ' ', objection, ". ");
-      continue;
-    }
-    // The ranking's own figure may be for another math type than the descriptor's.
-    try {
-      const auto bytes = workspace_with_stand_in(handle, convolution, result.algo);
-      if (!bytes) continue;
-      ranked.push_back({result.algo, *bytes, result.determinism == CUDNN_DETERMINISTIC});
-      if (leaves_the_engine_open(result.algo) &&
-          StandIn(handle, convolution, Api::pass).is_needed()) {
-        faulty = ranked.back();
-        ranked.pop_back();
-      }
-    } catch (const Unsupported& error) {
-      objections += message(error.what(), ' ');
-    }
-  }
-  if (faulty) ranked.push_back(*faulty);
-  return first_admitted(ranked, policy, objections);
+std::size_t require_usable(const Handle& handle, const DescribedConvolution& convolution,
+                           const Algorithm<Id>& algorithm, const Policy& policy) {
+  constexpr Pass pass = PassCalls<Id>::pass;
+  const auto select = [] { return message("Select one with ", pass_name(pass), "_algorithm()"); };
+  require_some_algorithm(Platform::of_device(handle.device()), job_of(pass, convolution.spec));
+  if (!algorithm.engine.empty())
+    return StandIn(handle, convolution, pass, algorithm.engine).workspace_bytes();
+
+  const char* const objection = has_engine_rules(policy, pass)
+                                    ? "names no engine, though the policy pins or excludes some"
+                                    : objection_to(algorithm.id, convolution.spec.type(), policy);
+  require<Unsupported>(objection == nullptr, [&] {
+    return message("algorithm ", static_cast<int>(algorithm.id), ' ', objection,
+                   ". The descriptor has ", policy, ". ", select(),
+                   ", or change the builder's policy().");
+  });
+  const std::optional<std::size_t> bytes =
+      workspace_with_stand_in(handle, convolution, algorithm.id);
+  require<Unsupported>(bytes.has_value(), [&] {
+    return message("algorithm ", static_cast<int>(algorithm.id), " cannot run this problem. ",
+                   select(), '.');
+  });
+  return *bytes;
 }
 
 /// `operands` are in cuDNN's order.
 template <class Id>
-void checked_convolution(const char* call, const Handle& handle,
-                         const DescribedConvolution& convolution, Id algorithm,
-                         const std::array<CheckedOperand, 3>& operands,
-                         const std::optional<Extra<void>>& workspace) {
-  with_error_prefix(call, [&] {
-    const Platform on = Platform::of_device(handle.device());
-    const ConvolutionJob job = job_of(PassCalls<Id>::pass, convolution.spec);
-    require_some_algorithm(on, job);
-    const char* const objection = objection_to(algorithm, job.type, convolution.policy);
-    require<Unsupported>(objection == nullptr, [&] {
-      return message("algorithm ", static_cast<int>(algorithm), ' ', objection,
-                     ". The descriptor has ", convolution.policy, ". Select an algorithm with ",
-                     pass_name(job.pass), "_algorithm(), or change the builder's policy().");
-    });
-    // Asked again, because the algorithm may have been selected for another problem.
-    const std::optional<std::size_t> bytes =
-        workspace_with_stand_in(handle, convolution, algorithm);
-    require<Unsupported>(bytes.has_value(), [&] {
-      return message("algorithm ", static_cast<int>(algorithm), " cannot run this problem. Select ",
-                     "one for it with ", pass_name(PassCalls<Id>::pass), "_algorithm().");
-    });
-    const DataType type = convolution.spec.type();
-    checked_call(handle, type, std::make_index_sequence<3>(), operands, workspace, *bytes,
-                 [&](const auto& memory, void* scratch) {
-                   if (leaves_the_engine_open(algorithm) &&
-                       StandIn(handle, convolution, job.pass).enqueue(memory, scratch, *bytes))
-                     return;
-                   PassCalls<Id>::with(convolution, [&](auto a, auto b, auto c, auto result) {
-                     safednn::check(
-                         PassCalls<Id>::run(handle.get(), scaling(true, type), a, memory[0], b,
-                                            memory[1], c, algorithm, scratch, *bytes,
-                                            scaling(false, type), result, memory[2]),
-                         "cuDNN");
-                   });
-                 });
+void checked_convolution(const char* name, const Handle& handle,
+                         const DescribedConvolution& convolution, const Algorithm<Id>& algorithm,
+                         const std::array<CheckedOperand, 3>& operands, const NamedValues& extras) {
+  using Api = PassCalls<Id>;
+  with_error_prefix(name, [&] {
+    const CheckedCall call(handle, convolution.spec.type(), extras, CheckedCall::Factors::both);
+    const std::size_t bytes = require_usable(handle, convolution, algorithm, convolution.policy);
+    const auto enqueue = [&](const CheckedCall::Launch& on) {
+      if ((!algorithm.engine.empty() || leaves_the_engine_open(algorithm.id)) &&
+          StandIn(handle, convolution, Api::pass, algorithm.engine)
+              .enqueue(on, call.blend(), bytes))
+        return;
+      Api::with(convolution, [&](auto a, auto b, auto c, auto result) {
+        safednn::check(
+            Api::run(handle.get(), call.alpha().get(), a, on.memory[0], b, on.memory[1], c,
+                     algorithm.id, on.workspace, bytes, call.beta().get(), result, on.memory[2]),
+            "cuDNN");
+      });
+    };
+    call.run(bytes, enqueue, operands[0], operands[1], operands[2]);
   });
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// What cuDNN and cuBLASLt are expected to take for a job. docs/planning.md says how the figures
+// What cuDNN and cuBLASLt are expected to take for a job. docs/routes.md says how the figures
 // were fitted.
 
 #include <algorithm>

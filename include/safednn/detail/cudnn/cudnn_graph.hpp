@@ -8,6 +8,7 @@
 #include <optional>
 #include <vector>
 
+#include "safednn/detail/core/blend.hpp"
 #include "safednn/detail/cudnn/expression_graph.hpp"
 #include "safednn/ops/convolution/spec.hpp"
 #include "safednn/ops/pooling/spec.hpp"
@@ -31,10 +32,9 @@ class CudnnGraph : public ExpressionGraph {
     output(sequel ? sequel(*this, value, result) : value, result);
   }
 
-  /// One pass of a convolution, from its two other tensors in the order x, w, y. With
-  /// `accumulate`, it is added to what the output holds.
+  /// One pass of a convolution, from its two other tensors in the order x, w, y.
   [[nodiscard]] Value convolution(Pass pass, const ConvolutionGeometry& geometry, Value first,
-                                  Value second, const Layout& result, bool accumulate = false) {
+                                  Value second, const Layout& result, const Blend& blend = {}) {
     const ConvolutionNames names = convolution_names(pass);
     const DataType sum = accumulator_of(type(first));
     const Layout& w = pass == Pass::backward_filter ? result
@@ -45,9 +45,10 @@ class CudnnGraph : public ExpressionGraph {
     const auto configure = [=](BackendDescriptor& node) {
       node.set(names.descriptor, convolution_node(geometry, sum));
       if (sum == DataType::float64) {
-        node.set(names.alpha, 1.0).set(names.beta, accumulate ? 1.0 : 0.0);
+        node.set(names.alpha, blend.alpha).set(names.beta, blend.beta);
       } else {
-        node.set(names.alpha, 1.0F).set(names.beta, accumulate ? 1.0F : 0.0F);
+        node.set(names.alpha, static_cast<float>(blend.alpha))
+            .set(names.beta, static_cast<float>(blend.beta));
       }
     };
     return record({names.type, {{names.first, first}, {names.second, second}}, configure},

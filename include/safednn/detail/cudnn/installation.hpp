@@ -9,6 +9,8 @@
 #include <vector>
 
 #include "safednn/core/message.hpp"
+#include "safednn/descriptors/cudnn.hpp"
+#include "safednn/detail/cuda/device_queries.hpp"
 #include "safednn/detail/jit/compiler.hpp"
 #include "safednn/detail/platform/loaded_libraries.hpp"
 #include "safednn/detail/platform/shared_library.hpp"
@@ -18,6 +20,16 @@ namespace safednn::detail {
 /// "9.14.0" for 91400.
 inline std::string version_text(std::size_t version) {
   return message(version / 10000, '.', version / 100 % 100, '.', version % 100);
+}
+
+/// All of the hardware and the software that a cached choice depends on.
+inline std::string describe_machine(int device) {
+  int runtime = 0;
+  safednn::check(cudaRuntimeGetVersion(&runtime), "cudaRuntimeGetVersion");
+  return message(device_name(device), " (sm_", architecture_of(device), ", ",
+                 device_attribute(cudaDevAttrMultiProcessorCount, device), " SMs), cuDNN ",
+                 version_text(cudnnGetVersion()), ", CUDA ", runtime, ", driver ",
+                 driver_version());
 }
 
 inline std::vector<std::string> loaded_cudnn_files() { return loaded_libraries("libcudnn", 9); }

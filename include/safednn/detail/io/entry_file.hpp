@@ -1,6 +1,6 @@
 #pragma once
 
-// The file of a plan cache. docs/cache.md specifies the format.
+// The file of a plan cache. docs/cache-format.md specifies the format.
 
 #include <algorithm>
 #include <cerrno>

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <cstring>
 #include <gsl/assert>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -114,6 +115,12 @@ class KernelCall {
   void real(const std::string& name, double value) {
     fields_ += message("  double ", name, ";\n");
     std::memcpy(&words_.emplace_back(), &value, sizeof value);
+  }
+
+  /// A `real` that the call's number replaces, if it is given one.
+  void real_at_call(const std::string& name, double otherwise) {
+    number_word_ = words_.size();
+    real(name, otherwise);
   }
 
   /// Gives the source `in_range(a, "operand", value, least, most)`. Where that is false, the next
@@ -233,7 +240,8 @@ class KernelCall {
     double cycles = 0;
     for (std::size_t i = 0; i < calls.size(); ++i) {
       KernelCall part = calls[i];
-      Expects(part.blocks_[1] == 1 && part.steps_.empty() && part.threads_ == block_threads);
+      Expects(part.blocks_[1] == 1 && part.steps_.empty() && !part.number_word_ &&
+              part.threads_ == block_threads);
       part.index_argument("first_block", blocks);
       part.define("#define blockIdx uint3{::blockIdx.x - unsigned(a.first_block), 0, 0}");
       all.parts_ +=
@@ -267,6 +275,8 @@ class KernelCall {
     for (const auto& [i, per_trip] : steps_) words[i] += addresses.trip * per_trip;
     for (const std::size_t i : fault_words_)
       words[i] = reinterpret_cast<std::intptr_t>(addresses.faults);
+    if (number_word_ && addresses.number != nullptr)
+      std::memcpy(&words[*number_word_], addresses.number, sizeof(double));
     for (const auto& [i, ref] : tensors_) {
       words[i] = reinterpret_cast<std::intptr_t>(addresses.of(ref));
     }
@@ -298,6 +308,7 @@ class KernelCall {
   std::vector<std::pair<std::size_t, TensorRef>> tensors_;
   std::vector<std::pair<std::size_t, std::int64_t>> steps_;
   std::vector<std::size_t> fault_words_;
+  std::optional<std::size_t> number_word_;
   std::vector<TensorMap> maps_;
   std::array<std::int64_t, 2> blocks_{};
   std::int64_t threads_ = block_threads;

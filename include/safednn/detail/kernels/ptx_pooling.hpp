@@ -15,6 +15,7 @@
 #include <utility>
 
 #include "safednn/cuda/error.hpp"
+#include "safednn/detail/core/blend.hpp"
 #include "safednn/detail/cuda/device_queries.hpp"
 #include "safednn/detail/kernels/ptx_pooling_source.hpp"
 #include "safednn/detail/platform/shared_library.hpp"
@@ -56,12 +57,13 @@ class PtxPooling {
   }
 
   /// In the current CUDA context. `only_where_not_finite` mends what another kernel wrote to `y`.
-  void enqueue(void* x, void* y, cudaStream_t stream, bool only_where_not_finite = false) const {
+  void enqueue(void* x, void* y, cudaStream_t stream, bool only_where_not_finite = false,
+               Blend blend = {}) const {
     constexpr std::uint32_t threads = 256;
     std::uint32_t count = count_;
     std::uint32_t keeps_finite = only_where_not_finite ? 1 : 0;
     ptx_pooling::Axes axes = axes_;
-    std::array<void*, 5> arguments{&x, &y, &count, &keeps_finite, &axes};
+    std::array<void*, 7> arguments{&x, &y, &count, &keeps_finite, &blend.alpha, &blend.beta, &axes};
     const CUresult result =
         loaded().launch(reinterpret_cast<CUfunction>(kernel_), (count + threads - 1) / threads, 1,
                         1, threads, 1, 1, 0, stream, arguments.data(), nullptr);

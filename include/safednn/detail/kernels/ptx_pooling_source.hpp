@@ -109,6 +109,12 @@ inline std::string kernel(const Element& element, bool averages) {
                                    address("y", "%to"), element.load, " testp.finite.", real, " %p, %value; @%p ret;\ncompute:\n");
   const std::string compare = message("setp.nan.", real, " %p, %value, %value; setp.gt.or.", real, " %p, %value, %result, %p;\n",
                                       "selp.", real, " %result, %value, %result, %p;\n");
+  const auto factor = [&](const char* name, const char* into) {
+    return message("ld.param.f64 %wide, [", name, wide ? "]; mov.f64 " : "]; cvt.rn.f32.f64 ", into, ", %wide;\n");
+  };
+  const std::string blend = message(factor("alpha", "%factor"), "mul.", real, " %result, %result, %factor;\n",
+                                    factor("beta", "%factor"), "setp.eq.", real, " %p, %factor, 0.0; @%p bra store;\n",
+                                    element.load, " fma.rn.", real, " %result, %value, %factor, %result;\nstore:\n");
   std::string placing;
   std::string loops = message(address("x", "%at0"), element.load, '\n', averages ? add : compare.c_str());
   for (std::size_t i = 0; i < Axes().size(); ++i) {
@@ -117,10 +123,10 @@ inline std::string kernel(const Element& element, bool averages) {
   }
   return message(".visible .entry ", entry_point(element.type, averages),
                  "(.param .u64 x, .param .u64 y, .param .u32 count, .param .u32 keeps_finite,\n"
-                 ".param .align 4 .b8 axes[", sizeof(Axes), "]) {\n",
-                 ".reg .", real, " %value, %result;", opening, placing, keep,
+                 ".param .f64 alpha, .param .f64 beta, .param .align 4 .b8 axes[", sizeof(Axes), "]) {\n",
+                 ".reg .", real, " %value, %result, %factor;", opening, placing, keep,
                  "mov.", real, " %result, 0dFFF0000000000000; @%blind bra done;\n", loops,
-                 "done:\n", averages ? divide : "", address("y", "%to"), element.store, "\nret;\n}\n");
+                 "done:\n", averages ? divide : "", address("y", "%to"), blend, element.store, "\nret;\n}\n");
 }
 // clang-format on
 

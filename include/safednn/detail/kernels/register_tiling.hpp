@@ -219,7 +219,7 @@ class TiledProblem {
            (of_.is_gradient || by_.batch > 1 ? divide_up(by_.tap_rows, of_.axes[1].up) : 1);
   }
 
-  /// The factors are fitted, as docs/planning.md tells.
+  /// The factors are fitted, as docs/routes.md tells.
   [[nodiscard]] Effort effort(double bytes) const {
     const SlidingAxis &down = of_.axes[1], &across = of_.axes[2];
     const std::int64_t stored = run().count, loaded = by_.lanes * neighbours();

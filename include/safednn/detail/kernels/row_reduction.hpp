@@ -59,9 +59,14 @@ struct RowReduction {
                          double otherwise) {
     return tensor ? input(std::move(name), *tensor) : real(std::move(name), otherwise);
   }
-  RowReduction& real(std::string name, double number) {
-    reals.emplace_back(std::move(name), number);
+  RowReduction& real(std::string name, double constant) {
+    reals.emplace_back(std::move(name), constant);
     return *this;
+  }
+  /// As in `KernelCall`.
+  RowReduction& real_at_call(std::string name, double otherwise) {
+    number = name;
+    return real(std::move(name), otherwise);
   }
   /// Functions for the formulas.
   RowReduction& define(const std::string& code) {
@@ -151,6 +156,7 @@ struct RowReduction {
   std::string definitions;
   std::vector<Input> inputs;
   std::vector<std::pair<std::string, double>> reals;
+  std::string number;  ///< The one of those that a call may replace.
   std::vector<Total> totals;
   std::vector<Value> values;
   std::vector<Result> results;

@@ -240,7 +240,8 @@ class RowReductionKernel {
     };
     for (const RowReduction::Result& result : reduction_.results) add_result(result);
     if (reduction_.elements) add_result(*reduction_.elements);
-    for (const auto& [name, number] : reduction_.reals) call.real(name, number);
+    for (const auto& [name, value] : reduction_.reals)
+      name == reduction_.number ? call.real_at_call(name, value) : call.real(name, value);
     return all;
   }
 

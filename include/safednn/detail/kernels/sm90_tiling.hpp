@@ -48,7 +48,7 @@ struct LargeTiling {
   }
 
  private:
-  /// The factors here and below are fitted, as docs/planning.md tells.
+  /// The factors here and below are fitted, as docs/routes.md tells.
   [[nodiscard]] Effort effort(const ConvolutionPass& problem, const LargeProduct& product,
                               bool staged, const Capacity& gpu) const {
     const double blocks = counted(tiles(product).element_count());

@@ -5,7 +5,7 @@
 #include <gsl/span>
 #include <string_view>
 
-#include "safednn/cuda/any_view.hpp"
+#include "safednn/cuda/extras.hpp"
 #include "safednn/detail/cuda/parameter.hpp"
 
 namespace safednn::detail {
@@ -21,11 +21,21 @@ class BoundOperands {
     for (std::size_t i = positional; i < parameters.size(); ++i) views_[i] = nullptr;
   }
 
-  void add(std::string_view name, const AnyView& view) {
-    const AnyView*& slot = name == "workspace" ? workspace_ : named(name);
-    require(slot == nullptr,
-            [&] { return message("sd::", name, " is given twice. Give it once."); });
-    slot = &view;
+  /// `own_number` names the one number that the call takes.
+  void add(const NamedValue& given, std::string_view own_number) {
+    const std::string_view name = given.name();
+    if (given.stream() != nullptr) return given.put(stream_, given.stream());
+    if (given.view() != nullptr)
+      return given.put(name == "workspace" ? workspace_ : named(name), given.view());
+    require(name == own_number, [&] {
+      return message("this call takes no sd::", name, ". ",
+                     name == "momentum"
+                         ? "It is for the forward call of a batch norm that is built with "
+                           "training(), and has running statistics to update."
+                         : "It is for the checked calls on descriptors. To add to a gradient, "
+                           "pass sd::accumulate(gradient).");
+    });
+    given.put(number_, given.number());
   }
 
   /// One view per parameter.
@@ -41,6 +51,8 @@ class BoundOperands {
   }
 
   [[nodiscard]] const AnyView* workspace() const noexcept { return workspace_; }
+  [[nodiscard]] const double* number() const noexcept { return number_; }
+  [[nodiscard]] const cudaStream_t* stream() const noexcept { return stream_; }
 
  private:
   const AnyView*& named(std::string_view name) {
@@ -55,6 +67,8 @@ class BoundOperands {
   std::size_t positional_;
   gsl::span<const AnyView*> views_;
   const AnyView* workspace_ = nullptr;
+  const double* number_ = nullptr;
+  const cudaStream_t* stream_ = nullptr;
 };
 
 }  // namespace safednn::detail

@@ -15,7 +15,7 @@
 #include <utility>
 #include <vector>
 
-#include "safednn/detail/planner/cache_access.hpp"
+#include "safednn/detail/io/cache_access.hpp"
 #include "safednn/detail/planner/request.hpp"
 #include "safednn/detail/planner/testbed.hpp"
 #include "safednn/detail/planner/tuner.hpp"
@@ -28,8 +28,11 @@ inline std::string plan_key(const Request& request, const std::string& machine) 
       message(std::setprecision(17), "plan on ", machine, "; ", request.spec, "; ", request.policy);
   for (const CallDefinition& call : request.calls) {
     key += "; " + call.name() + ':';
-    for (const Parameter& operand : call.parameters())
-      key += message(' ', operand.type, operand.layout, '@', operand.alignment);
+    for (const Parameter& operand : call.parameters()) {
+      // A cache file knows a `Saved` by this alignment. The spec has the true one.
+      key += message(' ', operand.type, operand.layout, '@',
+                     operand.role == Role::saved ? 16 : operand.alignment);
+    }
   }
   return key;
 }
@@ -46,7 +49,7 @@ class Build {
   Build(ContextState& context, const Request& request)
       : context_(context),
         request_(request),
-        cache_(context.cache              ? &*context.cache
+        cache_(context.handle.cache()     ? &*context.handle.cache()
                : request.hints != nullptr ? &request.hints->cache
                                           : nullptr),
         target_{context.handle.get(), &context.kernels, nullptr,
@@ -109,8 +112,7 @@ class Build {
 
     result = decide();
     if (provisional_) return std::move(*result);
-    if (!cache_->path().empty() && cache_->statistics().entries == 0)
-      CacheAccess::put(*cache_, edition, "", /*replace=*/false);
+    CacheAccess::mark_edition(*cache_);
     store_code(*result);
     const bool borrowed = result->report.origin == Origin::borrowed;
     std::string& key = borrowed ? borrowed_key : own_key;
@@ -128,8 +130,7 @@ class Build {
     std::string key = plan_key(request_, context_.machine);
     if (!request_.policy.is_tuned() && CacheAccess::contains(*cache_, key))
       return look_up(key, Origin::cache).has_value();
-    return request_.is_piece && cache_->statistics().entries > 0 &&
-           !CacheAccess::contains(*cache_, edition);
+    return request_.is_piece && CacheAccess::is_of_older_edition(*cache_);
   }
 
   /// An entry that fails here may suit others, such as those with another cuBLASLt. So it stays,
@@ -319,7 +320,8 @@ inline Plans plan_and_reserve(const Request& original, ContextState& context, Pl
       }
     } catch (const OutOfMemory&) {
       const std::size_t least = original.least_workspace;
-      if (bytes <= least || (context.cache && context.cache->is_read_only())) throw;
+      const std::optional<PlanCache>& cache = context.handle.cache();
+      if (bytes <= least || (cache && cache->is_read_only())) throw;
       limit = std::max(least + (bytes - least) / 4, context.workspace_bytes());
       reason = "out of memory";
       shortage = std::current_exception();

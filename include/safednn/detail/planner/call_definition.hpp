@@ -124,6 +124,10 @@ class CallDefinition {
   void mark_as_minor() noexcept { is_minor_ = true; }
   [[nodiscard]] bool is_minor() const noexcept { return is_minor_; }
 
+  /// The caller may give it a number of this name, which its steps find in their `Addresses`.
+  void take_number(const char* name) noexcept { number_ = name; }
+  [[nodiscard]] const char* number() const noexcept { return number_; }
+
   /// A change to the problem that would make it faster.
   void add_hint(std::string hint) { hints_.push_back(std::move(hint)); }
   [[nodiscard]] const std::vector<std::string>& hints() const noexcept { return hints_; }
@@ -140,6 +144,7 @@ class CallDefinition {
   std::string name_;
   DataType type_;
   std::size_t alignment_;
+  const char* number_ = "";
   bool is_product_ = false;
   bool has_rival_routes_ = false;
   bool is_minor_ = false;

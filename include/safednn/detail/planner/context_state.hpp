@@ -8,7 +8,6 @@
 #include <functional>
 #include <map>
 #include <memory>
-#include <optional>
 #include <string>
 #include <utility>
 
@@ -19,7 +18,6 @@
 #include "safednn/detail/kernels/map.hpp"
 #include "safednn/detail/planner/shared_workspace.hpp"
 #include "safednn/detail/planner/thread_guard.hpp"
-#include "safednn/planning/plan_cache.hpp"
 #include "safednn/planning/report.hpp"
 
 namespace safednn::detail {
@@ -31,15 +29,24 @@ struct ContextState {
         allocator(handle.stream(), std::move(resource)),
         kernels(handle.device()),
         gpu_name(device_name(handle.device())),
-        machine(describe_machine()) {}
+        machine(describe_machine(handle.device())) {}
 
   ContextState(const ContextState&) = delete;
   ContextState& operator=(const ContextState&) = delete;
 
   /// Its kernels must not be unloaded while they run.
   ~ContextState() {
-    if (kernels.size() > 0 && !is_exiting()) handle.stream().timeline().drain();
-    if (!is_exiting()) GraphHoldings::release_abandoned();
+    if (is_exiting()) return;
+    if (kernels.size() > 0) handle.stream().timeline().drain();
+    await_other_streams();
+    GraphHoldings::release_abandoned();
+  }
+
+  /// The caller may have destroyed those, so this waits for the whole device.
+  void await_other_streams() noexcept {
+    if (!std::exchange(has_used_other_streams, false)) return;
+    const auto scope = handle.stream().scope();
+    wait_for_device();
   }
 
   void reserve_workspace(std::size_t bytes) { workspace.reserve(allocator, bytes); }
@@ -65,31 +72,22 @@ struct ContextState {
     constexpr std::size_t most_spare = 256;
     if (kernels.size() < kernels_in_use + most_spare) return;
     handle.stream().wait();
+    await_other_streams();
     kernels.unload_spare();
     kernels_in_use = kernels.size();
-  }
-
-  /// All of the hardware and the software that a cached choice depends on.
-  [[nodiscard]] std::string describe_machine() const {
-    int runtime = 0;
-    safednn::check(cudaRuntimeGetVersion(&runtime), "cudaRuntimeGetVersion");
-    return message(gpu_name, " (sm_", architecture_of(handle.device()), ", ",
-                   device_attribute(cudaDevAttrMultiProcessorCount, handle.device()),
-                   " SMs), cuDNN ", version_text(cudnnGetVersion()), ", CUDA ", runtime,
-                   ", driver ", driver_version());
   }
 
   ThreadGuard::Holder user{};
 
   /// With the caller, who could change its stream. Asking costs a hundredth of a launch.
   bool handle_is_shared = true;
+  bool has_used_other_streams = false;
 
   Handle handle;
   Allocator allocator;
   KernelCache kernels;
   std::string gpu_name;
   std::string machine;
-  std::optional<PlanCache> cache;
   std::function<void(const TuningProgress&)> on_tuning;
   unsigned long long libraries_checked = 0;
   std::size_t kernels_in_use = 0;  ///< When the spare ones were last unloaded.

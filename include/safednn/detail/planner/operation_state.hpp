@@ -11,10 +11,11 @@
 #include <vector>
 
 #include "safednn/cuda/extras.hpp"
+#include "safednn/detail/cuda/forward_log.hpp"
 #include "safednn/detail/cuda/transfer.hpp"
+#include "safednn/detail/cudnn/stream_scope.hpp"
 #include "safednn/detail/planner/bound_operands.hpp"
 #include "safednn/detail/planner/build.hpp"
-#include "safednn/detail/planner/forward_log.hpp"
 #include "safednn/planning/operands.hpp"
 
 namespace safednn::detail {
@@ -52,21 +53,30 @@ class OperationState {
   [[nodiscard]] std::size_t workspace_bytes() const noexcept { return workspace_bytes_; }
   [[nodiscard]] const Plan& first_plan() const { return calls_->front().plan; }
 
+  /// The operands that a `Saved` stands for. Throws `InvalidArgument` if there are none.
+  [[nodiscard]] gsl::span<const Parameter> saved_parameters() const {
+    const std::vector<Parameter>& all = find({Call::forward_saving}).parameters;
+    const auto is_saved = [](const Parameter& one) { return one.role == Role::saved; };
+    return {&*std::find_if(all.begin(), all.end(), is_saved),
+            static_cast<std::size_t>(std::count_if(all.begin(), all.end(), is_saved))};
+  }
+
   /// Throws `InvalidArgument` unless `saved` is this operation's, and is filled if it is `read`.
-  [[nodiscard]] const AnyView& memory_of(const SavedMemory& saved, bool read) const {
+  [[nodiscard]] const SavedParts& parts_of(const SavedMemory& saved, bool read) const {
     require(saved.owner_.lock().get() == this, [&] {
       return message(name_,
                      ": this Saved was made for another operation, or moved from. Make one "
                      "with sd::Saved(operation).");
     });
-    require(!read || saved.filled_, [&] {
-      return message(
-          name_, ".backward: no forward pass has filled this Saved. Pass it to forward() first.");
+    require(!read || saved.state_ != SavedState::empty, [&] {
+      return message(name_,
+                     ".backward: no forward pass has filled this Saved. Pass it to forward() "
+                     "first; or, if its memory holds what one saved, use sd::adopt_saved().");
     });
-    return saved.memory_;
+    return saved.parts_;
   }
 
-  void run(Call which, std::initializer_list<Operands> positional, const NamedViews& named) {
+  void run(Call which, std::initializer_list<Operands> positional, const NamedValues& named) {
     const ThreadGuard guard(context_->user);
     const SavedMemory* saved = nullptr;
     std::size_t count = 0;
@@ -74,27 +84,20 @@ class OperationState {
       if (some.saved() != nullptr) saved = some.saved();
       count += some.size();
     }
-    const AnyView* const memory =
-        saved != nullptr ? &memory_of(*saved, which != Call::forward_saving) : nullptr;
+    if (saved != nullptr) static_cast<void>(parts_of(*saved, which != Call::forward_saving));
     const PlannedVariant& call = find(variant_of(which, positional));
     with_error_prefix(call.name.c_str(), [&] {
-      require(!call.reads_host || !context_->handle.stream().is_capturing(), [] {
-        return "cuDNN reads the lengths on the host, so a graph could not follow them. Call it "
-               "outside the capture.";
-      });
       BoundOperands arguments(call.parameters, views_, count);
       const AnyView** next = views_.data();
       for (const Operands& some : positional) {
-        for (std::size_t i = 0; i < some.size(); ++i)
-          *next++ = some.saved() != nullptr ? memory : &some[i];
+        for (std::size_t i = 0; i < some.size(); ++i) *next++ = &some[i];
       }
-      for (std::size_t i = 0; i < named.size(); ++i)
-        arguments.add(named[i].name(), named[i].view());
-      execute(call, arguments);
+      for (std::size_t i = 0; i < named.size(); ++i) arguments.add(named[i], call.number);
+      execute(call, arguments, saved);
     });
+    if (saved == nullptr || call.parameters[*call.saved].access == Access::read) return;
     // A backward call that works in the memory uses it up.
-    if (saved != nullptr)
-      saved->filled_ = call.parameters[*call.saved].access != Access::accumulate;
+    saved->state_ = which == Call::forward_saving ? SavedState::filled : SavedState::empty;
   }
 
  private:
@@ -102,17 +105,18 @@ class OperationState {
     CallVariant variant;
     std::string name;
     std::vector<Parameter> parameters;
+    const char* number;
     Plan plan;
     std::size_t workspace_bytes = plan.workspace_bytes();
-    std::optional<std::size_t> saved{};  ///< Its place among the parameters.
+    std::optional<std::size_t> saved{};  ///< The place of its first part among the parameters.
     bool reads_host = false;
   };
 
   void add(const CallDefinition& definition, Plan plan) {
     PlannedVariant call{definition.variant(), message(name_, '.', definition.name()),
-                        definition.parameters(), std::move(plan)};
+                        definition.parameters(), definition.number(), std::move(plan)};
     for (std::size_t i = 0; i < call.parameters.size(); ++i) {
-      if (call.parameters[i].role == Role::saved) call.saved = i;
+      if (call.parameters[i].role == Role::saved && !call.saved) call.saved = i;
       call.reads_host = call.reads_host || call.parameters[i].on_host();
     }
     views_.resize(std::max(views_.size(), call.parameters.size()));
@@ -145,7 +149,8 @@ class OperationState {
                                   ": no gradients were planned. Build with .training()."));
   }
 
-  void execute(const PlannedVariant& call, const BoundOperands& arguments) {
+  void execute(const PlannedVariant& call, const BoundOperands& arguments,
+               const SavedMemory* saved) {
     ContextState& context = *context_;
     const Timeline& timeline = context.handle.stream().timeline();
     const gsl::span<const AnyView* const> views = arguments.operands();
@@ -157,8 +162,11 @@ class OperationState {
     }
     context.require_own_stream();
 
-    buffers_[workspace_buffer] = workspace_for(call, arguments);
-    bool is_routine = kept_.empty() && !call.saved && arguments.workspace() == nullptr;
+    cudaStream_t stream = arguments.stream() != nullptr ? *arguments.stream() : timeline.get();
+    const bool is_elsewhere = stream != timeline.get();
+    buffers_[workspace_buffer] = workspace_for(call, arguments, is_elsewhere);
+    bool is_routine =
+        kept_.empty() && !call.saved && arguments.workspace() == nullptr && !is_elsewhere;
     for (std::size_t i = 0; i < views.size(); ++i) {
       buffers_[1 + i] = ViewAccess::address(*views[i]);
       const auto& storage = ViewAccess::storage(*views[i]);
@@ -166,11 +174,11 @@ class OperationState {
     }
 
     const auto scope = timeline.scope();
-    const Work work(timeline.get());
-    if (!is_routine || work.is_captured()) return enqueue_tracked(work, call, arguments);
+    const Work work(stream);
+    if (!is_routine || work.is_captured()) return enqueue_tracked(work, call, arguments, saved);
 
     // A launch leaves the processor's caches cold, so a call pays for each line of code it runs.
-    call.plan.enqueue(context.handle.get(), timeline.get(), buffers_, context.faults);
+    call.plan.enqueue(context.handle.get(), stream, buffers_, context.faults, arguments.number());
     for (std::size_t i = 0; i < views.size(); ++i) {
       if (const auto& storage = ViewAccess::storage(*views[i]))
         storage->order().note_at_home(call.parameters[i].access != Access::read);
@@ -179,18 +187,28 @@ class OperationState {
 
   /// With all that the record of the memory's use may need.
   [[SAFEDNN_NOINLINE]] void enqueue_tracked(const Work& work, const PlannedVariant& call,
-                                            const BoundOperands& arguments) {
+                                            const BoundOperands& arguments,
+                                            const SavedMemory* saved) {
     ContextState& context = *context_;
     const Stream& stream = context.handle.stream();
+    require(!call.reads_host || !work.is_captured(), [] {
+      return "cuDNN reads the lengths on the host, so a graph could not follow them. Call it "
+             "outside the capture.";
+    });
+    const bool is_elsewhere = work.stream() != stream.get();
+    const StreamScope redirected(context.handle, is_elsewhere ? arguments.stream() : nullptr);
+    context.has_used_other_streams = context.has_used_other_streams || is_elsewhere;
     const gsl::span<const AnyView* const> views = arguments.operands();
     const SavingCall saving{call.parameters, views, call.saved.value_or(0),
-                            call.saved ? work.recording() : std::nullopt};
+                            call.saved ? work.recording() : std::nullopt,
+                            saved != nullptr && saved->state_ == SavedState::adopted};
     if (call.saved && !saving.is_forward()) forward_log_.check(saving);
     if (work.is_captured()) keep_for_replay(work, call, arguments);
     before_call(work, call.parameters, views, arguments.workspace());
     for (const KeptTensor& one : kept_)
       work.before(one.view, one.is_updated ? Use::update : Use::read);
-    call.plan.enqueue(context.handle.get(), stream.get(), buffers_, context.faults);
+    call.plan.enqueue(context.handle.get(), work.stream(), buffers_, context.faults,
+                      arguments.number());
     after_call(work, call.parameters, views, arguments.workspace());
     for (const KeptTensor& one : kept_) {
       work.after(one.view, one.is_updated ? Use::update : Use::read);
@@ -209,8 +227,8 @@ class OperationState {
     if (access != Access::read) storage->note_writer(stream);
   }
 
-  [[nodiscard]] void* workspace_for(const PlannedVariant& call,
-                                    const BoundOperands& arguments) const {
+  [[nodiscard]] void* workspace_for(const PlannedVariant& call, const BoundOperands& arguments,
+                                    bool is_elsewhere) const {
     const ContextState& context = *context_;
     if (const AnyView* const workspace = arguments.workspace()) {
       check_workspace(*workspace, call.workspace_bytes, call.parameters, arguments.operands(),
@@ -218,8 +236,10 @@ class OperationState {
       return ViewAccess::address(*workspace);
     }
     if (call.workspace_bytes == 0) return nullptr;
-    require(claim_.has_value(), [&] {
-      return message("the policy has caller_workspace(), but the call has none. Pass ",
+    require(claim_ && !is_elsewhere, [&] {
+      return message(claim_ ? "the context's workspace serves only its own stream, and the call "
+                              "is on another. Pass "
+                            : "the policy has caller_workspace(), but the call has none. Pass ",
                      "{sd::workspace(memory)} with ", call.workspace_bytes, " bytes.");
     });
     return context.workspace.memory()->data();

@@ -26,10 +26,10 @@ struct Plan {
 
   /// The executor. `stream` is the handle's. Without `faults`, values out of range go unreported.
   void enqueue(cudnnHandle_t handle, cudaStream_t stream, gsl::span<void* const> buffers,
-               FaultRecord* faults = nullptr) const {
+               FaultRecord* faults = nullptr, const double* number = nullptr) const {
     Launch launch{handle,
                   stream,
-                  {buffers, 0, faults},
+                  {buffers, 0, faults, number},
                   static_cast<std::byte*>(buffers[workspace_buffer]) + scratch_bytes};
     std::int64_t& trip = launch.addresses.trip;
     for (const Loop& loop : loops) {

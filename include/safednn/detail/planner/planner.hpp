@@ -27,11 +27,10 @@ struct PlannedCall {
 class Planner {
  public:
   Planner(const Target& target, Policy policy, const CallDefinition& call)
-      : target_(target), policy_(std::move(policy)), call_(call) {
-    for (const EngineRule& rule : policy_.engine_rules()) {
-      if (rule.pins && rule.holds_for(call.name())) pinned_ = &rule.engine;
-    }
-  }
+      : target_(target),
+        policy_(std::move(policy)),
+        call_(call),
+        pinned_(pinned_for(policy_, call.name())) {}
   Planner(const Planner&) = delete;
   Planner& operator=(const Planner&) = delete;
 
@@ -373,12 +372,9 @@ class Planner {
   }
 
   void require_allowed(const Candidate& candidate) const {
-    if (pinned_ != nullptr && !covers(*pinned_, candidate))
-      throw Unsupported("is not the pinned engine");
-    for (const EngineRule& rule : policy_.engine_rules()) {
-      if (!rule.pins && rule.holds_for(call_.name()) && covers(rule.engine, candidate))
-        throw Unsupported("is excluded by the policy");
-    }
+    if (policy_.engine_rules().empty()) return;
+    const EngineId id = EngineId::parse(candidate.id()).value_or(EngineId{-1, {}});
+    if (const char* const rule = rule_against(policy_, call_.name(), id)) throw Unsupported(rule);
   }
 
   /// With no choices yet.
@@ -429,7 +425,7 @@ class Planner {
   Target target_;
   Policy policy_;
   const CallDefinition& call_;
-  const EngineId* pinned_ = nullptr;
+  const EngineId* pinned_;
   std::optional<Options> quick_;
   std::vector<Rejection> rejected_;
 };

@@ -11,7 +11,7 @@
 #include "safednn/core/function_ref.hpp"
 #include "safednn/detail/cudnn/installation.hpp"
 #include "safednn/detail/planner/planner.hpp"
-#include "safednn/planning/plan_cache.hpp"
+#include "safednn/io/plan_cache.hpp"
 
 namespace safednn::detail {
 
@@ -114,6 +114,10 @@ struct Plans {
   }
 
   static void require_call(const EngineRule& rule, const std::vector<CallDefinition>& calls) {
+    require(!rule.engine.is_algorithm, [&] {
+      return message("the policy names \"", rule.engine, "\", but only descriptors have ",
+                     "algorithms. Name an engine as explain() does, such as \"eng7\".");
+    });
     std::string names;
     for (const CallDefinition& call : calls) {
       if (rule.holds_for(call.name())) return;

@@ -10,10 +10,22 @@
 
 namespace safednn::detail {
 
-SAFEDNN_INLINE std::size_t saved_bytes_for(const AttentionSpec& spec) {
-  Arena arena(0, 0);
+/// Declares the `Saved`, and puts its tensors into `pass`.
+inline void declare_attention_memory(CallDefinition& call, Access access, const AttentionSpec& spec,
+                                     AttentionPass& pass) {
+  const Scores& scores = spec.scores();
+  if (scores.dropout() == 0 && !scores.has_offsets()) {
+    pass.statistics =
+        declare_statistics(call, access, "the saved statistics", spec, scores.shape().with(3, 1));
+    return;
+  }
+  Arena trial(0, 0);
+  static_cast<void>(AttentionMemory(trial, spec));
+  Arena arena = declare_saved(call, access, trial.used());
   const AttentionMemory memory(arena, spec);
-  return arena.used();
+  pass.statistics = memory.statistics;
+  pass.swamped = memory.swamped;
+  pass.random = memory.random;
 }
 
 inline void describe_attention_call(CallDefinition& call, const AttentionSpec& spec) {
@@ -26,15 +38,8 @@ inline void describe_attention_call(CallDefinition& call, const AttentionSpec& s
                      call.operand(rows_parameter(spec, Rows::keys, "V", spec.value(), "value")),
                      backward ? call.input("O", spec.output(), "output")
                               : call.result("O", spec.output(), "output")};
-  std::optional<TensorRef> saved_random;
-  if (saving) {
-    Arena arena =
-        declare_saved(call, backward ? Access::read : Access::write, saved_bytes_for(spec));
-    const AttentionMemory memory(arena, spec);
-    pass.statistics = memory.statistics;
-    pass.swamped = memory.swamped;
-    pass.random = saved_random = memory.random;
-  }
+  if (saving) declare_attention_memory(call, backward ? Access::read : Access::write, spec, pass);
+  const std::optional<TensorRef> saved_random = pass.random;
   const bool draws = !backward && spec.scores().dropout() > 0;
   if (draws) pass.random = declare_generator(call);
   if (backward) {

@@ -57,6 +57,10 @@ class FusedAttention {
       staged_.gradients = {stage(given->d_o, Rows::queries, cleans_queries), stand_in(given->dq),
                            stand_in(given->dk), stand_in(given->dv)};
     }
+    if (const auto& statistics = pass.statistics) {
+      staged_.statistics = pass.gradients ? route.gathered(*statistics, aligned_rows())
+                                          : route.stand_in(*statistics, aligned_rows());
+    }
     if (!copies.empty()) route.add(kernel_step("copy the used rows", side_by_side(copies)));
   }
 
@@ -123,6 +127,8 @@ class FusedAttention {
       route_.add(kernel_step("clear unused queries", clear_blind_kernel(staged_)));
     }
     scatter(staged_.o, given_.o);
+    if (given_.statistics && !aligned_rows().holds(*given_.statistics))
+      route_.copy("unpack", *staged_.statistics, *given_.statistics);
   }
 
   void backward() const {
@@ -183,6 +189,7 @@ class FusedAttention {
   }
 
   [[nodiscard]] Shape rows() const { return given_.scores.shape().with(3, 1); }
+  [[nodiscard]] Placement aligned_rows() const { return {rows(), default_alignment}; }
 
   static bool suits(const TensorRef& tensor) {
     return has_heads_in_words(tensor) && !overlaps_itself(tensor.layout);

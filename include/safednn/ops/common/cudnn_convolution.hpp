@@ -77,8 +77,8 @@ inline CudnnGraph convolution_graph(const ConvolutionPass& problem, ImageFormat 
 
   const auto first = input(*problem.sources()[0]);
   const auto second = input(*problem.sources()[1]);
-  auto value =
-      g.convolution(problem.pass, geometry, first, second, result.layout, then.accumulates);
+  auto value = g.convolution(problem.pass, geometry, first, second, result.layout,
+                             {1, then.accumulates ? 1.0 : 0.0});
   // In this order, cuDNN has precompiled kernels for the chain.
   if (then.residual) value = g.add(value, input(*then.residual));
   if (then.bias) value = g.add(value, input(*then.bias));

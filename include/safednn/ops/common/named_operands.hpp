@@ -3,6 +3,7 @@
 // The named operands that several operations take. Each names a tensor, or a `Symbol` of a graph.
 
 #include "safednn/cuda/extras.hpp"
+#include "safednn/specs/rules.hpp"
 
 namespace safednn {
 
@@ -32,6 +33,12 @@ template <class Tensor>
 template <class Tensor>
 [[nodiscard]] detail::Named<Tensor> running_variance(Tensor&& tensor) {
   return {"running_variance", tensor};
+}
+
+/// For such a call: this batch's share in them, in place of the builder's `momentum()`. Throws
+/// `InvalidArgument` unless it is from 0 to 1.
+[[nodiscard]] inline Extra<void> momentum(double share) {
+  return {"momentum", detail::within("sd::momentum", share, 0, 1)};
 }
 
 /// For a `ctc_loss`: one `int32_t` per sequence.

@@ -2,6 +2,7 @@
 
 // The parameters that many calls have, with their roles.
 
+#include <algorithm>
 #include <cstddef>
 #include <functional>
 #include <optional>
@@ -48,6 +49,18 @@ inline Arena declare_saved(CallDefinition& call, Access access, std::size_t byte
   Parameter saved{"saved", access, DataType::uint8, {bytes}, alignment};
   saved.role = Role::saved;
   return {call.operand(saved).buffer, alignment};
+}
+
+/// Declares one part of a call's `Saved` that is nothing but statistics of this `shape`.
+inline TensorRef declare_statistics(CallDefinition& call, Access access, const char* name,
+                                    const ResultSpec& spec, const Shape& shape) {
+  const DataType type = accumulator_of(spec.type());
+  const auto alignment =
+      std::clamp<std::size_t>(spec.alignment(), size_of(type), default_alignment);
+  Parameter part{name, access, DataType::uint8, {span_bytes(type, shape)}, alignment};
+  part.role = Role::saved;
+  part.statistics_type = type;
+  return {call.operand(part).buffer, type, shape, alignment};
 }
 
 inline TensorRef declare_generator(CallDefinition& call) {

@@ -1,26 +1,10 @@
 #pragma once
 
-#include <cstddef>
+#include <initializer_list>
 
 #include "safednn/planning/operation.hpp"
 
 namespace safednn {
-
-namespace detail {
-
-/// The first `bytes` of the caller's `memory`.
-inline AnyView memory_to_save_in(const AnyView& memory, std::size_t bytes) {
-  require(
-      memory.type() == DataType::uint8 && memory.layout().is_dense() && span_bytes(memory) >= bytes,
-      [&] {
-        return message("Saved: the memory is ", memory.type(), ' ', memory.layout(), ", but ",
-                       bytes,
-                       " bytes are needed. Give a view of std::byte with saved_bytes() of them.");
-      });
-  return memory.as({bytes});
-}
-
-}  // namespace detail
 
 /// What the backward pass of an `Op` needs from its forward pass. `forward` fills it, and
 /// `backward` refuses one that is empty, another operation's, or from a forward call on other
@@ -33,10 +17,30 @@ class Saved : public detail::SavedMemory {
       : Saved(operation,
               operation.allocate(DataType::uint8, Layout{operation.saved_bytes()}).view) {}
 
-  /// In the caller's bytes: at least `operation.saved_bytes()` of them, aligned to 16.
+  /// In the caller's `memory`: at least `operation.saved_bytes()` bytes, aligned to 16; or a packed
+  /// tensor of exactly the statistics, for an attention or an RMS norm.
   Saved(const Op& operation, const AnyView& memory)
-      : SavedMemory(detail::memory_to_save_in(memory, operation.saved_bytes()),
-                    detail::alive(operation.state_, "operation")) {}
+      : Saved(detail::SavedState::empty, operation, {memory}) {}
+
+  /// In the caller's packed tensors, for any other norm.
+  Saved(const Op& operation, const AnyView& means, const AnyView& inverse_deviations)
+      : Saved(detail::SavedState::empty, operation, {means, inverse_deviations}) {}
+
+ private:
+  template <class Adopter, class... Memory>
+  friend Saved<Adopter> adopt_saved(const Adopter& operation, Memory&&... memory);
+
+  Saved(detail::SavedState state, const Op& operation, std::initializer_list<AnyView> memory)
+      : SavedMemory(operation.saved_parts_in(memory), operation.state_, state) {}
 };
+
+/// A `Saved` for a backward call, in `memory` that some forward call of the same problem has
+/// filled. It takes what the constructors take, and no object need be kept between the two calls.
+template <class Op, class... Memory>
+[[nodiscard]] Saved<Op> adopt_saved(const Op& operation, Memory&&... memory) {
+  static_assert(sizeof...(Memory) == 1 || sizeof...(Memory) == 2,
+                "safednn: give adopt_saved() the memory that the forward call's Saved had.");
+  return {detail::SavedState::adopted, operation, {AnyView(memory)...}};
+}
 
 }  // namespace safednn

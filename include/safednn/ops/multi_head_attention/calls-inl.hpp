@@ -114,8 +114,4 @@ SAFEDNN_INLINE HostResults weights_on_host(const MultiHeadBuild& arguments,
   return all;
 }
 
-SAFEDNN_INLINE std::size_t saved_bytes_for(const MultiHeadAttentionSpec& spec) {
-  return multi_head_saved_bytes(spec);
-}
-
 }  // namespace safednn::detail

@@ -28,7 +28,7 @@ class CudnnMultiHead final : public Executable {
 
   CudnnMultiHead(const Target& target, const MultiHeadAttentionSpec& spec, const Policy& policy,
                  const Tensors& tensors)
-      : attention_(target.handle, spec, policy),
+      : attention_(target.handle, spec, layouts_of(spec), policy, /*trains=*/false),
         tensors_(tensors),
         query_(spec.type(), spec.query().shape()),
         key_(spec.type(), spec.key().shape()),
@@ -49,7 +49,7 @@ class CudnnMultiHead final : public Executable {
       copy.kernel->launch(copy.call, {ends}, on.stream);
     }
     const Addresses& at = on.addresses;
-    attention_.enqueue(on.handle, {{query_, at.of(tensors_.query)},
+    attention_.forward(on.handle, {{query_, at.of(tensors_.query)},
                                    {key_, at.of(tensors_.key)},
                                    {value_, at.of(tensors_.value)},
                                    {output_, at.of(tensors_.output)},

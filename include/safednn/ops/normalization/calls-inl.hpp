@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <utility>
 
+#include "safednn/detail/cuda/transfer.hpp"
 #include "safednn/ops/normalization.hpp"
 #include "safednn/ops/normalization/calls.hpp"
 #include "safednn/ops/normalization/reference.hpp"
@@ -30,16 +31,18 @@ SAFEDNN_INLINE HostResults on_host(const NormSpec& spec, const HostOperands& giv
   return results;
 }
 
-SAFEDNN_INLINE std::size_t saved_bytes_for(const NormSpec& spec) {
-  return NormCalls::saved_bytes(spec);
-}
-
-SAFEDNN_INLINE std::pair<AnyView, AnyView> statistics_in(const AnyView& memory,
-                                                         const NormSpec& spec) {
-  Arena arena(0, 0);
-  const auto [mean, inverse] = take_statistics(arena, spec);
-  return {ViewAccess::reinterpret(memory, mean.offset, mean.type, mean.layout),
-          ViewAccess::reinterpret(memory, inverse.offset, inverse.type, inverse.layout)};
+SAFEDNN_INLINE std::pair<AnyView, AnyView> statistics_in(const SavedParts& saved,
+                                                         const NormSpec& spec,
+                                                         const Allocator& allocator) {
+  const DataType type = accumulator_of(spec.type());
+  const auto part = [&](std::size_t i) {
+    return ViewAccess::reinterpret(saved.views.at(i), 0, type, spec.grouped_statistics())
+        .read_only();
+  };
+  if (spec.kind() != NormKind::rms) return {part(0), part(1)};
+  const AnyView zeros = ViewAccess::allocate(allocator, type, spec.grouped_statistics());
+  fill_with_zeros(allocator.stream(), zeros);
+  return {zeros.read_only(), part(0)};
 }
 
 }  // namespace safednn::detail

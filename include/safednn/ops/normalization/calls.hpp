@@ -6,8 +6,6 @@
 #include <cstdint>
 #include <optional>
 #include <string>
-#include <tuple>
-#include <utility>
 
 #include "safednn/detail/cudnn/errata.hpp"
 #include "safednn/detail/planner/graph_step.hpp"
@@ -42,13 +40,14 @@ inline RowReduction norm_forward_rows(const NormSpec& spec, const NormPass& pass
         .value("inverse", "inverse_deviation(m.squares / n, epsilon, unit)");
   }
   if (pass.running_mean && spec.measures()) {
-    reduction.real("momentum", spec.momentum());
+    reduction.real_at_call("momentum", spec.momentum());
     reduction.result(*pass.running_mean, "(1 - momentum) * running_mean + momentum * mean");
     reduction.result(*pass.running_variance,
                      "(1 - momentum) * running_variance + "
                      "unscaled(unscaled(momentum * m.squares / (n - 1), unit), unit)");
   }
-  if (pass.mean) reduction.result(*pass.mean, "mean").result(*pass.inverse_deviation, "inverse");
+  if (pass.mean) reduction.result(*pass.mean, "mean");
+  if (pass.inverse_deviation) reduction.result(*pass.inverse_deviation, "inverse");
   return reduction.then(pass.result, message(normalized(spec, "inverse * scale"), " + bias"));
 }
 
@@ -58,7 +57,7 @@ inline void write_norm_backward(Route& route, const NormSpec& spec, const NormPa
     return RowReduction(pass.x.shape(), rows)
         .input("x", pass.x)
         .input("dy", *pass.dy)
-        .input("mean", *pass.mean)
+        .input_or("mean", pass.mean, 0)
         .input("inverse", *pass.inverse_deviation);
   };
   const bool is_batch = spec.kind() == NormKind::batch;
@@ -109,22 +108,8 @@ inline CudnnGraph norm_graph(const NormSpec& spec, const NormPass& pass) {
   return g;
 }
 
-/// What `Saved` holds, laid out in `arena`: the means, and the inverse deviations.
-inline std::pair<TensorRef, TensorRef> take_statistics(Arena& arena, const NormSpec& spec) {
-  const auto take = [&] {
-    return arena.take(accumulator_of(spec.type()), spec.grouped_statistics());
-  };
-  return {take(), take()};
-}
-
 class NormCalls {
  public:
-  static std::size_t saved_bytes(const NormSpec& spec) {
-    Arena arena(0, 0);
-    take_statistics(arena, spec);
-    return arena.used();
-  }
-
   static void describe(const NormSpec& spec, CallList& calls) {
     const NormCalls of(spec);
     of.describe_forward(calls.add(Call::forward, spec), /*saves=*/false);
@@ -161,14 +146,20 @@ class NormCalls {
         .as(spec_.grouped_parameters());
   }
 
+  void declare_saved_statistics(CallDefinition& call, Access access, NormPass& pass) const {
+    const Shape& rows = spec_.grouped_statistics();
+    if (spec_.kind() != NormKind::rms)
+      pass.mean = declare_statistics(call, access, "the saved means", spec_, rows);
+    pass.inverse_deviation =
+        declare_statistics(call, access, "the saved inverse deviations", spec_, rows);
+  }
+
   void describe_forward(CallDefinition& call, bool saves) const {
     NormPass pass{grouped(saves ? call.input("x", spec_.input(), "input")
                                 : call.input_or_result("x", spec_.input(), "input")),
                   grouped(call.result("y", spec_.output(), "output"))};
-    if (saves) {
-      Arena saved = declare_saved(call, Access::write, saved_bytes(spec_));
-      std::tie(pass.mean, pass.inverse_deviation) = take_statistics(saved, spec_);
-    }
+    if (saves) declare_saved_statistics(call, Access::write, pass);
+    if (spec_.measures() && spec_.has_running_statistics()) call.take_number("momentum");
     const Access of_running = spec_.measures() ? Access::accumulate : Access::read;
     pass.scale = parameter(call, spec_.has_scale(), "scale");
     pass.bias = parameter(call, spec_.has_bias(), "bias");
@@ -188,11 +179,10 @@ class NormCalls {
 
   void describe_backward(CallDefinition& call) const {
     const TensorRef x = grouped(call.input("x", spec_.input(), "input"));
-    Arena saved = declare_saved(call, Access::read, saved_bytes(spec_));
-    const TensorRef dy = grouped(declare_dy(call, spec_));
-    NormPass pass{x, grouped(declare_dx(call, spec_))};
-    std::tie(pass.mean, pass.inverse_deviation) = take_statistics(saved, spec_);
-    pass.dy = dy;
+    NormPass pass{x, x};
+    declare_saved_statistics(call, Access::read, pass);
+    pass.dy = grouped(declare_dy(call, spec_));
+    pass.result = grouped(declare_dx(call, spec_));
     pass.scale_gradient = gradient(call, spec_.has_scale(), "the scale's gradient", "scale");
     pass.bias_gradient = gradient(call, spec_.has_bias(), "the bias's gradient", "bias");
     pass.scale = parameter(call, spec_.has_scale(), "scale");

@@ -50,7 +50,8 @@ inline CudnnCall cudnn_batch_norm(const NormSpec& spec, const NormPass& pass) {
             [=, momentum = spec.momentum()](const CudnnLaunch& on) {
               return cudnnBatchNormalizationForwardTraining(
                   on.handle, mode, x.factor(true), x.factor(false), x.get(), x.at(on), x.get(),
-                  result.at(on), scale.get(), scale.at(on), on.of(pass.bias), momentum,
+                  result.at(on), scale.get(), scale.at(on), on.of(pass.bias),
+                  on.addresses.number != nullptr ? *on.addresses.number : momentum,
                   on.of(pass.running_mean), on.of(pass.running_variance), epsilon, on.of(pass.mean),
                   on.of(pass.inverse_deviation));
             }};

@@ -83,11 +83,6 @@ SAFEDNN_INLINE HostResults weights_on_host(const RecurrentBuild& arguments,
   return arguments.given_weights ? HostResults() : only_result(arguments.host_weights(spec));
 }
 
-SAFEDNN_INLINE std::size_t saved_bytes_for(const RecurrentSpec& spec,
-                                           const RecurrentReserve& reserve) {
-  return recurrent_saved_bytes(spec, reserve);
-}
-
 }  // namespace detail
 
 SAFEDNN_INLINE Extra<void> lengths(std::vector<std::int32_t> on_host) {

@@ -22,7 +22,7 @@ SAFEDNN_INLINE void describe_calls(const SoftmaxSpec& spec, CallList& calls) {
 
   calls.add_gradient(Call::backward, spec, [&](CallDefinition& call) {
     const TensorRef output = call.input("y", spec.output(), "output");
-    const TensorRef dy = declare_dy(call, spec);
+    const TensorRef dy = declare_dy(call, spec, /*may_be_dx=*/true);
     const TensorRef dx = declare_dx(call, spec);
     const bool adds = call.accumulates();
     add_row_reduction_route(

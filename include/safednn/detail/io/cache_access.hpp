@@ -4,8 +4,8 @@
 #include <optional>
 #include <string>
 
-#include "safednn/detail/planner/cache_state.hpp"
-#include "safednn/planning/plan_cache.hpp"
+#include "safednn/detail/io/cache_state.hpp"
+#include "safednn/io/plan_cache.hpp"
 
 namespace safednn::detail {
 
@@ -45,6 +45,16 @@ struct CacheAccess {
     }
     state.memory_for(key).put(key, value);
     return std::nullopt;
+  }
+
+  /// Comes before each new choice is put. It marks a file that the choice begins.
+  static void mark_edition(const PlanCache& cache) {
+    if (!cache.path().empty() && cache.statistics().entries == 0)
+      put(cache, edition, "", /*replace=*/false);
+  }
+
+  static bool is_of_older_edition(const PlanCache& cache) {
+    return cache.statistics().entries > 0 && !contains(cache, edition);
   }
 
   /// Whether another process would find `key`.

@@ -17,12 +17,13 @@
 
 namespace safednn::detail {
 
-/// A call that has a `Saved`, which is its operand number `saved`.
+/// A call that has a `Saved`, whose first part is its operand number `saved`.
 struct SavingCall {
   gsl::span<const Parameter> parameters;
   gsl::span<const AnyView* const> views;
   std::size_t saved;
   std::optional<std::uint64_t> recording;  ///< The id of the capture that it is part of.
+  bool is_adopted = false;
 
   [[nodiscard]] bool is_forward() const { return parameters[saved].access == Access::write; }
   [[nodiscard]] const void* address(std::size_t i) const {
@@ -57,6 +58,8 @@ class ForwardLog {
   void check(const SavingCall& call) {
     const auto own = latest(call);
     if (own == passes_.rend() || may_follow_a_replay(call)) return;
+    // The caller may have put back what some earlier call saved.
+    if (call.is_adopted && !own->operands[own->saved].lasted_until(sight(call, call.saved))) return;
     bool shares_tensors = false;
     for (std::size_t i = 0; i < call.views.size(); ++i) {
       if (i == call.saved || call.parameters[i].access != Access::read) continue;

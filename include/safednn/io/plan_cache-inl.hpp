@@ -8,8 +8,8 @@
 #include <string>
 #include <vector>
 
-#include "safednn/detail/planner/cache_state.hpp"
-#include "safednn/planning/plan_cache.hpp"
+#include "safednn/detail/io/cache_state.hpp"
+#include "safednn/io/plan_cache.hpp"
 
 namespace safednn {
 

@@ -18,7 +18,8 @@ struct CacheState;
 }  // namespace detail
 
 /// Remembers what building chose and compiled, so that building the same again runs no heuristics,
-/// no timing and no compiler. Give it to `Context::use_cache()`. Copies share one cache, which any
+/// no timing and no compiler. Give it to the `use_cache()` of a `Context` or a `Handle`.
+/// Copies share one cache, which any
 /// number of threads may use, as any number of processes may use one file.
 class PlanCache {
  public:
@@ -84,5 +85,5 @@ class PlanCache {
 }  // namespace safednn
 
 #ifdef SAFEDNN_WITH_DEFINITIONS
-#include "safednn/planning/plan_cache-inl.hpp"
+#include "safednn/io/plan_cache-inl.hpp"
 #endif
