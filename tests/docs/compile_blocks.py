@@ -1,8 +1,9 @@
 """Compiles every C++ block of README.md and docs/, and reports errors at the page's own lines.
 
-A block with an #include is a file, and is compiled as it is. Any other is a fragment: the body of a
-function in `namespace manual::<page>_md::in_<heading>`. It takes the names that it does not declare
-from that namespace or the page's, both in context/<page>.hpp, or else from context.hpp.
+A block with an #include is a file, and is compiled as it is. Any other is a fragment, which follows
+the includes and the alias `sd` of `PREAMBLE`, and declares every other name that it uses. If it
+opens with a function or a class, it is at namespace scope; otherwise it is the body
+of a function. It also checks the links between the pages.
 """
 
 import argparse
@@ -17,6 +18,9 @@ from pathlib import Path
 # Any other label is refused, so that no C++ goes unchecked as "c++" or with no label.
 OTHER_LANGUAGES = ("cmake", "console", "csv", "json", "make", "python", "sh", "text")
 UMBRELLA = "#include <safednn/safednn.hpp>"
+PREAMBLE = f"#include <iostream>\n#include <vector>\n{UMBRELLA}\nnamespace sd = safednn;\n"
+DEFINITION = re.compile(r"(//.*\n)*(class|struct|template|namespace|[\w:<>, ]+ \w+\([^;]*\) \{\n)")
+LINK = re.compile(r"\]\((?!\w+:)([^)#]*)(?:#([^)]*))?\)")
 FLAGS = ("-fsyntax-only", "-Wno-unused-variable", "-Wno-unused-but-set-variable")
 FENCE = re.compile(r"(?P<margin>[\s>]*)(?P<marks>`{3,}|~{3,})(?P<label>[^`]*)")
 
@@ -24,7 +28,6 @@ FENCE = re.compile(r"(?P<margin>[\s>]*)(?P<marks>`{3,}|~{3,})(?P<label>[^`]*)")
 @dataclass(frozen=True)
 class Block:
     page: Path
-    heading: str
     line: int
     code: str
 
@@ -34,24 +37,15 @@ class Block:
     def located(self) -> str:
         return f'#line {self.line} "{self.page}"\n{self.code}'
 
-    def as_function(self) -> str:
-        # In a namespace of its own, a fragment may hide the context's names under g++'s -Wshadow.
-        page, heading = identifier(self.page.stem), identifier(self.heading)
-        scope = f"manual::{page}_md::in_{heading}::line_{self.line}"
-        opening = f'#line {self.line - 1} "{self.page}"\nnamespace {scope} {{ void fragment() {{'
-        return f"{opening}\n{self.code}}} }}\n"
-
-
-def identifier(title: str) -> str:
-    return "_".join(re.findall("[a-z0-9]+", title.lower()))
+    def in_namespace(self, number: int) -> str:
+        opening, closing = ("", "") if DEFINITION.match(self.code) else ("void fragment() {", "}")
+        start = f'#line {self.line - 1} "{self.page}"\nnamespace block{number} {{ {opening}'
+        return f"{start}\n{self.code}{closing} }}\n"
 
 
 def blocks_of(page: Path) -> Iterator[Block]:
-    heading = ""
     lines = enumerate(page.read_text(encoding="utf-8").splitlines(), start=1)
     for number, line in lines:
-        if re.match("#+ ", line):
-            heading = line
         fence = FENCE.fullmatch(line)
         if not fence:
             continue
@@ -65,19 +59,25 @@ def blocks_of(page: Path) -> Iterator[Block]:
             sys.exit(f"{page}:{number}: error: this block is never closed")
         label = fence["label"].strip()
         if label == "cpp":
-            yield Block(page, heading, number + 1, code)
+            yield Block(page, number + 1, code)
         elif label not in OTHER_LANGUAGES:
             others = ", ".join(OTHER_LANGUAGES)
             sys.exit(f"{page}:{number}: error: label this block cpp, or one of {others}")
 
 
-def contexts_of(root: Path, pages: list[Path]) -> list[Path]:
-    folder = root / "tests" / "docs"
-    contexts = sorted(folder.glob("context/*.hpp"))
-    for context in contexts:
-        if all(page.stem != context.stem for page in pages):
-            sys.exit(f"{context}: error: there is no page {context.stem}.md. Rename or delete this")
-    return [folder / "context.hpp", *contexts]
+def anchors_of(page: Path) -> set[str]:
+    headings = re.findall("^#+ (.*)", page.read_text(encoding="utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", one.lower()).replace(" ", "-") for one in headings}
+
+
+def broken_links(page: Path) -> Iterator[str]:
+    text = page.read_text(encoding="utf-8")
+    text = re.sub("```.*?```", lambda block: "\n" * block[0].count("\n"), text, flags=re.DOTALL)
+    for number, line in enumerate(text.splitlines(), start=1):
+        for path, anchor in LINK.findall(re.sub("`[^`]*`", "", line)):
+            target = page.parent / path if path else page
+            if not target.exists() or (anchor and anchor not in anchors_of(target)):
+                yield f"{page}:{number}: error: there is no {path}#{anchor}"
 
 
 def compiles(source: str, command: list[str]) -> bool:
@@ -95,15 +95,14 @@ def main() -> int:
     arguments = parser.parse_args()
 
     root = arguments.root.resolve()
-    pages = [root / "README.md", *sorted(root.glob("docs/**/*.md"))]
+    pages = sorted([*root.glob("*.md"), *root.glob("docs/**/*.md")])
     blocks = [block for page in pages for block in blocks_of(page)]
     files = [block for block in blocks if block.is_file()]
     fragments = [block for block in blocks if not block.is_file()]
 
     plain = arguments.compiler
     quick = [*plain, "-include", arguments.precompiled] if arguments.precompiled else plain
-    together = "".join(f'#include "{context}"\n' for context in contexts_of(root, pages))
-    together += "".join(block.as_function() for block in fragments)
+    together = PREAMBLE + "".join(block.in_namespace(i) for i, block in enumerate(fragments))
     results = [compiles(together, quick)]
     for block in files:
         # Elsewhere the precompiled header would hide a missing #include.
@@ -111,7 +110,9 @@ def main() -> int:
 
     outcome = "all compile" if all(results) else "some do not compile"
     print(f"{len(files)} file(s) and {len(fragments)} fragment(s) in {len(pages)} pages: {outcome}")
-    return 0 if all(results) else 1
+    broken = [error for page in pages for error in broken_links(page)]
+    print(*broken, sep="\n")
+    return 0 if all(results) and not broken else 1
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The check of the manual's code, on small manuals that do not include the library."""
+"""The check of the manual's code, on small manuals of a library with one name."""
 
 import shutil
 import subprocess
@@ -11,26 +11,23 @@ SCRIPT = Path(__file__).with_name("compile_blocks.py")
 pytestmark = pytest.mark.skipif(not shutil.which("c++"), reason="needs a C++ compiler")
 
 
-def check(root: Path, page: str, context: str = "", owner: str = "new-page") -> tuple[int, str]:
+def check(root: Path, page: str) -> tuple[int, str]:
     for name, text in {
-        "README.md": "",
+        "README.md": "# A `title`, too\n",
         "docs/new-page.md": page,
-        "tests/docs/context.hpp": "namespace manual { extern int x; }\n",
-        f"tests/docs/context/{owner}.hpp": context,
+        "safednn/safednn.hpp": "namespace safednn { extern int x; }\n",
     }.items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_text(text)
-    command = [sys.executable, str(SCRIPT), str(root), "c++", "-std=c++17", "-Wall", "-Werror"]
+    compiler = ["c++", "-std=c++17", "-Wall", "-Werror", f"-I{root}"]
+    command = [sys.executable, str(SCRIPT), str(root), *compiler]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     return result.returncode, result.stdout + result.stderr
 
 
-def test_a_fragment_takes_names_from_its_heading_its_page_and_the_shared_context(
-    tmp_path: Path,
-) -> None:
-    page = "```cpp\nint a = x + y;\n```\n## Two words\n```cpp\nint a = *x + y;\n```\n"
-    context = "namespace manual::new_page_md { int y; namespace in_two_words { int* x; } }\n"
-    status, output = check(tmp_path, page, context)
+def test_a_fragment_is_statements_or_definitions(tmp_path: Path) -> None:
+    page = "```cpp\nint a = sd::x;\n```\n```cpp\nint twice(int y) {\n  return 2 * y;\n}\n```\n"
+    status, output = check(tmp_path, page + "[back](../README.md#a-title-too)\n")
     assert status == 0, output
     assert "2 fragment(s)" in output
 
@@ -38,8 +35,8 @@ def test_a_fragment_takes_names_from_its_heading_its_page_and_the_shared_context
 @pytest.mark.parametrize(
     ("page", "line"),
     [
-        pytest.param("# Title\n\n```cpp\nx = 1;\nx = missing;\n```\n", 5, id="an error"),
-        pytest.param("```cpp\nx == 1;\n```\n", 2, id="a warning"),
+        pytest.param("# Title\n\n```cpp\nsd::x = 1;\nsd::x = missing;\n```\n", 5, id="an error"),
+        pytest.param("```cpp\nsd::x == 1;\n```\n", 2, id="a warning"),
         pytest.param("```cpp\nint a;\n```\n```cpp\na = 1;\n```\n", 5, id="another block's name"),
         pytest.param("```cpp\n#include <new>\nint main() { return x; }\n```\n", 3, id="a file"),
         pytest.param("1. Item\n\n   ```cpp\n   missing();\n   ```\n", 4, id="in a list"),
@@ -47,15 +44,11 @@ def test_a_fragment_takes_names_from_its_heading_its_page_and_the_shared_context
         pytest.param("```c++\nx = 1;\n```\n", 1, id="another label"),
         pytest.param("```\nx = 1;\n```\n", 1, id="no label"),
         pytest.param("```cpp\nx = 1;\n", 1, id="never closed"),
+        pytest.param("\n[a](old-page.md)\n", 2, id="a link to no page"),
+        pytest.param("[a](../README.md#title)\n", 1, id="a link to no heading"),
     ],
 )
 def test_a_bad_block_fails_at_its_line(tmp_path: Path, page: str, line: int) -> None:
     status, output = check(tmp_path, page)
     assert status == 1
     assert f"new-page.md:{line}:" in output
-
-
-def test_a_context_without_a_page_is_refused(tmp_path: Path) -> None:
-    status, output = check(tmp_path, "", owner="old-page")
-    assert status == 1
-    assert "there is no page old-page.md" in output

@@ -1,3 +1,0 @@
-#pragma once
-
-#include <safednn/io/safetensors.hpp>

@@ -1,7 +1,0 @@
-#pragma once
-
-namespace manual::planning_md {
-
-extern void* pointer;
-
-}  // namespace manual::planning_md
