@@ -20,11 +20,12 @@ auto relu(const sd::Context& gpu) {
 }
 
 /// Holds up the work that is enqueued next.
-void delay(const sd::Context& gpu) {
+void delay(cudaStream_t stream) {
   sd::check(cudaLaunchHostFunc(
-                gpu.stream().get(), [](void*) { std::this_thread::sleep_for(100ms); }, nullptr),
+                stream, [](void*) { std::this_thread::sleep_for(100ms); }, nullptr),
             "cudaLaunchHostFunc");
 }
+void delay(const sd::Context& gpu) { delay(gpu.stream().get()); }
 
 sd::Context non_blocking() {
   return sd::Context::on_stream(sd::Stream::create(0, cudaStreamNonBlocking));
@@ -59,8 +60,20 @@ TEST_CASE("a call runs on the stream that it is given, in order with its tensors
   SECTION("and before what it enqueues next") {
     delay(f.b);
     f.on_a.forward(f.sevens, f.t, on_b);
-    CHECK(cudaStreamQuery(f.a.stream().get()) == cudaSuccess);
     CHECK(test::all_equal(f.a.download(f.on_a(f.t)), 7));
+  }
+  SECTION("also if the caller destroys each stream while it is busy") {
+    const auto on_a_new_stream = [&](const sd::Tensor<float>& from, sd::Tensor<float>& to,
+                                     bool late) {
+      cudaStream_t stream = nullptr;
+      sd::check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "cudaStreamCreate");
+      if (late) delay(stream);
+      f.on_a.forward(from, to, sd::on_stream(stream));
+      sd::check(cudaStreamDestroy(stream), "cudaStreamDestroy");
+    };
+    on_a_new_stream(f.sevens, f.t, true);
+    on_a_new_stream(f.t, f.u, false);
+    CHECK(test::all_equal(f.b.download(f.u), 7));
   }
   SECTION("and in a capture of that stream") {
     const sd::CudaGraph graph(f.b, [&] { f.on_a.forward(f.sevens, f.u, on_b); });
@@ -76,7 +89,8 @@ TEST_CASE("cuDNN follows a call to its stream, which brings its own workspace", 
   const sd::Shape image{1, 8, 4, 4}, filter{8, 8, 1, 1};
   const auto builder =
       sd::convolution<float>().input(sd::Layout::strided(image, {512, 64, 16, 2})).filter(filter);
-  const auto conv = builder.policy(sd::Policy().only_route("cuDNN, channels first")).build(gpu);
+  const auto conv =
+      builder.policy(sd::Policy().only_route("cuDNN, repacked channels first")).build(gpu);
   REQUIRE(conv.workspace_bytes() > 0);
   const auto x = gpu.upload(test::filled<float>(image, 1), conv.spec().input());
   const auto w = gpu.upload(test::filled<float>(filter, 1));

@@ -59,6 +59,8 @@ TEST_CASE("algorithm selection takes a pinned algorithm, and no excluded one", "
   CHECK_REFUSED(select(sd::Policy().pin_engine("algo4")), sd::Unsupported, "allow_fft()");
   CHECK_REFUSED(select(sd::Policy().pin_engine("algo1").exclude_engine("eng1")),
                 sd::InvalidArgument, "does not tell");
+  CHECK_REFUSED(sd::backward_data_algorithm(gpu.handle(), cd, sd::Policy().pin_engine("algo1")),
+                sd::InvalidArgument, R"(pin_engine("algo1", "backward_data"))");
   for (const int id : {0, 1}) {
     const auto pin = [&](const char* call) {
       return sd::Policy().pin_engine(message("algo", id), call);

@@ -251,9 +251,10 @@ void check_random_problem(const sd::Context& gpu, Random& random) {
     };
   };
   const auto width = [&] { return random.pick<std::int64_t>({6, 8, 15, 32}); };
-  const auto queries = sequences(beam), keys = sequences(random.one_in(2) ? beam : 1);
+  const auto queries = sequences(beam), keys = sequences(1);
   std::vector inputs{queries(width())};
-  for (std::int64_t more = random.between(0, 2); more > 0; --more) inputs.push_back(keys(width()));
+  for (std::int64_t more = random.between(beam > 1 ? 1 : 0, 2); more > 0; --more)
+    inputs.push_back(keys(width()));
   auto builder = sd::multi_head_attention<T>().heads(random.between(1, 3)).head_size(width());
   builder = builder.value_head_size(width()).causal(causal);
   builder = builder.projection_bias(random.one_in(2));
@@ -321,9 +322,11 @@ TEST_CASE("a half attention descriptor sums its weights' gradients over many tok
   REQUIRE_GPU();
   const sd::Context gpu;
   Random random;
-  const sd::Shape shape =
-      GENERATE(sd::Shape{1024, 4, 16}, sd::Shape{7, 256, 16}, sd::Shape{2, 64, 64, 16});
-  const auto described = sd::seq_data<sd::half>().shape(shape).time_major(GENERATE(false, true));
+  // cuBLASLt's faulty split would drop the last of 2,561 terms.
+  const auto sequences = sd::seq_data<sd::half>().time_major(GENERATE(false, true));
+  const auto described =
+      GENERATE_COPY(sequences.shape({1024, 4, 16}), sequences.shape({7, 256, 16}),
+                    sequences.shape({1, 2600, 16}).lengths({2561}));
   Problem<sd::half>(gpu, sd::multi_head_attention<sd::half>().heads(2).projection_bias(),
                     {described}, random)
       .check_all();
@@ -347,7 +350,7 @@ TEST_CASE("packed weights are updated in place, and come back as they were set",
     test::check_matches(restored[one].weight, before[one].weight, sd::DataType::float32);
     test::check_matches(*restored[one].bias, *before[one].bias, sd::DataType::float32);
   }
-  CHECK_REFUSED(p.backward_data(), sd::InvalidArgument, "weight buffer has been changed in place");
+  CHECK_REFUSED(p.backward_data(), sd::InvalidArgument, "weights have changed");
 }
 
 TEST_CASE("the attention's backward calls are refused out of turn", "[gpu]") {
@@ -365,6 +368,22 @@ TEST_CASE("the attention's backward calls are refused out of turn", "[gpu]") {
   CHECK_REFUSED(p.backward_weights(0.5), sd::InvalidArgument, "beta is 0.5");
   CHECK_REFUSED(p.gradients.download(), sd::InvalidArgument, "unset projections");
 
+  const Sequences<float> other(gpu, full, random);
+  const auto backward_weights = [&](const auto& weights, const auto& dy, auto& gradients) {
+    sd::multi_head_attention_backward_weights(gpu.handle(), p.attention, weights, p.input(0),
+                                              p.input(1), p.input(2), p.reserve, dy.described(),
+                                              gradients, p.workspace());
+  };
+  CHECK_REFUSED(backward_weights(p.weights, other, p.gradients), sd::InvalidArgument,
+                "same d_output");
+  CHECK_REFUSED(p.gradients.mutable_data(), sd::InvalidArgument, "mark_written()");
+  p.gradients.mark_written();
+  CHECK_REFUSED(backward_weights(p.gradients, p.dy, p.weights), sd::InvalidArgument,
+                "not the forward call's");
+  p.weights.set(p.host_weights);
+  CHECK_REFUSED(p.backward_data(), sd::InvalidArgument, "weights have changed");
+
+  p.forward();
   p.inputs[0].descriptor = full.lengths({5, 2, 5}).descriptor(gpu);
   p.dy.descriptor = full.lengths({5, 2, 5}).descriptor(gpu);
   CHECK_REFUSED(p.backward_data(), sd::InvalidArgument, "length 5 in the forward call's query");
@@ -385,9 +404,9 @@ TEST_CASE("beams and orders that do not belong together are refused", "[gpu]") {
                 "once each");
   CHECK_REFUSED(beams.lengths({5, 5}).descriptor(gpu), sd::InvalidArgument, "has 6 sequences");
   const auto layer = sd::multi_head_attention<float>().heads(2).query(xd);
-  CHECK_REFUSED(layer.key({2, 2, 5, 8}).descriptor(gpu), sd::InvalidArgument,
-                "multi_head_attention: ", "a beam of 1");
-  CHECK_REFUSED(layer.key({2, 3, 7, 8}).descriptor(gpu), sd::Unsupported, "share one order");
+  CHECK_REFUSED(layer.descriptor(gpu), sd::Unsupported, "multi_head_attention: ", "a beam of 1");
+  CHECK_REFUSED(layer.key({3, 5, 8}).descriptor(gpu), sd::InvalidArgument, "one batch");
+  CHECK_REFUSED(layer.key({2, 7, 8}).descriptor(gpu), sd::Unsupported, "share one order");
   CHECK_REFUSED(layer.weights(sd::init::xavier(1)).build(gpu), sd::InvalidArgument, "(B,S,E)");
 }
 

@@ -39,7 +39,8 @@ sd::Layout image(const sd::Shape& shape, bool last) {
 
 template <class T>
 void check_convolution(const sd::Context& gpu, Random& random) {
-  const bool last = random.one_in(2);
+  // cuDNN has no algorithm for a data gradient of doubles that are channels last.
+  const bool last = random.one_in(2) && !std::is_same_v<T, double>;
   const std::int64_t groups = random.pick({1, 1, 1, 2, 8}), taps = random.pick({1, 3, 3, 5});
   const auto channels = [&] { return random.pick<std::int64_t>({1, 3, 4, 8, 16}); };
   const sd::Shape filter{groups * channels(), channels(), taps, taps};

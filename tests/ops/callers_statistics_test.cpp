@@ -131,6 +131,10 @@ TEST_CASE("statistics that do not suit their operation are refused", "[gpu]") {
                 sd::InvalidArgument, "saved means", "nothing has written");
   sd::Saved twice(norm, means, means);
   CHECK_REFUSED(norm.forward(x, y, twice), sd::InvalidArgument, "overlaps");
+  sd::Saved saved(norm, means, inverses);
+  norm.forward(x, y, saved);
+  CHECK_REFUSED(norm.backward(x, sd::adopt_saved(norm, inverses, means), y, dx),
+                sd::InvalidArgument, "holds the saved means");
 
   const sd::Shape shape{1, 1, 4, 8};
   const auto builder = sd::attention<float>().query(shape).key(shape).value(shape);
@@ -156,6 +160,23 @@ TEST_CASE("adopted statistics are another layer's only while they are known to b
   gpu.upload_into(offloaded, statistics);
   norm.backward(x, sd::adopt_saved(norm, statistics), x, dx);
   CHECK(test::largest(gpu.download_as<double>(dx)) < 1e-3);  // Scaling x changes nothing.
+}
+
+TEST_CASE("a norm's saved bytes can be copied away, and adopted elsewhere", "[gpu]") {
+  REQUIRE_GPU();
+  const sd::Context gpu;
+  const auto norm =
+      sd::layer_norm<float>().input({3, 8}).scale(false).bias(false).training().build(gpu);
+  Random random;
+  const auto x = random.tensor<float>({3, 8}), dy = random.tensor<float>({3, 8});
+  sd::Tensor<float> result = gpu.uninitialized<float>({3, 8});
+  sd::DeviceBuffer<std::byte> memory(gpu, norm.saved_bytes());
+  sd::Saved saved(norm, memory);
+  norm.forward(gpu.upload(x), result, saved);
+  const sd::DeviceBuffer<std::byte> copy(gpu, memory.download());
+  norm.backward(gpu.upload(x), sd::adopt_saved(norm, copy), gpu.upload(dy), result);
+  test::check_matches(gpu.download(result),
+                      sd::reference::backward(norm.spec(), x, dy).input.as<double>());
 }
 
 TEST_CASE("a batch norm takes its momentum at the call", "[gpu]") {

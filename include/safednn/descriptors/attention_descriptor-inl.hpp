@@ -22,13 +22,17 @@ SAFEDNN_INLINE std::optional<Beams> take_beams(MultiHeadAttentionArguments& argu
   if (count_of_rank(4) == 0 || count_of_rank(3) + count_of_rank(4) < 3) return std::nullopt;
 
   const auto& [q, k, v] = inputs;
-  require(q[0] == k[0] && k[0] == v[0] && beam_of(k) == beam_of(v) &&
-              (beam_of(k) == 1 || beam_of(k) == beam_of(q)),
-          [&] {
-            return message("the query is ", inputs[0], ", the key ", inputs[1], " and the value ",
-                           inputs[2], ", as (B,beam,S,E). Give all one batch, and the key and ",
-                           "the value the query's beam, or a beam of 1 for it to share.");
-          });
+  const auto shapes = [&] {
+    return message("the query is ", inputs[0], ", the key ", inputs[1], " and the value ",
+                   inputs[2]);
+  };
+  require(q[0] == k[0] && k[0] == v[0],
+          [&] { return shapes() + ", as (B,beam,S,E). Give them one batch."; });
+  require<Unsupported>(beam_of(k) == 1 && beam_of(v) == 1, [&] {
+    return shapes() +
+           ", but in cuDNN a beam shares one key and one value. Give .key(...) a beam "
+           "of 1; or, for keys of their own, describe all as (B * beam,S,E).";
+  });
   for (std::optional<Layout>* layout : {&arguments.query, &arguments.key, &arguments.value}) {
     if (!*layout) continue;
     const Shape shape = (*layout)->shape();

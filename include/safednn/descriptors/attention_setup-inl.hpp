@@ -55,7 +55,8 @@ SAFEDNN_INLINE void require_cudnn_multi_head(const MultiHeadAttentionSpec& spec)
 }
 
 /// Throws `Unsupported` if an erratum forbids one of the projections on the current GPU.
-inline void require_sound_projections(const MultiHeadAttentionSpec& spec, bool trains) {
+inline void require_sound_projections(const MultiHeadAttentionSpec& spec,
+                                      const SequenceLayouts& layouts, bool trains) {
   const Platform on = Platform::of_device(current_device());
   const auto require_sound_sum = [&](const char* over, const InnerProductJob& job) {
     if (const Erratum* const erratum = find_erratum(on, job)) {
@@ -64,12 +65,13 @@ inline void require_sound_projections(const MultiHeadAttentionSpec& spec, bool t
     }
   };
   for (const Projection projection : projections) {
-    const Shape weight = spec.weight(projection), heads = spec.heads_of(projection);
+    const Shape weight = spec.weight(projection), rows = layouts.at(index_of(projection)).shape();
     require_sound_sum("a width of ", {spec.type(), weight[1]});
     if (!trains) continue;
     require_sound_sum("a width of ", {spec.type(), weight[0]});
     require_sound_sum("a number of tokens of ",
-                      {spec.type(), heads[0] * heads[2], weight.element_count() / spec.heads(),
+                      {spec.type(), rows.with(rows.rank() - 1, 1).element_count(),
+                       weight.element_count() / spec.heads(),
                        /*over_features=*/false});
   }
 }
@@ -79,7 +81,7 @@ SAFEDNN_INLINE AttentionSetup::AttentionSetup(cudnnHandle_t handle,
                                               const SequenceLayouts& layouts, const Policy& policy,
                                               bool trains, Dropouts dropouts)
     : spec_(spec), layouts_(layouts), dropouts_(std::move(dropouts)) {
-  require_sound_projections(spec, trains);
+  require_sound_projections(spec, layouts, trains);
   describe(policy);
   for (const bool reserves : {false, trains || spec.has_dropout()}) {
     std::size_t work = 0;
@@ -149,11 +151,8 @@ SAFEDNN_INLINE void AttentionSetup::describe(const Policy& policy) const {
   const DataType type = spec_.type();
   const Shape& scores = spec_.scores().shape();
   const Shape& query = layouts_[0].shape();
-  const unsigned biases =
-      spec_.has_projection_bias() ? CUDNN_ATTN_ENABLE_PROJ_BIASES : CUDNN_ATTN_DISABLE_PROJ_BIASES;
   const unsigned mode =
-      biases | (beam_of(layouts_[1].shape()) > 1 ? CUDNN_ATTN_QUERYMAP_ONE_TO_ONE
-                                                 : CUDNN_ATTN_QUERYMAP_ALL_TO_ONE);
+      spec_.has_projection_bias() ? CUDNN_ATTN_ENABLE_PROJ_BIASES : CUDNN_ATTN_DISABLE_PROJ_BIASES;
   safednn::check(
       cudnnSetAttnDescriptor(
           get(), mode, size(spec_.heads()), spec_.scores().scale(), to_cudnn(type),

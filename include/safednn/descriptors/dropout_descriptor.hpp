@@ -9,6 +9,9 @@
 
 SAFEDNN_BEGIN_DEPRECATED_CALLS
 namespace safednn {
+namespace detail {
+class CheckedAttention;
+}
 
 /// A move-only dropout descriptor that owns its random state, which is seeded once and moves on
 /// with each call. Throws `InvalidArgument` unless the probability is at least 0 and below 1.
@@ -23,10 +26,12 @@ class DropoutDescriptor
   [[nodiscard]] const DeviceBuffer<std::byte>& state() const noexcept { return state_; }
 
  private:
+  friend class detail::CheckedAttention;
+
   static std::size_t state_bytes(const Handle& handle);
 
   double probability_;
-  DeviceBuffer<std::byte> state_;
+  mutable DeviceBuffer<std::byte> state_;  // cuDNN moves it on through a descriptor that is const.
 };
 
 }  // namespace safednn

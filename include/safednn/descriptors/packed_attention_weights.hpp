@@ -75,11 +75,11 @@ class PackedAttentionWeights {
   [[nodiscard]] View<T> view() { return require_set(), buffer_.view(); }
   [[nodiscard]] View<const T> view() const { return require_set(), buffer_.view(); }
 
-  /// The address, for your own calls to write. All the projections then count as set.
-  [[nodiscard]] T* mutable_data() {
-    is_set_.fill(true);
-    return buffer_.mutable_data();
-  }
+  /// The address, for your own calls to write. Throws as `view()` does.
+  [[nodiscard]] T* mutable_data() { return view().mutable_data(); }
+
+  /// Says that your own calls fill the whole buffer, so that all the projections count as set.
+  void mark_written() { is_set_.fill(true); }
 
   /// The address, for your own calls to read. Throws as `view()` does.
   [[nodiscard]] const T* get() const { return view().data(); }
@@ -104,7 +104,8 @@ class PackedAttentionWeights {
     }
     detail::require(unset.empty(), [&] {
       return detail::message("the weights have unset projections: ", unset,
-                             ". Call set() for each. Gradients are set by ",
+                             ". Call set() for each, or mark_written() if a raw call fills them "
+                             "all. Gradients are set by ",
                              "multi_head_attention_backward_weights, with no sd::beta.");
     });
   }
@@ -145,7 +146,7 @@ struct PackedAccess {
   template <class T, class Write>
   static void set_by(PackedAttentionWeights<T>& packed, const Write& write) {
     write(packed.buffer_.view(), [&] { packed.require_set(); });
-    packed.is_set_.fill(true);
+    packed.mark_written();
   }
 };
 

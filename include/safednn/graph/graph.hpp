@@ -155,7 +155,7 @@ class Graph {
     return detail::changed(*this, &Graph::policy_, policy);
   }
 
-  /// What the address of every input and output is a multiple of, in bytes: 16 unless told.
+  /// What the address of every input and output is a multiple of, in bytes: 16 by default.
   [[nodiscard]] Graph alignment(Integer bytes) const {
     return detail::changed(*this, &Graph::alignment_, detail::valid_alignment(bytes));
   }

@@ -43,7 +43,7 @@ class PlanCache {
   /// In memory.
   PlanCache() : PlanCache(in_memory(default_memory)) {}
 
-  /// In at most about `bytes` of memory. What has been unused longest makes room.
+  /// In at most about `bytes` of memory. The least recently used entries are evicted.
   [[nodiscard]] static PlanCache in_memory(Integer bytes);
 
   /// In a file, which the first entry creates, with its folder, for its owner alone: it holds GPU

@@ -48,7 +48,7 @@ class ActivationLayer : public detail::UnaryOperation<T, ActivationSpec> {
     this->run(detail::Call::backward, {x, dy, dx}, extras);
   }
 
-  /// The same after a forward pass in place. Refused for gelu, swish and mish.
+  /// The same after a forward pass in place. Refused for the two gelus, swish and mish.
   void backward_from_output(Input<T> y, Input<T> dy, Gradient<T> dx,
                             const Extras<T>& extras = {}) const {
     this->require_training("backward_from_output");

@@ -48,7 +48,7 @@ class BatchNormFoldingBuilder
     return this->with(&Arguments::output, layout);
   }
 
-  /// The norm's: 1e-5 unless told.
+  /// The norm's: 1e-5 by default.
   [[nodiscard]] BatchNormFoldingBuilder epsilon(double value) const {
     return this->with(&Arguments::epsilon, value);
   }

@@ -27,7 +27,7 @@ class CrossEntropyBuilder : public detail::LossBuilder<CrossEntropyBuilder<T>, C
  public:
   using detail::LossBuilder<CrossEntropyBuilder, CrossEntropy<T>>::LossBuilder;
 
-  /// That of the classes: 1 unless told, as in PyTorch. A negative one counts from the end.
+  /// That of the classes: 1 by default, as in PyTorch. A negative one counts from the end.
   [[nodiscard]] CrossEntropyBuilder axis(Integer which) const {
     return this->with(&Arguments::axis, which);
   }

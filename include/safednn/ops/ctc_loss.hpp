@@ -26,7 +26,7 @@ class CtcLossBuilder : public detail::LossBuilder<CtcLossBuilder<T>, CtcLoss<T>>
  public:
   using detail::LossBuilder<CtcLossBuilder, CtcLoss<T>>::LossBuilder;
 
-  /// Class 0 unless told.
+  /// Class 0 by default.
   [[nodiscard]] CtcLossBuilder blank(Integer which) const {
     return this->with(&detail::CtcArguments::blank, which);
   }

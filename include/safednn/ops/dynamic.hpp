@@ -15,7 +15,7 @@ namespace safednn {
 
 class DynamicOptions {
  public:
-  /// At most this many shapes stay planned: 256 unless told. The one unused longest makes room.
+  /// At most this many shapes stay planned: 256 by default. The least recently used is evicted.
   [[nodiscard]] DynamicOptions capacity(Integer shapes) const;
 
   /// A new shape takes the route and the engines of the nearest one that chose its own, if their

@@ -44,7 +44,7 @@ class EmbeddingBuilder : public detail::Builder<EmbeddingBuilder<T>, Embedding<T
  public:
   using detail::Builder<EmbeddingBuilder, Embedding<T>>::Builder;
 
-  /// Row numbers, of any integer type: `int32_t` unless told.
+  /// Row numbers, of any integer type: `int32_t` by default.
   template <class Index = std::int32_t>
   [[nodiscard]] EmbeddingBuilder indices(const Layout& layout,
                                          DataType type = data_type_of<Index>) const {

@@ -39,7 +39,7 @@ class LocalResponseBuilder
     return this->with(&Arguments::size, channels);
   }
 
-  /// 1e-4, 0.75 and 1 unless told. The offset is PyTorch's `k`, and ONNX's `bias`.
+  /// 1e-4, 0.75 and 1 by default. The offset is PyTorch's `k`, and ONNX's `bias`.
   [[nodiscard]] LocalResponseBuilder alpha(double value) const {
     return this->with(&Arguments::alpha, value);
   }

@@ -216,7 +216,7 @@ class MultiHeadAttentionBuilder
     return this->with(&Arguments::key_heads, +count);
   }
 
-  /// The query's width over `heads()` unless told.
+  /// The query's width over `heads()` by default.
   [[nodiscard]] MultiHeadAttentionBuilder head_size(Integer size) const {
     return this->with(&Arguments::head_size, +size);
   }
@@ -224,7 +224,7 @@ class MultiHeadAttentionBuilder
     return this->with(&Arguments::value_head_size, +size);
   }
 
-  /// The query's width unless told.
+  /// The query's width by default.
   [[nodiscard]] MultiHeadAttentionBuilder output_size(Integer size) const {
     return this->with(&Arguments::output_size, +size);
   }

@@ -56,7 +56,7 @@ class Norm : public detail::TypedOperation<T, NormSpec> {
 
   /// What the forward call that filled `saved` normalised by, in float unless `T` is double: the
   /// means, and `1 / sqrt(variance + epsilon)`. They have the shape `grouped_statistics()`, and
-  /// share the memory of `saved`, which they keep alive.
+  /// share the memory of `saved`, which they keep alive. An RMS norm's means are new zeros.
   [[nodiscard]] std::pair<AnyView, AnyView> statistics(const Saved<Norm>& saved) const {
     return detail::statistics_in(this->filled_parts(saved), this->spec(), this->allocator());
   }
@@ -120,12 +120,12 @@ class NormBuilder
   explicit NormBuilder(DataType type = data_type_of<T>)
       : NormBuilder::UnaryBuilder(type, detail::changed(Arguments(), &Arguments::kind, kind)) {}
 
-  /// 1e-5 unless told.
+  /// 1e-5 by default.
   [[nodiscard]] NormBuilder epsilon(double value) const {
     return this->with(&Arguments::epsilon, value);
   }
 
-  /// Every norm has a scale, and all but the RMS norm a bias, unless told.
+  /// Every norm has a scale, and all but the RMS norm a bias, by default.
   [[nodiscard]] NormBuilder scale(bool on = true) const {
     return this->with(&Arguments::scale, on);
   }
@@ -137,7 +137,7 @@ class NormBuilder
     return this->with(&Arguments::float_parameter_gradients, on);
   }
 
-  /// How many axes are normalised together, and so are those of the parameters: 1 unless told.
+  /// How many axes are normalised together, and so are those of the parameters: 1 by default.
   [[nodiscard]] NormBuilder last_axes(Integer count) const {
     static_assert(kind >= NormKind::layer,
                   "safednn: only layer_norm and rms_norm have last_axes().");
@@ -149,7 +149,7 @@ class NormBuilder
     return this->with(&Arguments::groups, count);
   }
 
-  /// The batch's share in the running statistics: 0.1 unless told.
+  /// The batch's share in the running statistics: 0.1 by default.
   [[nodiscard]] NormBuilder momentum(double value) const {
     return of_batch(&Arguments::momentum, value);
   }

@@ -153,7 +153,7 @@ class RecurrentBuilder : public detail::RandomBuilder<
     return this->with(&Arguments::projection, size);
   }
 
-  /// There are two biases for each gate, unless told.
+  /// There are two biases for each gate, by default.
   [[nodiscard]] RecurrentBuilder bias(bool on) const { return this->with(&Arguments::bias, on); }
 
   /// Between the layers. It needs `seed()` or `generator()`.

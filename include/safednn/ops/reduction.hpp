@@ -63,7 +63,7 @@ class ReductionBuilder : public detail::UnaryBuilder<ReductionBuilder<T, Out>, R
  public:
   using Base::Base;
 
-  /// All of them unless told. A negative one counts from the end.
+  /// All of them by default. A negative one counts from the end.
   [[nodiscard]] ReductionBuilder axes(const Integers& which) const {
     return this->with(&detail::ReductionArguments::axes, which);
   }

@@ -32,7 +32,7 @@ class SoftmaxBuilder : public detail::UnaryBuilder<SoftmaxBuilder<T>, Softmax<T>
  public:
   using detail::UnaryBuilder<SoftmaxBuilder, Softmax<T>>::UnaryBuilder;
 
-  /// The last unless told. A negative one counts from the end.
+  /// The last by default. A negative one counts from the end.
   [[nodiscard]] SoftmaxBuilder axis(Integer which) const {
     return this->with(&detail::SoftmaxArguments::axis, which);
   }

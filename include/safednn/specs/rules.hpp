@@ -13,7 +13,7 @@
 
 namespace safednn::detail {
 
-/// What plans assume of every operand's address unless told: the width of a vector load.
+/// What plans assume of every operand's address by default: the width of a vector load.
 inline constexpr std::int64_t default_alignment = 16;
 
 /// The argument that the builder's setter `name` stored, which is not optional.

@@ -274,14 +274,14 @@ void check_against_reference(const sd::Context& gpu, const sd::MultiHeadAttentio
   }
   // Values are rounded after each projection and on both sides of the softmax. A result that is
   // zero, as the gradient of the key's bias is, comes from terms as large as `others`.
-  const auto check = [&](const sd::HostTensor<double>& actual, const sd::HostTensor<double>& wanted,
-                         double others, double terms = 0) {
+  const auto judged = [&](const sd::HostTensor<double>& actual,
+                          const sd::HostTensor<double>& wanted, double others, double terms = 0) {
     const double size = largest(wanted) > 1e-10 * others ? largest(wanted) : others;
     Allowance allowance = Allowance::rounding(wanted, spec.type(), report.policy, 4 * size);
     allowance.doubtful =
         Allowance::rounding(wanted, spec.type(), report.policy, 4 * std::max(size, terms)).doubtful;
     allowance.takes_nan = spec.has_residual();  // It carries an unused row to the result.
-    check_judgement(judge(actual, wanted, allowance), subject_of(report));
+    return judge(actual, wanted, allowance);
   };
   const auto forward = [&](const auto&... saved) {
     if (spec.has_dropout()) named.host.random = layer.generator().state();
@@ -290,7 +290,7 @@ void check_against_reference(const sd::Context& gpu, const sd::MultiHeadAttentio
         inputs, [&](const auto& x) { layer.forward(x, y.view(), *saved..., named.extras); });
     const auto expected = sd::reference::forward(spec, weights, host_inputs, named.host);
     INFO("y");
-    check(y.fetch(), expected, 0);
+    check_judgement(judged(y.fetch(), expected, 0), subject_of(report));
   };
   forward();
   if (!spec.trains()) return;
@@ -308,29 +308,41 @@ void check_against_reference(const sd::Context& gpu, const sd::MultiHeadAttentio
       layer.backward(x, saved, dy.view(), dx, dw, named.extras);
     });
   });
-  // The stored output, which y has just vouched for, is an operand of the flash kernel's backward
-  // pass. Its rounding is all that is left of a gradient whose terms cancel.
-  const auto expected = sd::detail::HostLayer(spec, weights, host_inputs, named.host)
-                            .template backward<double>(
-                                sd::detail::exact_values("dy", dy.initial(), spec.output()),
-                                is_fused(report.plans.back()) ? attended_in<T>(gpu, spec, memory)
-                                                              : std::vector<double>());
-  const auto actual = dw.download(gpu, spec);
+  const auto expected =
+      sd::reference::backward(spec, weights, host_inputs, dy.initial(), named.host);
   double most = 0;
   for (const sd::Projection projection : sd::projections)
     most = std::max(most, largest(expected.weights[projection].weight));
+
+  // The stored output, which y has just vouched for, is an operand of the flash kernel's backward
+  // pass. Where a gradient's terms cancel, it must be right for that operand, if not for the exact.
+  const auto at_the_stored_output = [&] {
+    return sd::detail::HostLayer(spec, weights, host_inputs, named.host)
+        .template backward<double>(sd::detail::exact_values("dy", dy.initial(), spec.output()),
+                                   attended_in<T>(gpu, spec, memory));
+  };
+  const auto check = [&](const sd::HostTensor<double>& actual, const auto& part, double terms = 0) {
+    const Judgement exact = judged(actual, part(expected), most, terms);
+    const bool is_rounding = !exact.ok() && is_fused(report.plans.back()) &&
+                             judged(actual, part(at_the_stored_output()), most, terms).ok();
+    check_judgement(is_rounding ? Judgement() : exact, subject_of(report));
+  };
   for (std::size_t i = 0; i < gradients.size(); ++i) {
     INFO("the gradient of input " << i);
-    check(gradients[i].fetch(), expected.inputs[i], most);
+    check(gradients[i].fetch(), [&](const auto& all) { return all.inputs[i]; });
   }
+  const auto actual = dw.download(gpu, spec);
   for (const sd::Projection projection : sd::projections) {
     INFO("the gradients of the " << projection << " projection");
-    check(actual[projection].weight, expected.weights[projection].weight, most);
+    check(actual[projection].weight,
+          [&](const auto& all) { return all.weights[projection].weight; });
     INFO("its bias");
     // With few keys, all its elements share one sum over the rows, which may happen to cancel.
-    if (actual[projection].bias)
-      check(*actual[projection].bias, *expected.weights[projection].bias, most,
-            largest(expected.weights[projection].weight));
+    if (actual[projection].bias) {
+      check(
+          *actual[projection].bias, [&](const auto& all) { return *all.weights[projection].bias; },
+          largest(expected.weights[projection].weight));
+    }
   }
 }
 

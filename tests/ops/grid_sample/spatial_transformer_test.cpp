@@ -75,10 +75,17 @@ void check_sampler(const sd::Context& gpu, const sd::GridSampleBuilder<void>& bu
   make.check_gradient("dx", spec.input_gradient(),
                       sd::reference::backward_data(spec, dy.initial(), grid.initial()),
                       [&](const auto& dx) { sampler.backward_data(dy.view(), grid.view(), dx); });
+  // A slope is a difference of two pixels, which a broadcast makes equal.
+  const sd::Shape& image = spec.input().shape();
+  const double terms =
+      sd::detail::overlaps_itself(spec.input())
+          ? static_cast<double>(*std::max_element(image.begin() + 2, image.end())) / 2
+          : 0;
   make.check_gradient(
       "d_grid", spec.grid_gradient(),
       sd::reference::backward_grid(spec, x.initial(), grid.initial(), dy.initial()),
-      [&](const auto& d_grid) { sampler.backward_grid(x.view(), grid.view(), dy.view(), d_grid); });
+      [&](const auto& d_grid) { sampler.backward_grid(x.view(), grid.view(), dy.view(), d_grid); },
+      terms);
 }
 
 void check_grids(const sd::Context& gpu, const sd::AffineGridBuilder<void>& builder,

@@ -56,6 +56,7 @@ class ForwardLog {
 
   /// Throws `InvalidArgument` unless `call` may be the backward call of its `Saved`.
   void check(const SavingCall& call) {
+    if (call.is_adopted) require_parts_in_order(call);
     const auto own = latest(call);
     if (own == passes_.rend() || may_follow_a_replay(call)) return;
     // The caller may have put back what some earlier call saved.
@@ -144,6 +145,19 @@ class ForwardLog {
   std::vector<Pass>::reverse_iterator latest(const SavingCall& call) {
     return std::find_if(passes_.rbegin(), passes_.rend(),
                         [&](const Pass& pass) { return has_same_saved(pass, call); });
+  }
+
+  void require_parts_in_order(const SavingCall& call) const {
+    const std::size_t second = call.saved + 1;
+    if (second == call.views.size() || call.parameters[second].role != Role::saved) return;
+    const Sighting given = sight(call, second);
+    for (const Pass& pass : passes_) {
+      const Sighting& first = pass.operands[pass.saved];
+      require(first.address != given.address || !first.is_unchanged_at(given), [&] {
+        return message("the tensor for ", given.name, " holds ", first.name,
+                       ". Give adopt_saved() the two in the order that the Saved had them.");
+      });
+    }
   }
 
   /// A graph's replay fills a `Saved` without passing through here.

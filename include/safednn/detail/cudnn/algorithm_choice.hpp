@@ -23,7 +23,15 @@ class AlgorithmChoice {
  public:
   AlgorithmChoice(const Handle& handle, const DescribedConvolution& convolution,
                   const Policy& asked)
-      : handle_(handle), convolution_(convolution), policy_(strictest(convolution.policy, asked)) {}
+      : handle_(handle), convolution_(convolution), policy_(strictest(convolution.policy, asked)) {
+    const char* const call = pass_name(Api::pass);
+    for (const EngineRule& rule : asked.engine_rules()) {
+      require(!rule.pins || pinned_for(asked, call) != nullptr, [&] {
+        return message("the policy pins ", rule.engine, " for ", rule.call, ", but this is ", call,
+                       ". Call pin_engine(\"", rule.engine, "\", \"", call, "\").");
+      });
+    }
+  }
 
   [[nodiscard]] Algorithm<Id> make() const {
     static_cast<void>(handle_.get());  // Throws if it was moved from.
@@ -67,11 +75,9 @@ class AlgorithmChoice {
     const bool deterministic = take_field(entry, '|') == "1";
     if (id < 0 || id >= Api::count || entry.empty() == has_engine_rules(policy_, Api::pass))
       return std::nullopt;
-    Algorithm<Id> stored{static_cast<Id>(id), 0, deterministic, std::string(entry)};
     try {
-      stored.workspace_bytes = std::max(require_usable(handle_, convolution_, stored, policy_),
-                                        workspace_of(handle_, convolution_, stored.id).value_or(0));
-      return first_admitted<Id>({stored}, policy_);
+      return first_admitted<Id>(
+          {with_workspace({static_cast<Id>(id), 0, deterministic, std::string(entry)})}, policy_);
     } catch (const Unsupported&) {
       return std::nullopt;
     }
@@ -81,10 +87,18 @@ class AlgorithmChoice {
     Algorithm<Id> best = best_algorithm();
     if (!has_engine_rules(policy_, Api::pass)) return best;
     const StandIn::Chosen chosen = StandIn(handle_, convolution_, Api::pass).choose(policy_);
-    return {
-        best.id,
-        std::max(workspace_of(handle_, convolution_, best.id).value_or(0), chosen.workspace_bytes),
-        best.deterministic && chosen.deterministic, chosen.engine};
+    return with_workspace({best.id, 0, best.deterministic && chosen.deterministic, chosen.engine});
+  }
+
+  /// Enough both for a checked call and for a raw one. Throws `Unsupported` if it may not run.
+  [[nodiscard]] Algorithm<Id> with_workspace(Algorithm<Id> algorithm) const {
+    algorithm.workspace_bytes = require_usable(handle_, convolution_, algorithm, policy_);
+    if (algorithm.engine.empty()) return algorithm;
+    algorithm.workspace_bytes =
+        std::max(workspace_of(handle_, convolution_, algorithm.id).value_or(0),
+                 StandIn(handle_, convolution_, Api::pass, algorithm.engine)
+                     .workspace_for_any_blend(policy_.max_workspace()));
+    return algorithm;
   }
 
   [[nodiscard]] std::vector<typename Api::Performance> cudnn_ranking() const {

@@ -200,17 +200,13 @@ inline Policy strictest(const Policy& described, const Policy& asked) {
   require_described(described.allows_fft(), asked.allows_fft(), "allow_fft()");
   require_described(described.allows_winograd(), asked.allows_winograd(), "allow_winograd()");
   require_described(described.allows_nan_spread(), asked.allows_nan_spread(), "allow_nan_spread()");
+  require_described(described.allows_reduced_precision_sums(),
+                    asked.allows_reduced_precision_sums(), "allow_reduced_precision_sums()");
   Policy both =
       described.workspace_limit(std::min(described.max_workspace(), asked.max_workspace()))
           .deterministic(described.is_deterministic() || asked.is_deterministic())
           .tuned(described.is_tuned() || asked.is_tuned());
   for (const EngineRule& rule : asked.engine_rules()) {
-    require(rule.holds_for("forward") || rule.holds_for("backward_data") ||
-                rule.holds_for("backward_filter"),
-            [&] {
-              return message("the policy has a rule for the call \"", rule.call, "\". Name ",
-                             "\"forward\", \"backward_data\" or \"backward_filter\".");
-            });
     const EngineId* const pinned = rule.pins ? pinned_for(described, rule.call) : nullptr;
     require(pinned == nullptr || pinned->covers(rule.engine), [&] {
       return message("the policy pins ", rule.engine, ", but the descriptor's pins ", *pinned,
@@ -218,6 +214,14 @@ inline Policy strictest(const Policy& described, const Policy& asked) {
     });
     const std::string engine = message(rule.engine);
     both = rule.pins ? both.pin_engine(engine, rule.call) : both.exclude_engine(engine, rule.call);
+  }
+  for (const EngineRule& rule : both.engine_rules()) {
+    require(rule.holds_for("forward") || rule.holds_for("backward_data") ||
+                rule.holds_for("backward_filter"),
+            [&] {
+              return message("the policy has a rule for the call \"", rule.call, "\". Name ",
+                             "\"forward\", \"backward_data\" or \"backward_filter\".");
+            });
   }
   return both;
 }

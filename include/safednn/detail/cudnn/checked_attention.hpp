@@ -47,6 +47,8 @@ class CheckedAttention {
     reserve_->log.add(saving_call());
     reserve_->query_lengths = described(query).lengths();
     reserve_->key_lengths = described(key).lengths();
+    reserve_->weights = ViewAccess::storage(weights_);
+    reserve_->weights_version = weights_version();
     reserve_->stage = Stage::after_forward;
   }
 
@@ -78,6 +80,7 @@ class CheckedAttention {
       }
       if (attention_.spec().has_residual()) add(query, given.output.memory, memory[query]);
     });
+    reserve_->d_output = ViewAccess::address(views_[output]);
     reserve_->stage = Stage::after_backward_data;
   }
 
@@ -86,6 +89,10 @@ class CheckedAttention {
     require(reserve_->stage == Stage::after_backward_data, [] {
       return "cuDNN computes these from what the inputs' gradients leave in the reserve. Call "
              "multi_head_attention_backward_data first.";
+    });
+    require(reserve_->d_output == ViewAccess::address(views_[output]), [] {
+      return "multi_head_attention_backward_data had another d_output. Give both calls the same "
+             "d_output.";
     });
     const double beta = call_.blend().beta;
     require(beta == 0 || beta == 1, [&] {
@@ -153,9 +160,9 @@ class CheckedAttention {
     query_lengths_ =
         declare("the descriptor of query", Access::read, sequences_[query]->device_lengths());
     declare("the descriptor of key", Access::read, sequences_[key]->device_lengths());
-    const auto& [on_scores, on_output] = attention_.dropouts();
-    if (on_scores) declare("the attention descriptor", Access::read, on_scores->state());
-    if (on_output) declare("the attention descriptor", Access::read, on_output->state());
+    for (const auto* dropout : {&attention_.dropouts().scores, &attention_.dropouts().output}) {
+      if (*dropout) declare("the attention descriptor", Access::accumulate, (*dropout)->state_);
+    }
   }
 
   void declare_backward() {
@@ -164,10 +171,23 @@ class CheckedAttention {
       return "no forward call has filled the reserve. Pass it to multi_head_attention_forward "
              "first.";
     });
+    require(reserve_->weights.lock() == ViewAccess::storage(weights_), [] {
+      return "the weights are not the forward call's. Pass those, before the inputs; the gradients "
+             "come last.";
+    });
+    const Version then = reserve_->weights_version, now = weights_version();
+    require(then.overwrite == now.overwrite && then.updates == now.updates, [] {
+      return "the weights have changed since the forward call. Update them, or take their "
+             "mutable_data(), after both backward calls.";
+    });
     require_same_lengths("the forward call's query", reserve_->query_lengths, "query",
                          described(query).lengths());
     require_same_lengths("the forward call's key", reserve_->key_lengths, "key",
                          described(key).lengths());
+  }
+
+  [[nodiscard]] Version weights_version() const {
+    return ViewAccess::storage(weights_)->contents().version(ViewAccess::place(weights_).hull());
   }
 
   [[nodiscard]] SavingCall saving_call() {

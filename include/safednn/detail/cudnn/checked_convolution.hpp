@@ -35,12 +35,13 @@ std::optional<std::size_t> workspace_with_stand_in(const Handle& handle,
 /// and `policy` lets it: it may have been selected for another.
 template <class Id>
 std::size_t require_usable(const Handle& handle, const DescribedConvolution& convolution,
-                           const Algorithm<Id>& algorithm, const Policy& policy) {
+                           const Algorithm<Id>& algorithm, const Policy& policy,
+                           const Blend& blend = {}) {
   constexpr Pass pass = PassCalls<Id>::pass;
   const auto select = [] { return message("Select one with ", pass_name(pass), "_algorithm()"); };
   require_some_algorithm(Platform::of_device(handle.device()), job_of(pass, convolution.spec));
   if (!algorithm.engine.empty())
-    return StandIn(handle, convolution, pass, algorithm.engine).workspace_bytes();
+    return StandIn(handle, convolution, pass, algorithm.engine).workspace_bytes(blend);
 
   const char* const objection = has_engine_rules(policy, pass)
                                     ? "names no engine, though the policy pins or excludes some"
@@ -67,7 +68,8 @@ void checked_convolution(const char* name, const Handle& handle,
   using Api = PassCalls<Id>;
   with_error_prefix(name, [&] {
     const CheckedCall call(handle, convolution.spec.type(), extras, CheckedCall::Factors::both);
-    const std::size_t bytes = require_usable(handle, convolution, algorithm, convolution.policy);
+    const std::size_t bytes =
+        require_usable(handle, convolution, algorithm, convolution.policy, call.blend());
     const auto enqueue = [&](const CheckedCall::Launch& on) {
       if ((!algorithm.engine.empty() || leaves_the_engine_open(algorithm.id)) &&
           StandIn(handle, convolution, Api::pass, algorithm.engine)

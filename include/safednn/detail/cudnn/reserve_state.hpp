@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -22,6 +23,9 @@ struct ReserveState {
   std::string problem;
   Stage stage = Stage::empty;
   std::vector<int> query_lengths{}, key_lengths{};  ///< Of the forward call.
+  std::weak_ptr<Storage> weights{};
+  Version weights_version{};
+  const void* d_output = nullptr;  ///< Of the first backward call.
   ForwardLog log{};
 };
 

@@ -39,10 +39,24 @@ class StandIn {
     return plan_for(default_alignment, {}, policy_.max_workspace()) != nullptr;
   }
 
-  /// For aligned tensors and no blend. Others get an engine that needs no more.
-  [[nodiscard]] std::size_t workspace_bytes() const {
-    const SharedPlan& plan = plan_for(default_alignment, {}, policy_.max_workspace());
+  /// For aligned tensors. Others get an engine that needs no more.
+  [[nodiscard]] std::size_t workspace_bytes(const Blend& blend = {}) const {
+    const SharedPlan& plan = plan_for(default_alignment, blend, policy_.max_workspace());
     return plan != nullptr ? plan->workspace_bytes() : 0;
+  }
+
+  /// A named engine may need more with an alpha or a beta. This is enough for all that it can run
+  /// within `limit`.
+  [[nodiscard]] std::size_t workspace_for_any_blend(std::size_t limit) const {
+    std::size_t most = workspace_bytes();
+    for (const Blend& blend : {Blend{1, 1}, Blend{1, 2}, Blend{2, 0}, Blend{2, 2}}) {
+      try {
+        if (const std::size_t bytes = workspace_bytes(blend); bytes <= limit)
+          most = std::max(most, bytes);
+      } catch (const Unsupported&) {  // A call with that blend will say so.
+      }
+    }
+    return most;
   }
 
   /// Does nothing, and returns false, if cuDNN's own choice is sound. The operands are in cuDNN's
@@ -62,7 +76,6 @@ class StandIn {
 
   struct Chosen {
     std::string engine;
-    std::size_t workspace_bytes;
     bool deterministic;
   };
 
@@ -75,8 +88,7 @@ class StandIn {
     const auto found = first_usable(g, rankings(g, pinned_for(policy, pass_name(pass_)), reason),
                                     policy, policy.max_workspace(), reason);
     if (!found) throw refusal(policy, reason);
-    return {message(found->first.id()), found->second->workspace_bytes(),
-            !found->first.has(CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC)};
+    return {message(found->first.id()), !found->first.has(CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC)};
   }
 
  private:

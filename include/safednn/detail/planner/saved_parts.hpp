@@ -3,6 +3,7 @@
 // Finds the operands that a `Saved` stands for in the memory that it is given.
 
 #include <cstddef>
+#include <cstdint>
 #include <gsl/span>
 
 #include "safednn/detail/cuda/parameter.hpp"
@@ -26,9 +27,13 @@ inline SavedParts parts_in_block(gsl::span<const Parameter> parts, const AnyView
   });
   SavedParts result{{block, block}, parts.size()};
   Arena arena(0, 0);
-  for (std::size_t i = 0; i < parts.size(); ++i)
-    result.views.at(i) =
-        block.as(parts[i].layout, arena.take(parts[i].type, parts[i].layout).offset);
+  for (std::size_t i = 0; i < parts.size(); ++i) {
+    const std::int64_t end = Integer(arena.used());
+    const std::int64_t start = arena.take(parts[i].type, parts[i].layout).offset;
+    result.views.at(i) = block.as(parts[i].layout, start);
+    // So that the block can be copied whole.
+    if (start > end && block.is_writable()) block.as({start - end}, end).mark_written();
+  }
   return result;
 }
 

@@ -37,7 +37,7 @@ class Builder {
   explicit Builder(DataType type, Arguments arguments = {})
       : type_(agreed_type<Element>("the builder", type)), arguments_(std::move(arguments)) {}
 
-  /// What every operand's address is a multiple of, in bytes. Plans assume 16 unless told.
+  /// What every operand's address is a multiple of, in bytes. Plans assume 16 by default.
   [[nodiscard]] Derived alignment(Integer bytes) const {
     return with(&Arguments::alignment, bytes);
   }

@@ -47,13 +47,13 @@ class LossBuilder : public UnaryBuilder<Derived, Built> {
  public:
   using UnaryBuilder<Derived, Built>::UnaryBuilder;
 
-  /// Class numbers: `int32_t` unless told, `int64_t` or `uint8_t`.
+  /// Class numbers: `int32_t` by default, `int64_t` or `uint8_t`.
   template <class Label = std::int32_t>
   [[nodiscard]] Derived labels(const Layout& layout, DataType type = data_type_of<Label>) const {
     return this->with(&LossArguments::labels, layout).with(&LossArguments::label_type, type);
   }
 
-  /// The mean unless told.
+  /// The mean by default.
   [[nodiscard]] Derived total(LossTotal how) const {
     return this->with(&LossArguments::total, how);
   }

@@ -60,14 +60,14 @@ class ScoreBuilder : public RandomBuilder<Derived, Built> {
     return this->with(&Arguments::training, on);
   }
 
-  /// What the products are multiplied by: `1 / sqrt(head size)` unless told.
+  /// What the products are multiplied by: `1 / sqrt(head size)` by default.
   [[nodiscard]] Derived scale(double factor) const { return this->with(&Arguments::scale, factor); }
 
   /// A query sees no key after its own position.
   [[nodiscard]] Derived causal(bool on = true) const { return this->with(&Arguments::causal, on); }
   [[nodiscard]] Derived causal(Diagonal own) const { return causal().diagonal(own); }
 
-  /// Where a query's own position is, for `causal()` and `sliding_window()`: top left unless told.
+  /// Where a query's own position is, for `causal()` and `sliding_window()`: top left by default.
   [[nodiscard]] Derived diagonal(Diagonal own) const {
     return this->with(&Arguments::diagonal, own);
   }
