@@ -56,6 +56,8 @@ class Operand {
   Operand(const View<U>&) = delete;  // An output cannot be a read-only view.
   template <class Foreign, if_view_suits<Foreign, false> = 0>
   Operand(Foreign&&) = delete;  // Wrong element type, or const elements in an output.
+  template <class U>
+  Operand(U*) = delete;  // A pointer has no shape: pass sd::view(pointer, layout).
   // clang-format on
 
   [[nodiscard]] const AnyView& get() const noexcept { return *view_; }

@@ -26,6 +26,11 @@ class Saved : public detail::SavedMemory {
   Saved(const Op& operation, const AnyView& means, const AnyView& inverse_deviations)
       : Saved(detail::SavedState::empty, operation, {means, inverse_deviations}) {}
 
+  // clang-format off
+  template <class U, class... More>
+  Saved(const Op&, U*, More...) = delete;  // A pointer has no size: pass sd::view(pointer, {count}).
+  // clang-format on
+
  private:
   template <class Adopter, class... Memory>
   friend Saved<Adopter> adopt_saved(const Adopter& operation, Memory&&... memory);
