@@ -84,6 +84,8 @@ def batch_norm(trains: bool, _: Json, t: Tensors) -> Forward:
 
 # Each gives the forward call of a problem on its tensors.
 def grid_sample(p: Json, t: Tensors) -> Forward:
+    t["points"] = nn.Parameter(t["points"])  # Its gradient is computed, and not compared.
+
     def forward() -> torch.Tensor:
         grid = t["points"]
         if p.get("affine"):

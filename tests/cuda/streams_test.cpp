@@ -75,6 +75,14 @@ TEST_CASE("a call runs on the stream that it is given, in order with its tensors
     on_a_new_stream(f.t, f.u, false);
     CHECK(test::all_equal(f.b.download(f.u), 7));
   }
+  SECTION("also on the default streams of two threads") {
+    std::thread([&] {
+      delay(cudaStreamPerThread);
+      f.on_a.forward(f.sevens, f.t, sd::on_stream(cudaStreamPerThread));
+    }).join();
+    f.on_a.forward(f.t, f.u, sd::on_stream(cudaStreamPerThread));
+    CHECK(test::all_equal(f.b.download(f.u), 7));
+  }
   SECTION("and in a capture of that stream") {
     const sd::CudaGraph graph(f.b, [&] { f.on_a.forward(f.sevens, f.u, on_b); });
     graph.replay();

@@ -6,7 +6,6 @@
 #include <atomic>
 #include <cstdint>
 #include <mutex>
-#include <thread>
 #include <utility>
 #include <vector>
 
@@ -17,8 +16,7 @@ namespace safednn::detail {
 
 /// The reads, or the writes, of one allocation on one stream.
 struct Visit {
-  cudaStream_t stream;
-  std::thread::id thread;  ///< Only for a per-thread stream.
+  std::uint64_t stream;  ///< Its id. A handle may be reused while its last stream is still busy.
   bool writes;
   ByteRange range;  ///< Empty once they are known to be over.
   Marker last;
@@ -43,9 +41,10 @@ class StreamOrder {
     if (is_alone(stream, writes)) return;
     if (!is_home(stream))
       home_.precede(std::max(last_write_.load(), writes ? last_read_.load() : 0), stream);
+    const std::uint64_t id = id_of(stream);
     const std::lock_guard<std::mutex> lock(mutex_);
     for (Visit& visit : visits_) {
-      if (is_on(visit, stream) || !(writes || visit.writes) || !visit.range.meets(range)) continue;
+      if (visit.stream == id || !(writes || visit.writes) || !visit.range.meets(range)) continue;
       if (visit.last.is_passed()) {
         visit.range = {};
       } else {
@@ -57,15 +56,16 @@ class StreamOrder {
   /// After it is.
   void note(cudaStream_t stream, const ByteRange& range, bool writes) {
     if (is_alone(stream, writes)) return note_at_home(writes);
+    const std::uint64_t id = id_of(stream);
     const std::lock_guard<std::mutex> lock(mutex_);
     auto visit = std::find_if(visits_.begin(), visits_.end(), [&](const Visit& one) {
-      return is_on(one, stream) && one.writes == writes;
+      return one.stream == id && one.writes == writes;
     });
     if (visit == visits_.end()) {
       const auto is_over = [](const Visit& one) { return one.last.is_passed(); };
       visit = std::find_if(visits_.begin(), visits_.end(), is_over);
       if (visit == visits_.end()) visit = visits_.insert(visit, Visit{});
-      *visit = {stream, thread_of(stream), writes, {}, std::move(visit->last)};
+      *visit = {id, writes, {}, std::move(visit->last)};
     }
     visit->last.record(stream);
     visit->range.widen(range);
@@ -98,11 +98,11 @@ class StreamOrder {
     return is_home(stream) && !(writes ? has_guests_ : has_guest_writers_).load();
   }
 
-  static std::thread::id thread_of(cudaStream_t stream) noexcept {
-    return is_per_thread(stream) ? std::this_thread::get_id() : std::thread::id();
-  }
-  static bool is_on(const Visit& visit, cudaStream_t stream) noexcept {
-    return visit.stream == stream && visit.thread == thread_of(stream);
+  /// Each thread's own default stream has another.
+  static std::uint64_t id_of(cudaStream_t stream) {
+    unsigned long long id = 0;  // NOLINT(google-runtime-int): CUDA's type.
+    safednn::check(cudaStreamGetId(stream, &id), "cudaStreamGetId");
+    return id;
   }
 
   Timeline& home_;
