@@ -253,7 +253,9 @@ TEST_CASE("a sequence of length 0 passes its state through unchanged", "[gpu][me
   CHECK_REFUSED(run(sd::lengths(gpu.zeros<std::int32_t>({2}))), sd::InvalidArgument,
                 "lengths is device memory");
   auto out = gpu.zeros<float>(y.layout());
-  CHECK_REFUSED(sd::CudaGraph(gpu, [&] { lstm.forward(x, out); }), sd::InvalidArgument,
+  const sd::Extras<float> extras{sd::lengths(lengths), sd::initial_hidden(h), sd::initial_cell(c),
+                                 sd::final_hidden(last_h), sd::final_cell(last_c)};
+  CHECK_REFUSED(sd::CudaGraph(gpu, [&] { lstm.forward(x, out, extras); }), sd::InvalidArgument,
                 "outside the capture");
 }
 

@@ -86,6 +86,21 @@ inline constexpr const char* grid_cell_source = R"cuda(
     }
   };
 
+  // Those from `c` on, at each corner of a cell in the input. Outside the image they are zeros.
+  struct Corners {
+    Channels at[CORNERS];
+
+    template <class Given>  // A template, since only some kernels have an input of T.
+    Corners(const Given& a, const Cell& cell, const Point& point, index c) {
+      const T* const first = a.x + point.at[0] * a.x_stride[0] + c * index(a.x_step);
+#pragma unroll
+      for (int k = 0; k < CORNERS; ++k) {
+        if (cell.has(a, k))
+          at[k] = {first + cell.offset(k, a.x_stride), index(a.x_step), index(a.channels) - c};
+      }
+    }
+  };
+
   // A TEAM of threads takes one point, and so do the blocks along y. They share out its channels.
   struct Work {
     index number = (index(blockIdx.x) * THREADS + threadIdx.x) / TEAM;
@@ -100,23 +115,16 @@ inline constexpr const char* grid_sample_source = R"cuda(
     if (work.number >= index(a.count)) return;
     const Point point(work.number, a.extent);
     const Cell cell(a, point);
-    const T* const image = a.x + point.at[0] * a.x_stride[0];
     for (index c = work.first_channel; c < index(a.channels); c += work.channel_step) {
       const index left = a.channels - c;
-      Channels corners[CORNERS];
-#pragma unroll
-      for (int k = 0; k < CORNERS; ++k) {
-        if (cell.has(a, k))
-          corners[k] = {image + cell.offset(k, a.x_stride) + c * index(a.x_step), index(a.x_step),
-                        left};
-      }
+      const Corners corners(a, cell, point, c);
       Pack<T, LANES> results;
 #pragma unroll
       for (int lane = 0; lane < LANES; ++lane) {
         Real sum = 0;
 #pragma unroll
         for (int k = 0; k < CORNERS; ++k)
-          sum += (cell.has(a, k) ? cell.weight(k) : 0) * corners[k].value[lane];
+          sum += (cell.has(a, k) ? cell.weight(k) : 0) * corners.at[k].value[lane];
         results.lane[lane] = narrow<T>(sum);
       }
       T* const y = a.y + point.offset(a.y_stride) + c * index(a.y_step);
@@ -203,21 +211,14 @@ inline constexpr const char* grid_gradient_source = R"cuda(
     const Point point(min(work.number, index(a.count) - 1), a.extent);  // All take part in
                                                                         // shuffles.
     const Cell cell(a, point);
-    const T* const image = a.x + point.at[0] * a.x_stride[0];
     Real products[CORNERS] = {};
     for (index c = work.first_channel; c < index(a.channels); c += work.channel_step) {
       const index left = a.channels - c;
       const Channels dy(a.y + point.offset(a.y_stride) + c * index(a.y_step), a.y_step, left);
-      Channels corners[CORNERS];
-#pragma unroll
-      for (int k = 0; k < CORNERS; ++k) {
-        if (cell.has(a, k))
-          corners[k] = {image + cell.offset(k, a.x_stride) + c * index(a.x_step), index(a.x_step),
-                        left};
-      }
+      const Corners corners(a, cell, point, c);
 #pragma unroll
       for (int i = 0; i < CORNERS * LANES; ++i)
-        products[i / LANES] += corners[i / LANES].value[i % LANES] * dy.value[i % LANES];
+        products[i / LANES] += corners.at[i / LANES].value[i % LANES] * dy.value[i % LANES];
     }
 #pragma unroll
     for (int i = 0; i < AXES; ++i) {
