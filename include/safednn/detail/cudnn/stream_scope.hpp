@@ -13,7 +13,7 @@ class StreamScope {
  public:
   StreamScope(const Handle& handle, const cudaStream_t* stream) {
     if (stream == nullptr) return;
-    if (!is_capturing(*stream)) require_own_context(*stream, handle.device());
+    if (!detail::is_capturing(*stream)) require_own_context(*stream, handle.device());
     previous_ = handle.current_stream();
     safednn::check(cudnnSetStream(handle.get(), *stream), "cudnnSetStream");
     handle_ = handle.get();
