@@ -62,6 +62,22 @@ TEST_CASE("a spatial transformer's kernels compile, and a policy picks the gradi
   CHECK(route_under(sd::Policy().workspace_limit(0)) == "direct, in order");
 }
 
+TEST_CASE("many channels are summed channels last, if points are dense and there is room") {
+  const auto workspace_for = [](const sd::Layout& input, std::int64_t side, std::size_t limit) {
+    const auto sampler = sd::grid_sample<float>().input(input).grid({2, side, side, 2}).training();
+    const auto report =
+        sampler.policy(sd::Policy().workspace_limit(limit)).check(sd::GpuProfile::h100());
+    CHECK(report.plans.at(1).route == "direct, with atomics");
+    return report.plans.at(1).workspace_bytes;
+  };
+  constexpr std::size_t bytes = sizeof(float) * 2 * 32 * 16 * 16;
+  CHECK(workspace_for({2, 32, 16, 16}, 16, 2 * bytes) == bytes);
+  CHECK(workspace_for({2, 32, 16, 16}, 16, bytes / 2) == 0);
+  CHECK(workspace_for({2, 32, 16, 16}, 2, 2 * bytes) == 0);
+  CHECK(workspace_for({2, 3, 16, 16}, 16, 2 * bytes) == 0);
+  CHECK(workspace_for(test::nhwc({2, 32, 16, 16}), 16, 2 * bytes) == 0);
+}
+
 void check_sampler(const sd::Context& gpu, const sd::GridSampleBuilder<void>& builder,
                    Random& random, const std::function<double(double)>& place) {
   const auto sampler = builder.training().build(gpu);

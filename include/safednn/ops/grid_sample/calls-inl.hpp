@@ -9,6 +9,17 @@
 
 namespace safednn::detail {
 
+/// Whether to sum in a copy of `dx` with the channels last. A warp's atomics then share a cache
+/// line, which pays for the copy unless the points are sparse.
+inline bool sums_channels_last(const Route& route, const GridSampleSpec& spec, const Layout& dx,
+                               DataType type) {
+  if (dx.shape()[1] < 16 || has_channels_innermost(dx).value_or(true)) return false;
+  const std::int64_t corners = std::int64_t{1} << spec.axes();
+  const auto bytes = static_cast<std::size_t>(dx.element_count()) * size_of(type);
+  return spec.output().element_count() >= dx.element_count() / (2 * corners) &&
+         bytes + allocation_alignment <= route.room();
+}
+
 /// Each point adds to the pixels around it.
 inline void write_grid_scatter(Route& route, const GridSampleSpec& spec, const TensorRef& dy,
                                const TensorRef& grid, const TensorRef& dx, bool accumulates) {
@@ -16,8 +27,10 @@ inline void write_grid_scatter(Route& route, const GridSampleSpec& spec, const T
   // All the points of an image may meet in one pixel.
   const std::int64_t terms = dy.shape().with(0, 1).with(1, 1).element_count();
   const DataType type = terms > longest_split ? DataType::float64 : accumulator_of(dx.type);
-  const bool in_place = type == dx.type;
-  const TensorRef sums = in_place ? dx : route.scratch(type, dx.layout.dense());
+  const bool transposes = sums_channels_last(route, spec, dx.layout, type);
+  const bool in_place = type == dx.type && !transposes;
+  const Layout layout = transposes ? Layout::channels_last(dx.shape()) : dx.layout.dense();
+  const TensorRef sums = in_place ? dx : route.scratch(type, layout);
   if (!in_place || !accumulates) route.add(kernel_step("clear", zero_kernel(sums)));
   route.add(kernel_step("scatter", GridKernels(spec, sums, grid, dy).scatter()));
   if (in_place) return;
