@@ -1,5 +1,6 @@
 // The input is a safetensors file. It is also read as a header, a line break and the data, and
-// given the right length: otherwise almost any change to a header would stop at that check.
+// given the right length: otherwise almost any change to a header would stop at that check. And
+// it is read as the index of a checkpoint's shards.
 
 #include <algorithm>
 #include <functional>
@@ -56,6 +57,16 @@ void read_all(std::string_view bytes) {
          "a truncated file is refused");
 }
 
+void read_index(std::string_view bytes) {
+  const auto index =
+      unless_refused([&] { return sd::detail::SafetensorsIndexParser::parse(std::string(bytes)); });
+  if (!index) return;
+  for (const auto& [tensor, shard] : *index) {
+    expect(shard.front() != '/' && ('/' + shard + '/').find("/../") == std::string::npos,
+           "a shard is inside the index's folder");
+  }
+}
+
 std::string framed(std::string_view bytes) {
   const std::string_view header = sd::detail::take_field(bytes, '\n');
   std::string file;
@@ -70,6 +81,7 @@ std::string framed(std::string_view bytes) {
 void test_input(std::string_view bytes) {
   read_all(bytes);
   read_all(framed(bytes));
+  read_index(bytes);
 }
 
 }  // namespace fuzz

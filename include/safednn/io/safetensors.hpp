@@ -14,68 +14,63 @@
 #include "safednn/core/error.hpp"
 #include "safednn/core/host_tensor.hpp"
 #include "safednn/core/shape.hpp"
-#include "safednn/detail/io/safetensors_reader.hpp"
-#include "safednn/detail/platform/file.hpp"
+#include "safednn/detail/io/safetensors_files.hpp"
 
 namespace safednn {
 
-/// An open safetensors file, whose tensors are read when they are asked for. Copies share the
-/// file, and any number of threads may read it at once. A name that the file lacks is a
-/// `FileError` that lists the nearest ones.
+/// An open safetensors file, or the shards of a checkpoint, whose tensors are read when they are
+/// asked for. Copies share the files, and any number of threads may read them at once. An unknown
+/// name is a `FileError` that lists the nearest ones.
 class Safetensors {
  public:
-  /// Reads only the header. Throws `FileError` unless it is valid and accounts for the whole file.
+  /// A `path` that ends in ".json" is the index of a checkpoint's shards. Reads only the headers.
+  /// Throws `FileError` unless each is valid and accounts for its whole file.
   explicit Safetensors(const std::filesystem::path& path)
-      : reader_(detail::naming_file(
-            "read", path, [&] { return std::make_shared<detail::SafetensorsReader>(path); })) {}
+      : files_(std::make_shared<detail::SafetensorsFiles>(path)) {}
 
   /// The name of every tensor, sorted.
   [[nodiscard]] std::vector<std::string> names() const {
-    std::vector<std::string> all;
-    all.reserve(reader().header().entries.size());
-    for (const auto& entry : reader().header().entries) all.push_back(entry.name);
-    return all;
+    const std::vector<std::string_view> all = files().names();
+    return {all.begin(), all.end()};
   }
 
-  [[nodiscard]] bool contains(std::string_view name) const {
-    return reader().find(name) != nullptr;
-  }
+  [[nodiscard]] bool contains(std::string_view name) const { return files().contains(name); }
 
   /// Throws `FileError` for a rank over 8.
   [[nodiscard]] Shape shape(std::string_view name) const {
-    return reader().with_entry(name, [](const auto& entry) { return entry.shape.to_shape(); });
+    return files().with_entry(
+        name, [](const auto& /*file*/, const auto& entry) { return entry.shape.to_shape(); });
   }
 
   /// The stored type as the file spells it, such as "BF16", whether or not it can be loaded.
   [[nodiscard]] std::string type(std::string_view name) const {
-    return reader().with_entry(name, [](const auto& entry) { return entry.type; });
+    return files().with_entry(name,
+                              [](const auto& /*file*/, const auto& entry) { return entry.type; });
   }
 
   /// The free text that was saved with the tensors. Empty if there is none.
-  [[nodiscard]] std::map<std::string, std::string> metadata() const {
-    return reader().header().metadata;
-  }
+  [[nodiscard]] std::map<std::string, std::string> metadata() const { return files().metadata(); }
 
   /// The tensor, converted to `T` from a float, integer or bool type. Throws `FileError` unless
   /// `T` can hold its values: a float type may round one, though not to infinity, and an integer
   /// type may not.
   template <class T>
   [[nodiscard]] HostTensor<T> load(std::string_view name) const {
-    return reader().with_entry(name, [&](const detail::SafetensorsEntry& entry) {
+    return files().with_entry(name, [](const auto& file, const detail::SafetensorsEntry& entry) {
       // First, because only the shape of a known type was checked against the size of the file.
       const detail::SafetensorsType& stored = detail::loadable_type(entry);
       HostTensor<T> tensor(entry.shape.to_shape());
-      reader().read(entry, stored, data_type_of<T>, gsl::as_writable_bytes(tensor.values()));
+      file.read(entry, stored, data_type_of<T>, gsl::as_writable_bytes(tensor.values()));
       return tensor;
     });
   }
 
  private:
-  [[nodiscard]] const detail::SafetensorsReader& reader() const {
-    return *detail::alive(reader_, "Safetensors");
+  [[nodiscard]] const detail::SafetensorsFiles& files() const {
+    return *detail::alive(files_, "Safetensors");
   }
 
-  std::shared_ptr<const detail::SafetensorsReader> reader_;
+  std::shared_ptr<const detail::SafetensorsFiles> files_;
 };
 
 }  // namespace safednn

@@ -37,8 +37,8 @@ inline constexpr std::uint64_t safetensors_header_limit = 100'000'000;  // The f
            "your access to it, and download it again.";
   }
   if (starts_with(bytes, "{") && bytes.find("\"weight_map\"") != std::string_view::npos) {
-    return "it is the JSON index of a model in several files. Open the files that its weight_map "
-           "names.";
+    return "it is the JSON index of a model in several files. Give it a name that ends in "
+           ".json.";
   }
   return message("it is text that starts with ", excerpt(bytes),
                  ", not a safetensors file. Check the path, or download it again.");

@@ -32,13 +32,28 @@ template <class... Pieces>
   throw FileError(message("its header is damaged: ", cause..., ". Download or save it again."));
 }
 
+/// To report an error, nlohmann-json first spells out each line break or tab before it in eight
+/// bytes, which takes seconds for millions.
+inline void blank_line_breaks(std::string& json) {
+  bool in_string = false;
+  for (std::size_t at = 0; at < json.size(); ++at) {
+    char& c = json[at];
+    if (c == '"') in_string = !in_string;
+    if (in_string && c == '\\') ++at;
+    if (!in_string && (c == '\n' || c == '\r' || c == '\t')) c = ' ';
+  }
+}
+
 /// Builds the entries straight from nlohmann-json's events. A document would take many times the
 /// header's size, and would hide a repeated key.
 class SafetensorsParser {
  public:
   /// Checks the form of `text`, but not its numbers. The entries are in the order of the text.
   [[nodiscard]] static SafetensorsHeader parse(std::string text) {
-    normalize(text);
+    // nlohmann-json would take it for the end of the text.
+    const std::size_t zero = text.find('\0');
+    if (zero != std::string::npos) refuse_damaged_header("its byte ", zero, " is zero");
+    blank_line_breaks(text);
     SafetensorsParser parser(text);
     nlohmann::json::sax_parse(text, &parser);
     return std::move(parser.header_);
@@ -130,20 +145,6 @@ class SafetensorsParser {
   static constexpr std::array<std::string_view, 3> field_names{"dtype", "shape", "data_offsets"};
 
   explicit SafetensorsParser(std::string_view text) noexcept : text_(text) {}
-
-  /// nlohmann-json takes a zero byte for the end of the text. And to report an error, it first
-  /// spells out each line break or tab before it in eight bytes, which takes seconds for millions.
-  static void normalize(std::string& text) {
-    const std::size_t zero = text.find('\0');
-    if (zero != std::string::npos) refuse_damaged_header("its byte ", zero, " is zero");
-    bool in_string = false;
-    for (std::size_t at = 0; at < text.size(); ++at) {
-      char& c = text[at];
-      if (c == '"') in_string = !in_string;
-      if (in_string && c == '\\') ++at;
-      if (!in_string && (c == '\n' || c == '\r' || c == '\t')) c = ' ';
-    }
-  }
 
   bool go(Place place) noexcept {
     place_ = place;

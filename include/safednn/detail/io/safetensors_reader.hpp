@@ -6,15 +6,12 @@
 #include <filesystem>
 #include <gsl/assert>
 #include <gsl/span>
-#include <string>
-#include <string_view>
 #include <vector>
 
 #include "safednn/core/data_type.hpp"
 #include "safednn/core/error.hpp"
 #include "safednn/core/shape.hpp"
 #include "safednn/detail/io/element_conversion.hpp"
-#include "safednn/detail/io/nearest_names.hpp"
 #include "safednn/detail/io/safetensors_entry.hpp"
 #include "safednn/detail/io/safetensors_header.hpp"
 #include "safednn/detail/io/safetensors_type.hpp"
@@ -41,28 +38,8 @@ class SafetensorsReader {
         header_length_(read_safetensors_header_length(file_)),
         header_(read_safetensors_header(file_, header_length_)) {}
 
+  [[nodiscard]] const std::filesystem::path& path() const noexcept { return path_; }
   [[nodiscard]] const SafetensorsHeader& header() const noexcept { return header_; }
-
-  /// Null if there is no such tensor.
-  [[nodiscard]] const SafetensorsEntry* find(std::string_view name) const {
-    const auto found = std::partition_point(header_.entries.begin(), header_.entries.end(),
-                                            [&](const auto& entry) { return entry.name < name; });
-    return found != header_.entries.end() && found->name == name ? &*found : nullptr;
-  }
-
-  /// Returns `action(entry)` for the tensor `name`. A `FileError` names the file and the tensor.
-  template <class Action>
-  auto with_entry(std::string_view name, const Action& action) const {
-    return naming_file("read", path_, [&] {
-      const SafetensorsEntry* const entry = find(name);
-      if (entry == nullptr) refuse_missing(name);
-      try {
-        return action(*entry);
-      } catch (const FileError& error) {
-        throw FileError(message("tensor ", quoted_name(name), ": ", error.what()));
-      }
-    });
-  }
 
   /// Fills `result`, which has room for exactly the elements of `entry` as `target`.
   void read(const SafetensorsEntry& entry, const SafetensorsType& stored, DataType target,
@@ -94,19 +71,6 @@ class SafetensorsReader {
                    std::size_t position, gsl::span<std::byte> bytes) const {
     const std::uint64_t start = safetensors_length_size + header_length_ + entry.begin;
     file_.read(start + position * stored.bits / 8, bytes);
-  }
-
-  [[noreturn, SAFEDNN_COLD]] void refuse_missing(std::string_view name) const {
-    const std::string cause = "it has no tensor " + quoted_name(name);
-    require<FileError>(!header_.entries.empty(),
-                       [&] { return cause + ", nor any other. Check that it is the right file."; });
-    std::vector<std::string_view> names;
-    names.reserve(header_.entries.size());
-    for (const SafetensorsEntry& entry : header_.entries) names.emplace_back(entry.name);
-    std::vector<std::string> nearest;
-    for (const auto one : nearest_names(name, names, 3)) nearest.push_back(quoted_name(one));
-    throw FileError(message(cause, ". The nearest of its ", names.size(), ": ", join(nearest, ", "),
-                            ". Use one that names() lists."));
   }
 
   std::filesystem::path path_;
