@@ -89,6 +89,12 @@ TEST_CASE("an index that does not fit its shards is refused on opening", "[io]")
       {"", "no weight_map"}};
   for (const auto& [pairs, cause] : maps)
     CHECK_REFUSED(checkpoint.open_map(pairs), FileError, "index.json", cause);
+  CHECK_REFUSED(checkpoint.open("version https://git-lfs.github.com"), FileError, "git lfs pull");
+  CHECK_REFUSED(checkpoint.open(std::string(R"({"weight_map":{"a":"one"}})") + '\0'), FileError,
+                "at its byte 26");
+  fs::create_symlink("/dev/null", checkpoint.folder / "device.json");
+  CHECK_REFUSED(sd::Safetensors(checkpoint.folder / "device.json"), FileError,
+                "a pipe or a device");
   CHECK_REFUSED(checkpoint.open(R"({"hidden_size":64})"), FileError, "no weight_map");
   CHECK_REFUSED(checkpoint.open(R"({"weight_map":["one"]})"), FileError, "a file's name");
   CHECK_REFUSED(checkpoint.open(std::string(1'000'000, '[')), FileError, "stops being JSON");

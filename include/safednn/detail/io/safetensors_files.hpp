@@ -25,9 +25,8 @@ class SafetensorsFiles {
       open(path_, {}, {});
       return;
     }
-    std::string text = read_text_file(path_, safetensors_header_limit);
     naming_file("read", path_,
-                [&] { open_shards(SafetensorsIndexParser::parse(std::move(text))); });
+                [&] { open_shards(read_safetensors_index(RandomAccessFile(path_))); });
   }
 
   /// Sorted.

@@ -25,8 +25,8 @@ namespace safednn::detail {
 inline constexpr std::size_t safetensors_length_size = 8;
 inline constexpr std::uint64_t safetensors_header_limit = 100'000'000;  // The format's own.
 
-/// What a text that starts with `bytes` is, and the fix.
-[[SAFEDNN_COLD]] inline std::string explain_text_for_safetensors(std::string_view bytes) {
+/// If a failed download left the text that starts with `bytes`, what it is and the fix. Else null.
+inline const char* explain_failed_download(std::string_view bytes) {
   take_prefix(bytes, byte_order_mark);
   bytes.remove_prefix(std::min(bytes.find_first_not_of(" \t\r\n"), bytes.size()));
   if (starts_with(bytes, "version https://git-lfs")) {
@@ -36,9 +36,15 @@ inline constexpr std::uint64_t safetensors_header_limit = 100'000'000;  // The f
     return "it is an HTML or XML page, such as a failed download leaves. Check the address and "
            "your access to it, and download it again.";
   }
-  if (starts_with(bytes, "{") && bytes.find("\"weight_map\"") != std::string_view::npos) {
-    return "it is the JSON index of a model in several files. Give it a name that ends in "
-           ".json.";
+  return nullptr;
+}
+
+/// What a text that starts with `bytes` is, and the fix.
+[[SAFEDNN_COLD]] inline std::string explain_text_for_safetensors(std::string_view bytes) {
+  if (const char* const cause = explain_failed_download(bytes)) return cause;
+  if (bytes.find("\"weight_map\"") != std::string_view::npos) {
+    return "it is the JSON index of a model in several files. Open it directly, under a name that "
+           "ends in .json.";
   }
   return message("it is text that starts with ", excerpt(bytes),
                  ", not a safetensors file. Check the path, or download it again.");

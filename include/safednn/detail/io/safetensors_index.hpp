@@ -17,7 +17,9 @@
 #include "safednn/core/error.hpp"
 #include "safednn/detail/io/file_signatures.hpp"
 #include "safednn/detail/io/safetensors_entry.hpp"
+#include "safednn/detail/io/safetensors_header.hpp"
 #include "safednn/detail/io/safetensors_parser.hpp"
+#include "safednn/detail/platform/file.hpp"
 
 namespace safednn::detail {
 
@@ -28,6 +30,8 @@ using SafetensorsIndex = std::map<std::string, std::string, std::less<>>;
 class SafetensorsIndexParser {
  public:
   [[nodiscard]] static SafetensorsIndex parse(std::string text) {
+    // nlohmann-json would take it for the end of the text.
+    if (const std::size_t zero = text.find('\0'); zero != std::string::npos) refuse_byte(zero);
     blank_line_breaks(text);
     SafetensorsIndexParser parser;
     nlohmann::json::sax_parse(text, &parser);
@@ -69,11 +73,15 @@ class SafetensorsIndexParser {
 
   static bool parse_error(std::size_t characters_read, const std::string& /*token*/,
                           const std::exception& /*error*/) {
-    throw FileError(message("it stops being JSON in UTF-8 at its byte ", characters_read - 1,
-                            ". Download or save it again."));
+    refuse_byte(characters_read - 1);
   }
 
  private:
+  [[noreturn, SAFEDNN_COLD]] static void refuse_byte(std::size_t position) {
+    throw FileError(message("it stops being JSON in UTF-8 at its byte ", position,
+                            ". Download or save it again."));
+  }
+
   bool descend() noexcept {
     ++depth_;
     return true;
@@ -112,5 +120,16 @@ class SafetensorsIndexParser {
   std::size_t depth_ = 0;  // Brackets that are open.
   bool in_map_ = false;    // Whether the root's latest key is weight_map.
 };
+
+/// Use it inside `naming_file`.
+inline SafetensorsIndex read_safetensors_index(const RandomAccessFile& file) {
+  require<FileError>(file.size() <= safetensors_header_limit, [] {
+    return message("it is longer than an index's limit of ", safetensors_header_limit,
+                   " bytes. Check that it is the right file.");
+  });
+  std::string text = file.read_text(0, file.size());
+  if (const char* const cause = explain_failed_download(text)) throw FileError(cause);
+  return SafetensorsIndexParser::parse(std::move(text));
+}
 
 }  // namespace safednn::detail

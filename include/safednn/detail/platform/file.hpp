@@ -49,6 +49,7 @@ auto naming_file(const char* verb, const std::filesystem::path& path, const Acti
     case EISDIR: return "it is a folder. Name a file inside it.";
     case EACCES:
     case EPERM: return "permission is denied. Check the permissions of the file and its folder.";
+    case EMFILE: return "too many files are open. Close some, or raise the limit with ulimit -n.";
     case EDQUOT:
     case ENOSPC: return "there is no space left. Free some, or use another disk.";
     default: return message(std::generic_category().message(code), ". Check the path and disk.");
