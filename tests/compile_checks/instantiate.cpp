@@ -5,6 +5,10 @@
 void check(cudaError_t status, const char* call);
 bool succeeded(cudaError_t status);
 bool is_capturing(cudaStream_t stream);
+bool is_per_thread(cudaStream_t stream);
+void on_stream(cudaStream_t stream);
+void throw_cuda_error(cudaError_t status, const char* call);
+int device_attribute(cudaDeviceAttr attribute, int device);
 
 #include <safednn/safednn.hpp>
 

@@ -137,6 +137,8 @@ using Named =
 /// Enqueues one call on `stream`, which belongs to the context's GPU. The context's workspace
 /// serves only its own stream, so a call that needs any must also have an `sd::workspace(...)`.
 [[nodiscard]] inline Extra<void> on_stream(cudaStream_t stream) { return Extra<void>(stream); }
-[[nodiscard]] inline Extra<void> on_stream(const Stream& stream) { return on_stream(stream.get()); }
+[[nodiscard]] inline Extra<void> on_stream(const Stream& stream) {
+  return Extra<void>(stream.get());
+}
 
 }  // namespace safednn

@@ -22,7 +22,7 @@ SAFEDNN_INLINE std::size_t alignment_of(const void* pointer) noexcept {
 
 SAFEDNN_INLINE void* allocated(cudaError_t status, void* const& memory, const char* call) {
   if (detail::succeeded(status)) return memory;
-  if (status != cudaErrorMemoryAllocation) throw_cuda_error(status, call);
+  if (status != cudaErrorMemoryAllocation) detail::throw_cuda_error(status, call);
   return nullptr;
 }
 

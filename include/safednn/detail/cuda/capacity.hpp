@@ -39,7 +39,9 @@ struct Capacity {
 
   /// Asking for the clocks takes about a millisecond.
   [[nodiscard]] static Capacity of_device(int device) {
-    const auto ask = [&](cudaDeviceAttr attribute) { return device_attribute(attribute, device); };
+    const auto ask = [&](cudaDeviceAttr attribute) {
+      return detail::device_attribute(attribute, device);
+    };
     return of(ask(cudaDevAttrMultiProcessorCount), ask(cudaDevAttrClockRate),
               ask(cudaDevAttrMemoryClockRate), ask(cudaDevAttrGlobalMemoryBusWidth),
               ask(cudaDevAttrL2CacheSize));

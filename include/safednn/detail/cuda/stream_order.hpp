@@ -29,7 +29,7 @@ struct Visit {
 class StreamOrder {
  public:
   explicit StreamOrder(Timeline& home) noexcept
-      : home_(home), has_home_(!is_per_thread(home.get())) {}
+      : home_(home), has_home_(!detail::is_per_thread(home.get())) {}
 
   /// Whether no other stream has used it.
   [[nodiscard]] bool is_private_to(const Timeline& timeline) const noexcept {

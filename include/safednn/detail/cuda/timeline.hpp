@@ -89,7 +89,7 @@ class Timeline : public std::enable_shared_from_this<Timeline> {
   Timeline(Shared<cudaStream_t> stream, bool lent)
       : stream_(std::move(stream)),
         may_vanish_(lent && get() != nullptr && get() != cudaStreamLegacy &&
-                    !is_per_thread(get())) {}
+                    !detail::is_per_thread(get())) {}
   Timeline(const Timeline&) = delete;
   Timeline& operator=(const Timeline&) = delete;
   ~Timeline() {

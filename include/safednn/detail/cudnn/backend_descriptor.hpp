@@ -70,9 +70,8 @@ void set_attribute(cudnnBackendDescriptor_t node, Attribute name, const T* value
 class BackendDescriptor {
  public:
   explicit BackendDescriptor(cudnnBackendDescriptorType_t type)
-      : state_(
-            std::make_shared<State>(State{{}, create_node(type), Hash().add(&type, sizeof type)})) {
-  }
+      : state_(std::make_shared<State>(
+            State{{}, detail::create_node(type), Hash().add(&type, sizeof type)})) {}
 
   [[nodiscard]] cudnnBackendDescriptor_t get() const noexcept { return state_->raw.get(); }
 
@@ -151,7 +150,7 @@ class BackendDescriptor {
 
   template <class T>
   BackendDescriptor& set_all(Attribute name, const T* values, std::size_t count) {
-    set_attribute(get(), name, values, count);
+    detail::set_attribute(get(), name, values, count);
     if constexpr (!std::is_pointer_v<T>)
       state_->fingerprint.add(&name, sizeof name).add(values, count * sizeof(T));
     return *this;
@@ -164,7 +163,7 @@ class BackendDescriptor {
       state_->needs.push_back(nodes[i].state_);
       state_->fingerprint.add(&name, sizeof name).add(&nodes[i].fingerprint(), sizeof(Hash));
     }
-    set_attribute(get(), name, raw.data(), count, CUDNN_TYPE_BACKEND_DESCRIPTOR);
+    detail::set_attribute(get(), name, raw.data(), count, CUDNN_TYPE_BACKEND_DESCRIPTOR);
     return *this;
   }
 

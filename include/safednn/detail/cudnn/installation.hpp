@@ -27,7 +27,7 @@ inline std::string describe_machine(int device) {
   int runtime = 0;
   safednn::check(cudaRuntimeGetVersion(&runtime), "cudaRuntimeGetVersion");
   return message(device_name(device), " (sm_", architecture_of(device), ", ",
-                 device_attribute(cudaDevAttrMultiProcessorCount, device), " SMs), cuDNN ",
+                 detail::device_attribute(cudaDevAttrMultiProcessorCount, device), " SMs), cuDNN ",
                  version_text(cudnnGetVersion()), ", CUDA ", runtime, ", driver ",
                  driver_version());
 }

@@ -33,7 +33,8 @@ struct Platform {
   Capacity capacity{};
 
   [[nodiscard]] static Platform of_device(int device) {
-    return {architecture_of(device), device_attribute(cudaDevAttrMultiProcessorCount, device)};
+    return {architecture_of(device),
+            detail::device_attribute(cudaDevAttrMultiProcessorCount, device)};
   }
 };
 

@@ -47,10 +47,12 @@ class VariantPacks {
   [[nodiscard]] std::size_t width() const noexcept { return ids_.size() + 1; }
 
   [[nodiscard]] OwnedNode make(void* const* addresses) const {
-    OwnedNode pack = create_node(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR);
-    set_attribute(pack.get(), CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, ids_.data(), ids_.size());
-    set_attribute(pack.get(), CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, addresses, ids_.size());
-    set_attribute(pack.get(), CUDNN_ATTR_VARIANT_PACK_WORKSPACE, addresses + ids_.size(), 1);
+    OwnedNode pack = detail::create_node(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR);
+    detail::set_attribute(pack.get(), CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, ids_.data(), ids_.size());
+    detail::set_attribute(pack.get(), CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, addresses,
+                          ids_.size());
+    detail::set_attribute(pack.get(), CUDNN_ATTR_VARIANT_PACK_WORKSPACE, addresses + ids_.size(),
+                          1);
     safednn::check(cudnnBackendFinalize(pack.get()), "binding the operands");
     return pack;
   }

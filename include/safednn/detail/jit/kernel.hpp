@@ -85,7 +85,7 @@ class Kernel {
 
   /// The driver and the runtime number their errors alike.
   static void check_driver(CUresult result, const char* call) {
-    if (result != CUDA_SUCCESS) throw_cuda_error(static_cast<cudaError_t>(result), call);
+    if (result != CUDA_SUCCESS) detail::throw_cuda_error(static_cast<cudaError_t>(result), call);
   }
 
   template <class Function, class... Arguments>
@@ -98,7 +98,7 @@ class Kernel {
     call_driver<decltype(cuFuncSetAttribute)>("cuFuncSetAttribute", function_,
                                               CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
                                               static_cast<int>(shared_bytes_));
-    most_blocks_ = device_attribute(cudaDevAttrMultiProcessorCount, current_device());
+    most_blocks_ = detail::device_attribute(cudaDevAttrMultiProcessorCount, current_device());
   }
 
 #ifdef CUDA_API_PER_THREAD_DEFAULT_STREAM
