@@ -100,8 +100,8 @@ class StandIn {
                              blend.alpha == 1, blend.beta == 0};
     const auto found = known_.plans.find(key);
     if (found != known_.plans.end()) {
-      const auto& [known, alpha, beta] = found->second;
-      if (!known || Blend{alpha, beta} == blend) return known;
+      const StandIns::Found& known = found->second;
+      if (!known.plan || Blend{known.alpha, known.beta} == blend) return known.plan;
     }
     const StandIns::Found fresh{plan(graph(alignment, blend), limit), blend.alpha, blend.beta};
     return known_.plans.insert_or_assign(key, fresh).first->second.plan;
