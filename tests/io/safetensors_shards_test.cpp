@@ -87,8 +87,8 @@ TEST_CASE("an index that does not fit its shards is refused on opening", "[io]")
       {R"("a":{"b":"one"})", R"(does not at "a")"},
       {R"("a":"one",)", "stops being JSON"},
       {"", "no weight_map"}};
-  for (const auto& [pairs, cause] : maps)
-    CHECK_REFUSED(checkpoint.open_map(pairs), FileError, "index.json", cause);
+  for (const auto& map : maps)
+    CHECK_REFUSED(checkpoint.open_map(map.first), FileError, "index.json", map.second);
   CHECK_REFUSED(checkpoint.open("version https://git-lfs.github.com"), FileError, "git lfs pull");
   CHECK_REFUSED(checkpoint.open(std::string(R"({"weight_map":{"a":"one"}})") + '\0'), FileError,
                 "at its byte 26");
