@@ -54,7 +54,6 @@ TEST_CASE("the errata keep sums that can overflow from cuDNN") {
   const auto overflows = ContainsSubstring("overflow");
   CHECK_THAT(on_cudnn(sd::batch_norm<float>().input({8, 8, 4}).training()), overflows);
   CHECK_THAT(on_cudnn(sd::reduction<float>(sd::Reducer::norm2).input({8, 8})), overflows);
-  CHECK_THAT(on_cudnn(sd::local_response_norm<float>().input({1, 8, 4}).size(3)), overflows);
   CHECK_THAT(on_cudnn(sd::reduction<float>(sd::Reducer::mean).input({8, 8})), overflows);
   CHECK_THAT(on_cudnn(sd::average_pooling<float>().input({1, 8, 4, 4}).window({2, 2})), overflows);
   CHECK(on_cudnn(sd::average_pooling<sd::half>().input({1, 8, 4, 4}).window({2, 2})).empty());
@@ -329,4 +328,19 @@ TEST_CASE("the direct kernels keep float's precision over long sums", "[gpu]") {
       sd::convolution<float>().input(x.layout()).filter(w.layout()).policy(direct).build(gpu);
   check_close(gpu.download_as<double>(conv(x, w)), filled<double>({1, 1, 2}, tenth * length), 3e-7);
 }
+TEST_CASE("a NaN or a huge value stays in the windows of a local response norm", "[gpu]") {
+  REQUIRE_GPU();
+  const sd::Context gpu;
+  const auto lrn =
+      sd::local_response_norm<sd::half>().input({4, 16, 2}).size(4).alpha(0.8).beta(0.5).build(gpu);
+  test::Random random;
+  sd::HostTensor<double> x = random.values({4, 16, 2}, sd::DataType::float16);
+  x.values()[32 + 2 * 5] = GENERATE(std::nan(""), 60000.0);
+  const auto expected = sd::reference::forward(lrn.spec(), x);
+  auto allowance = test::Allowance::rounding(expected, sd::DataType::float16, {}, 1);
+  allowance.takes_nan = true;
+  test::check_judgement(
+      test::judge(gpu.download_as<double>(lrn(gpu.upload(x.as<sd::half>()))), expected, allowance));
+}
+
 }  // namespace extremes_test

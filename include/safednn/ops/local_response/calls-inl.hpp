@@ -4,12 +4,12 @@
 
 #include "safednn/ops/common/parameters.hpp"
 #include "safednn/ops/local_response.hpp"
-#include "safednn/ops/local_response/cudnn.hpp"
 #include "safednn/ops/local_response/kernels.hpp"
 #include "safednn/ops/local_response/reference.hpp"
 
 namespace safednn::detail {
 
+/// cuDNN's call is no route: a NaN misses some of its windows there, and spoils others.
 SAFEDNN_INLINE void describe_calls(const LocalResponseSpec& spec, CallList& calls) {
   const auto add_direct_route = [&](CallDefinition& call, const TensorRef& x,
                                     const std::optional<TensorRef>& dy, const TensorRef& result) {
@@ -21,11 +21,7 @@ SAFEDNN_INLINE void describe_calls(const LocalResponseSpec& spec, CallList& call
   };
   CallDefinition& forward = calls.add(Call::forward, spec);
   const TensorRef x = forward.input("x", spec.input(), "input");
-  const TensorRef y = forward.result("y", spec.output(), "output");
-  add_descriptor_route(
-      forward, [=] { return cudnn_local_response(spec, x, y); },
-      ReductionJob{spec.type(), spec.size(), /*shrinks=*/true});
-  add_direct_route(forward, x, std::nullopt, y);
+  add_direct_route(forward, x, std::nullopt, forward.result("y", spec.output(), "output"));
   calls.add_gradient(Call::backward, spec, [&](CallDefinition& call) {
     const TensorRef input = call.input("x", spec.input(), "input");
     const TensorRef dy = declare_dy(call, spec);
