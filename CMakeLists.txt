@@ -46,10 +46,12 @@ if(SAFEDNN_INSTALL)
 endif()
 
 include(SafednnPrograms)
-# Only io/safetensors.hpp needs it, so the library's target does not link it.
+# Only optional headers need these, so the library's target does not link them.
 if(SAFEDNN_BUILD_TESTS OR SAFEDNN_BUILD_EXAMPLES OR SAFEDNN_BUILD_BENCHMARKS)
   safednn_require_package(nlohmann_json TARGET nlohmann_json::nlohmann_json
                           GIT https://github.com/nlohmann/json.git TAG v3.11.3)
+  safednn_require_protozero()
+  safednn_require_libzip()
 endif()
 if(SAFEDNN_BUILD_EXAMPLES)
   add_subdirectory(examples)

@@ -54,7 +54,7 @@ function(safednn_add_program name)
   cmake_path(GET CUDNN_LIBRARY PARENT_PATH cudnn_dir)
   set_target_properties(${name} PROPERTIES
     RUNTIME_OUTPUT_DIRECTORY "$<1:${SAFEDNN_BIN_DIR}>"
-    BUILD_RPATH "${cudnn_dir};${CUDAToolkit_LIBRARY_DIR}")
+    BUILD_RPATH "${cudnn_dir};${CUDAToolkit_LIBRARY_DIR};$ORIGIN")
   target_link_options(${name} PRIVATE LINKER:--enable-new-dtags)
 
   if(SAFEDNN_SANITIZE) # LeakSanitizer reports NVRTC's start-up allocations if cuDNN is the one to load it.

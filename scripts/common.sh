@@ -47,6 +47,9 @@ fetch_libraries() {
   done <<'END'
 gsl/span libmsgsl-dev
 nlohmann/json.hpp nlohmann-json3-dev
+protozero/pbf_reader.hpp libprotozero-dev
+zip.h libzip4
+zip.h libzip-dev
 CLI/CLI.hpp libcli11-dev
 dlpack/dlpack.h libdlpack-dev
 stb/stb_image.h libstb-dev

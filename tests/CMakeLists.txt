@@ -9,7 +9,7 @@ add_library(safednn_interop INTERFACE)
 list(TRANSFORM CUDAToolkit_INCLUDE_DIRS APPEND /cccl OUTPUT_VARIABLE cccl_dirs)
 target_include_directories(safednn_interop SYSTEM INTERFACE ${cccl_dirs})
 target_link_libraries(safednn_interop INTERFACE
-  safednn::safednn dlpack::dlpack nlohmann_json::nlohmann_json)
+  safednn::safednn dlpack::dlpack nlohmann_json::nlohmann_json protozero::protozero libzip::zip)
 
 set(SAFEDNN_TEST_FILES "*_test.cpp" CACHE STRING "Patterns, under tests/, of the tests to build")
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS support/*.cpp ${SAFEDNN_TEST_FILES})
@@ -31,7 +31,7 @@ set_source_files_properties(support/faults.cpp PROPERTIES SKIP_UNITY_BUILD_INCLU
 
 # Python loads this, so it is not built under a sanitizer. It has no run path: it takes PyTorch's cuDNN.
 add_library(torch_bridge MODULE EXCLUDE_FROM_ALL interop/torch_bridge.cpp)
-target_link_libraries(torch_bridge PRIVATE safednn_interop safednn::compiled)
+target_link_libraries(torch_bridge PRIVATE dlpack::dlpack safednn::compiled)
 target_compile_options(torch_bridge PRIVATE ${SAFEDNN_WARNINGS} -O0)
 set_target_properties(torch_bridge PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY "$<1:${SAFEDNN_BIN_DIR}>" SKIP_BUILD_RPATH ON CXX_VISIBILITY_PRESET hidden)

@@ -44,7 +44,7 @@ set_tests_properties("${name}" PROPERTIES FIXTURES_SETUP precompiled)
 
 set(name "the umbrella header needs no optional dependency")
 add_compile_test("${name}" ${compile} -x c++ -M -MG "${precompiled}")
-set_tests_properties("${name}" PROPERTIES FAIL_REGULAR_EXPRESSION "nlohmann/|dlpack/")
+set_tests_properties("${name}" PROPERTIES FAIL_REGULAR_EXPRESSION "nlohmann/|dlpack/|protozero/|[ /]zip\\.h")
 
 set(name "with separate compilation, it reads no definition and no internal header")
 add_compile_test("${name}" ${compile} ${separate} -x c++ -M "${precompiled}")
