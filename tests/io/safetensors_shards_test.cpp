@@ -97,6 +97,7 @@ TEST_CASE("an index that does not fit its shards is refused on opening", "[io]")
                 "a pipe or a device");
   CHECK_REFUSED(checkpoint.open(R"({"hidden_size":64})"), FileError, "no weight_map");
   CHECK_REFUSED(checkpoint.open(R"({"weight_map":["one"]})"), FileError, "a file's name");
+  CHECK_REFUSED(checkpoint.open(std::string("{}\0x", 4)), FileError, "UTF-8 at its byte 2.");
   CHECK_REFUSED(checkpoint.open(std::string(1'000'000, '[')), FileError, "stops being JSON");
 }
 

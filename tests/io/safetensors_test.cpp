@@ -288,7 +288,7 @@ TEST_CASE("a malformed safetensors header is refused", "[safetensors]") {
       {"{} x", R"(stops being JSON in UTF-8 at its byte 3, the last of "{} x")"},
       {"{\"\xff\":1}", R"(at its byte 2, the last of "{\"\xff")"},
       {"{\"\\\"\n\":1}", "stops being JSON in UTF-8 at its byte 4"},
-      {"{}\0x"s, "its byte 2 is zero"},
+      {"{}\0x"s, R"(at its byte 2, the last of "{}\x00")"},
       {" []", "expected an object, but found a list"},
       {R"({"w":null})", R"(expected an object for tensor "w", but found null)"},
       {R"({"w":)" + std::string(100000, '['), "but found a list"},

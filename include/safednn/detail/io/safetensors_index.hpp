@@ -16,9 +16,9 @@
 
 #include "safednn/core/error.hpp"
 #include "safednn/detail/io/file_signatures.hpp"
+#include "safednn/detail/io/json_events.hpp"
 #include "safednn/detail/io/safetensors_entry.hpp"
 #include "safednn/detail/io/safetensors_header.hpp"
-#include "safednn/detail/io/safetensors_parser.hpp"
 #include "safednn/detail/platform/file.hpp"
 
 namespace safednn::detail {
@@ -30,11 +30,8 @@ using SafetensorsIndex = std::map<std::string, std::string, std::less<>>;
 class SafetensorsIndexParser {
  public:
   [[nodiscard]] static SafetensorsIndex parse(std::string text) {
-    // nlohmann-json would take it for the end of the text.
-    if (const std::size_t zero = text.find('\0'); zero != std::string::npos) refuse_byte(zero);
-    blank_line_breaks(text);
     SafetensorsIndexParser parser;
-    nlohmann::json::sax_parse(text, &parser);
+    send_json_events(text, parser);
     require<FileError>(!parser.index_.empty(), [] {
       return "it has no weight_map that lists tensors. Open model.safetensors.index.json, or a "
              ".safetensors file.";
@@ -73,15 +70,11 @@ class SafetensorsIndexParser {
 
   static bool parse_error(std::size_t characters_read, const std::string& /*token*/,
                           const std::exception& /*error*/) {
-    refuse_byte(characters_read - 1);
-  }
-
- private:
-  [[noreturn, SAFEDNN_COLD]] static void refuse_byte(std::size_t position) {
-    throw FileError(message("it stops being JSON in UTF-8 at its byte ", position,
+    throw FileError(message("it stops being JSON in UTF-8 at its byte ", characters_read - 1,
                             ". Download or save it again."));
   }
 
+ private:
   bool descend() noexcept {
     ++depth_;
     return true;

@@ -18,6 +18,7 @@
 
 #include "safednn/core/error.hpp"
 #include "safednn/detail/io/file_signatures.hpp"
+#include "safednn/detail/io/json_events.hpp"
 #include "safednn/detail/io/safetensors_entry.hpp"
 
 namespace safednn::detail {
@@ -32,30 +33,14 @@ template <class... Pieces>
   throw FileError(message("its header is damaged: ", cause..., ". Download or save it again."));
 }
 
-/// To report an error, nlohmann-json first spells out each line break or tab before it in eight
-/// bytes, which takes seconds for millions.
-inline void blank_line_breaks(std::string& json) {
-  bool in_string = false;
-  for (std::size_t at = 0; at < json.size(); ++at) {
-    char& c = json[at];
-    if (c == '"') in_string = !in_string;
-    if (in_string && c == '\\') ++at;
-    if (!in_string && (c == '\n' || c == '\r' || c == '\t')) c = ' ';
-  }
-}
-
 /// Builds the entries straight from nlohmann-json's events. A document would take many times the
 /// header's size, and would hide a repeated key.
 class SafetensorsParser {
  public:
   /// Checks the form of `text`, but not its numbers. The entries are in the order of the text.
   [[nodiscard]] static SafetensorsHeader parse(std::string text) {
-    // nlohmann-json would take it for the end of the text.
-    const std::size_t zero = text.find('\0');
-    if (zero != std::string::npos) refuse_damaged_header("its byte ", zero, " is zero");
-    blank_line_breaks(text);
     SafetensorsParser parser(text);
-    nlohmann::json::sax_parse(text, &parser);
+    send_json_events(text, parser);
     return std::move(parser.header_);
   }
 
