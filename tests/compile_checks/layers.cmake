@@ -77,7 +77,7 @@ function(check_header header chain)
       if(NOT included STREQUAL declaring)
         check_header(${included} "${chain};${header}")
       endif()
-    elseif(line MATCHES "\\.h>" AND NOT line MATCHES "<(cu|nvrtc|library_types|dlpack)"
+    elseif(line MATCHES "\\.h>" AND NOT line MATCHES "<(cu|nvrtc|library_types|dlpack|zip)"
            AND NOT header MATCHES "^detail/platform/")
       message(SEND_ERROR "${header} has ${line}, but only detail/platform/ uses the system's headers")
     endif()

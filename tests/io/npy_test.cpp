@@ -252,7 +252,7 @@ TEST_CASE("arrays of anything but real numbers are refused with the fix", "[io]"
 }
 
 TEST_CASE("files of other formats are refused by name", "[io]") {
-  CHECK_REFUSED(sd::load_npy<float>(from_numpy("archive.npz")), FileError, "zip", "Unzip");
+  CHECK_REFUSED(sd::load_npy<float>(from_numpy("archive.npz")), FileError, "zip", "sd::Npz");
   CHECK_REFUSED(sd::load_npy<float>(from_numpy("array.pickle")), FileError, "Python pickle");
   CHECK_REFUSED(sd::load_npy<float>(from_numpy("absent.npy")), FileError, "no such file");
   CHECK_REFUSED(sd::load_npy<float>(from_numpy("")), FileError, "is a folder");

@@ -373,7 +373,8 @@ TEST_CASE("an oversized safetensors header is refused unread", "[safetensors]") 
 TEST_CASE("a file that is no safetensors file is named for what it is", "[safetensors]") {
   const std::vector<std::pair<std::string, std::string>> cases{
       {"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 9\n", "git lfs pull"},
-      {"PK\3\4\0\0\10\10\0\0"s, "zip archive, such as torch.save writes"},
+      {"PK\3\4\0\0\10\10\0\0"s, "If torch.save wrote it"},
+      {files::contents(test::data_path("npy/archive.npz")), "Read an .npz with sd::Npz"},
       {"\x80\2\x8a\nl\xfc\x9c\x46\xf9 j\xa8P\x19.", "pickle"},
       {files::contents(test::data_path("npy/float32.npy")), "load_npy"},
       {"\x1f\x8b\10\0\0\0\0\0\0\3"s, "gunzip"},

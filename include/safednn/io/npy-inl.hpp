@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "safednn/detail/io/npy_reader.hpp"
+#include "safednn/detail/platform/file.hpp"
 #include "safednn/detail/platform/output_file.hpp"
 #include "safednn/io/npy.hpp"
 
@@ -17,8 +18,10 @@ namespace detail {
 SAFEDNN_INLINE void read_npy(const std::filesystem::path& path, DataType type,
                              FunctionRef<gsl::span<std::byte>(const Shape&)> room_for) {
   naming_file("read", path, [&] {
-    NpyReader reader(path, type);
-    reader.read(room_for(reader.shape()));
+    InputFile file(path);
+    const NpyHeader header = numeric_header(read_npy_fields(file));
+    require_npy_data(header, file.available(data_size(header)));
+    NpyReader(file, header, type).read(room_for(header.shape));
   });
 }
 
@@ -53,7 +56,7 @@ SAFEDNN_INLINE void write_npy(const std::filesystem::path& path, DataType type, 
 SAFEDNN_INLINE NpyInfo inspect_npy(const std::filesystem::path& path) {
   return detail::naming_file("read", path, [&] {
     detail::InputFile file(path);
-    const detail::NpyHeader header = detail::read_npy_header(file);
+    const detail::NpyHeader header = detail::numeric_header(detail::read_npy_fields(file));
     if (const auto present = file.remaining()) detail::require_npy_data(header, *present);
     return NpyInfo{header.shape, header.type};
   });

@@ -9,6 +9,7 @@
 
 #include "safednn/detail/core/hash.hpp"
 #include "safednn/detail/core/text.hpp"
+#include "safednn/detail/platform/file.hpp"
 
 namespace safednn::detail {
 
@@ -45,6 +46,23 @@ inline std::string excerpt(std::string_view bytes, std::size_t limit = 32) {
     }
   }
   return text + (bytes.size() > limit ? "\"..." : "\"");
+}
+
+/// A name from a file, as a message shows it.
+inline std::string quoted_name(std::string_view name) { return excerpt(name, 128); }
+
+/// If a failed download left the text that starts with `bytes`, what it is and the fix. Else null.
+inline const char* explain_failed_download(std::string_view bytes) {
+  take_prefix(bytes, byte_order_mark);
+  bytes.remove_prefix(std::min(bytes.find_first_not_of(" \t\r\n"), bytes.size()));
+  if (starts_with(bytes, "version https://git-lfs")) {
+    return "it is a Git LFS pointer, not the weights that it stands for. Run git lfs pull.";
+  }
+  if (starts_with(bytes, "<")) {
+    return "it is an HTML or XML page, such as a failed download leaves. Check the address and "
+           "your access to it, and download it again.";
+  }
+  return nullptr;
 }
 
 }  // namespace safednn::detail

@@ -2,11 +2,14 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
 #include "safednn/core/config.hpp"
+#include "safednn/core/error.hpp"
+#include "safednn/detail/io/file_signatures.hpp"
 
 namespace safednn::detail {
 
@@ -42,6 +45,17 @@ void for_each_byte_pair(std::string_view name, const Visit& visit) {
   std::partial_sort(ranked.begin(), last, ranked.end());
   std::transform(ranked.begin(), last, nearest.begin(), [](const auto& one) { return one.second; });
   return nearest;
+}
+
+/// That a file with these `names` has no such `kind` of thing as `wanted`, and the fix.
+[[SAFEDNN_COLD]] inline std::string explain_missing(const char* kind, std::string_view wanted,
+                                                    const std::vector<std::string_view>& names) {
+  const std::string cause = message("it has no ", kind, ' ', quoted_name(wanted));
+  if (names.empty()) return cause + ", nor any other. Check that it is the right file.";
+  std::vector<std::string> nearest;
+  for (const auto one : nearest_names(wanted, names, 3)) nearest.push_back(quoted_name(one));
+  return message(cause, ". The nearest of its ", names.size(), ": ", join(nearest, ", "),
+                 ". Use one that names() lists.");
 }
 
 }  // namespace safednn::detail

@@ -16,11 +16,18 @@
 #include "safednn/core/shape.hpp"
 #include "safednn/detail/core/text.hpp"
 #include "safednn/detail/io/file_signatures.hpp"
-#include "safednn/detail/platform/file.hpp"
 #include "safednn/io/npy_type.hpp"
 
 namespace safednn::detail {
 
+/// What the text says. The elements may be of any type.
+struct NpyFields {
+  std::string descr;
+  bool fortran_order;
+  Shape shape;
+};
+
+/// The header of an array of numbers.
 struct NpyHeader {
   Shape shape;
   NpyType type;
@@ -37,8 +44,8 @@ inline std::size_t data_size(const NpyHeader& header) {
 [[SAFEDNN_COLD]] inline std::string explain_foreign_file(std::string_view bytes) {
   if (bytes.empty()) return "it is empty. Save the array again with np.save.";
   if (is_zip(bytes)) {
-    return "it is a zip archive, such as an .npz or a PyTorch checkpoint. Unzip an .npz to get its "
-           ".npy files, or save one array with np.save.";
+    return "it is a zip archive, such as an .npz or a PyTorch checkpoint. Read an .npz with "
+           "sd::Npz, from <safednn/io/npz.hpp>, or save one array with np.save.";
   }
   if (is_gzip(bytes)) return "it is compressed with gzip. Run gunzip on it.";
   if (is_pickle(bytes)) {
@@ -66,13 +73,28 @@ constexpr const char* explain_npy_kind(char kind) noexcept {
   }
 }
 
-/// The type that `code`, such as "f4", stands for.
-inline NpyType npy_type_named(std::string_view code) {
+/// `descr` without its byte order: "f4" for "<f4".
+inline std::string_view npy_type_code(std::string_view descr) {
+  return descr.substr(descr.find_first_of("<>|=") == 0 ? 1 : 0);
+}
+
+/// Null unless `descr` stands for a type that can be loaded.
+inline const NpyTypeFacts* find_npy_type(std::string_view descr) {
   for (const NpyTypeFacts& facts : npy_types) {
-    if (code == facts.kind + std::to_string(facts.size)) return facts.type;
+    if (npy_type_code(descr) == facts.kind + std::to_string(facts.size)) return &facts;
   }
-  throw FileError(message("its element type ", excerpt(code), " stands for ",
-                          explain_npy_kind(code.empty() ? '\0' : code.front()), '.'));
+  return nullptr;
+}
+
+/// Throws `FileError` unless the elements can be loaded.
+inline NpyHeader numeric_header(const NpyFields& fields) {
+  const NpyTypeFacts* const facts = find_npy_type(fields.descr);
+  if (facts == nullptr) {
+    const std::string_view code = npy_type_code(fields.descr);
+    throw FileError(message("its element type ", excerpt(code), " stands for ",
+                            explain_npy_kind(code.empty() ? '\0' : code.front()), '.'));
+  }
+  return {fields.shape, facts->type, starts_with(fields.descr, ">"), fields.fortran_order};
 }
 
 /// Parses the little of Python that a header's text may use. Nothing is evaluated.
@@ -80,7 +102,7 @@ class NpyHeaderParser {
  public:
   explicit NpyHeaderParser(std::string_view text) noexcept : rest_(text) {}
 
-  [[nodiscard]] NpyHeader parse() {
+  [[nodiscard]] NpyFields fields() {
     std::optional<std::string_view> descr;
     std::optional<bool> fortran_order;
     std::optional<Shape> shape;
@@ -100,10 +122,7 @@ class NpyHeaderParser {
     if (!descr) refuse("the key 'descr'");
     if (!fortran_order) refuse("the key 'fortran_order'");
     if (!shape) refuse("the key 'shape'");
-
-    const bool swapped = starts_with(*descr, ">");
-    if (descr->find_first_of("<>|=") == 0) descr->remove_prefix(1);
-    return {*shape, npy_type_named(*descr), swapped, *fortran_order};
+    return {std::string(*descr), *fortran_order, *shape};
   }
 
  private:
@@ -196,8 +215,9 @@ class NpyHeaderParser {
   std::string_view rest_;
 };
 
-/// Reads up to the first element. Throws `FileError` unless the header is one of a numeric array.
-inline NpyHeader read_npy_header(InputFile& file) {
+/// Reads an `InputFile` or a `ZipMember` up to the first element.
+template <class File>
+NpyFields read_npy_fields(File& file) {
   const auto next = [&](std::size_t size) {
     std::string bytes = file.read_text(size);
     require<FileError>(bytes.size() == size,
@@ -227,7 +247,7 @@ inline NpyHeader read_npy_header(InputFile& file) {
     return message("its header claims to be ", length, " bytes long, over the limit of ", longest,
                    ". Save a plain numeric array with np.save.");
   });
-  return NpyHeaderParser(next(length)).parse();
+  return NpyHeaderParser(next(length)).fields();
 }
 
 /// Everything before the first element of a row-major array, byte for byte as NumPy writes it.

@@ -5,7 +5,6 @@
 #include <cstdint>
 #include <cstdlib>
 #include <cstring>
-#include <filesystem>
 #include <gsl/assert>
 #include <gsl/span>
 #include <limits>
@@ -16,7 +15,6 @@
 #include "safednn/core/layout.hpp"
 #include "safednn/detail/io/element_conversion.hpp"
 #include "safednn/detail/io/npy_header.hpp"
-#include "safednn/detail/platform/file.hpp"
 
 namespace safednn::detail {
 
@@ -70,18 +68,15 @@ inline void require_npy_data(const NpyHeader& header, std::size_t present) {
   });
 }
 
-/// Reads a .npy file as row-major elements of one type, a block at a time. The file is known to
-/// hold all of its shape once this is constructed. Use it inside `naming_file`.
+/// Reads what follows `header` in an `InputFile` or a `ZipMember` as row-major elements of one
+/// type, a block at a time. Use it inside `naming_file`.
+template <class File>
 class NpyReader {
  public:
-  NpyReader(const std::filesystem::path& path, DataType target)
-      : file_(path), header_(read_npy_header(file_)), target_(target) {
-    require_npy_data(header_, file_.available(data_size(header_)));
-  }
+  NpyReader(File& file, const NpyHeader& header, DataType target)
+      : file_(file), header_(header), target_(target) {}
 
-  [[nodiscard]] const Shape& shape() const noexcept { return header_.shape; }
-
-  /// Fills `result`, which has room for exactly the elements of `shape()`.
+  /// Fills `result`, which has room for exactly the header's elements.
   void read(gsl::span<std::byte> result) {
     const std::size_t size = size_of(target_);
     Expects(result.size() == element_count() * size);
@@ -99,6 +94,8 @@ class NpyReader {
   }
 
  private:
+  [[nodiscard]] const Shape& shape() const noexcept { return header_.shape; }
+
   [[nodiscard]] std::size_t element_count() const noexcept {
     return static_cast<std::size_t>(shape().element_count());
   }
@@ -150,7 +147,7 @@ class NpyReader {
     throw FileError(explain_unfit_value(index, stored.name, stored.digits, value, target_));
   }
 
-  InputFile file_;
+  File& file_;
   NpyHeader header_;
   DataType target_;
   std::size_t position_ = 0;  // Elements read, in the file's order.

@@ -14,9 +14,6 @@
 
 namespace safednn::detail {
 
-/// A name from a file, as a message shows it.
-inline std::string quoted_name(std::string_view name) { return excerpt(name, 128); }
-
 /// The extents that a header lists, which need not make a `Shape`.
 class StoredShape {
  public:

@@ -51,7 +51,7 @@ class SafetensorsFiles {
   auto with_entry(std::string_view name, const Action& action) const {
     const Located* const tensor = find(name);
     return naming_file("read", tensor != nullptr ? tensor->file->path() : path_, [&] {
-      if (tensor == nullptr) refuse_missing(name);
+      if (tensor == nullptr) throw FileError(explain_missing("tensor", name, names()));
       try {
         return action(*tensor->file, *tensor->entry);
       } catch (const FileError& error) {
@@ -107,16 +107,6 @@ class SafetensorsFiles {
     const auto found = std::partition_point(tensors_.begin(), tensors_.end(),
                                             [&](const Located& one) { return one.name() < name; });
     return found != tensors_.end() && found->name() == name ? &*found : nullptr;
-  }
-
-  [[noreturn, SAFEDNN_COLD]] void refuse_missing(std::string_view name) const {
-    const std::string cause = "it has no tensor " + quoted_name(name);
-    require<FileError>(!tensors_.empty(),
-                       [&] { return cause + ", nor any other. Check that it is the right file."; });
-    std::vector<std::string> nearest;
-    for (const auto one : nearest_names(name, names(), 3)) nearest.push_back(quoted_name(one));
-    throw FileError(message(cause, ". The nearest of its ", tensors_.size(), ": ",
-                            join(nearest, ", "), ". Use one that names() lists."));
   }
 
   std::filesystem::path path_;

@@ -25,20 +25,6 @@ namespace safednn::detail {
 inline constexpr std::size_t safetensors_length_size = 8;
 inline constexpr std::uint64_t safetensors_header_limit = 100'000'000;  // The format's own.
 
-/// If a failed download left the text that starts with `bytes`, what it is and the fix. Else null.
-inline const char* explain_failed_download(std::string_view bytes) {
-  take_prefix(bytes, byte_order_mark);
-  bytes.remove_prefix(std::min(bytes.find_first_not_of(" \t\r\n"), bytes.size()));
-  if (starts_with(bytes, "version https://git-lfs")) {
-    return "it is a Git LFS pointer, not the weights that it stands for. Run git lfs pull.";
-  }
-  if (starts_with(bytes, "<")) {
-    return "it is an HTML or XML page, such as a failed download leaves. Check the address and "
-           "your access to it, and download it again.";
-  }
-  return nullptr;
-}
-
 /// What a text that starts with `bytes` is, and the fix.
 [[SAFEDNN_COLD]] inline std::string explain_text_for_safetensors(std::string_view bytes) {
   if (const char* const cause = explain_failed_download(bytes)) return cause;
@@ -55,7 +41,11 @@ inline const char* explain_failed_download(std::string_view bytes) {
 [[SAFEDNN_COLD]] inline std::string explain_not_safetensors(std::string_view bytes,
                                                             std::uint64_t length) {
   constexpr const char* convert = "Load it in Python, and save it with safetensors' save_file.";
-  if (is_zip(bytes)) return message("it is a zip archive, such as torch.save writes. ", convert);
+  if (is_zip(bytes)) {
+    return message(
+        "it is a zip archive. Read an .npz with sd::Npz, from <safednn/io/npz.hpp>. If ",
+        "torch.save wrote it, load it in Python, and save it with safetensors' save_file.");
+  }
   if (is_pickle(bytes)) {
     return message("it is a Python pickle, such as an old PyTorch checkpoint. ", convert);
   }
