@@ -225,6 +225,20 @@ TEST_CASE("an .npz file that is cut anywhere is refused", "[npz]") {
   }
 }
 
+TEST_CASE("a zip directory is not read again for each of many ends", "[npz]") {
+  std::string bytes = files::contents(from_numpy("ones"));
+  const std::size_t start = bytes.rfind("PK\1\2");
+  const std::string entry = bytes.substr(start, bytes.rfind("PK\5\6") - start);
+  bytes.resize(start);
+  constexpr std::size_t count = 1000;
+  for (std::size_t i = 0; i < count; ++i) bytes += entry;
+  for (std::size_t i = 0; i < count; ++i) {
+    bytes += "PK\5\6" + little_endian(2, 0, 0, count, count) +
+             little_endian(4, count * entry.size(), start) + little_endian(2, 0);
+  }
+  CHECK_REFUSED(opened(bytes), FileError, "many records claim to end its directory");
+}
+
 TEST_CASE("an .npz file that changes after it was opened is refused", "[npz]") {
   const test::TemporaryFolder folder;
   const fs::path path = write_zip64(folder / "arrays.npz", {Member(npy(1, "\1"))});

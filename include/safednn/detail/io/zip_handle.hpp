@@ -26,9 +26,10 @@ class ZipHandle {
     const auto free_error = gsl::finally([&] { zip_error_fini(&error); });
     zip_source_t* const source = zip_source_function_create(&on_command, this, &error);
     if (source != nullptr) archive_.reset(zip_open_from_source(source, ZIP_RDONLY, &error));
-    if (archive_) return;
-    zip_source_free(source);
-    refuse("it is truncated, or the directory at its end is damaged", &error);
+    if (!archive_) zip_source_free(source);
+    if (!archive_ || read_failure_) {
+      refuse("it is truncated, or the directory at its end is damaged", &error);
+    }
   }
   ZipHandle(const ZipHandle&) = delete;
   ZipHandle(ZipHandle&&) = delete;
@@ -78,7 +79,12 @@ class ZipHandle {
 
   zip_int64_t read(std::byte* bytes, std::uint64_t wanted) noexcept {
     const std::uint64_t count = std::min(wanted, file_.size() - position_);
+    bytes_read_ += count;
     try {
+      // libzip reads the directory anew for each record that claims to end it, up to thousands.
+      require<FileError>(archive_ || bytes_read_ / 4 <= file_.size(), [] {
+        return "it is damaged: many records claim to end its directory. Copy or save it again.";
+      });
       file_.read(position_, {bytes, count});
     } catch (...) {  // No exception may pass through C.
       read_failure_ = std::current_exception();
@@ -99,6 +105,7 @@ class ZipHandle {
 
   const RandomAccessFile& file_;
   std::uint64_t position_ = 0;
+  std::uint64_t bytes_read_ = 0;
   zip_error_t error_{};
   std::exception_ptr read_failure_;
   std::unique_ptr<zip_t, Discard> archive_;  // Last, since it calls back while it is discarded.
