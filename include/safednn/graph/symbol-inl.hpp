@@ -1,14 +1,20 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
+#include <cstdint>
+#include <initializer_list>
 #include <memory>
 #include <optional>
 #include <utility>
+#include <vector>
 
 #include "safednn/detail/graph/shape_inference.hpp"
 #include "safednn/graph/symbol.hpp"
 #include "safednn/ops/activation.hpp"
 #include "safednn/ops/arithmetic.hpp"
+#include "safednn/ops/relation.hpp"
+#include "safednn/ops/unary.hpp"
 
 namespace safednn {
 
@@ -75,35 +81,61 @@ SAFEDNN_INLINE Symbol Symbol::converted(DataType type, const Layout& layout,
   });
 }
 
-SAFEDNN_INLINE Symbol detail::combine(Operator kind, const Term& left, const Term& right) {
-  require(left.symbol != nullptr || right.symbol != nullptr, [&] {
-    return message(operator_name(kind), ": both sides are numbers. Make one a Symbol.");
-  });
-  const Symbol& any = *(left.symbol != nullptr ? left : right).symbol;
-  return any.derive(operator_name(kind), left.where, [&](GraphNodes& graph) {
-    const auto side = [&](const Term& term) {
-      if (term.symbol == nullptr && is_floating_point(any.type()))
-        require_fits("the number", term.number, accumulator_of(any.type()));
-      return Edge{"", term.symbol != nullptr
-                          ? term.symbol->id_in(graph)
-                          : graph.add({any.type(), Shape(), Number{term.number}})};
-    };
-    ArithmeticArguments arguments;
-    arguments.kind = kind;
-    return NodeWriter::add(
-        graph, DefinitionOf<ArithmeticArguments, ArithmeticSpec>::make(any.type(), arguments),
-        {side(left), side(right)}, left.where)[0];
+namespace detail {
+
+/// Adds `number` as an operand of `type`.
+inline ValueId add_number(GraphNodes& graph, ExactValue number, DataType type) {
+  const auto kept = static_cast<double>(number);
+  require(
+      is_floating_point(type) || !can_hold(type, number) || static_cast<ExactValue>(kept) == number,
+      [&] {
+        return message("the number ", static_cast<std::int64_t>(number),
+                       " is beyond 2^53, and a double would round it. ",
+                       "Upload it, and give constant() the tensor.");
+      });
+  require_fits("the number", kept, accumulator_of(type));
+  return graph.add({type, Shape(), Number{kept}});
+}
+
+SAFEDNN_INLINE DataType type_of_sides(const char* operation, const Term& left, const Term& right) {
+  require(left.symbol != nullptr || right.symbol != nullptr,
+          [&] { return message(operation, ": both sides are numbers. Make one a Symbol."); });
+  return (left.symbol != nullptr ? left : right).symbol->type();
+}
+
+SAFEDNN_INLINE Symbol apply_elementwise(std::unique_ptr<Definition> operation,
+                                        std::initializer_list<Term> operands,
+                                        SourceLocation where) {
+  const auto is_symbol = [](const Term& term) { return term.symbol != nullptr; };
+  const Symbol& any = *std::find_if(operands.begin(), operands.end(), is_symbol)->symbol;
+  return any.derive(operation->name(), where, [&](GraphNodes& graph) {
+    std::vector<Edge> edges;
+    for (const Term& term : operands) {
+      edges.push_back({"", is_symbol(term) ? term.symbol->id_in(graph)
+                                           : add_number(graph, term.number, operation->type())});
+    }
+    return NodeWriter::add(graph, std::move(operation), std::move(edges), where)[0];
   });
 }
 
+SAFEDNN_INLINE Symbol combine(Operator kind, const Term& left, const Term& right) {
+  const DataType type = type_of_sides(operator_name(kind), left, right);
+  return apply_elementwise(definition_of(arithmetic(type, kind)), {left, right}, left.where);
+}
+
+SAFEDNN_INLINE Symbol relate(Relation kind, const Term& left, const Term& right) {
+  const DataType type = type_of_sides(relation_name(kind), left, right);
+  return apply_elementwise(definition_of(relation(type, kind)), {left, right}, left.where);
+}
+
+}  // namespace detail
+
 SAFEDNN_INLINE Symbol activate(const Activation& function, const Symbol& x, SourceLocation where) {
-  return x.derive("activation", where, [&](detail::GraphNodes& graph) {
-    detail::ActivationArguments arguments;
-    arguments.function = function;
-    using Definition = detail::DefinitionOf<detail::ActivationArguments, ActivationSpec>;
-    return detail::NodeWriter::add(graph, Definition::make(x.type(), arguments), {{"", x.id_}},
-                                   where)[0];
-  });
+  return detail::apply_elementwise(definition_of(activation(x.type(), function)), {x}, where);
+}
+
+SAFEDNN_INLINE Symbol evaluate(Function function, const Symbol& x, SourceLocation where) {
+  return detail::apply_elementwise(definition_of(unary(x.type(), function)), {x}, where);
 }
 
 }  // namespace safednn

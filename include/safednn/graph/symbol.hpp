@@ -1,11 +1,14 @@
 #pragma once
 
 #include <cstddef>
+#include <initializer_list>
 #include <memory>
+#include <type_traits>
 
 #include "safednn/core/data_type.hpp"
 #include "safednn/core/function_ref.hpp"
 #include "safednn/core/layout.hpp"
+#include "safednn/core/narrowing.hpp"
 #include "safednn/specs/activation.hpp"
 #include "safednn/specs/operator.hpp"
 
@@ -15,6 +18,7 @@ class Symbol;
 
 namespace detail {
 
+class Definition;
 struct GraphNodes;
 
 /// A side of an operator: a symbol or a number. An operator cannot have a default argument, so
@@ -23,19 +27,35 @@ struct Term {
   Term(const Symbol& its_symbol, SourceLocation its_line = SourceLocation::current()) noexcept
       : symbol(&its_symbol), where(its_line) {}
   Term(double its_number, SourceLocation its_line = SourceLocation::current()) noexcept
-      : number(its_number), where(its_line) {}
+      : number(static_cast<ExactValue>(its_number)), where(its_line) {}
+  template <class Whole, std::enable_if_t<std::is_integral_v<Whole>, int> = 0>
+  Term(Whole its_number, SourceLocation its_line = SourceLocation::current()) noexcept
+      : number(static_cast<ExactValue>(its_number)), where(its_line) {}
 
   const Symbol* symbol = nullptr;
-  double number = 0;
+  ExactValue number = 0;
   SourceLocation where;
 };
 
+/// That of the first side that is a symbol. Throws `InvalidArgument` if neither is.
+DataType type_of_sides(const char* operation, const Term& left, const Term& right);
+
+/// At least one of the `operands` is a symbol. A number gets the operation's type.
+Symbol apply_elementwise(std::unique_ptr<Definition> operation,
+                         std::initializer_list<Term> operands, SourceLocation where);
+
 Symbol combine(Operator kind, const Term& left, const Term& right);
+
+Symbol relate(Relation kind, const Term& left, const Term& right);
 
 }  // namespace detail
 
 /// `function` of each element. The commonest have names of their own, such as `relu(x)`.
 [[nodiscard]] Symbol activate(const Activation& function, const Symbol& x,
+                              SourceLocation where = SourceLocation::current());
+
+/// `function` of each element. The commonest have names of their own, such as `exp(x)`.
+[[nodiscard]] Symbol evaluate(Function function, const Symbol& x,
                               SourceLocation where = SourceLocation::current());
 
 /// A tensor of a `Graph`: a type and a layout, but no values. A cheap, copyable handle. Whatever
@@ -95,7 +115,58 @@ class Symbol {
   friend Symbol operator/(const detail::Term& a, const detail::Term& b) {
     return combine(Operator::divide, a, b);
   }
-  friend Symbol operator-(const detail::Term& a) { return combine(Operator::multiply, a, -1); }
+  friend Symbol operator-(const detail::Term& a) {
+    // cuDNN can fuse a product.
+    if (is_floating_point(type_of_sides("negate", a, a))) return combine(Operator::multiply, a, -1);
+    return evaluate(Function::negate, *a.symbol, a.where);
+  }
+
+  // These give a `uint8_t` of 0 or 1.
+  friend Symbol operator<(const detail::Term& a, const detail::Term& b) {
+    return relate(Relation::less, a, b);
+  }
+  friend Symbol operator<=(const detail::Term& a, const detail::Term& b) {
+    return relate(Relation::less_equal, a, b);
+  }
+  friend Symbol operator>(const detail::Term& a, const detail::Term& b) {
+    return relate(Relation::greater, a, b);
+  }
+  friend Symbol operator>=(const detail::Term& a, const detail::Term& b) {
+    return relate(Relation::greater_equal, a, b);
+  }
+
+  // Only a call with a symbol finds these, and so they neither hide nor overload those of <cmath>.
+  friend Symbol abs(const Symbol& x, SourceLocation where = SourceLocation::current()) {
+    return evaluate(Function::abs, x, where);
+  }
+  friend Symbol floor(const Symbol& x, SourceLocation where = SourceLocation::current()) {
+    return evaluate(Function::floor, x, where);
+  }
+  friend Symbol exp(const Symbol& x, SourceLocation where = SourceLocation::current()) {
+    return evaluate(Function::exp, x, where);
+  }
+  friend Symbol log(const Symbol& x, SourceLocation where = SourceLocation::current()) {
+    return evaluate(Function::log, x, where);
+  }
+  friend Symbol sqrt(const Symbol& x, SourceLocation where = SourceLocation::current()) {
+    return evaluate(Function::sqrt, x, where);
+  }
+  friend Symbol rsqrt(const Symbol& x, SourceLocation where = SourceLocation::current()) {
+    return evaluate(Function::rsqrt, x, where);
+  }
+  friend Symbol erf(const Symbol& x, SourceLocation where = SourceLocation::current()) {
+    return evaluate(Function::erf, x, where);
+  }
+  friend Symbol sin(const Symbol& x, SourceLocation where = SourceLocation::current()) {
+    return evaluate(Function::sin, x, where);
+  }
+  friend Symbol cos(const Symbol& x, SourceLocation where = SourceLocation::current()) {
+    return evaluate(Function::cos, x, where);
+  }
+  /// With the sign of the divisor, as in Python.
+  friend Symbol remainder(const detail::Term& a, const detail::Term& b) {
+    return combine(Operator::remainder, a, b);
+  }
 
   // These name the result, and leave other copies of this symbol as they are.
   Symbol& operator+=(const detail::Term& b) { return update(Operator::add, b); }
@@ -105,8 +176,8 @@ class Symbol {
 
  private:
   friend class Graph;
-  friend Symbol detail::combine(Operator, const detail::Term&, const detail::Term&);
-  friend Symbol activate(const Activation&, const Symbol&, SourceLocation);
+  friend Symbol detail::apply_elementwise(std::unique_ptr<detail::Definition>,
+                                          std::initializer_list<detail::Term>, SourceLocation);
 
   Symbol(std::shared_ptr<detail::GraphNodes> graph, std::size_t id);
 

@@ -20,6 +20,9 @@ void note_arithmetic(Operator kind, const AnyView& left, const AnyView& right, c
 
 void require_operands_kept(Operator kind, Call call, const AnyView& left, const AnyView& right);
 
+template <>
+inline constexpr bool may_take_integers<ArithmeticSpec> = true;
+
 }  // namespace detail
 
 /// A planned operator. `y` may be either operand.

@@ -3,6 +3,7 @@
 // How every reference takes its operands in, and hands its result back.
 
 #include <cstddef>
+#include <gsl/span>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -66,6 +67,17 @@ inline std::vector<std::size_t> offsets_in(const Shape& part, const Shape& all) 
   for_each_offset(Layout(part).broadcast_to(all),
                   [&](std::size_t offset) { offsets.push_back(offset); });
   return offsets;
+}
+
+/// The values of the operand `name`, whose shape must be `expected`'s, for each element of `all`.
+template <class T>
+std::vector<T> broadcast_values(const char* name, const HostTensor<T>& operand,
+                                const Layout& expected, const Shape& all) {
+  require_shape(name, operand.shape(), expected);
+  const gsl::span<const T> own = operand.values();
+  std::vector<T> values;
+  for (const std::size_t offset : offsets_in(operand.shape(), all)) values.push_back(own[offset]);
+  return values;
 }
 
 /// The values of a tensor as rows, which run along the axes on which `rows` has extent 1.

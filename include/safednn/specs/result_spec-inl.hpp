@@ -1,8 +1,5 @@
 #pragma once
 
-#include <algorithm>
-#include <cstddef>
-#include <cstdint>
 #include <string>
 
 #include "safednn/specs/result_spec.hpp"
@@ -10,8 +7,8 @@
 namespace safednn::detail {
 
 SAFEDNN_INLINE ResultSpec::ResultSpec(DataType type, const ResultArguments& arguments,
-                                      bool only_copies)
-    : type_(only_copies ? type : floating_point(type)),
+                                      bool takes_integers)
+    : type_(takes_integers ? type : floating_point(type)),
       alignment_(valid_alignment(arguments.alignment, type)),
       trains_(arguments.training),
       parameter_gradient_type_(gradient_type(arguments.float_parameter_gradients)) {
@@ -33,8 +30,9 @@ SAFEDNN_INLINE std::string ResultSpec::describe_training(const std::string& of_i
              : "";
 }
 
-SAFEDNN_INLINE UnarySpec::UnarySpec(DataType type, const UnaryArguments& arguments)
-    : ResultSpec(type, arguments),
+SAFEDNN_INLINE UnarySpec::UnarySpec(DataType type, const UnaryArguments& arguments,
+                                    bool takes_integers)
+    : ResultSpec(type, arguments, takes_integers),
       input_(given(arguments.input, "input")),
       input_gradient_(
           gradient_layout("input_gradient", arguments.input_gradient, input_, trains())) {}
@@ -45,8 +43,9 @@ SAFEDNN_INLINE std::string UnarySpec::describe(const char* name,
                  describe_gradients());
 }
 
-SAFEDNN_INLINE BinarySpec::BinarySpec(DataType type, const BinaryArguments& arguments)
-    : ResultSpec(type, arguments),
+SAFEDNN_INLINE BinarySpec::BinarySpec(DataType type, const BinaryArguments& arguments,
+                                      bool takes_integers)
+    : ResultSpec(type, arguments, takes_integers),
       left_(given(arguments.left, "left")),
       right_(given(arguments.right, "right")),
       left_gradient_(gradient_layout("left_gradient", arguments.left_gradient, left_, trains())),
@@ -54,24 +53,6 @@ SAFEDNN_INLINE BinarySpec::BinarySpec(DataType type, const BinaryArguments& argu
           gradient_layout("right_gradient", arguments.right_gradient, right_, trains())),
       left_gradient_type_(gradient_type(arguments.float_left_gradient)),
       right_gradient_type_(gradient_type(arguments.float_right_gradient)) {}
-
-SAFEDNN_INLINE Integers BinarySpec::common_extents(std::size_t spared) const {
-  const Shape& a = left_.shape();
-  const Shape& b = right_.shape();
-  Integers extents;
-  for (std::size_t back = spared + 1; back <= std::max(a.rank(), b.rank()); ++back) {
-    const std::int64_t of_a = back <= a.rank() ? a[a.rank() - back] : 1;
-    const std::int64_t of_b = back <= b.rank() ? b[b.rank() - back] : 1;
-    require(of_a == of_b || of_a == 1 || of_b == 1, [&] {
-      return message("left ", a, " and right ", b, " do not broadcast: on axis -", back,
-                     " they have ", of_a, " and ", of_b,
-                     ". Counted from the last, extents must match or be 1: one value per channel "
-                     "of (N,C,H,W) is [C,1,1].");
-    });
-    extents.insert(0, of_a == 1 ? of_b : of_a);
-  }
-  return extents;
-}
 
 SAFEDNN_INLINE std::string BinarySpec::describe(const char* name) const {
   return message(name, '<', type(), ">: left ", left_, ", right ", right_, ", output ", output(),

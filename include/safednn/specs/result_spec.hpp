@@ -40,8 +40,8 @@ class ResultSpec {
   }
 
  protected:
-  /// One that `only_copies` takes integers too, unless it trains.
-  ResultSpec(DataType type, const ResultArguments& arguments, bool only_copies = false);
+  /// Even one that `takes_integers` refuses them if it trains.
+  ResultSpec(DataType type, const ResultArguments& arguments, bool takes_integers = false);
 
   [[nodiscard]] DataType gradient_type(bool in_float) const noexcept {
     return in_float ? accumulator_of(type_) : type_;
@@ -86,7 +86,7 @@ class UnarySpec : public ResultSpec {
   [[nodiscard]] const Layout& input_gradient() const noexcept { return input_gradient_; }
 
  protected:
-  UnarySpec(DataType type, const UnaryArguments& arguments);
+  UnarySpec(DataType type, const UnaryArguments& arguments, bool takes_integers = false);
 
   [[nodiscard]] std::string describe_gradients() const {
     return describe_training(describe_gradient("input", input_gradient_, input_));
@@ -118,10 +118,12 @@ class BinarySpec : public ResultSpec {
   [[nodiscard]] DataType right_gradient_type() const noexcept { return right_gradient_type_; }
 
  protected:
-  BinarySpec(DataType type, const BinaryArguments& arguments);
+  BinarySpec(DataType type, const BinaryArguments& arguments, bool takes_integers = false);
 
   /// The shape that both broadcast to, by NumPy's rule, leaving out their last `spared` axes.
-  [[nodiscard]] Integers common_extents(std::size_t spared) const;
+  [[nodiscard]] Integers common_extents(std::size_t spared) const {
+    return broadcast_extents("left", left_.shape(), "right", right_.shape(), spared);
+  }
 
   [[nodiscard]] std::string describe(const char* name) const;
 

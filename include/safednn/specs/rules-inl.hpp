@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <initializer_list>
 #include <limits>
 #include <optional>
 
@@ -68,6 +69,39 @@ SAFEDNN_INLINE Layout split_axis(const Layout& layout, std::size_t axis, std::in
   Integers strides = wider.strides();
   strides[axis] = strides[axis + 1] * each;
   return Layout::strided(wider.shape().with(axis + 1, each).with(axis, parts), strides);
+}
+
+SAFEDNN_INLINE Integers broadcast_extents(const char* name_of_a, const Shape& a,
+                                          const char* name_of_b, const Shape& b,
+                                          std::size_t spared) {
+  Integers extents;
+  for (std::size_t back = spared + 1; back <= std::max(a.rank(), b.rank()); ++back) {
+    const std::int64_t of_a = back <= a.rank() ? a[a.rank() - back] : 1;
+    const std::int64_t of_b = back <= b.rank() ? b[b.rank() - back] : 1;
+    require(of_a == of_b || of_a == 1 || of_b == 1, [&] {
+      return message(name_of_a, ' ', a, " and ", name_of_b, ' ', b, " do not broadcast: on axis -",
+                     back, " they have ", of_a, " and ", of_b,
+                     ". Counted from the last, extents must match or be 1: one value per channel "
+                     "of (N,C,H,W) is [C,1,1].");
+    });
+    extents.insert(0, of_a == 1 ? of_b : of_a);
+  }
+  return extents;
+}
+
+SAFEDNN_INLINE Layout layout_like(const Shape& shape,
+                                  std::initializer_list<const Layout*> operands) {
+  for (const Layout* const operand : operands) {
+    if (operand->shape() == shape) return operand->dense();
+  }
+  return shape;
+}
+
+SAFEDNN_INLINE void require_integer_type(DataType type) {
+  require(!is_floating_point(type), [&] {
+    return message("the element type is ", type, ". Use int8_t, uint8_t, int32_t or int64_t: ",
+                   "convert with sd::conversion(), or in a graph with .to<int32_t>().");
+  });
 }
 
 SAFEDNN_INLINE void require_filled(const char* name, const Shape& shape, std::size_t first_axis) {

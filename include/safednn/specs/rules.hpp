@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <initializer_list>
 #include <limits>
 #include <optional>
 
@@ -46,6 +47,15 @@ Layout of_rank(Layout layout, std::size_t rank);
 
 /// The same memory, with `axis` as two: `parts`, and what is in each.
 Layout split_axis(const Layout& layout, std::size_t axis, std::int64_t parts);
+
+/// The shape that both broadcast to, by NumPy's rule, leaving out their last `spared` axes.
+Integers broadcast_extents(const char* name_of_a, const Shape& a, const char* name_of_b,
+                           const Shape& b, std::size_t spared = 0);
+
+/// Dense, with its axes in the order of the first of the `operands` that has this `shape`, if any.
+Layout layout_like(const Shape& shape, std::initializer_list<const Layout*> operands);
+
+void require_integer_type(DataType type);
 
 void require_filled(const char* name, const Shape& shape, std::size_t first_axis);
 

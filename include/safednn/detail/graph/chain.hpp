@@ -120,7 +120,8 @@ class Chain {
     std::vector<std::string> texts;
     for (const Side& side : link.sides) {
       if (side.number) {
-        texts.push_back(message(accumulator_of(link.type), '(', exact_literal(*side.number), ')'));
+        const DataType type = link.operation.number_type.value_or(link.type);
+        texts.push_back(message(accumulator_of(type), '(', exact_literal(*side.number), ')'));
       } else if (side.input) {
         texts.push_back(message('x', *side.input));
       } else if (links_[*side.link].readers > 1) {
@@ -134,7 +135,8 @@ class Chain {
     return previous ? with_value("v", earlier[*previous], formula) : formula;
   }
 
-  /// cuDNN can be given only an activation or an operator, on what comes from the product.
+  /// cuDNN can be given only an activation or one of four operators, on what comes from the
+  /// product. So it never sees a third operand, or another type than the product's.
   static CudnnGraph::Value fuse(CudnnGraph& g, const Link& link,
                                 FunctionRef<CudnnGraph::Value(const Side&)> value_of) {
     const std::optional<Activation>& activation = link.operation.activation;

@@ -11,18 +11,17 @@
 #include "safednn/ops/arithmetic.hpp"
 #include "safednn/ops/arithmetic/cudnn.hpp"
 #include "safednn/ops/arithmetic/reference.hpp"
-#include "safednn/ops/common/parameters.hpp"
-#include "safednn/ops/common/row_reduction_routes.hpp"
+#include "safednn/ops/common/elementwise.hpp"
 
 namespace safednn::detail {
 
-/// Over the left side `x0`, the right side `x1`, and the output's gradient `x2`.
+/// For floats: over the left side `x0`, the right side `x1`, and the output's gradient `x2`.
 struct OperatorFormulas {
   const char *result, *left_gradient, *right_gradient;
 };
 
 inline const OperatorFormulas& formulas_of(Operator kind) {
-  static constexpr std::array<OperatorFormulas, 7> all{{
+  static constexpr std::array<OperatorFormulas, 10> all{{
       {"x0 + x1", "x2", "x2"},
       {"x0 - x1", "x2", "-x2"},
       {"x0 * x1", "x2 * x1", "x2 * x0"},
@@ -33,17 +32,45 @@ inline const OperatorFormulas& formulas_of(Operator kind) {
        "x0 == x1 ? x2 / 2 : x0 > x1 ? 0 : x2"},
       {"pow(x0, x1)", "x1 == 0 ? 0 : x2 * x1 * pow(x0, x1 - 1)",
        "x0 == 0 && x1 >= 0 ? 0 : x2 * pow(x0, x1) * log(x0)"},
+      {"[&](auto r) { return r != 0 && (r < 0) != (x1 < 0) ? r + x1 : r; }(fmod(x0, x1))", "x2",
+       "[&](auto r) { return x2 * ((r != 0 && (r < 0) != (x1 < 0)) - rint((x0 - r) / x1)); }"
+       "(fmod(x0, x1))"},
+      {"fmod(x0, x1)", "x2", "-x2 * rint((x0 - fmod(x0, x1)) / x1)"},
+      {"x0 > 0 ? x0 : x0 * x1", "x0 > 0 ? x2 : x2 * x1", "x0 > 0 ? 0 : x2 * x0"},
   }};
   return all.at(static_cast<std::size_t>(kind));
 }
 
+/// None overflows a signed type, divides by zero or shifts too far, all of which C++ leaves open.
+inline std::string integer_formula(Operator kind, DataType type,
+                                   const std::vector<std::string>& sides) {
+  static constexpr std::array<const char*, 15> all{
+      "Unsigned(x0) + Unsigned(x1)", "Unsigned(x0) - Unsigned(x1)", "Unsigned(x0) * Unsigned(x1)",
+      "x1 == 0 ? 0 : x1 == -1 ? 0 - Unsigned(x0) : Unsigned(x0 / x1)", "x0 < x1 ? x0 : x1",
+      "x0 > x1 ? x0 : x1",
+      // 1 and -1 are their own reciprocals, and any other truncates to 0.
+      ("[](Unsigned y, Unsigned base, Unsigned n) { "
+       "for (; n != 0; n /= 2, base *= base) y *= n % 2 != 0 ? base : 1; return y; }"
+       "(x1 >= 0 || x0 == 1 || x0 == -1, x0, x1 < 0 ? x1 & 1 : x1)"),
+      ("[&](auto r) { return r != 0 && (r < 0) != (x1 < 0) ? r + x1 : r; }"
+       "(x1 == 0 || x1 == -1 ? 0 : x0 % x1)"),
+      "x1 == 0 || x1 == -1 ? 0 : x0 % x1",
+      nullptr,  // prelu
+      "x0 & x1", "x0 | x1", "x0 ^ x1", "Unsigned(x1) < 8 * sizeof x0 ? Unsigned(x0) << x1 : 0",
+      "Unsigned(x1) < 8 * sizeof x0 ? x0 >> x1 : x0 < 0 ? -1 : 0"};
+  return typed_formula(all.at(static_cast<std::size_t>(kind)), type, type, sides);
+}
+
 SAFEDNN_INLINE void describe_calls(const ArithmeticSpec& spec, CallList& calls) {
-  const OperatorFormulas& formulas = formulas_of(spec.kind());
-  const Shape& all = spec.output().shape();
   CallDefinition& forward = calls.add(Call::forward, spec);
   const TensorRef a = forward.input_or_result("left", spec.left(), "left");
   const TensorRef b = forward.input_or_result("right", spec.right(), "right");
   const TensorRef y = forward.result("y", spec.output(), "output");
+  if (!is_floating_point(spec.type()))
+    return add_map_route(forward, y, integer_formula(spec.kind(), spec.type(), {"x0", "x1"}),
+                         {a, b});
+
+  const OperatorFormulas& formulas = formulas_of(spec.kind());
   add_map_route(forward, y, formulas.result, {a, b});
   add_descriptor_route(forward, [=] { return cudnn_arithmetic(spec.kind(), a, b, y); });
 
@@ -53,16 +80,9 @@ SAFEDNN_INLINE void describe_calls(const ArithmeticSpec& spec, CallList& calls) 
           const std::vector inputs{call.input("left", spec.left(), "left"),
                                    call.input("right", spec.right(), "right"),
                                    declare_dy(call, spec)};
-          TensorRef result = of_left ? declare_d_left(call, spec) : declare_d_right(call, spec);
-          result = result.as(of_rank(result.layout, all.rank()));
-          const char* const formula = of_left ? formulas.left_gradient : formulas.right_gradient;
-          if (result.shape() == all) return add_map_route(call, result, formula, inputs);
-          add_row_reduction_route(call, RowReduction(all, result.shape())
-                                            .input("x2", inputs[2])
-                                            .input("x0", inputs[0])
-                                            .input("x1", inputs[1])
-                                            .total("all", totals::sum, formula)
-                                            .result(result, "all.value", call.accumulates()));
+          add_broadcast_gradient_route(
+              call, of_left ? declare_d_left(call, spec) : declare_d_right(call, spec),
+              of_left ? formulas.left_gradient : formulas.right_gradient, inputs);
         });
   }
 }
@@ -73,7 +93,8 @@ SAFEDNN_INLINE HostResults on_host(const ArithmeticSpec& spec, const HostOperand
 
 SAFEDNN_INLINE void describe_pointwise(const ArithmeticSpec& spec, Pointwise& into) {
   const Operator kind = spec.kind();
-  const auto formula = [=](const std::vector<std::string>& x) {
+  const auto formula = [kind, type = spec.type()](const std::vector<std::string>& x) {
+    if (!is_floating_point(type)) return integer_formula(kind, type, x);
     return message("[](auto x0, auto x1) { return ", formulas_of(kind).result, "; }(", x[0], ", ",
                    x[1], ')');
   };
@@ -94,6 +115,7 @@ SAFEDNN_INLINE void note_arithmetic(Operator kind, const AnyView& left, const An
 
 SAFEDNN_INLINE void require_operands_kept(Operator kind, Call call, const AnyView& left,
                                           const AnyView& right) {
+  if (!takes_floats(kind)) return;  // It has no gradient, which the call will say.
   const OperatorFormulas& formulas = formulas_of(kind);
   const std::string_view gradient =
       call == Call::backward_left ? formulas.left_gradient : formulas.right_gradient;

@@ -22,11 +22,9 @@ struct ArithmeticArguments : BinaryArguments {
 class ArithmeticSpec : public detail::BinarySpec {
  public:
   ArithmeticSpec(DataType type, const detail::ArithmeticArguments& arguments)
-      : BinarySpec(type, arguments), kind_(arguments.kind) {
-    const Shape shape(common_extents(0));
-    place_output(arguments, left().shape() == shape    ? left().dense()
-                            : right().shape() == shape ? right().dense()
-                                                       : Layout(shape));
+      : BinarySpec(type, arguments, detail::takes_integers(arguments.kind)), kind_(arguments.kind) {
+    if (!detail::takes_floats(kind_)) detail::require_integer_type(type);
+    place_output(arguments, detail::layout_like(Shape(common_extents(0)), {&left(), &right()}));
   }
 
   [[nodiscard]] Operator kind() const noexcept { return kind_; }

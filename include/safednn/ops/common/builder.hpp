@@ -201,10 +201,15 @@ constexpr bool computes_in() noexcept {
   }
 }
 
-/// One that computes in the floating-point type `T`; or, if that is `void`, in its spec's.
+/// Whether to leave it to the spec to refuse an integer type.
+template <class Spec>
+inline constexpr bool may_take_integers = false;
+
+/// One that computes in `T`, which is usually a floating-point type; or, if that is `void`, in its
+/// spec's.
 template <class T, class Spec>
 class TypedOperation : public OperationOn<Spec> {
-  static_assert(computes_in<T>() && !std::is_const_v<T>,
+  static_assert((may_take_integers<Spec> || computes_in<T>()) && !std::is_const_v<T>,
                 "safednn: an operation takes float, double, sd::half or sd::bfloat16.");
 
  public:

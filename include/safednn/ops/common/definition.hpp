@@ -123,6 +123,9 @@ struct Pointwise {
   // For cuDNN, and for operations that can take these in.
   std::optional<Activation> activation{};
   std::optional<Operator> kind{};
+
+  /// The type of an operand that is a number, if it is not the result's.
+  std::optional<DataType> number_type{};
 };
 
 template <class Spec>

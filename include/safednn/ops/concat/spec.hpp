@@ -55,7 +55,8 @@ inline Layout concat_layout(const Parts& parts) {
 class ConcatSpec : public detail::ResultSpec {
  public:
   ConcatSpec(DataType type, const detail::ConcatArguments& arguments)
-      : ResultSpec(type, arguments, /*only_copies=*/true), parts_(detail::concat_parts(arguments)) {
+      : ResultSpec(type, arguments, /*takes_integers=*/true),
+        parts_(detail::concat_parts(arguments)) {
     place_output(arguments, detail::concat_layout(parts_));
   }
 
