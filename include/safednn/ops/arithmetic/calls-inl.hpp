@@ -15,7 +15,8 @@
 
 namespace safednn::detail {
 
-/// For floats: over the left side `x0`, the right side `x1`, and the output's gradient `x2`.
+/// For floats: over the left side `x0`, the right side `x1`, and the output's gradient `x2`. After
+/// a reduction that computes in double, a chain's two sides may differ in type.
 struct OperatorFormulas {
   const char *result, *left_gradient, *right_gradient;
 };
@@ -32,10 +33,12 @@ inline const OperatorFormulas& formulas_of(Operator kind) {
        "x0 == x1 ? x2 / 2 : x0 > x1 ? 0 : x2"},
       {"pow(x0, x1)", "x1 == 0 ? 0 : x2 * x1 * pow(x0, x1 - 1)",
        "x0 == 0 && x1 >= 0 ? 0 : x2 * pow(x0, x1) * log(x0)"},
-      {"[&](auto r) { return r != 0 && (r < 0) != (x1 < 0) ? r + x1 : r; }(fmod(x0, x1))", "x2",
+      {"[&](auto r) { return r != 0 && (r < 0) != (x1 < 0) ? r + x1 : r; }"
+       "(fmod(x0, decltype(x0)(x1)))",
+       "x2",
        "[&](auto r) { return x2 * ((r != 0 && (r < 0) != (x1 < 0)) - rint((x0 - r) / x1)); }"
        "(fmod(x0, x1))"},
-      {"fmod(x0, x1)", "x2", "-x2 * rint((x0 - fmod(x0, x1)) / x1)"},
+      {"fmod(x0, decltype(x0)(x1))", "x2", "-x2 * rint((x0 - fmod(x0, x1)) / x1)"},
       {"x0 > 0 ? x0 : x0 * x1", "x0 > 0 ? x2 : x2 * x1", "x0 > 0 ? 0 : x2 * x0"},
   }};
   return all.at(static_cast<std::size_t>(kind));
