@@ -1,0 +1,17 @@
+#pragma once
+
+#include "safednn/ops/common/resampling_routes.hpp"
+#include "safednn/ops/slice.hpp"
+#include "safednn/reference/selection.hpp"
+
+namespace safednn::detail {
+
+SAFEDNN_INLINE void describe_calls(const SliceSpec& spec, CallList& calls) {
+  describe_selection(spec, calls);
+}
+
+SAFEDNN_INLINE HostResults on_host(const SliceSpec& spec, const HostOperands& given) {
+  return only_result(reference::forward(spec, given[0]));
+}
+
+}  // namespace safednn::detail
