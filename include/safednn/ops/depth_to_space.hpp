@@ -23,9 +23,8 @@ class DepthToSpace : public detail::ResamplingOperation<T, DepthToSpaceSpec> {
 
 template <class T>
 class DepthToSpaceBuilder : public detail::UnaryBuilder<DepthToSpaceBuilder<T>, DepthToSpace<T>> {
-  using Arguments = detail::DepthToSpaceArguments;
-
  public:
+  using Arguments = detail::DepthToSpaceArguments;
   using detail::UnaryBuilder<DepthToSpaceBuilder, DepthToSpace<T>>::UnaryBuilder;
 
   /// The side of a block of pixels.
