@@ -1,6 +1,8 @@
 // The expected values are PyTorch's, ONNX's and NumPy's.
 
+#include <iomanip>
 #include <limits>
+#include <set>
 
 #include "ops/resampling/problems.hpp"
 

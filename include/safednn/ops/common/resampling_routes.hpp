@@ -6,6 +6,7 @@
 #include <functional>
 #include <utility>
 
+#include "safednn/detail/kernels/activation.hpp"
 #include "safednn/detail/kernels/selection.hpp"
 #include "safednn/ops/common/parameters.hpp"
 
