@@ -1,8 +1,8 @@
 #pragma once
 
+#include "safednn/detail/kernels/lookup.hpp"
 #include "safednn/detail/planner/call_definition.hpp"
 #include "safednn/ops/embedding.hpp"
-#include "safednn/ops/embedding/kernels.hpp"
 #include "safednn/ops/embedding/reference.hpp"
 
 namespace safednn::detail {
@@ -16,8 +16,10 @@ SAFEDNN_INLINE void describe_calls(const EmbeddingSpec& spec, CallList& calls) {
   if (y.shape().empty()) {
     add_empty_route(call, y);
   } else {
+    const Indexing rows(Selects::slices, table.shape(), indices.shape(), 0);
     call.route("direct", [=](Route& route) {
-      route.add(kernel_step("look up", embedding_kernel(indices, table, y)));
+      const IndexRule rule{"an embedding's indices", /*wraps=*/false};
+      route.add(kernel_step("look up", lookup_kernel("embedding", rows, rule, table, indices, y)));
     });
   }
 }
