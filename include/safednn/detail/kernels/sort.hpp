@@ -82,8 +82,9 @@ inline constexpr const char* sort_groups_source = R"cuda(
       const int t = item * THREADS + threadIdx.x;
       const Position<2> of = row_and_group(t >> log_width);
       const index place = of.at[1] * width + (t & (width - 1));
-      const bool exists = of.at[0] < index(a.rows) && place < index(a.count);
-      tile[t] = exists ? take(a, of.at[0], place) : Entry{~Key(0), ~Key(0)};
+      // With no branch around them, the loads are all in flight at once.
+      const Entry entry = take(a, min(of.at[0], index(a.rows) - 1), min(place, index(a.count) - 1));
+      tile[t] = place < index(a.count) ? entry : Entry{~Key(0), ~Key(0)};
     }
     __syncthreads();
 

@@ -41,7 +41,7 @@ class ScatterRoutes {
     } else {
       if (size_of(y.type) > 1)  // There are no atomics on bytes.
         call.route("with atomics", [=](Route& route) { routes.add_atomically(route); });
-      // The tuner's indices are all alike, and so could not tell it which is faster.
+      // Which is faster depends on the duplicates, and the tuner makes up its indices.
       call.last_resort("sorted", [=](Route& route) { routes.add_sorted(route); });
     }
     call.last_resort("direct", search);
