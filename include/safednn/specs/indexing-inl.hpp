@@ -70,7 +70,7 @@ SAFEDNN_INLINE Layout Indexing::in_indices(const Layout& indices) const {
 
 SAFEDNN_INLINE IndexedSpec::IndexedSpec(DataType type, const IndexedArguments& arguments,
                                         Selects selects)
-    : UnarySpec(type, arguments, /*only_copies=*/true),
+    : UnarySpec(type, arguments, /*takes_integers=*/true),
       indices_(given(arguments.indices, "indices")),
       index_type_(arguments.index_type),
       indexing_(selects, input().shape(), indices_.shape(), given(arguments.axis, "axis")) {

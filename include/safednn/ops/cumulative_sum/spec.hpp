@@ -24,7 +24,7 @@ struct CumulativeSumArguments : UnaryArguments {
 class CumulativeSumSpec : public detail::UnarySpec {
  public:
   CumulativeSumSpec(DataType type, const detail::CumulativeSumArguments& arguments)
-      : UnarySpec(type, arguments, /*only_copies=*/true),
+      : UnarySpec(type, arguments, /*takes_integers=*/true),
         axis_(detail::axis_of(input().shape(), detail::given(arguments.axis, "axis"))),
         exclusive_(arguments.exclusive),
         reverse_(arguments.reverse) {

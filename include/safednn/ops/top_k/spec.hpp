@@ -27,7 +27,7 @@ struct TopKArguments : UnaryArguments {
 class TopKSpec : public detail::UnarySpec {
  public:
   TopKSpec(DataType type, const detail::TopKArguments& arguments)
-      : UnarySpec(type, arguments, /*only_copies=*/true),
+      : UnarySpec(type, arguments, /*takes_integers=*/true),
         k_(detail::given(arguments.k, "k")),
         axis_(detail::axis_of(input().shape(), arguments.axis)),
         smallest_(arguments.smallest) {
