@@ -87,6 +87,12 @@ TEST_CASE("the gradients of softmax are its slopes") {
   }
 }
 
+TEST_CASE("the log-softmax of a dominant value is not rounded to 0") {
+  const sd::SoftmaxSpec spec = sd::log_softmax<double>().input({1, 2}).spec();
+  const double y = ref::forward(spec, Host({1, 2}, {0, -40})).values()[0];
+  CHECK(std::abs(y * std::exp(40.0) + 1) < 1e-12);
+}
+
 TEST_CASE("the gradients of norms are their slopes") {
   const sd::Shape shape{3, 4, 5};
   for (const sd::NormSpec& spec : {sd::batch_norm<double>().input(shape).training().spec(),

@@ -63,6 +63,17 @@ inline constexpr const char* totals_source = R"cuda(
     }
   };
 
+  // The same without the 1 of the largest term, beside which a small rest would round away.
+  struct LesserExponentials {
+    Real most = Exponentials().most, rest = -1;
+    static LesserExponentials of(Real x, index) { return {x, 0}; }
+    void merge(LesserExponentials other) {
+      const Real shrink = quick_exp(-fabs(other.most - most));
+      rest = other.most > most ? (1 + rest) * shrink + other.rest : rest + (1 + other.rest) * shrink;
+      most = fmax(most, other.most);
+    }
+  };
+
   // Moments about 0.
   struct Squares {
     static constexpr Real mean = 0;
@@ -150,6 +161,7 @@ inline constexpr TotalKind product{"Product", {"value"}};
 inline constexpr TotalKind maximum{"Maximum", {"value"}};
 inline constexpr TotalKind first_maximum{"FirstMaximum", {"value", "at"}};
 inline constexpr TotalKind exponentials{"Exponentials", {"most", "sum"}};
+inline constexpr TotalKind lesser_exponentials{"LesserExponentials", {"most", "rest"}};
 inline constexpr TotalKind squares{"Squares", {"squares"}};
 inline constexpr TotalKind moments{"Moments", {"count", "mean", "squares"}};
 

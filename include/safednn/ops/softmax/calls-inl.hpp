@@ -13,10 +13,14 @@ SAFEDNN_INLINE void describe_calls(const SoftmaxSpec& spec, CallList& calls) {
   CallDefinition& forward = calls.add(Call::forward, spec);
   const TensorRef x = forward.input_or_result("x", spec.input(), "input");
   const TensorRef y = forward.result("y", spec.output(), "output");
-  RowReduction reduction = softmax_rows(x, spec.rows());
-  add_row_reduction_route(
-      forward, spec.is_log() ? reduction.value("shift", "log(e.sum)").then(y, "x - most - shift")
-                             : reduction.then(y, softmax_formula));
+  add_row_reduction_route(forward, spec.is_log()
+                                       ? RowReduction(x.shape(), spec.rows())
+                                             .input("x", x)
+                                             .total("e", totals::lesser_exponentials, "x")
+                                             .value("most", "e.most")
+                                             .value("shift", "log1p(e.rest)")
+                                             .then(y, "x - most - shift")
+                                       : softmax_rows(x, spec.rows()).then(y, softmax_formula));
   add_descriptor_route(
       forward, [=] { return cudnn_softmax(spec, x, y); }, reduction_job(x, spec.rows()));
 

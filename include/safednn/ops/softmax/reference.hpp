@@ -13,10 +13,11 @@ namespace detail {
 
 inline std::vector<double> log_probabilities(std::vector<double> logits) {
   if (logits.empty()) return logits;
-  const double most = *std::max_element(logits.begin(), logits.end());
-  double sum = 0;
-  for (const double x : logits) sum += std::exp(x - most);
-  for (double& x : logits) x = x - most - std::log(sum);
+  const double* const largest = &*std::max_element(logits.begin(), logits.end());
+  const double most = *largest;
+  double rest = 0;  // Beside the 1 of the largest, a small one would round away.
+  for (const double& x : logits) rest += &x == largest ? std::expm1(x - most) : std::exp(x - most);
+  for (double& x : logits) x = x - most - std::log1p(rest);
   return logits;
 }
 
