@@ -16,7 +16,7 @@ HostResults on_host(const FunctionSpec& spec, const HostOperands& given);
 void describe_pointwise(const FunctionSpec& spec, Pointwise& into);
 
 /// After a forward call, so that a backward call can tell whether that has overwritten `x`.
-void note_function(const AnyView& x, const AnyView& y);
+void note_function(Function function, const AnyView& x, const AnyView& y);
 
 void require_input_kept(Function function, const AnyView& x);
 
@@ -41,7 +41,7 @@ class Unary : public detail::TypedOperation<T, FunctionSpec> {
   /// Allocates nothing.
   void forward(Input<T> x, Output<Out> y, const Extras<T>& extras = {}) const {
     this->run(detail::Call::forward, {x, y}, extras);
-    detail::note_function(x.get(), y.get());
+    detail::note_function(this->spec().function(), x.get(), y.get());
   }
 
   /// Needs `training()`. Overwrites `dx`, or adds to `sd::accumulate(dx)`. Refuses an `x` that it

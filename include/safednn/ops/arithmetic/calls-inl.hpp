@@ -31,7 +31,8 @@ inline const OperatorFormulas& formulas_of(Operator kind) {
        "x0 == x1 ? x2 / 2 : x0 < x1 ? 0 : x2"},
       {"x0 > x1 || x0 != x0 ? x0 : x1", "x0 == x1 ? x2 / 2 : x0 < x1 ? 0 : x2",
        "x0 == x1 ? x2 / 2 : x0 > x1 ? 0 : x2"},
-      {"pow(x0, x1)", "x1 == 0 ? 0 : x2 * x1 * pow(x0, x1 - 1)",
+      {"pow(decltype(x0 + x1)(x0), decltype(x0 + x1)(x1))",
+       "x1 == 0 ? 0 : x2 * x1 * pow(x0, x1 - 1)",
        "x0 == 0 && x1 >= 0 ? 0 : x2 * pow(x0, x1) * log(x0)"},
       {"[&](auto r) { return r != 0 && (r < 0) != (x1 < 0) ? r + x1 : r; }"
        "(fmod(x0, decltype(x0)(x1)))",
@@ -91,7 +92,11 @@ SAFEDNN_INLINE void describe_calls(const ArithmeticSpec& spec, CallList& calls) 
 }
 
 SAFEDNN_INLINE HostResults on_host(const ArithmeticSpec& spec, const HostOperands& given) {
-  return only_result(reference::forward(spec, given[0], given[1]));
+  if (spec.kind() != Operator::remainder && spec.kind() != Operator::fmod)
+    return only_result(reference::forward(spec, given[0], given[1]));
+  const DataType held = accumulator_of(spec.type());  // A remainder jumps at the last bit.
+  return only_result(
+      reference::forward(spec, converted(given[0], held), converted(given[1], held)));
 }
 
 SAFEDNN_INLINE void describe_pointwise(const ArithmeticSpec& spec, Pointwise& into) {
@@ -107,7 +112,7 @@ SAFEDNN_INLINE void describe_pointwise(const ArithmeticSpec& spec, Pointwise& in
 /// 0 if no gradient needs the operands.
 inline Label label_of_results(Operator kind) noexcept {
   const bool is_linear = kind == Operator::add || kind == Operator::subtract;
-  return is_linear ? 0 : Label{1} << (32 + static_cast<int>(kind));
+  return is_linear || !takes_floats(kind) ? 0 : Label{1} << (32 + static_cast<int>(kind));
 }
 
 SAFEDNN_INLINE void note_arithmetic(Operator kind, const AnyView& left, const AnyView& right,

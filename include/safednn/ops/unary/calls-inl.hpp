@@ -3,7 +3,6 @@
 #include <array>
 #include <cstddef>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "safednn/detail/cuda/overwritten.hpp"
@@ -89,17 +88,24 @@ SAFEDNN_INLINE void describe_pointwise(const FunctionSpec& spec, Pointwise& into
           [spec](const std::vector<std::string>& x) { return evaluated(spec, x[0]); }};
 }
 
-/// There are too few labels for each function to have its own.
-inline constexpr Label label_of_functions = Label{1} << 63;
+/// Those below are the activations' and the operators'.
+inline constexpr int first_label_of_functions = 32 + static_cast<int>(Operator::bitwise_and);
 
-SAFEDNN_INLINE void note_function(const AnyView& x, const AnyView& y) {
-  note_forward(label_of_functions, x, y);
+/// 0 if its gradient does not need x.
+inline Label label_of_results(Function function) noexcept {
+  if (function == Function::abs) return Label{1} << first_label_of_functions;
+  if (takes_integers(function)) return 0;
+  const int index = static_cast<int>(function) - static_cast<int>(Function::exp);
+  return Label{2} << (first_label_of_functions + index);
+}
+
+SAFEDNN_INLINE void note_function(Function function, const AnyView& x, const AnyView& y) {
+  const bool in_place = ViewAccess::address(x) == ViewAccess::address(y);
+  note_forward(in_place ? ~Label{0} << first_label_of_functions : label_of_results(function), x, y);
 }
 
 SAFEDNN_INLINE void require_input_kept(Function function, const AnyView& x) {
-  const bool is_needed =
-      std::string_view(formulas_of(function).gradient).find("x0") != std::string_view::npos;
-  require(!is_needed || !was_overwritten(label_of_functions, x), [&] {
+  require(!was_overwritten(label_of_results(function), x), [&] {
     return message(function_name(function), ": the gradient needs x, which a forward call has ",
                    "overwritten with its result. Give that an output of its own.");
   });
