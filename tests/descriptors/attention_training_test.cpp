@@ -173,10 +173,14 @@ struct Problem {
     return all;
   }
 
-  static Weights sum(Weights a, const Weights& b) {
+  static Weights sum(Weights a, const Weights& b, double factor = 1) {
+    const auto add = [&](Values& to, const Values& more) {
+      for (std::size_t i = 0; i < to.values().size(); ++i)
+        to.values()[i] += factor * more.values()[i];
+    };
     for (const sd::Projection p : sd::projections) {
-      a[p].weight = test::plus(a[p].weight, b[p].weight);
-      if (a[p].bias) a[p].bias = test::plus(*a[p].bias, *b[p].bias);
+      add(a[p].weight, b[p].weight);
+      if (a[p].bias) add(*a[p].bias, *b[p].bias);
     }
     return a;
   }
@@ -213,7 +217,8 @@ struct Problem {
         check(sd::detail::message("input ", i, how), actual[i], right.inputs[i]);
       check_weights(how, backward_weights(), right.weights);
     }
-    check_weights(", added", backward_weights(1), sum(right.weights, right.weights));
+    const Weights before = backward_weights();
+    check_weights(", added", sum(backward_weights(1), before, -1), right.weights);
   }
 
   const sd::Context& gpu;
