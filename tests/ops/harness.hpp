@@ -8,7 +8,6 @@
 #include <map>
 #include <memory>
 #include <numeric>
-#include <safednn/detail/graph/constants.hpp>
 #include <safednn/detail/planner/operation_state.hpp>
 #include <set>
 #include <string>
@@ -175,7 +174,7 @@ class Harness {
       tensors.emplace(one.name,
                       one.role == Role::result
                           ? sd::AnyView(gpu.uninitialized(one.type, one.layout))
-                          : sd::detail::uploaded(gpu, one.type, one.layout, values_.at(one.name)));
+                          : test::uploaded(gpu, one.type, one.layout, values_.at(one.name)));
     }
     return tensors;
   }
@@ -308,7 +307,7 @@ class Harness {
         if (one.role != Role::result_gradient || tensors.count(one.name) > 0) continue;
         const Values& drawn =
             gradients.emplace(one.of, random.values(one.layout.shape(), one.type)).first->second;
-        tensors.emplace(one.name, sd::detail::uploaded(gpu, one.type, one.layout, drawn));
+        tensors.emplace(one.name, test::uploaded(gpu, one.type, one.layout, drawn));
       }
       // Each route starts from the same tensors, and later calls from the last route's results.
       Tensors before = tensors;

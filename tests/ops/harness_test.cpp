@@ -78,6 +78,26 @@ std::vector<Harness> every_operation(sd::DataType type, test::Random& random) {
       recurrent(sd::lstm(type)),
       recurrent(sd::gru(type).bidirectional()),
       with_gradients(sd::reduction(type, sd::Reducer::norm2).input(image(c)).axes({1, 3}), 1),
+      with_gradients(sd::arithmetic(type, sd::Operator::prelu).left(image(c)).right({c, 1, 1}), 2),
+      forward_only(sd::relation(type, sd::Relation::less).left(image(c)).right({c, 1, 1}), 2),
+      with_gradients(sd::unary(type, sd::Function::erf).input(image(c)), 1),
+      with_gradients(sd::where(type).condition({s, s + 1}).left(image(c)).right({c, 1, 1}), 3)
+          .whole("condition", 0, 2),
+      with_gradients(sd::depth_to_space(type).input(image(4 * c)).block(2), 1),
+      with_gradients(
+          sd::pad(type).input(image(c)).before({2, -1}).after({1, 3}).mode(sd::PadMode::reflect),
+          1),
+      with_gradients(
+          sd::resize(type).input(image(c)).size({3, 9}).interpolation(sd::Interpolation::cubic), 1),
+      with_gradients(sd::slice(type).input(image(c)).range(2, -1, 0, -2), 1),
+      with_gradients(sd::cumulative_sum(type).input(image(c)).axis(2).exclusive(), 1),
+      with_gradients(sd::gather(type).input(image(c)).indices({s, 5}).axis(1), 2)
+          .whole("indices", -c, c - 1),
+      with_gradients(sd::gather_elements(type).input(image(c)).indices({n, 7, s, s}).axis(1), 2)
+          .whole("indices", -c, c - 1),
+      forward_only(sd::scatter_elements(type).input(image(c)).indices({n, 20, s, s}).axis(1), 3)
+          .whole("indices", -c, c - 1),
+      with_gradients(sd::top_k(type).input(image(c)).k(2).axis(1), 1),
       with_gradients(sd::softmax(type).input(image(c)).axis(1), 1),
       with_gradients(sd::split(type).input(image(c + 9)).axis(1).sizes({c, 1, 8}), 1)};
   if (sd::size_of(type) > 2)  // In 16 bits it rounds at random.

@@ -16,6 +16,13 @@
 
 namespace test {
 
+inline sd::AnyView uploaded(const sd::Context& gpu, sd::DataType type, const sd::Layout& layout,
+                            const sd::HostTensor<double>& values) {
+  return sd::detail::with_element_type(type, [&](auto zero) -> sd::AnyView {
+    return gpu.upload(values.as<decltype(zero)>(), layout);
+  });
+}
+
 /// A tensor in the middle of a buffer of NaNs, at an address that is no better aligned than asked.
 class Guarded {
  public:

@@ -10,6 +10,11 @@
 #include "safednn/planning/operation.hpp"
 
 namespace safednn {
+namespace detail {
+
+struct GraphAccess;
+
+}  // namespace detail
 
 /// A planned `Graph`. Its calls take the inputs, and the outputs, in the order in which they were
 /// declared. They check them, throwing `InvalidArgument` before any launch, and then enqueue on the
@@ -21,12 +26,23 @@ class FusedGraph : public detail::Operation {
   [[nodiscard]] AnyTensor operator()(const Inputs&... inputs) const {
     require_alive();
     detail::require(outputs_.size() == 1, [&] {
-      return detail::message("graph: it has ", outputs_.size(),
-                             " outputs. Call forward({inputs...}, {outputs...}).");
+      return detail::message(
+          "graph: it has ", outputs_.size(),
+          " outputs. Call forward({inputs...}, {outputs...}), or outputs_for({inputs...}).");
     });
     AnyTensor y(allocate(outputs_[0].first, outputs_[0].second));
     forward({Input<void>(inputs)...}, {Output<void>(y)});
     return y;
+  }
+
+  /// For any number of outputs. Allocates them, and nothing else on the device.
+  [[nodiscard]] std::vector<AnyTensor> outputs_for(const InputList<void>& inputs) const {
+    require_alive();
+    std::vector<AnyTensor> outputs;
+    outputs.reserve(outputs_.size());
+    for (const auto& [type, layout] : outputs_) outputs.emplace_back(allocate(type, layout));
+    forward(inputs, outputs);
+    return outputs;
   }
 
   /// Allocates nothing. `extras` may have an `sd::workspace` and an `sd::on_stream`.
@@ -65,7 +81,7 @@ class FusedGraph : public detail::Operation {
   [[nodiscard]] Report time_pieces() const;
 
  private:
-  friend class Graph;
+  friend struct detail::GraphAccess;
 
   FusedGraph(std::shared_ptr<detail::OperationState> state, std::size_t inputs,
              std::vector<std::pair<DataType, Layout>> outputs) noexcept

@@ -5,14 +5,17 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <type_traits>
 #include <utility>
 #include <vector>
 
+#include "safednn/graph/functions.hpp"
 #include "safednn/graph/fused_graph.hpp"
 #include "safednn/graph/symbol.hpp"
+#include "safednn/graph/variable.hpp"
 #include "safednn/ops/common/builder.hpp"
 #include "safednn/ops/common/definition.hpp"
 
@@ -20,7 +23,10 @@ namespace safednn {
 
 namespace detail {
 
+class ConstantCache;
 struct GraphAccess;
+struct HostConstant;
+struct VariableGraph;
 
 /// A constant passes through a double, and is then rounded to `type`.
 template <class Stored>
@@ -53,7 +59,21 @@ class Graph {
  public:
   using Named = std::vector<NamedSymbol>;
 
+  /// Adds the constants, the operations and the outputs to a graph that has these inputs.
+  using Description = std::function<void(Graph&, const std::vector<Symbol>&)>;
+
   Graph();
+
+  /// A graph whose inputs may have variable dimensions, for `dynamic()`. It keeps `describe`, and
+  /// calls it for each set of sizes; or once and at once, if none varies.
+  Graph(std::vector<VariableInput> inputs, Description describe,
+        SourceLocation where = SourceLocation::current());
+
+  /// As they were declared.
+  [[nodiscard]] std::vector<VariableInput> inputs() const;
+
+  /// The graph for a size of each variable dimension.
+  [[nodiscard]] Graph at(const Sizes& sizes) const;
 
   /// A tensor that each call brings. `name` is for messages and pictures.
   template <class T>
@@ -181,18 +201,18 @@ class Graph {
  private:
   friend struct detail::GraphAccess;
 
-  [[nodiscard]] detail::GraphNodes& nodes() const { return *detail::alive(nodes_, "Graph"); }
+  [[nodiscard]] detail::GraphNodes& nodes() const;
 
   template <class Stored>
   Symbol host_constant(DataType type, HostTensor<Stored> values, std::string name) {
     detail::require_constant_fits(type, values, name);
     const auto kept = std::make_shared<const HostTensor<Stored>>(std::move(values));
-    return add_constant(
-        type, kept->shape(), [kept] { return kept->template as<double>(); }, std::move(name));
+    return add_constant(type, data_type_of<Stored>, kept->shape(), {kept, kept->values().data()},
+                        std::move(name));
   }
 
-  Symbol add_constant(DataType type, const Shape& shape, std::function<HostTensor<double>()> values,
-                      std::string name);
+  Symbol add_constant(DataType type, DataType stored, const Shape& shape,
+                      std::shared_ptr<const void> values, std::string name);
 
   std::vector<Symbol> add_node(std::unique_ptr<detail::Definition> definition,
                                const std::vector<Symbol>& operands, const Named& named,
@@ -204,7 +224,8 @@ class Graph {
   static void require_no_own(const char* operation, const Policy& policy, std::int64_t alignment,
                              SourceLocation where);
 
-  std::shared_ptr<detail::GraphNodes> nodes_;
+  std::shared_ptr<detail::GraphNodes> nodes_;  // Null while it has variable dimensions.
+  std::shared_ptr<const detail::VariableGraph> variable_;
   Policy policy_;
   std::size_t alignment_ = detail::default_alignment;
 };
@@ -214,6 +235,25 @@ namespace detail {
 /// What the library, and not its user, may do with a graph.
 struct GraphAccess {
   static const GraphNodes& nodes(const Graph& graph) { return graph.nodes(); }
+
+  /// `values` must be packed, and fit in `type`.
+  static Symbol constant(Graph& graph, DataType type, const HostConstant& values, std::string name);
+
+  /// `x` as `type`. A view of a constant on the host stays one, and must fit.
+  static Symbol converted(const Symbol& x, DataType type);
+
+  /// Nothing unless `x` is a constant on the host, or a view of one.
+  static std::optional<HostConstant> values_of(const Symbol& x);
+
+  /// `x` as such a constant, if the host can compute it from values of up to `most` elements.
+  static std::optional<Symbol> folded(const Symbol& x, std::int64_t most);
+
+  static FusedGraph build(const Graph& graph, const Context& gpu, ConstantCache& constants,
+                          const DynamicHints* hints, SourceLocation where);
+
+ private:
+  /// The same view of another value.
+  static Symbol with_owner(const Symbol& x, std::size_t owner);
 };
 
 }  // namespace detail

@@ -8,7 +8,7 @@
 namespace safednn::reference {
 
 /// The outputs of `graph`, whose constants must be on the host. Only those and conversions round
-/// to their element type.
+/// to their element type. The inputs give the sizes of any variable dimensions.
 [[nodiscard]] std::vector<HostTensor<double>> forward(const Graph& graph,
                                                       std::vector<HostTensor<double>> inputs);
 

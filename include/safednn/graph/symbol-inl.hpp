@@ -46,9 +46,21 @@ SAFEDNN_INLINE Symbol Symbol::transposed() const {
 
 SAFEDNN_INLINE Symbol Symbol::slice(std::size_t axis, Integer begin, Integer end,
                                     SourceLocation where) const {
+  return slice(axis, begin, end, 1, where);
+}
+
+SAFEDNN_INLINE Symbol Symbol::slice(std::size_t axis, Integer begin, Integer end, Integer step,
+                                    SourceLocation where) const {
   return derive("slice", where, [&](detail::GraphNodes& graph) {
+    detail::require(step >= 1, [&] {
+      return detail::message("a view cannot have the step ", +step,
+                             ". Give 1 or more, or apply sd::slice(), which copies.");
+    });
     const detail::Slice part = detail::slice_of(layout_, axis, begin, end);
-    return graph.add_alias(id_, part.layout, part.offset);
+    const auto extent = detail::divide_up<std::int64_t>(end - begin, step);
+    Integers strides = part.layout.strides();
+    if (extent > 1) strides[axis] *= step;
+    return graph.add_alias(id_, Layout::strided(shape().with(axis, extent), strides), part.offset);
   });
 }
 

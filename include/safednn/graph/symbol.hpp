@@ -19,6 +19,7 @@ class Symbol;
 namespace detail {
 
 class Definition;
+struct GraphAccess;
 struct GraphNodes;
 
 /// A side of an operator: a symbol or a number. An operator cannot have a default argument, so
@@ -74,7 +75,7 @@ class Symbol {
   [[nodiscard]] Symbol reshaped(const Shape& to,
                                 SourceLocation where = SourceLocation::current()) const;
 
-  /// Axis `i` of the result is axis `axes[i]` of this one. Like the next three, it copies nothing.
+  /// Axis `i` of the result is axis `axes[i]` of this one. Like the next four, it copies nothing.
   [[nodiscard]] Symbol permuted(const Integers& axes,
                                 SourceLocation where = SourceLocation::current()) const;
 
@@ -83,6 +84,10 @@ class Symbol {
 
   /// The indices from `begin` up to `end` along `axis`.
   [[nodiscard]] Symbol slice(std::size_t axis, Integer begin, Integer end,
+                             SourceLocation where = SourceLocation::current()) const;
+
+  /// Every `step`th of those.
+  [[nodiscard]] Symbol slice(std::size_t axis, Integer begin, Integer end, Integer step,
                              SourceLocation where = SourceLocation::current()) const;
 
   [[nodiscard]] Symbol broadcast_to(const Shape& to,
@@ -176,6 +181,7 @@ class Symbol {
 
  private:
   friend class Graph;
+  friend struct detail::GraphAccess;
   friend Symbol detail::apply_elementwise(std::unique_ptr<detail::Definition>,
                                           std::initializer_list<detail::Term>, SourceLocation);
 

@@ -37,11 +37,11 @@ inline void write_as_floats(OutputFile& file, gsl::span<const bfloat16> values) 
 }
 
 SAFEDNN_INLINE void write_npy(const std::filesystem::path& path, DataType type, const Shape& shape,
-                              const void* values) {
+                              const void* values, bool as_bool) {
   const auto count = static_cast<std::size_t>(shape.element_count());
   naming_file("write", path, [&] {
     OutputFile file(path);
-    file.write_text(format_npy_header(shape, saved_type(type)));
+    file.write_text(format_npy_header(shape, as_bool ? NpyType::boolean : saved_type(type)));
     if (type == DataType::bfloat16) {
       write_as_floats(file, {static_cast<const bfloat16*>(values), count});
     } else {
@@ -52,6 +52,13 @@ SAFEDNN_INLINE void write_npy(const std::filesystem::path& path, DataType type, 
 }
 
 }  // namespace detail
+
+SAFEDNN_INLINE void save_bool_npy(const std::filesystem::path& path,
+                                  HostTensor<std::uint8_t> tensor) {
+  for (std::uint8_t& value : tensor.values()) value = value != 0 ? 1 : 0;
+  detail::write_npy(path, DataType::uint8, tensor.shape(), tensor.values().data(),
+                    /*as_bool=*/true);
+}
 
 SAFEDNN_INLINE NpyInfo inspect_npy(const std::filesystem::path& path) {
   return detail::naming_file("read", path, [&] {

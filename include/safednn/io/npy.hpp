@@ -20,7 +20,7 @@ void read_npy(const std::filesystem::path& path, DataType type,
               FunctionRef<gsl::span<std::byte>(const Shape&)> room_for);
 
 void write_npy(const std::filesystem::path& path, DataType type, const Shape& shape,
-               const void* values);
+               const void* values, bool as_bool = false);
 
 }  // namespace detail
 
@@ -52,6 +52,9 @@ template <class T>
 void save_npy(const std::filesystem::path& path, const HostTensor<T>& tensor) {
   detail::write_npy(path, data_type_of<T>, tensor.shape(), tensor.values().data());
 }
+
+/// The same as NumPy's `bool`, which is true for all but 0.
+void save_bool_npy(const std::filesystem::path& path, HostTensor<std::uint8_t> tensor);
 
 }  // namespace safednn
 

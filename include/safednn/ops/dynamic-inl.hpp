@@ -30,19 +30,28 @@ namespace detail {
 
 SAFEDNN_INLINE DynamicShapes::DynamicShapes(const Context& gpu, std::size_t capacity, double reach,
                                             std::size_t operands, Builder build)
-    : cache_(std::make_shared<ShapeCache>(gpu, capacity, reach, operands, std::move(build))) {}
+    : cache_(std::make_shared<ShapeCache<OperandLayouts>>(gpu, capacity, reach, std::move(build))),
+      operands_(operands) {}
+
+SAFEDNN_INLINE const OperandLayouts& DynamicShapes::checked(const OperandLayouts& layouts) const {
+  require(layouts.size() == operands_, [&] {
+    return message("dynamic: its function takes ", operands_, " layout(s), but there are ",
+                   layouts.size(),
+                   ". Give one for each; where a call does not start with them, use at().");
+  });
+  return layouts;
+}
 
 SAFEDNN_INLINE std::shared_ptr<const Operation> DynamicShapes::find(const OperandLayouts& layouts) {
-  return cache().find(layouts);
+  return cache().find(checked(layouts));
 }
 
 SAFEDNN_INLINE std::size_t DynamicShapes::warm_up(
     std::int64_t first, std::int64_t last, std::int64_t step,
     FunctionRef<OperandLayouts(std::int64_t)> layouts_of) {
-  return cache().warm_up(first, last, step, layouts_of);
+  return cache().warm_up(first, last, step,
+                         [&](std::int64_t size) { return checked(layouts_of(size)); });
 }
-
-SAFEDNN_INLINE std::size_t DynamicShapes::operand_count() const { return cache().operand_count(); }
 
 SAFEDNN_INLINE std::size_t DynamicShapes::workspace_bytes() const {
   return cache().workspace_bytes();

@@ -52,14 +52,17 @@ class DynamicShapes {
   std::size_t warm_up(std::int64_t first, std::int64_t last, std::int64_t step,
                       FunctionRef<OperandLayouts(std::int64_t)> layouts_of);
 
-  [[nodiscard]] std::size_t operand_count() const;
+  [[nodiscard]] std::size_t operand_count() const noexcept { return operands_; }
   [[nodiscard]] std::size_t workspace_bytes() const;
   [[nodiscard]] std::size_t size() const;
 
  private:
-  [[nodiscard]] ShapeCache& cache() const { return *alive(cache_, "Dynamic"); }
+  [[nodiscard]] ShapeCache<OperandLayouts>& cache() const { return *alive(cache_, "Dynamic"); }
 
-  std::shared_ptr<ShapeCache> cache_;
+  [[nodiscard]] const OperandLayouts& checked(const OperandLayouts& layouts) const;
+
+  std::shared_ptr<ShapeCache<OperandLayouts>> cache_;
+  std::size_t operands_;
 };
 
 }  // namespace detail

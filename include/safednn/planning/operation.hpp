@@ -22,6 +22,7 @@ namespace detail {
 
 class CallList;
 class OperationState;
+template <class Key>
 class ShapeCache;
 struct DynamicHints;
 struct Request;
@@ -81,6 +82,7 @@ class Operation {
  private:
   template <class>
   friend class safednn::Saved;
+  template <class>
   friend class ShapeCache;
 
   /// Throws `InvalidArgument` unless `memory` suits a `Saved`.

@@ -258,6 +258,8 @@ TEST_CASE("elementwise nodes compute on the host what their types would") {
   using S = const sd::Symbol&;
   CHECK(through_graph(DataType::int8, {100, -128, 7}, [](S x) { return (x + x) / 2; }) ==
         Doubles{-28, 0, 7});
+  CHECK(through_graph(DataType::float32, {0.7F}, [](S x) { return remainder(x, 0.7); }) ==
+        Doubles{0});
   CHECK(through_graph(DataType::uint8, {0, 1}, [](S x) { return -x; }) == Doubles{0, 255});
   CHECK(through_graph(DataType::int32, {-7, 7}, [](S x) { return remainder(x, 3) - abs(x); }) ==
         Doubles{-5, -6});

@@ -121,10 +121,25 @@ TEST_CASE("an elementwise function refuses the gradient of an input that it over
   exp.backward(x, dy, dy);
   CHECK(test::all_equal(gpu.download(dy), 3));
   exp.forward(x, x);
+  static_cast<void>(sd::unary<float>(Function::log).input({5}).build(gpu)(x));
   CHECK_REFUSED(exp.backward(x, dy, dy), sd::InvalidArgument, "exp: the gradient needs x",
                 "an output of its own");
   const auto is_zero = sd::unary<float, std::uint8_t>(Function::logical_not).input({5}).build(gpu);
   CHECK(test::all_equal(gpu.download(is_zero(gpu.zeros<float>({5}))), 1));
+}
+
+TEST_CASE("the longest chain of choices runs", "[gpu]") {
+  REQUIRE_GPU();
+  const sd::Context gpu;
+  const sd::Shape whole{2, 3, 4, 5, 6, 2};
+  sd::Graph g;
+  sd::Symbol y = g.input<float>(whole);
+  for (int i = 0; i < 16; ++i) {
+    const auto keeps = test::filled<std::uint8_t>({2, 1, 4, 1, 6, 1}, i == 9 ? 0 : 1);
+    y = where(g.constant(keeps), y, g.constant(test::filled<float>({1, 3, 1, 5, 1, 2}, i)));
+  }
+  g.output(y);
+  CHECK(test::all_equal(download<double>(gpu, g.build(gpu)(gpu.zeros<float>(whole))), 9));
 }
 
 /// One problem of the sweep.

@@ -1,7 +1,7 @@
-#include <safednn/detail/graph/constants.hpp>
 #include <safednn/detail/planner/operation_state.hpp>
 
 #include "ops/indexing/trials.hpp"
+#include "support/operands.hpp"
 
 namespace indexing_gpu_test {
 
@@ -18,8 +18,7 @@ void check_trial(const sd::Context& gpu, const Trial& trial) {
     std::vector<sd::AnyView> buffers, views;
     for (std::size_t i = 0; i < parameters.size(); ++i) {
       const sd::detail::Parameter& one = parameters[i];
-      buffers.push_back(
-          sd::detail::uploaded(gpu, one.type, trial.before[i].shape(), trial.before[i]));
+      buffers.push_back(test::uploaded(gpu, one.type, trial.before[i].shape(), trial.before[i]));
       views.push_back(buffers[i].as(one.layout, indexing_trials::margin_of(one)));
     }
     sd::detail::OperationState state(

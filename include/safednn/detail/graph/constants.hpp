@@ -2,28 +2,72 @@
 
 // Putting on the device what a graph holds: its constants, its state, and its operations' weights.
 
+#include <algorithm>
 #include <cstddef>
+#include <cstdint>
+#include <string>
+#include <utility>
 #include <vector>
 
+#include "safednn/detail/graph/constant_cache.hpp"
 #include "safednn/detail/graph/nodes.hpp"
 #include "safednn/detail/planner/operation_state.hpp"
 
 namespace safednn::detail {
 
 inline AnyView uploaded(const Context& gpu, DataType type, const Layout& layout,
-                        const HostTensor<double>& values) {
-  return with_element_type(
-      type, [&](auto zero) -> AnyView { return gpu.upload(values.as<decltype(zero)>(), layout); });
+                        HostConstant constant) {
+  const AnyView tensor = gpu.uninitialized(type, layout).view();
+  const AnyView memory = tensor.as({layout.span()});
+  // Read it in the order of that memory. Only a constant that lies as it should has gaps.
+  constant.view =
+      constant.view == layout ? memory.layout() : constant.view.permuted(layout.axis_order());
+  const ThreadGuard guard(gpu.state()->user);
+  with_element_type(type, [&](auto zero) {
+    using T = decltype(zero);
+    std::vector<T> staged;
+    std::int64_t sent = 0;
+    const auto send = [&] {
+      const std::int64_t first = std::exchange(sent, sent + Integer(staged.size()));
+      detail::copy_from_host(gpu.stream(), staged.data(), memory.slice(0, first, sent));
+      staged.clear();
+    };
+    constant.for_each_block<T>([&](gsl::span<const T> block) {
+      staged.insert(staged.end(), block.data(), block.data() + block.size());
+      if (staged.size() * sizeof(T) > 1 << 20) send();
+    });
+    send();
+  });
+  return tensor;
 }
 
-inline void place_held(GraphNodes& graph, const Node& node, const Context& gpu) {
+/// Places the weights and the generator of `node`, which is the `nth` to hold any. Another shape's
+/// nth has the same, unless its weights differ.
+inline void place_held(GraphNodes& graph, const Node& node, std::size_t& nth, const Context& gpu,
+                       ConstantCache& cache) {
   std::vector<Value*> held;
+  std::string key = message("held ", nth);
   for (const Edge& edge : node.operands) {
-    if (graph[edge.value].as<Held>() != nullptr) held.push_back(&graph.values[edge.value]);
+    if (graph[edge.value].as<Held>() == nullptr) continue;
+    held.push_back(&graph.values[edge.value]);
+    key += message(edge.name, held.back()->type, held.back()->layout);
   }
   if (held.empty()) return;
+  ++nth;
   const std::vector<AnyView> views = with_error_location(node.definition->name(), node.where, [&] {
-    return node.definition->hold(gpu, /*draws=*/held.back()->is_state());
+    HostResults weights = node.definition->host_weights();
+    for (HostTensor<double>& one : weights)
+      key += cache.name_of(HostConstant::of(one, node.definition->type(), one.shape()));
+    bool is_new = false;
+    std::vector<AnyView> all = cache.on_device(key, [&] {
+      is_new = true;
+      return node.definition->hold(gpu, /*draws=*/held.back()->is_state());
+    });
+    if (!is_new && weights.empty()) {  // Any that it has were given on the device.
+      const std::vector<AnyView> given = node.definition->hold(gpu, /*draws=*/false);
+      std::copy_n(given.begin(), std::min(given.size(), all.size()), all.begin());
+    }
+    return all;
   });
   for (std::size_t i = 0; i < held.size(); ++i)
     held[i]->source = DeviceTensor{views.at(i), held[i]->is_state(), /*is_held=*/true};
@@ -80,16 +124,20 @@ inline std::vector<KeptTensor> checked_tensors(const GraphNodes& graph, const Co
 }
 
 /// Moves to the device all that the running nodes need, and returns that.
-inline std::vector<KeptTensor> upload_constants(GraphNodes& graph, const Context& gpu) {
+inline std::vector<KeptTensor> upload_constants(GraphNodes& graph, const Context& gpu,
+                                                ConstantCache& cache) {
   const Usage use = graph.usage();
+  std::size_t holders = 0;
   for (NodeId id = 0; id < graph.nodes.size(); ++id) {
-    if (use.runs[id]) place_held(graph, graph.nodes[id], gpu);
+    if (use.runs[id]) place_held(graph, graph.nodes[id], holders, gpu, cache);
   }
   for (ValueId id = 0; id < graph.values.size(); ++id) {
     Value& value = graph.values[id];
     const auto* const host = value.as<HostConstant>();
-    if (use.readers[id] > 0 && host != nullptr)
-      value.source = DeviceTensor{uploaded(gpu, value.type, value.layout, host->values()), false};
+    if (use.readers[id] == 0 || host == nullptr) continue;
+    const std::string key = message(cache.name_of(*host), value.type, value.layout);
+    const auto upload = [&] { return std::vector{uploaded(gpu, value.type, value.layout, *host)}; };
+    value.source = DeviceTensor{cache.on_device(key, upload)[0], false};
   }
   return checked_tensors(graph, gpu);
 }

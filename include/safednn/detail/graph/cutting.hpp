@@ -18,6 +18,14 @@ using Piece = std::vector<NodeId>;
 /// A longer chain would not fit the arguments of one kernel.
 inline constexpr std::size_t longest_piece = 16;
 
+/// A choice brings two more tensors, and so counts twice.
+inline std::size_t length_of(const GraphNodes& graph, const Piece& piece) {
+  std::size_t length = 0;
+  for (const NodeId id : piece)
+    length += graph.nodes[id].pointwise && graph.nodes[id].operands.size() > 2 ? 2U : 1U;
+  return length;
+}
+
 /// Whether the result of `piece` need not be stored, if it runs as one with nodes that end in `to`.
 inline bool may_lead_to(const GraphNodes& graph, const Piece& piece, const Value& to) {
   const Node& last = graph.nodes[piece.back()];
@@ -34,7 +42,7 @@ inline bool may_lead_to(const GraphNodes& graph, const Piece& piece, const Value
 }
 
 inline bool may_extend(const GraphNodes& graph, const Piece& piece, const Node& next) {
-  return next.pointwise && piece.size() < longest_piece &&
+  return next.pointwise && length_of(graph, piece) < longest_piece &&
          may_lead_to(graph, piece, graph[next.results[0].value]);
 }
 
@@ -58,7 +66,7 @@ inline bool take_branch(const GraphNodes& graph, const Usage& use, Piece& piece,
       if (result == nullptr || readers_in(graph, piece, edge.value) != use.readers[edge.value])
         continue;
       Piece& branch = ending_at[result->node];
-      if (branch.empty() || branch.size() + piece.size() > longest_piece ||
+      if (branch.empty() || length_of(graph, branch) + length_of(graph, piece) > longest_piece ||
           (is_heavy(branch) && is_heavy(piece)) ||
           !may_lead_to(graph, branch, graph[graph.nodes[piece.back()].results[0].value]))
         continue;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <gsl/span>
@@ -35,10 +37,14 @@ inline std::optional<HostConstant> host_constant_of(const GraphNodes& graph, Val
   const auto* const alias = graph[id].as<Alias>();
   if (constant == nullptr) return std::nullopt;
   if (alias == nullptr) return *constant;
-  return HostConstant{
-      [all = *constant, whole = owner.layout, view = graph[id].layout, offset = alias->offset] {
-        return viewed(all.values(), whole, view, offset);
-      }};
+  if (constant->view != owner.layout) return std::nullopt;
+  return HostConstant{constant->source, graph[id].layout, constant->offset + alias->offset};
+}
+
+inline double largest_of(const HostTensor<double>& tensor) {
+  double most = 0;
+  for (const double value : tensor.values()) most = std::max(most, std::abs(value));
+  return most;
 }
 
 /// Computes a graph on the host, by the references of its nodes.

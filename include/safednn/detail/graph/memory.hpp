@@ -58,30 +58,33 @@ class RangePool {
   std::size_t size_ = 0;
 };
 
-/// Each result keeps its range from its own piece to the last one that reads it. That one may
-/// write its own result there, which also keeps the data in the GPU's cache.
+/// Each result keeps its range from the first piece that writes into it to the last one that reads
+/// it. That one may write its own result there, which also keeps the data in the GPU's cache.
 class Intermediates {
  public:
   Intermediates(const GraphNodes& graph, const std::vector<PieceCall>& calls) {
+    const auto allocation = [&](ValueId id) { return graph.allocation(id).first; };
     std::vector<std::size_t> uses_left(graph.values.size());
     for (const PieceCall& call : calls) {
-      for (const ValueId id : call.operands) ++uses_left[graph.owner(id)];
+      for (const ValueId id : call.operands) ++uses_left[allocation(id)];
     }
     for (const PieceCall& call : calls) {
       std::optional<ValueId> heir;
       for (std::size_t i = 0; i < call.operands.size(); ++i) {
-        const ValueId result = call.operands[i];
-        if (call.definition.parameters()[i].role != Role::result || graph[result].is_output)
+        const ValueId result = allocation(call.operands[i]);
+        if (call.definition.parameters()[i].role != Role::result || graph[result].is_output ||
+            holds(result))
           continue;
-        const std::optional<ValueId> reused =
-            heir ? std::nullopt : overwritable(graph, call, result, uses_left);
+        const std::optional<ValueId> reused = heir || result != call.operands[i]
+                                                  ? std::nullopt
+                                                  : overwritable(graph, call, result, uses_left);
         offsets_[result] = reused ? offsets_.at(*reused) : pool_.take(bytes_of(graph[result]));
         if (reused) heir = reused;
       }
       for (const ValueId id : call.operands) {
-        const ValueId owner = graph.owner(id);
-        if (--uses_left[owner] == 0 && owner != heir && holds(owner))
-          pool_.give_back(offsets_.at(owner), bytes_of(graph[owner]));
+        const ValueId whole = allocation(id);
+        if (--uses_left[whole] == 0 && whole != heir && holds(whole))
+          pool_.give_back(offsets_.at(whole), bytes_of(graph[whole]));
       }
     }
   }

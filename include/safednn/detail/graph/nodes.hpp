@@ -4,7 +4,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -13,6 +12,7 @@
 #include <variant>
 #include <vector>
 
+#include "safednn/detail/graph/host_constant.hpp"
 #include "safednn/detail/planner/call_definition.hpp"
 #include "safednn/ops/common/definition.hpp"
 
@@ -24,11 +24,6 @@ using NodeId = std::size_t;
 // Where a value comes from.
 
 struct GraphInput {};
-
-/// A constant that is not yet on the device.
-struct HostConstant {
-  std::function<HostTensor<double>()> values;
-};
 
 /// A constant, or else state, which nodes may update in place.
 struct DeviceTensor {
@@ -64,7 +59,8 @@ struct Value {
   std::string name{};  ///< The user's, if it has one.
   SourceLocation where{};
   bool is_output = false;
-  bool keeps_layout = false;  ///< The user has asked for it.
+  bool keeps_layout = false;       ///< The user has asked for it.
+  std::optional<Alias> lies_in{};  ///< For a result that is written into a part of a later one.
 
   [[nodiscard]] const Shape& shape() const noexcept { return layout.shape(); }
 
@@ -155,6 +151,12 @@ struct GraphNodes {
   [[nodiscard]] std::int64_t offset_bytes(ValueId id) const {
     const auto* const alias = values[id].as<Alias>();
     return alias != nullptr ? alias->offset * Integer(size_of(values[id].type)) : 0;
+  }
+
+  /// The value whose allocation `id` lies in, and how many bytes into that.
+  [[nodiscard]] std::pair<ValueId, std::int64_t> allocation(ValueId id) const {
+    const Alias outer = values[owner(id)].lies_in.value_or(Alias{owner(id), 0});
+    return {outer.of, offset_bytes(id) + outer.offset * Integer(size_of(values[id].type))};
   }
 
   /// Null unless `id` is a result.

@@ -171,8 +171,9 @@ class PieceWriter {
   }
 
   [[nodiscard]] std::size_t alignment_of(ValueId id) const {
-    const Value& owner = graph_[graph_.owner(id)];
-    auto bits = static_cast<std::size_t>(default_alignment | graph_.offset_bytes(id));
+    const auto [whole, offset] = graph_.allocation(id);
+    const Value& owner = graph_[whole];
+    auto bits = static_cast<std::size_t>(default_alignment | offset);
     if (owner.is_output || owner.as<GraphInput>() != nullptr)
       bits |= std::max(alignment_, size_of(owner.type));
     if (const auto* const tensor = owner.as<DeviceTensor>())

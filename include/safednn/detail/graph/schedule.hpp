@@ -5,12 +5,13 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <deque>
 #include <gsl/util>
 #include <map>
 #include <memory>
 #include <optional>
-#include <set>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -103,49 +104,69 @@ class Schedule {
   }
 
   /// One call, on the inputs and then the outputs.
-  [[nodiscard]] Request request(const Policy& policy) const {
-    return {"graph", description_, {whole_}, policy, nullptr, intermediates_.bytes()};
+  [[nodiscard]] Request request(const Policy& policy, const DynamicHints* hints = nullptr) const {
+    return {"graph", description_, {whole_}, policy, hints, intermediates_.bytes()};
   }
 
   [[nodiscard]] Plans plan(ContextState& context, const Request& whole) const {
     const ThreadGuard guard(context.user);
     const auto no_thread_is_left = gsl::finally([&] { context.kernels.stop_anticipating(); });
-    std::set<std::string> seen;
-    for (const PieceCall& call : calls_) {
-      const Request request = request_for(call, for_pieces(whole.policy));
-      if (seen.insert(plan_key(request, "")).second) Build(context, request).anticipate();
-    }
-    return plan(whole, context.gpu_name, [&](const Request& one) { return plan_on(context, one); });
+    const Requests pieces(*this, whole);
+    for (const Request& request : pieces.distinct) Build(context, request).anticipate();
+    return plan(whole, pieces, context.gpu_name,
+                [&](const Request& one) { return plan_on(context, one); });
   }
 
   [[nodiscard]] Plans plan(const GpuProfile& profile, const Request& whole) const {
-    return plan(whole, profile.name(), [&](const Request& one) { return plan_on(profile, one); });
+    return plan(whole, Requests(*this, whole), profile.name(),
+                [&](const Request& one) { return plan_on(profile, one); });
   }
 
  private:
-  [[nodiscard]] static Request request_for(const PieceCall& call, const Policy& policy) {
-    return {"graph", call.description, {call.definition}, policy, nullptr, 0, /*is_piece=*/true};
-  }
+  /// One for all the pieces that are alike.
+  struct Requests {
+    std::vector<Request> distinct;
+    std::vector<std::size_t> of_piece;
+    std::deque<DynamicHints> hints;
 
-  /// Has `planning` plan each piece, once for all that are alike.
-  [[nodiscard]] Plans plan(const Request& whole, const std::string& gpu, Planning planning) const {
+    Requests(const Schedule& schedule, const Request& whole) {
+      const Policy policy = schedule.for_pieces(whole.policy);
+      // Those of the nearest shape, if that was cut into as many pieces.
+      std::string_view recipes = whole.hints != nullptr ? whole.hints->recipes : std::string_view();
+      if (Integer(std::count(recipes.begin(), recipes.end(), ';')) !=
+          Integer(schedule.calls_.size()))
+        recipes = {};
+      std::map<std::string, std::size_t> known;
+      for (const PieceCall& call : schedule.calls_) {
+        Request request{"graph", call.description, {call.definition}, policy, nullptr,
+                        0,       /*is_piece=*/true};
+        const std::string recipe(take_field(recipes, ';'));
+        of_piece.push_back(known.emplace(plan_key(request, ""), known.size()).first->second);
+        if (of_piece.back() < distinct.size()) continue;
+        if (whole.hints != nullptr) {
+          request.hints = &hints.emplace_back(
+              DynamicHints{whole.hints->cache, whole.hints->may_borrow, recipe});
+        }
+        distinct.push_back(std::move(request));
+      }
+    }
+  };
+
+  [[nodiscard]] Plans plan(const Request& whole, const Requests& pieces, const std::string& gpu,
+                           Planning planning) const {
     Plans result(whole, gpu);
     result.report.origin = Origin::cache;
     Plan all{{}, {{1, 0, pieces_.size()}}, intermediates_.bytes()};
-    const Policy policy = for_pieces(whole.policy);
-
-    std::map<std::string, Plans> planned;
+    std::vector<Plans> planned;
     for (std::size_t i = 0; i < pieces_.size(); ++i) {
-      const Request request = request_for(calls_[i], policy);
-      const std::string key = plan_key(request, "");
       const Node& first = graph_.nodes[pieces_[i].front()];
-      if (planned.count(key) == 0)
-        planned.emplace(key, with_error_location(first.definition->name(), first.where,
-                                                 [&] { return planning(request); }));
-      Plans& piece = planned.at(key);
+      const std::size_t kind = pieces.of_piece[i];
+      if (kind == planned.size())
+        planned.push_back(with_error_location(first.definition->name(), first.where,
+                                              [&] { return planning(pieces.distinct[kind]); }));
       all.steps.push_back(Executable::make<PieceExecutable>(
-          piece.plans[0], calls_[i].definition.parameters(), places_of(calls_[i])));
-      add_report(result.report, piece.report, i);
+          planned[kind].plans[0], calls_[i].definition.parameters(), places_of(calls_[i])));
+      add_report(result.report, planned[kind].report, i);
     }
     result.plans.push_back(std::move(all));
     return result;
@@ -198,8 +219,8 @@ class Schedule {
   [[nodiscard]] std::vector<PieceExecutable::Place> places_of(const PieceCall& call) const {
     std::vector<PieceExecutable::Place> places;
     for (const ValueId id : call.operands) {
-      const ValueId owner = graph_.owner(id);
-      PieceExecutable::Place place{std::nullopt, nullptr, graph_.offset_bytes(id)};
+      const auto [owner, offset] = graph_.allocation(id);
+      PieceExecutable::Place place{std::nullopt, nullptr, offset};
       if (const auto* const constant = graph_[owner].as<DeviceTensor>()) {
         place.constant = static_cast<std::byte*>(ViewAccess::address(constant->view));
       } else if (intermediates_.holds(owner)) {
@@ -227,7 +248,8 @@ class Schedule {
     plan.trials.clear();
     plan.rejected.clear();
 
-    if (piece.origin != Origin::cache) whole.origin = piece.origin;
+    if (piece.origin != Origin::cache && whole.origin != Origin::borrowed)
+      whole.origin = piece.origin;
     add_new(whole.notes, piece.notes);
     add_new(whole.hints, piece.hints);
   }

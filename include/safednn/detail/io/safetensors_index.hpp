@@ -54,7 +54,7 @@ class SafetensorsIndexParser {
 
   bool string(std::string& text) {
     if (!in_map_ || depth_ != 2) return ignore();
-    const std::string shard = inside_folder(text);
+    const std::string shard = inside_folder(text, "the shards beside the index");
     require<FileError>(index_.emplace(tensor_, shard).first->second == shard, [&] {
       return message("it gives two files for tensor ", quoted_name(tensor_), ". Keep one.");
     });
@@ -92,21 +92,6 @@ class SafetensorsIndexParser {
     });
     return true;
   }
-
-  /// `name` in its normal form. Links are not resolved: Hugging Face's cache consists of them.
-  [[nodiscard]] static std::string inside_folder(const std::string& name) {
-    const auto is_control = [](unsigned char c) { return c < ' '; };
-    const bool is_name = !name.empty() && name.size() <= longest_name &&
-                         std::none_of(name.begin(), name.end(), is_control);
-    const auto path = std::filesystem::path(is_name ? name : "..").lexically_normal();
-    require<FileError>(!path.has_root_path() && *path.begin() != "..", [&] {
-      return message("it names ", quoted_name(name), ", which is no file inside its folder. Put ",
-                     "the shards beside the index, and give their plain names.");
-    });
-    return path.string();
-  }
-
-  static constexpr std::size_t longest_name = 1024;
 
   SafetensorsIndex index_;
   std::string tensor_;     // The latest key.

@@ -73,7 +73,8 @@ inline void add_large_result(KernelCall& call, const ConvolutionPass& problem,
   std::optional<TensorRef> residual, bias;
   if (staged) {
     const auto matrix = [&](const TensorRef& tensor) {
-      return tensor.as({product.rows, product.columns});
+      return tensor.as(Layout::strided({product.rows, product.columns},
+                                       {*pitch_of_channels(tensor, word_bytes), 1}));
     };
     std::swap(residual, then.residual);
     std::swap(bias, then.bias);

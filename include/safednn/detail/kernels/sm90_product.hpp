@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <utility>
 
 #include "safednn/detail/kernels/convolution.hpp"
@@ -12,17 +13,36 @@
 
 namespace safednn::detail {
 
-/// How the kernel reads an image or a filter: with the axis `inner` fastest, in rows that start on
-/// a multiple of `bytes`. What fills a row up is never read.
-inline Layout in_aligned_rows(const Shape& shape, DataType type, std::size_t inner,
-                              std::int64_t bytes) {
+/// With the axis `inner` fastest, in rows that start `pitch` elements apart.
+inline Layout in_rows(const Shape& shape, std::size_t inner, std::int64_t pitch) {
   Integers strides = shape.extents();
-  std::int64_t next = round_up<std::int64_t>(shape[inner], bytes / Integer(size_of(type)));
   strides[inner] = 1;
   for (std::size_t axis = shape.rank(); axis-- > 2;)
-    strides[axis] = std::exchange(next, next * shape[axis]);
-  strides[1 - inner] = next;
+    strides[axis] = std::exchange(pitch, pitch * shape[axis]);
+  strides[1 - inner] = pitch;
   return Layout::strided(shape, strides);
+}
+
+/// How the kernel reads an image or a filter: in rows that start on a multiple of `bytes`. What
+/// fills a row up is never read.
+inline Layout in_aligned_rows(const Shape& shape, DataType type, std::size_t inner,
+                              std::int64_t bytes) {
+  return in_rows(shape, inner,
+                 round_up<std::int64_t>(shape[inner], bytes / Integer(size_of(type))));
+}
+
+/// The pitch of an image that has its channels last, or is some of the channels of one that has.
+/// Nothing unless that is a multiple of `bytes`.
+inline std::optional<std::int64_t> pitch_of_channels(const TensorRef& image, std::int64_t bytes) {
+  const Shape& shape = image.shape();
+  std::int64_t pitch = shape[1];
+  for (std::size_t axis = 0; axis < shape.rank(); ++axis) {
+    if (axis != 1 && shape[axis] > 1) pitch = image.layout.strides()[axis];
+  }
+  const bool suits = pitch >= shape[1] && pitch * Integer(size_of(image.type)) % bytes == 0 &&
+                     image.alignment >= default_alignment &&
+                     image.layout == in_rows(shape, 1, pitch);
+  return suits ? std::optional(pitch) : std::nullopt;
 }
 
 /// The same with a row for each channel, which has the pixels of all the images.
@@ -178,7 +198,7 @@ inline bool is_sm90_convolution(const ConvolutionPass& problem) {
 inline bool has_staged_result(const ConvolutionPass& problem) {
   const TensorRef& result = problem.result();
   const auto suits = [&](const TensorRef& tensor) {
-    return tensor.layout.is_channels_last() && tensor.alignment >= 16;
+    return pitch_of_channels(tensor, word_bytes).has_value();
   };
   const Epilogue& then = problem.epilogue;
   return problem.pass != Pass::backward_filter && is_16_bit_float(result.type) &&

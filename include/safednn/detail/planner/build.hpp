@@ -82,6 +82,7 @@ class Build {
 
   /// Starts to compile the kernels that `run` is likely to take, each on a thread of its own.
   void anticipate() const {
+    if (request_.hints != nullptr && !request_.hints->recipes.empty()) return;
     if (cache_ != nullptr && CacheAccess::find(*cache_, entry_key(request_, context_.machine)))
       return;
     const auto scope = context_.handle.stream().scope();

@@ -44,7 +44,9 @@ class GivenOperands {
     Layout layout;
   };
 
-  explicit GivenOperands(std::vector<One> all) noexcept : all_(std::move(all)) {}
+  /// They must have the shapes that the builder was told, unless they `replace` those.
+  explicit GivenOperands(std::vector<One> all, bool replace = false) noexcept
+      : all_(std::move(all)), replace_(replace) {}
 
   /// How many are given by position.
   [[nodiscard]] std::size_t count() const {
@@ -64,7 +66,7 @@ class GivenOperands {
     for (std::size_t i = 0; i < layouts.size(); ++i) {
       std::optional<Layout>& declared = *layouts[i];
       const Layout& actual = all_[i].layout;
-      require(!declared || declared->shape() == actual.shape(), [&] {
+      require(replace_ || !declared || declared->shape() == actual.shape(), [&] {
         return message("its builder was told ", declared->shape(), ", but the operand is ",
                        actual.shape(), ". Leave the operands' layouts out of the builder.");
       });
@@ -82,6 +84,7 @@ class GivenOperands {
 
  private:
   std::vector<One> all_;
+  bool replace_;
 };
 
 /// The values that an operation's first call reads, in the order of its parameters.

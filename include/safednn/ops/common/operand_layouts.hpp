@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <initializer_list>
+#include <string>
 #include <tuple>
 #include <type_traits>
 #include <utility>
@@ -49,6 +50,8 @@ class OperandLayouts {
 
   [[nodiscard]] std::size_t size() const noexcept { return size_; }
   const Layout& operator[](std::size_t i) const { return layouts_.at(i); }
+
+  [[nodiscard]] std::string text() const { return message(layouts_[0]); }
 
   /// The ratios between the extents, multiplied up, of the operand that differs most. Infinite if
   /// they differ in rank or in the order of their axes.

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -84,13 +85,16 @@ inline ConvolutionPass staged_for_large_tiles(Route& route, const ConvolutionPas
                        [] { return "uses TF32, which needs Policy().allow_tf32()"; });
   std::vector<KernelCall> copies;
   const auto staged = [&](const TensorRef* source) {
-    const auto in_rows = [&](std::int64_t bytes) {
+    const auto wanted = [&](std::int64_t bytes) {
       return LargeProduct(pass).layout_for(pass, *source, bytes);
     };
-    if (Placement{in_rows(word_bytes), default_alignment}.holds(*source) &&
+    if (Placement{wanted(word_bytes), default_alignment}.holds(*source) &&
         !(repacks && gains_by_sectors(pass, *source)))
-      return source->as(in_rows(word_bytes));
-    const TensorRef copy = route.scratch(source->type, in_rows(sector_bytes));
+      return source->as(wanted(word_bytes));
+    const std::optional<std::int64_t> pitch = pitch_of_channels(*source, sector_bytes);
+    if (pitch && source == &pass.x && pass.pass == Pass::forward)  // A part of a concatenation.
+      return source->as(in_rows(source->shape(), 1, *pitch));
+    const TensorRef copy = route.scratch(source->type, wanted(sector_bytes));
     copies.push_back(copy_kernel(*source, copy));
     return copy;
   };

@@ -17,6 +17,7 @@ SAFEDNN_INLINE void describe_calls(const ConcatSpec& spec, CallList& calls) {
   for (const Layout& layout : spec.inputs()) {
     const Parameter input = forward.parameter("", Access::read, layout, "inputs");
     inputs.push_back(forward.operand(input.renamed(message("input ", inputs.size()))));
+    if (!spec.copies(inputs.size() - 1)) inputs.back() = inputs.back().narrowed(spec.axis(), 0, 0);
   }
   add_part_route(forward, spec.parts(), forward.result("y", spec.output(), "output"), inputs,
                  CopyInto::whole);

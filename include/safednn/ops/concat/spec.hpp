@@ -9,6 +9,7 @@
 
 #include "safednn/specs/parts.hpp"
 #include "safednn/specs/result_spec.hpp"
+#include "safednn/specs/tag.hpp"
 
 namespace safednn {
 
@@ -17,9 +18,13 @@ namespace detail {
 struct ConcatArguments : ResultArguments {
   std::vector<Layout> inputs;
   std::optional<std::int64_t> axis;
+  std::vector<bool> in_place;  ///< In a graph, the inputs that already lie in the output.
 
   [[nodiscard]] static const char* name() noexcept { return "concat"; }
 };
+
+template <>
+inline constexpr std::string_view tag_of<ConcatArguments> = "concat";
 
 inline Parts concat_parts(const ConcatArguments& arguments) {
   require(!arguments.inputs.empty(),
@@ -56,13 +61,15 @@ class ConcatSpec : public detail::ResultSpec {
  public:
   ConcatSpec(DataType type, const detail::ConcatArguments& arguments)
       : ResultSpec(type, arguments, /*takes_integers=*/true),
-        parts_(detail::concat_parts(arguments)) {
+        parts_(detail::concat_parts(arguments)),
+        in_place_(arguments.in_place) {
     place_output(arguments, detail::concat_layout(parts_));
   }
 
   [[nodiscard]] const std::vector<Layout>& inputs() const noexcept { return parts_.layouts(); }
   [[nodiscard]] std::size_t axis() const noexcept { return parts_.axis(); }
   [[nodiscard]] const detail::Parts& parts() const noexcept { return parts_; }
+  [[nodiscard]] bool copies(std::size_t i) const { return i >= in_place_.size() || !in_place_[i]; }
 
   /// As that input, with any broadcast filled out.
   [[nodiscard]] Layout input_gradient(std::size_t i) const {
@@ -70,12 +77,16 @@ class ConcatSpec : public detail::ResultSpec {
   }
 
   friend std::ostream& operator<<(std::ostream& out, const ConcatSpec& spec) {
-    return out << "concat<" << spec.type() << ">: inputs " << spec.parts_ << ", output "
-               << spec.output() << spec.describe_training();
+    out << "concat<" << spec.type() << ">: inputs " << spec.parts_ << ", output " << spec.output();
+    for (std::size_t i = 0; i < spec.inputs().size(); ++i) {
+      if (!spec.copies(i)) out << ", input " << i << " in place";
+    }
+    return out << spec.describe_training();
   }
 
  private:
   detail::Parts parts_;
+  std::vector<bool> in_place_;
 };
 
 }  // namespace safednn

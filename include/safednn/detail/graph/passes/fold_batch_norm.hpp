@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstddef>
 #include <functional>
+#include <iomanip>
 #include <map>
 #include <memory>
 #include <optional>
@@ -13,17 +14,12 @@
 #include <vector>
 
 #include "safednn/core/narrowing.hpp"
-#include "safednn/detail/graph/nodes.hpp"
+#include "safednn/detail/graph/constant_cache.hpp"
+#include "safednn/detail/graph/host_graph.hpp"
 #include "safednn/ops/batch_norm_folding/reference.hpp"
 #include "safednn/ops/convolution/spec.hpp"
 
 namespace safednn::detail {
-
-inline double largest_of(const HostTensor<double>& tensor) {
-  double most = 0;
-  for (const double value : tensor.values()) most = std::max(most, std::abs(value));
-  return most;
-}
 
 /// Whether `type` holds a filter of weights up to `weight`, and its bias, once they are folded with
 /// these `factors`. A channel with no variance has a large factor. One with a large variance can
@@ -44,37 +40,12 @@ inline bool survives_folding(DataType type, double weight, const HostTensor<doub
   return true;
 }
 
-/// Makes the batch norm `id` a convolution with a new filter and bias, if it follows one that
-/// nothing else reads, all their parameters are on the host, and its type holds the new ones.
-inline void fold_batch_norm(GraphNodes& graph, NodeId id, const std::vector<std::size_t>& readers) {
-  const Node& node = graph.nodes[id];
-  const auto* const norm = node.as<NormArguments>();
-  if (norm == nullptr || NormSpec(node.definition->type(), *norm).measures()) return;
-  const Node* const before = graph.producer(node.operands[0].value);
-  const auto* const layer = before != nullptr ? before->as<ConvolutionArguments>() : nullptr;
-  if (layer == nullptr || readers[node.operands[0].value] != 1 || layer->residual ||
-      !layer->activation.is_identity())
-    return;
+using NamedConstants = std::map<std::string, HostConstant, std::less<>>;
 
-  // The convolution would move to the norm's place, where it could see later state.
-  const Edge x = before->operands[0];
-  if (graph[graph.owner(x.value)].is_state()) return;
-
-  std::map<std::string, HostConstant, std::less<>> of_norm, of_layer;
-  for (const auto& [one, found] : {std::pair{&node, &of_norm}, std::pair{before, &of_layer}}) {
-    for (std::size_t i = 1; i < one->operands.size(); ++i) {
-      const auto* const constant = graph[one->operands[i].value].as<HostConstant>();
-      if (constant == nullptr) return;
-      found->emplace(one->operands[i].name, *constant);
-    }
-  }
-
-  const DataType type = before->definition->type();
-  FoldingArguments folding;
-  folding.filter = layer->filter;
-  folding.epsilon = norm->epsilon;
-  folding.filter_bias = layer->bias;
-  if (layer->transposed) folding.transposed_groups = layer->groups;
+/// The new filter and bias; or neither, if `type` does not hold them.
+inline std::vector<HostConstant> folded_parameters(DataType type, FoldingArguments folding,
+                                                   const NamedConstants& of_norm,
+                                                   const NamedConstants& of_layer) {
   const BatchNormFoldingSpec of_filter(type, folding);
   const Shape channels = of_filter.channels();
   folding.filter = Layout{channels[0], 1};  // The bias does not depend on the filter.
@@ -99,18 +70,59 @@ inline void fold_batch_norm(GraphNodes& graph, NodeId id, const std::vector<std:
           type, largest_of(of_layer.at("w").values()),
           scale != of_norm.end() ? scale->second.values() : HostTensor(channels, ones),
           fold(of_bias, HostTensor<double>(of_bias.filter().shape(), ones))))
+    return {};
+  return {HostConstant::computed(of_filter.filter().shape(),
+                                 [=] { return fold(of_filter, of_layer.at("w").values()).filter; }),
+          HostConstant::computed(channels, [=] {
+            return fold(of_bias, HostTensor<double>(of_bias.filter().shape())).bias;
+          })};
+}
+
+/// Makes the batch norm `id` a convolution with a new filter and bias, if it follows one that
+/// nothing else reads, all their parameters are on the host, and its type holds the new ones.
+inline void fold_batch_norm(GraphNodes& graph, NodeId id, const std::vector<std::size_t>& readers,
+                            ConstantCache& cache) {
+  const Node& node = graph.nodes[id];
+  const auto* const norm = node.as<NormArguments>();
+  if (norm == nullptr || NormSpec(node.definition->type(), *norm).measures()) return;
+  const Node* const before = graph.producer(node.operands[0].value);
+  const auto* const layer = before != nullptr ? before->as<ConvolutionArguments>() : nullptr;
+  if (layer == nullptr || readers[node.operands[0].value] != 1 || layer->residual ||
+      !layer->activation.is_identity())
     return;
-  const HostConstant new_filter{[=] { return fold(of_filter, of_layer.at("w").values()).filter; }};
-  const HostConstant new_bias{
-      [=] { return fold(of_bias, HostTensor<double>(of_bias.filter().shape())).bias; }};
+
+  // The convolution would move to the norm's place, where it could see later state.
+  const Edge x = before->operands[0];
+  if (graph[graph.owner(x.value)].is_state()) return;
+
+  NamedConstants of_norm, of_layer;
+  std::string key;
+  for (const auto& [one, found] : {std::pair{&node, &of_norm}, std::pair{before, &of_layer}}) {
+    for (std::size_t i = 1; i < one->operands.size(); ++i) {
+      const auto* const constant = graph[one->operands[i].value].as<HostConstant>();
+      if (constant == nullptr) return;
+      found->emplace(one->operands[i].name, *constant);
+      key += one->label + one->operands[i].name + cache.name_of(*constant);
+    }
+  }
+
+  const DataType type = before->definition->type();
+  FoldingArguments folding;
+  folding.filter = layer->filter;
+  folding.epsilon = norm->epsilon;
+  folding.filter_bias = layer->bias;
+  if (layer->transposed) folding.transposed_groups = layer->groups;
+  key += message(std::setprecision(17), BatchNormFoldingSpec(type, folding));
+  const std::vector<HostConstant>& made =
+      cache.on_host(key, [&] { return folded_parameters(type, folding, of_norm, of_layer); });
+  if (made.empty()) return;
 
   std::unique_ptr<Definition> folded = before->definition->clone();
   folded->as<ConvolutionArguments>()->bias = true;
   folded->as<ConvolutionArguments>()->output = graph[node.results[0].value].layout;
-  graph.nodes[id].operands = {
-      x,
-      {"w", graph.add({type, of_filter.filter(), new_filter, "folded filter"})},
-      {"bias", graph.add({type, channels, new_bias, "folded bias"})}};
+  graph.nodes[id].operands = {x,
+                              {"w", graph.add({type, *layer->filter, made[0], "folded filter"})},
+                              {"bias", graph.add({type, made[1].view, made[1], "folded bias"})}};
   graph.nodes[id].positional = 2;
   graph.nodes[id].label = before->label + " + batch_norm";
   graph.nodes[id].definition = std::move(folded);

@@ -46,9 +46,7 @@ inline void lay_out_weights(GraphNodes& graph, NodeId id, const Policy& policy,
                                           graph[graph.owner(given)].name, weights.where})});
   }
   node.operands[1].value = twin->copy;
-  std::unique_ptr<Definition> definition = bound_again(graph, node);
-  *definition->output() = graph[node.results[0].value].layout;  // It might follow the filter's.
-  node.definition = std::move(definition);
+  follow_layouts(graph, node);
 }
 
 }  // namespace safednn::detail
