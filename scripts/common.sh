@@ -117,8 +117,9 @@ run_ctest() {
 run_pytest() {
   python3 -c 'import numpy, pytest' 2>/dev/null || pip_install test numpy pytest
   # On a machine with no network, the tests that need it say that they were skipped.
-  if ! python3 -c 'import onnx' 2>/dev/null && (PIP_RETRIES=0 pip_install onnx onnx==1.20.1); then
-    pip_install onnx onnx==1.20.1 # Later ones lack the cases converted from PyTorch.
+  local onnx=(onnx onnx==1.24.0 onnxruntime huggingface_hub)
+  if ! python3 -c 'import onnx' 2>/dev/null && (PIP_RETRIES=0 pip_install "${onnx[@]}"); then
+    pip_install "${onnx[@]}"
   fi
   SAFEDNN_BIN=$(realpath "$build_dir/bin") counted pytest_or_nothing --junit-xml
 }

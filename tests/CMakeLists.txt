@@ -37,9 +37,10 @@ set_target_properties(torch_bridge PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY "$<1:${SAFEDNN_BIN_DIR}>" SKIP_BUILD_RPATH ON CXX_VISIBILITY_PRESET hidden)
 
 if(NOT SAFEDNN_SANITIZE AND NOT SAFEDNN_SANITIZE_THREADS)
-  safednn_add_program(onnx_runner onnx/runner.cpp)
-  target_compile_options(onnx_runner PRIVATE -O0)
-  add_dependencies(safednn_tests onnx_runner torch_bridge)
+  safednn_add_program(infer_many onnx/infer_many.cpp)
+  target_link_libraries(infer_many PRIVATE protozero::protozero)
+  target_compile_options(infer_many PRIVATE -O0)
+  add_dependencies(safednn_tests infer_many torch_bridge)
 endif()
 
 find_file(SAFEDNN_DRIVER_STUB libcuda.so NO_DEFAULT_PATH

@@ -76,7 +76,7 @@ set(instantiate "${CMAKE_CURRENT_LIST_DIR}/instantiate.cpp")
 
 # Everything, header-only, from two files. scripts/lint analyses the library through main.cpp.
 set(optional "#include <safednn/interop/dlpack.hpp>\n#include <safednn/interop/mdspan.hpp>\n\
-#include <safednn/io/npz.hpp>\n#include <safednn/io/safetensors.hpp>\n")
+#include <safednn/io/npz.hpp>\n#include <safednn/io/safetensors.hpp>\n#include <safednn/onnx.hpp>\n")
 file(CONFIGURE OUTPUT "${checks_dir}/main.cpp"
      CONTENT "#include <safednn/safednn.hpp>\n${optional}int main() {}\n")
 safednn_add_program(safednn_header_only HEADER_ONLY "${instantiate}" "${checks_dir}/main.cpp")

@@ -105,6 +105,19 @@ void layers(const sd::Context& gpu, Tensor& x, sd::Tensor<float>& p) {
   x = sd::linear<half>().input(layout).weight(layout).bias().build(gpu)(x, x, sd::bias(x));
   x = apply(gpu, sd::affine_grid<half>().size({8, 8}), x);
   x = sd::grid_sample<half>().input(layout).grid(layout).build(gpu)(x, x);
+  x = apply(gpu, sd::unary<half>(sd::Function::exp), x);
+  const auto less =
+      sd::relation<half>(sd::Relation::less).left(layout).right(layout).build(gpu)(x, x);
+  x = sd::where<half>().condition(layout).left(layout).right(layout).build(gpu)(less, x, x);
+  x = apply(gpu, sd::resize<half>().scale({2, 2}), x);
+  x = apply(gpu, sd::pad<half>().before({1}), x);
+  x = apply(gpu, sd::slice<half>().range(0, 0, 1), x);
+  x = apply(gpu, sd::space_to_depth<half>().block(2), x);
+  x = apply(gpu, sd::cumulative_sum<half>().axis(0), x);
+  const auto best = sd::top_k<half>().input(layout).k(1).build(gpu)(x);
+  x = sd::gather<half>().input(layout).indices(layout).axis(0).build(gpu)(x, best.indices);
+  x = sd::scatter_elements<half>().input(layout).indices(layout).axis(0).build(gpu)(x, best.indices,
+                                                                                    x);
   const auto parts = sd::split<half>().input(layout).axis(0).parts(2).build(gpu)(x);
   x = sd::concat<half>().inputs({layout, layout}).axis(0).build(gpu)(parts);
   const auto labels = sd::argmax<half>().input(layout).build(gpu)(x);
@@ -125,5 +138,6 @@ sd::AnyTensor graph(const sd::Context& gpu, const sd::Tensor<std::int32_t>& ids,
   const sd::Symbol y =
       g.apply(sd::linear<sd::half>(), g.input<sd::half>(x.layout()), w, {sd::bias(w)});
   g.output(relu(2 * y + g.constant(x)).to<float>());
+  static_cast<void>(sd::dynamic(gpu, g)(x));
   return g.build(gpu)(x);
 }

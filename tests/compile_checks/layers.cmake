@@ -17,7 +17,7 @@ set(layers
   "^ops/common/"
   "^ops/"
   "^(detail/)?graph/"
-  "^interop/|^[^/]*$")
+  "^interop/|^detail/onnx/|^[^/]*$")
 set(specs 3)
 set(references 4)
 set(operations 10)
