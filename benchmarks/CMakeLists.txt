@@ -1,6 +1,6 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 if(sources)
   safednn_add_program(safednn_bench ${sources})
-  target_link_libraries(safednn_bench PRIVATE nlohmann_json::nlohmann_json)
+  target_link_libraries(safednn_bench PRIVATE nlohmann_json::nlohmann_json protozero::protozero)
   set_target_properties(safednn_bench PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 endif()

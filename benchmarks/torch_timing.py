@@ -55,6 +55,10 @@ def cold_microseconds(call: Callable[[], object], calls: int) -> float:
 def variants(case: Json) -> Variants:
     if case["problem"]["op"] != "model":
         return torch_problems.variants(case)
+    if case["problem"].get("from") == "onnx":
+        import onnx_models  # It needs transformers too.
+
+        return onnx_models.variants(case)
     import torch_models  # It needs torchvision.
 
     return torch_models.variants(case)
