@@ -28,21 +28,36 @@ Case each_tiling() {
                   Case{7, 8, 24, 3, {16, 16, 4}}, Case{7, 168, 24, 3, {16, 16, 8}});
 }
 
+sd::detail::SmallTiling best_tiling(const Case& c) {
+  return sd::detail::SmallTiling::all(c.pass(), test::h100()).front();
+}
+
 TEST_CASE("small tiles shrink as the result does, and compile from Ampere on") {
   const Case c = each_tiling();
-  const sd::detail::ConvolutionPass pass = c.pass();
-  const sd::detail::SmallTiling tiling(pass, test::h100());
+  const sd::detail::SmallTiling tiling = best_tiling(c);
   CHECK(sd::Integers{tiling.pixels, tiling.filters, tiling.parts} == c.tiling);
 
-  sd::detail::KernelCall call = sd::detail::small_convolution_kernel(pass, test::h100());
+  sd::detail::KernelCall call = sd::detail::small_convolution_kernel(c.pass(), tiling);
   if (c.channels == 168) call.widen_index_for(std::int64_t{1} << 40);
   CHECK_THAT(sd::detail::Compiler().compile(call.source(), 80), StartsWith("\177ELF"));
 }
 
 TEST_CASE("small tiles share out a long sum even when there are tiles enough") {
-  CHECK(sd::detail::SmallTiling(Case{1, 1024, 32000, 1, {}}.pass(), test::h100()).parts == 1);
-  CHECK(sd::detail::SmallTiling(Case{1, 8192, 32000, 1, {}}.pass(), test::h100()).parts == 8);
-  CHECK(sd::detail::SmallTiling(Case{131, 432, 8, 3, {}}.pass(), test::h100()).parts == 4);
+  CHECK(best_tiling({1, 1024, 32000, 1, {}}).parts == 1);
+  CHECK(best_tiling({1, 8192, 32000, 1, {}}).parts == 8);
+  CHECK(best_tiling({131, 432, 8, 3, {}}).parts == 4);
+}
+
+TEST_CASE("another size can keep the small tiling of its neighbour") {
+  const Case fewer{35, 72, 56, 1, {}}, more{57, 72, 56, 1, {}};
+  const std::string kept = best_tiling(fewer).id();
+  REQUIRE(best_tiling(more).id() != kept);
+  const auto all = sd::detail::SmallTiling::all(more.pass(), test::h100());
+  const auto same =
+      std::find_if(all.begin(), all.end(), [&](const auto& one) { return one.id() == kept; });
+  REQUIRE(same != all.end());
+  CHECK(sd::detail::small_convolution_kernel(more.pass(), *same).source() ==
+        sd::detail::small_convolution_kernel(fewer.pass(), best_tiling(fewer)).source());
 }
 
 TEST_CASE("small tiles are offered only for what they take") {

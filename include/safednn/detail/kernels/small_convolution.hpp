@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <cstdint>
 #include <gsl/assert>
+#include <string>
+#include <vector>
 
 #include "safednn/detail/kernels/convolution.hpp"
 #include "safednn/detail/kernels/tensor_cores.hpp"
@@ -210,22 +212,47 @@ struct SmallTiling {
   std::int64_t pixels = 32;
   std::int64_t filters = 32;
   std::int64_t parts = 1;  ///< The warps that share the sum for one tile.
+  double microseconds = 0;
 
-  /// The largest tiles, and the fewest warps to each, that still occupy most of the GPU.
-  SmallTiling(const ConvolutionPass& problem, const Capacity& gpu) {
+  /// From the largest tiles with the fewest warps to each, to the smallest with the most. Before
+  /// them all stands the first that occupies most of the GPU.
+  [[nodiscard]] static std::vector<SmallTiling> all(const ConvolutionPass& problem,
+                                                    const Capacity& gpu) {
     constexpr std::int64_t terms_per_step = 32;
-    const auto is_enough = [&] {
-      return 2 * tiles(problem).element_count() * parts > gpu.multiprocessors * warps;
-    };
-    while (parts * most_terms_per_warp < problem.terms()) parts *= 2;
-    while (!is_enough() && parts < warps && parts * terms_per_step < problem.terms()) parts *= 2;
-    if (!is_enough()) filters = 16;
-    if (!is_enough()) pixels = 16;
+    std::int64_t sharing = 1;
+    while (sharing * most_terms_per_warp < problem.terms()) sharing *= 2;
+    std::vector<SmallTiling> list{{32, 32, sharing}};
+    while (sharing < warps && sharing * terms_per_step < problem.terms())
+      list.push_back({32, 32, sharing *= 2});
+    list.push_back({32, 16, sharing});
+    list.push_back({16, 16, sharing});
+    for (SmallTiling& one : list) one.microseconds = gpu.microseconds(one.effort(problem));
+
+    const auto best = std::find_if(list.begin(), list.end() - 1, [&](const SmallTiling& one) {
+      return 2 * one.tiles(problem).element_count() * one.parts > gpu.multiprocessors * warps;
+    });
+    std::rotate(list.begin(), best, best + 1);
+    return list;
   }
+
+  [[nodiscard]] std::string id() const { return message(pixels, 'x', filters, 'x', parts); }
 
   [[nodiscard]] Shape tiles(const ConvolutionPass& problem) const {
     const Shape& y = problem.y.shape();
     return {divide_up(y.element_count() / y[1], pixels), divide_up(y[1], filters)};
+  }
+
+  [[nodiscard]] std::int64_t blocks(const ConvolutionPass& problem) const {
+    return divide_up(tiles(problem).element_count() * parts, warps);
+  }
+
+  /// Every operand goes from the L2 cache to the registers of the one warp that uses it.
+  [[nodiscard]] Effort effort(const ConvolutionPass& problem) const {
+    constexpr double bytes_per_cycle = 32, steps_per_wait = 4;
+    const double steps = counted(divide_up(problem.terms(), 32 * parts));
+    return {problem.bytes(), counted(blocks(problem)),
+            warps * steps * counted(64 * (pixels + filters)) / bytes_per_cycle,
+            1 + steps / steps_per_wait, /*resident=*/1};
   }
 };
 
@@ -250,7 +277,8 @@ inline bool is_small_convolution(const ConvolutionPass& problem) {
 
 /// For a small convolution with one group and a filter that is not flipped. Its tensors have their
 /// channels last, have no gaps, and are aligned to 16 bytes. To accumulate, make y the residual.
-inline KernelCall small_convolution_kernel(const ConvolutionPass& problem, const Capacity& gpu) {
+inline KernelCall small_convolution_kernel(const ConvolutionPass& problem,
+                                           const SmallTiling& tiling) {
   Expects(!problem.epilogue.accumulates);
   const Shape& y = problem.y.shape();
   KernelCall call = window_kernel("small_convolution", small_convolution_source,
@@ -274,23 +302,13 @@ inline KernelCall small_convolution_kernel(const ConvolutionPass& problem, const
     call.tensor("bias", *then.bias);
   }
 
-  const SmallTiling tiling(problem, gpu);
   define_finish(call, {false, {}, {}, then.activation, then.sequel}, problem.y,
                 {1, tiling.filters / 4});
-  const Shape tiles = tiling.tiles(problem);
   call.constant("PIXELS", tiling.pixels);
   call.constant("FILTERS", tiling.filters);
   call.constant("PARTS", tiling.parts);
-  call.divisors("tiles", tiles.extents());
-  call.set_blocks(divide_up(tiles.element_count() * tiling.parts * 32, block_threads));
-
-  // Every operand goes from the L2 cache to the registers of the one warp that uses it.
-  constexpr double bytes_per_cycle = 32, steps_per_wait = 4;
-  const double steps = counted(divide_up(problem.terms(), 32 * tiling.parts));
-  call.set_effort({problem.bytes(), call.effort().blocks,
-                   SmallTiling::warps * steps * counted(64 * (tiling.pixels + tiling.filters)) /
-                       bytes_per_cycle,
-                   1 + steps / steps_per_wait, /*resident=*/1});
+  call.divisors("tiles", tiling.tiles(problem).extents());
+  call.set_blocks(tiling.blocks(problem));
   return call;
 }
 

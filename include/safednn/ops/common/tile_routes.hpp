@@ -158,10 +158,10 @@ inline void convolve_in_split_tiles(Route& route, const ConvolutionPass& given) 
 
 inline void convolve_in_small_tiles(Route& route, ConvolutionPass pass) {
   if (std::exchange(pass.epilogue.accumulates, false)) pass.epilogue.residual = pass.y;
-  route.add(
-      kernel_step("forward", pass.y, [pass, gpu = route.platform().capacity](const Sequel& sequel) {
-        return small_convolution_kernel(pass.followed_by(sequel), gpu);
-      }));
+  route.add(tiled_step("forward", pass.y, SmallTiling::all(pass, route.platform().capacity),
+                       [pass](const SmallTiling& tiling, const Sequel& sequel) {
+                         return small_convolution_kernel(pass.followed_by(sequel), tiling);
+                       }));
 }
 
 inline void add_tile_routes(CallDefinition& call, const ConvolutionPass& pass) {
