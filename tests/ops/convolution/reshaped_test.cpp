@@ -43,6 +43,22 @@ TEST_CASE("each kind of problem is offered the reshaping that suits it") {
   CHECK(of({32, 3, 14, 14}, {3, 1, 3, 3}, 1, 3).empty());
 }
 
+TEST_CASE("patches that are a little too large remain as a last resort, to be borrowed") {
+  const auto is_last_resort = [](std::int64_t batch) -> std::optional<bool> {
+    const auto builder =
+        sd::convolution<sd::half>().input({batch, 512, 7, 7}).filter({512, 512, 3, 3}).padding(1);
+    const std::vector<sd::detail::CallDefinition> calls = sd::detail::calls_of(builder.spec());
+    for (const auto& route : calls[0].routes()) {
+      if (route.name == "matrix product of patches") return route.last_resort;
+    }
+    return std::nullopt;
+  };
+  CHECK(is_last_resort(37) == false);
+  CHECK(is_last_resort(38) == true);
+  CHECK(is_last_resort(74) == true);
+  CHECK_FALSE(is_last_resort(75).has_value());
+}
+
 TEST_CASE("a 1x1 convolution with a bias, a residual and a relu is one matrix product",
           "[gpu][memcheck]") {
   REQUIRE_GPU();

@@ -64,10 +64,10 @@ inline void add_reshaped_routes(CallDefinition& call, const ConvolutionPass& pas
   constexpr std::int64_t most_gathered = 2048;
   const auto input = static_cast<double>(pass.x.layout.element_count());
   const auto output = static_cast<double>(pass.y.layout.element_count());
-  const auto is_affordable = [&](const Reshaping& reshaping) {
+  const auto is_affordable = [&](const Reshaping& reshaping, double slack = 1) {
     constexpr double fits_the_cache = 1 << 23;
     return reshaping.gathered_elements() <=
-           std::min<double>(int_limit, std::max(fits_the_cache, 4 * (input + output)));
+           std::min<double>(int_limit, std::max(slack * fits_the_cache, 4 * (input + output)));
   };
   std::int64_t channels = pass.x.shape()[1];
   for (const Gathered gathered : {Gathered::strides, Gathered::rows}) {
@@ -87,12 +87,14 @@ inline void add_reshaped_routes(CallDefinition& call, const ConvolutionPass& pas
   const ImageFormat format = ImageFormat::nearest({pass.y});
   const auto add_patches_route = [&](const char* name, ImageFormat order) {
     const Reshaping patches(pass, Gathered::all, order);
-    if (!is_affordable(patches)) return;
-    call.route(name, [=](Route& route) {
+    // A shape may still borrow this route from one of half its size, and so compile nothing.
+    if (!is_affordable(patches, /*slack=*/2)) return;
+    const auto write = [=](Route& route) {
       patches.write(route, false, [&](const ConvolutionPass& inner) {
         convolve_unfused(order, route, inner, multiply_pointwise);
       });
-    });
+    };
+    call.route(name, write).last_resort = !is_affordable(patches);
   };
   if (is_pointwise(pass.geometry) && is_linear_layer(pass)) {
     call.route("matrix product",
