@@ -61,11 +61,11 @@ def images(model: Any, side: int = 32, channels: int = 3) -> Network:
     return model, {"image": torch.randn(2, channels, side, side)}, {0: "batch"}
 
 
-def from_timm(name: str, side: int = 32, **settings: Any) -> Callable[[], Network]:
+def from_timm(name: str, side: int = 32, /, **settings: Any) -> Callable[[], Network]:
     return lambda: images(timm.create_model(name, num_classes=10, **settings), side)
 
 
-def transformer(kind: str, model_class: str = "AutoModel", **settings: Any) -> Any:
+def transformer(kind: str, model_class: str = "AutoModel", /, **settings: Any) -> Any:
     sizes = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4}
     config = transformers.AutoConfig.for_model(kind, **sizes | settings)
     return getattr(transformers, model_class).from_config(config)
