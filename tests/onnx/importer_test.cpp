@@ -173,8 +173,9 @@ TEST_CASE("in_float() reaches into an attention, and on to the next product") {
   const Name x = m.input("x", {2, 8, 8});
   m.output(m("MatMul", {m("Softmax", {m("MatMul", {x, x})}), x}));
   const sd::OnnxModel model = m.load().precision(sd::DataType::float16);
-  CHECK(pieces_of(model).size() > 1);
-  CHECK(pieces_of(model.in_float("Softmax")) == Names{"attention"});
+  CHECK_THAT(model.graph().to_graphviz(), ContainsSubstring("attention\\nhalf"));
+  CHECK_THAT(model.in_float("Softmax").graph().to_graphviz(),
+             ContainsSubstring("attention\\nfloat") && !ContainsSubstring("half"));
 
   ModelWriter layers;
   const Name y = layers("Relu", {layers.input("x", {4, 8})});
