@@ -21,7 +21,7 @@ using Files = std::map<std::string, std::filesystem::path>;
 /// Returns `visit(T())` for the `T` of `type`.
 template <class Visit>
 auto with_type(sd::DataType type, const Visit& visit) {
-  switch (type) {
+  switch (type) {  // NOLINTNEXTLINE(bugprone-branch-clone): their types differ.
     case sd::DataType::int8: return visit(std::int8_t());
     case sd::DataType::uint8: return visit(std::uint8_t());
     case sd::DataType::int32: return visit(std::int32_t());

@@ -248,7 +248,7 @@ struct GraphAccess {
   /// `x` as such a constant, if the host can compute it from values of up to `most` elements.
   static std::optional<Symbol> folded(const Symbol& x, std::int64_t most);
 
-  static FusedGraph build(const Graph& graph, const Context& gpu, ConstantCache& constants,
+  static FusedGraph build(const Graph& written, const Context& gpu, ConstantCache& constants,
                           const DynamicHints* hints, SourceLocation where);
 
  private:

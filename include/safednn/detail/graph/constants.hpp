@@ -17,7 +17,7 @@ namespace safednn::detail {
 
 inline AnyView uploaded(const Context& gpu, DataType type, const Layout& layout,
                         HostConstant constant) {
-  const AnyView tensor = gpu.uninitialized(type, layout).view();
+  AnyView tensor = gpu.uninitialized(type, layout).view();
   const AnyView memory = tensor.as({layout.span()});
   // Read it in the order of that memory. Only a constant that lies as it should has gaps.
   constant.view =

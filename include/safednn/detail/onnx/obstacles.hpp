@@ -54,8 +54,7 @@ class Obstacles {
   }
 
  private:
-  explicit Obstacles(const Program& program)
-      : program_(program), depends_on_(program.constants.size()) {
+  explicit Obstacles(const Program& program) : depends_on_(program.constants.size()) {
     if (program.opset < oldest_opset)
       add(message("Opsets before ", oldest_opset,
                   " are not supported. Export it for a later one, or use onnx.version_converter."),
@@ -162,7 +161,6 @@ class Obstacles {
   static constexpr const char* other_forms =
       "These forms of operators are not supported. Export the model without them.";
 
-  const Program& program_;
   std::vector<const Port*> depends_on_;  // For each slot, an input whose values it needs.
   std::map<std::string, std::vector<std::string>> places_;
 };

@@ -19,8 +19,8 @@ inline void add_resampling_route(CallDefinition& call, const TensorRef& source,
                                  std::function<KernelCall(const Sequel&)> make) {
   if (source.shape().empty() || result.shape().empty()) return add_empty_route(call, result);
   call.route("direct", [result, make = std::move(make), adds = call.accumulates()](Route& route) {
-    route.add(adds ? kernel_step("gather", make({"x0 + x1", {result}}))
-                   : kernel_step("gather", result, make));
+    if (adds) return route.add(kernel_step("gather", make({"x0 + x1", {result}})));
+    route.add(kernel_step("gather", result, make));
   });
 }
 

@@ -16,8 +16,9 @@ struct WhereArguments : BinaryArguments {
 
 }  // namespace detail
 
-/// A validated `y = condition ? left : right`, all three broadcast by NumPy's rule. The output
-/// follows the order in memory of an operand that has its shape. Made by `where<T>()...spec()`.
+/// A validated choice of `left` where the condition holds, and of `right` elsewhere. All three
+/// broadcast by NumPy's rule. The output follows the order in memory of an operand that has its
+/// shape. Made by `where<T>()...spec()`.
 class WhereSpec : public detail::BinarySpec {
  public:
   WhereSpec(DataType type, const detail::WhereArguments& arguments)
