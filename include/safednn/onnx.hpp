@@ -13,6 +13,7 @@
 
 #include "safednn/detail/onnx/importer.hpp"
 #include "safednn/detail/onnx/obstacles.hpp"
+#include "safednn/detail/onnx/read_program.hpp"
 #include "safednn/graph/dynamic.hpp"
 
 namespace safednn {

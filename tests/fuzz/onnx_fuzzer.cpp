@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "harness.hpp"
-#include "safednn/detail/onnx/program.hpp"
+#include "safednn/detail/onnx/read_program.hpp"
 #include "tensor_checks.hpp"
 
 namespace fuzz {

@@ -121,7 +121,14 @@ def whisper() -> Network:
 def wav2vec2() -> Network:
     sizes = {"conv_dim": [16] * 7, "num_conv_pos_embeddings": 16, "intermediate_size": 64}
     model = transformer("wav2vec2", **sizes, num_conv_pos_embedding_groups=2)
-    return first_result(model), {"samples": torch.randn(2, 4000)}, {0: "batch"}
+    mask = (torch.arange(4000) < torch.tensor([[4000], [2500]])).long()
+    call = Call(model, lambda m, x, mask: m(x, attention_mask=mask)[0])
+    return call, {"samples": torch.randn(2, 4000), "mask": mask}, {0: "batch"}
+
+
+def volo() -> Network:
+    sizes = {"embed_dims": (16, 32), "num_heads": (2, 4), "stem_hidden_dim": 8}
+    return images(timm.models.VOLO([1, 1], 32, num_classes=10, post_layers=None, **sizes))
 
 
 def recurrent(kind: Any) -> Network:
@@ -145,6 +152,7 @@ NETWORKS: dict[str, Callable[[], Network]] = {
     "nfnet": from_timm("test_nfnet"),
     "vit": from_timm("test_vit", img_size=32, patch_size=8, depth=2),
     "cait": from_timm("cait_xxs24_224", img_size=32, embed_dim=32, depth=1),
+    "volo": volo,
     "mixer": lambda: images(timm.models.MlpMixer(10, 32, 3, 8, 2, 32)),
     "poolformer": lambda: images(timm.models.MetaFormer(num_classes=10, **NARROW)),
     "swin": lambda: images(VISION.SwinTransformer([2, 2], 8, [2, 1], [2, 2], [4, 4]), 20),
@@ -184,7 +192,7 @@ def with_lively_weights(model: Any) -> Any:
 
 def export(network: Network, exporter: str, path: Path) -> None:
     model, inputs, axes = network
-    settings: dict[str, Any] = {"dynamic_axes": dict.fromkeys(inputs, axes), "opset_version": 17}
+    settings: dict[str, Any] = {"dynamic_axes": dict.fromkeys(inputs, axes), "opset_version": 18}
     if exporter == "dynamo":
         shapes = (axes,) * len(inputs)
         settings = {"dynamic_shapes": (shapes,) if isinstance(model, Call) else shapes}

@@ -204,6 +204,52 @@ TEST_CASE("the host joins the large weights of a recurrent layer") {
         sd::Shape{3, 1, 1, 160});
 }
 
+/// `x[mask] = value`, as PyTorch writes it.
+sd::OnnxModel masked_assignment(const std::vector<sd::Dimension>& mask_shape,
+                                const sd::HostTensor<float>& value,
+                                const std::string& reduction = "none") {
+  ModelWriter m;
+  const Name x = m.input("x", {2, 3}), mask = m.input("mask", mask_shape, ModelWriter::boolean);
+  const Name places = m("Transpose", {m("NonZero", {mask})}, {{"perm", Whole{1, 0}}});
+  const Name count = m("Shape", {places}, {{"end", Whole{1}}});
+  const bool fills_rows = mask_shape.size() == 1;
+  const Name all = fills_rows ? m("Concat", {count, m.list({3})}, {{"axis", Whole{0}}}) : count;
+  Name updates = m("Expand", {m.constant(value), all});
+  if (!fills_rows) updates = m("Reshape", {updates, m.list({-1})});
+  m.output(m("ScatterND", {x, places, updates}, {{"reduction", reduction}}));
+  return m.load();
+}
+
+TEST_CASE("a number that is assigned through a mask needs no shape that depends on data") {
+  using Values = sd::HostTensor<double>;
+  const sd::HostTensor<float> nine({}, {9});
+  const auto result = [](const sd::OnnxModel& model, const Values& mask) {
+    return sd::reference::forward(model.graph(), {Values({2, 3}, {1, 2, 3, 4, 5, 6}), mask})[0];
+  };
+  CHECK(result(masked_assignment({2, 3}, nine), Values({2, 3}, {0, 1, 0, 1, 0, 0})).values() ==
+        std::vector<double>{1, 9, 3, 9, 5, 6});
+  CHECK(result(masked_assignment({2}, nine), Values({2}, {0, 1})).values() ==
+        std::vector<double>{1, 2, 3, 9, 9, 9});
+  CHECK(pieces_of(masked_assignment({2, 3}, nine)).size() == 1);
+
+  CHECK_REFUSED(masked_assignment({2}, {{3}, {7, 8, 9}}).graph(), sd::Unsupported, "(NonZero)");
+  CHECK_REFUSED(masked_assignment({2, 3}, nine, "add").graph(), sd::Unsupported, "(NonZero)");
+  CHECK_REFUSED(masked_assignment({1, 3}, nine).graph(), sd::Unsupported, "[1,3] does not cover");
+}
+
+TEST_CASE("columns that are not an image's blocks are refused") {
+  const auto folded = [](const sd::Dimension& columns, const Whole& strides) {
+    ModelWriter m;
+    m.output(m("Col2Im", {m.input("x", {1, 8, columns}), m.list({4, 4}), m.list({2, 2})},
+               {{"strides", strides}}));
+    return m.load().graph();
+  };
+  CHECK(sd::reference::forward(folded(4, {2, 2}), {sd::HostTensor<double>({1, 8, 4})})[0].shape() ==
+        sd::Shape{1, 2, 4, 4});
+  CHECK_REFUSED(folded(9, {2, 2}), sd::InvalidArgument, "(Col2Im)", "[1,8,9]", "image of 4x4");
+  CHECK_REFUSED(folded(4, {0, 2}), sd::InvalidArgument, "(Col2Im)");
+}
+
 TEST_CASE("all that stands in a model's way is listed at once, by node") {
   ModelWriter m;
   const Name x = m.input("x", {4, 8}), shape = m.input("shape", {2}, ModelWriter::int64);

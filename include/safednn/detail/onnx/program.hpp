@@ -6,10 +6,9 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <map>
+#include <iterator>
 #include <optional>
 #include <string>
-#include <string_view>
 #include <unordered_map>
 #include <utility>
 #include <vector>
@@ -44,6 +43,30 @@ struct Program {
     constants.push_back(std::move(constant));
     return constants.size() - 1;
   }
+
+  void drop_unneeded() {
+    std::vector<bool> is_needed(constants.size());
+    for (const auto& output : outputs) is_needed[output.second] = true;
+    std::vector<Step> kept;
+    bool keeps_all = false;  // The body of a loop may read anything before it.
+    for (auto step = steps.rbegin(); step != steps.rend(); ++step) {
+      bool runs = keeps_all;
+      for (Slot& slot : step->outputs) {
+        if (slot != absent && !is_needed[slot]) slot = absent;
+        runs = runs || slot != absent;
+      }
+      if (!runs) continue;
+      for (const Slot slot : step->inputs) {
+        if (slot != absent) is_needed[slot] = true;
+      }
+      keeps_all = keeps_all || step->node.has_graph();
+      kept.push_back(std::move(*step));
+    }
+    steps.assign(std::make_move_iterator(kept.rbegin()), std::make_move_iterator(kept.rend()));
+    for (Slot slot = 0; slot < is_needed.size(); ++slot) {
+      if (!is_needed[slot]) constants[slot].reset();
+    }
+  }
 };
 
 /// Throws `FileError` unless each value is written once, and before it is read.
@@ -65,7 +88,6 @@ class Linker {
       const Slot slot = linker.find(port.name, "the list of outputs");
       program.outputs.emplace_back(std::move(port), slot);
     }
-    linker.drop_unneeded();
     return std::move(program);
   }
 
@@ -151,38 +173,9 @@ class Linker {
             HostConstant::stored(DataType::int64, shape, HostConstant::shared(given.integers))};
   }
 
-  void drop_unneeded() {
-    std::vector<bool> is_needed(program_.constants.size());
-    for (const auto& output : program_.outputs) is_needed[output.second] = true;
-    std::vector<Step> kept;
-    bool keeps_all = false;  // The body of a loop may read anything before it.
-    for (auto step = program_.steps.rbegin(); step != program_.steps.rend(); ++step) {
-      bool runs = keeps_all;
-      for (Slot& slot : step->outputs) {
-        if (slot != absent && !is_needed[slot]) slot = absent;
-        runs = runs || slot != absent;
-      }
-      if (!runs) continue;
-      for (const Slot slot : step->inputs) {
-        if (slot != absent) is_needed[slot] = true;
-      }
-      keeps_all = keeps_all || step->node.has_graph();
-      kept.push_back(std::move(*step));
-    }
-    program_.steps.assign(std::make_move_iterator(kept.rbegin()),
-                          std::make_move_iterator(kept.rend()));
-    for (Slot slot = 0; slot < is_needed.size(); ++slot) {
-      if (!is_needed[slot]) program_.constants[slot].reset();
-    }
-  }
-
   Program program_;
   std::unordered_map<std::string, Slot> slots_;
   std::vector<Guard> guards_;
 };
-
-inline Program read_program(const std::filesystem::path& path) {
-  return naming_file("read", path, [&] { return Linker::link(Reader::read(path)); });
-}
 
 }  // namespace safednn::detail::onnx

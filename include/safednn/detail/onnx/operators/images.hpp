@@ -16,6 +16,7 @@
 #include "safednn/ops/grid_sample.hpp"
 #include "safednn/ops/pooling.hpp"
 #include "safednn/ops/resize.hpp"
+#include "safednn/ops/scatter_elements.hpp"
 
 namespace safednn::detail::onnx {
 
@@ -24,8 +25,10 @@ struct WindowAttributes {
   Integers strides, dilations, before, after;
   std::optional<Padding> same;
 
-  explicit WindowAttributes(const Call& c) {
-    const std::size_t axes = std::max<std::size_t>(c.shape().rank(), 2) - 2;
+  explicit WindowAttributes(const Call& c)
+      : WindowAttributes(c, std::max<std::size_t>(c.shape().rank(), 2) - 2) {}
+
+  WindowAttributes(const Call& c, std::size_t axes) {
     const auto list = [&](const char* name, std::size_t count, std::int64_t usual) {
       std::vector<std::int64_t> values = c.node.list(name);
       if (values.empty()) values.assign(count, usual);
@@ -112,6 +115,57 @@ inline const char* unclear_divisor(const Node& node) {
       exceeds("dilations", 1) && exceeds("ceil_mode", 0) && exceeds("count_include_pad", 0);
   return is_unclear ? "dilations with ceil_mode and count_include_pad, on which runtimes disagree"
                     : nullptr;
+}
+
+/// Adds each column to its block of a padded image.
+inline Results folded_columns(const Call& c) {
+  const Integers image = c.list(1), block = c.list(2);
+  const WindowAttributes window(c, image.size());
+  const auto require_that = [&](bool fits) {
+    require(fits, [&] {
+      return message("the columns ", c.shape(), " are not the blocks of ", join(block, "x"),
+                     " in an image of ", join(image, "x"),
+                     ". Check the sizes of the model's inputs.");
+    });
+  };
+  const auto lie_from = [](std::int64_t least, const Integers& all) {
+    return std::all_of(all.begin(), all.end(),
+                       [&](std::int64_t one) { return least <= one && one <= INT32_MAX; });
+  };
+  require_that(c.shape().rank() == 3 && block.size() == image.size() && lie_from(1, image) &&
+               lie_from(1, block) && lie_from(1, window.strides) && lie_from(1, window.dilations) &&
+               lie_from(0, window.before) && lie_from(0, window.after));
+
+  Integers padded, blocks;
+  for (std::size_t i = 0; i < image.size(); ++i) {
+    padded.push_back(window.before[i] + image[i] + window.after[i]);
+    const std::int64_t room = padded[i] - (block[i] - 1) * window.dilations[i] - 1;
+    require_that(room >= 0);
+    blocks.push_back(room / window.strides[i] + 1);
+  }
+  const std::int64_t taps = Shape(block).element_count(), columns = Shape(blocks).element_count();
+  require_that(c.shape()[1] % taps == 0 && c.shape()[2] == columns);
+  const Shape whole(joined({c.shape()[0], c.shape()[1] / taps}, padded));
+
+  Symbol pixels = c.constant({{1, 1}, {0.0}}, DataType::int64);  // For each tap of each column.
+  for (std::size_t i = 0; i < image.size(); ++i) {
+    const Shape all{pixels.shape()[0], block[i], pixels.shape()[1], blocks[i]};
+    pixels = reshaped(pixels.reshaped({all[0], 1, all[2], 1}) * padded[i] +
+                          c.positions(all, 1) * window.dilations[i] +
+                          c.positions(all, 3) * window.strides[i],
+                      {all[0] * all[1], all[2] * all[3]});
+  }
+  const Shape planes{count_between(whole, 0, 2), Shape{taps, columns}.element_count()};
+  const Symbol x = reshaped(c[0], planes);
+  const Symbol zeros =
+      c.scalar(0, x.type()).broadcast_to(planes.with(1, Shape(padded).element_count()));
+  Symbol y = c.graph
+                 .apply(scatter_elements(x.type()).axis(1).add(), zeros,
+                        expanded(pixels.reshaped(planes.with(0, 1)), planes), x)
+                 .reshaped(whole);
+  for (std::size_t i = 0; i < image.size(); ++i)
+    y = y.slice(2 + i, window.before[i], window.before[i] + image[i]);
+  return y;
 }
 
 inline Results resized(const Call& c) {
@@ -210,6 +264,7 @@ inline std::vector<Rule> image_rules() {
              c, average_pooling(c[0].type()).count_padding(c.node.flag("count_include_pad")), c[0]);
        },
        "x", SAFEDNN_WINDOW "ceil_mode count_include_pad", Range::kept, 1, unclear_divisor},
+      {"Col2Im", folded_columns, "xhh", "dilations pads strides"},
       {"Resize", resized, "xthh",
        "antialias axes cubic_coeff_a exclude_outside extrapolation_value mode=nearest|linear|cubic "
        "keep_aspect_ratio_policy=stretch|not_larger|not_smaller "
