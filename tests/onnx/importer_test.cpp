@@ -235,6 +235,7 @@ TEST_CASE("a number that is assigned through a mask needs no shape that depends 
   CHECK_REFUSED(masked_assignment({2}, {{3}, {7, 8, 9}}).graph(), sd::Unsupported, "(NonZero)");
   CHECK_REFUSED(masked_assignment({2, 3}, nine, "add").graph(), sd::Unsupported, "(NonZero)");
   CHECK_REFUSED(masked_assignment({1, 3}, nine).graph(), sd::Unsupported, "[1,3] does not cover");
+  CHECK_REFUSED(masked_assignment({}, nine).graph(), sd::Unsupported, "(ScatterND)", "not cover");
 }
 
 TEST_CASE("columns that are not an image's blocks are refused") {
@@ -248,6 +249,15 @@ TEST_CASE("columns that are not an image's blocks are refused") {
         sd::Shape{1, 2, 4, 4});
   CHECK_REFUSED(folded(9, {2, 2}), sd::InvalidArgument, "(Col2Im)", "[1,8,9]", "image of 4x4");
   CHECK_REFUSED(folded(4, {0, 2}), sd::InvalidArgument, "(Col2Im)");
+}
+
+TEST_CASE("the padding of a folded image takes no memory") {
+  constexpr std::int64_t far = 1 << 20;
+  ModelWriter m;
+  m.output(m("Col2Im", {m.input("x", {1, 1, 9}), m.list({1, 1}), m.list({1, 1})},
+             {{"strides", Whole{far, far}}, {"pads", Whole{far, far, far, far}}}));
+  const sd::HostTensor<double> x({1, 1, 9}, {1, 2, 3, 4, 5, 6, 7, 8, 9});
+  CHECK(sd::reference::forward(m.load().graph(), {x})[0].values() == std::vector<double>{5});
 }
 
 TEST_CASE("all that stands in a model's way is listed at once, by node") {

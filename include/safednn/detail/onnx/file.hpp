@@ -89,6 +89,7 @@ struct Node {
   std::string name{};
   std::vector<Attribute> attributes{};
   std::vector<std::string> inputs{}, outputs{};  ///< One that is left out is empty.
+  bool fills_where_masked = false;  ///< A `ScatterND` that takes a mask and a number instead.
 
   [[nodiscard]] const Attribute* find(std::string_view attribute) const noexcept {
     for (const Attribute& one : attributes) {

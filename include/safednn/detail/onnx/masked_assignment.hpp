@@ -41,8 +41,7 @@ inline void recognise_masked_assignments(Program& program) {
     if (mask == absent || !is_number(value) ||
         makers[step.inputs[1]]->node.list("perm") != std::vector<std::int64_t>{1, 0})
       continue;
-    step.node.op = "MaskedFill";
-    step.node.attributes.clear();
+    step.node.fills_where_masked = true;
     step.inputs = {step.inputs[0], mask, value};
   }
 }

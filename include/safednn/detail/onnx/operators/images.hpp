@@ -117,7 +117,7 @@ inline const char* unclear_divisor(const Node& node) {
                     : nullptr;
 }
 
-/// Adds each column to its block of a padded image.
+/// Adds each column to its block of an image. A border of one pixel takes all that is padding.
 inline Results folded_columns(const Call& c) {
   const Integers image = c.list(1), block = c.list(2);
   const WindowAttributes window(c, image.size());
@@ -136,35 +136,37 @@ inline Results folded_columns(const Call& c) {
                lie_from(1, block) && lie_from(1, window.strides) && lie_from(1, window.dilations) &&
                lie_from(0, window.before) && lie_from(0, window.after));
 
-  Integers padded, blocks;
+  Integers first, bordered, blocks;
   for (std::size_t i = 0; i < image.size(); ++i) {
-    padded.push_back(window.before[i] + image[i] + window.after[i]);
-    const std::int64_t room = padded[i] - (block[i] - 1) * window.dilations[i] - 1;
+    first.push_back(window.before[i] > 0 ? 1 : 0);
+    bordered.push_back(first[i] + image[i] + (window.after[i] > 0 ? 1 : 0));
+    const std::int64_t room =
+        window.before[i] + image[i] + window.after[i] - (block[i] - 1) * window.dilations[i] - 1;
     require_that(room >= 0);
     blocks.push_back(room / window.strides[i] + 1);
   }
   const std::int64_t taps = Shape(block).element_count(), columns = Shape(blocks).element_count();
-  require_that(c.shape()[1] % taps == 0 && c.shape()[2] == columns);
-  const Shape whole(joined({c.shape()[0], c.shape()[1] / taps}, padded));
+  require_that(c.shape()[1] > 0 && c.shape()[1] % taps == 0 && c.shape()[2] == columns);
+  const Shape whole(joined({c.shape()[0], c.shape()[1] / taps}, bordered));
 
   Symbol pixels = c.constant({{1, 1}, {0.0}}, DataType::int64);  // For each tap of each column.
   for (std::size_t i = 0; i < image.size(); ++i) {
     const Shape all{pixels.shape()[0], block[i], pixels.shape()[1], blocks[i]};
-    pixels = reshaped(pixels.reshaped({all[0], 1, all[2], 1}) * padded[i] +
-                          c.positions(all, 1) * window.dilations[i] +
-                          c.positions(all, 3) * window.strides[i],
+    const Symbol place = c.positions(all, 1) * window.dilations[i] +
+                         c.positions(all, 3) * window.strides[i] + (first[i] - window.before[i]);
+    pixels = reshaped(pixels.reshaped({all[0], 1, all[2], 1}) * bordered[i] +
+                          minimum(maximum(place, 0), bordered[i] - 1),
                       {all[0] * all[1], all[2] * all[3]});
   }
   const Shape planes{count_between(whole, 0, 2), Shape{taps, columns}.element_count()};
   const Symbol x = reshaped(c[0], planes);
   const Symbol zeros =
-      c.scalar(0, x.type()).broadcast_to(planes.with(1, Shape(padded).element_count()));
+      c.scalar(0, x.type()).broadcast_to(planes.with(1, Shape(bordered).element_count()));
   Symbol y = c.graph
                  .apply(scatter_elements(x.type()).axis(1).add(), zeros,
                         expanded(pixels.reshaped(planes.with(0, 1)), planes), x)
                  .reshaped(whole);
-  for (std::size_t i = 0; i < image.size(); ++i)
-    y = y.slice(2 + i, window.before[i], window.before[i] + image[i]);
+  for (std::size_t i = 0; i < image.size(); ++i) y = y.slice(2 + i, first[i], first[i] + image[i]);
   return y;
 }
 
