@@ -126,9 +126,12 @@ def wav2vec2() -> Network:
     return call, {"samples": torch.randn(2, 4000), "mask": mask}, {0: "batch"}
 
 
-def volo() -> Network:
-    sizes = {"embed_dims": (16, 32), "num_heads": (2, 4), "stem_hidden_dim": 8}
-    return images(timm.models.VOLO([1, 1], 32, num_classes=10, post_layers=None, **sizes))
+def folded() -> Network:
+    """Overlapping patches, as in VOLO."""
+    window = {"kernel_size": 3, "padding": 1, "stride": 2}
+    return images(
+        nn.Sequential(nn.Unfold(**window), nn.Conv1d(27, 36, 1), nn.Fold((32, 32), **window))
+    )
 
 
 def recurrent(kind: Any) -> Network:
@@ -152,7 +155,7 @@ NETWORKS: dict[str, Callable[[], Network]] = {
     "nfnet": from_timm("test_nfnet"),
     "vit": from_timm("test_vit", img_size=32, patch_size=8, depth=2),
     "cait": from_timm("cait_xxs24_224", img_size=32, embed_dim=32, depth=1),
-    "volo": volo,
+    "folded": folded,
     "mixer": lambda: images(timm.models.MlpMixer(10, 32, 3, 8, 2, 32)),
     "poolformer": lambda: images(timm.models.MetaFormer(num_classes=10, **NARROW)),
     "swin": lambda: images(VISION.SwinTransformer([2, 2], 8, [2, 1], [2, 2], [4, 4]), 20),
