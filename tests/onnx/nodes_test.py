@@ -7,6 +7,11 @@ import pytest
 
 onnx = pytest.importorskip("onnx")
 
+# These expected a length that was not rounded to a whole number.
+WRONG_BEFORE_1_24 = {
+    f"test_resize_downsample_scales_{mode}_align_corners" for mode in ("linear", "cubic")
+}
+
 
 def as_array(value):
     """None for what .npy cannot hold, such as a sequence or a string."""
@@ -40,6 +45,8 @@ def test_no_case_is_wrong_and_most_pass(infer_many, tmp_path):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         cases = {tmp_path / case.name: case for case in collect_testcases(None)}
+    if tuple(map(int, onnx.__version__.split(".")[:2])) < (1, 24):
+        cases = {at: case for at, case in cases.items() if case.name not in WRONG_BEFORE_1_24}
     for folder, case in cases.items():
         folder.mkdir()
         onnx.save(case.model, folder / "model.onnx")
