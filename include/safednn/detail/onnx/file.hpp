@@ -84,12 +84,14 @@ struct Attribute {
   std::shared_ptr<const File> graph{};
 };
 
+struct Rule;
+
 struct Node {
   std::string op;  ///< With its domain in front, unless that is ONNX's own.
   std::string name{};
   std::vector<Attribute> attributes{};
   std::vector<std::string> inputs{}, outputs{};  ///< One that is left out is empty.
-  bool fills_where_masked = false;  ///< A `ScatterND` that takes a mask and a number instead.
+  const Rule* rule = nullptr;  ///< In place of its operator's, if it stands for several nodes.
 
   [[nodiscard]] const Attribute* find(std::string_view attribute) const noexcept {
     for (const Attribute& one : attributes) {

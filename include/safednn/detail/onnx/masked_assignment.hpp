@@ -9,9 +9,25 @@
 #include <string_view>
 #include <vector>
 
+#include "safednn/detail/onnx/call.hpp"
 #include "safednn/detail/onnx/program.hpp"
 
 namespace safednn::detail::onnx {
+
+/// `x[mask] = value`. The mask covers the first axes of `x`.
+inline Results filled_where(const Call& c) {
+  const Shape &shape = c.shape(), &covered = c.shape(1);
+  require<Unsupported>(covered.rank() >= 1 && covered.rank() <= shape.rank() &&
+                           Shape(extents_between(shape, 0, covered.rank())) == covered,
+                       [&] {
+                         return message("the mask ", covered, " does not cover the first axes of ",
+                                        shape, ". Export the model with masked_fill.");
+                       });
+  const Shape padded(joined(covered.extents(), Integers::filled(shape.rank() - covered.rank(), 1)));
+  return where(equal(reshaped(c.tensor(1).symbol, padded), 0), c[0], reshaped(c[2], Shape()));
+}
+
+inline constexpr Rule masked_assignment{"ScatterND", filled_where, "xmx", "reduction=none"};
 
 /// Turns `ScatterND(x, Transpose(NonZero(mask)), one constant, repeated)` into one step.
 inline void recognise_masked_assignments(Program& program) {
@@ -41,7 +57,7 @@ inline void recognise_masked_assignments(Program& program) {
     if (mask == absent || !is_number(value) ||
         makers[step.inputs[1]]->node.list("perm") != std::vector<std::int64_t>{1, 0})
       continue;
-    step.node.fills_where_masked = true;
+    step.node.rule = &masked_assignment;
     step.inputs = {step.inputs[0], mask, value};
   }
 }

@@ -18,7 +18,7 @@ namespace safednn::detail::onnx {
 inline constexpr std::int64_t oldest_opset = 11;
 
 inline char use_of(const Step& step, std::size_t input) {
-  const Rule* const rule = rule_of(step.node.op);
+  const Rule* const rule = rule_of(step.node);
   return rule != nullptr ? rule->input(input) : 'x';
 }
 
@@ -115,7 +115,7 @@ class Obstacles {
     for (const Slot slot : step.outputs) {
       if (slot != absent) depends_on_[slot] = source;
     }
-    const Rule* const rule = rule_of(node.op);
+    const Rule* const rule = rule_of(node);
     if (rule == nullptr) return add(cause_for(node), node.title());
     for (std::size_t i = rule->outputs; i < step.outputs.size(); ++i) {
       if (step.outputs[i] != absent) add(other_forms, message(node.title(), ": its output ", i));

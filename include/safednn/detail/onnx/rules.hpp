@@ -33,4 +33,8 @@ inline const Rule* rule_of(std::string_view op) {
   return found != all_rules().end() ? &found->second : nullptr;
 }
 
+inline const Rule* rule_of(const Node& node) {
+  return node.rule != nullptr ? node.rule : rule_of(node.op);
+}
+
 }  // namespace safednn::detail::onnx

@@ -75,7 +75,7 @@ class Writer {
 
   /// Returns its results.
   Operands write(const Node& node, const Operands& operands) {
-    const Rule& rule = *rule_of(node.op);
+    const Rule& rule = *rule_of(node);
     Call call = call_for(node, rule, operands);
     Results results = rule.input(0) == 'e' ? elementwise(rule, call) : rule.function(call);
 

@@ -120,7 +120,6 @@ inline const char* unclear_divisor(const Node& node) {
 /// Adds each column to its block of an image. A border of one pixel takes all that is padding.
 inline Results folded_columns(const Call& c) {
   const Integers image = c.list(1), block = c.list(2);
-  const WindowAttributes window(c, image.size());
   const auto require_that = [&](bool fits) {
     require(fits, [&] {
       return message("the columns ", c.shape(), " are not the blocks of ", join(block, "x"),
@@ -128,32 +127,34 @@ inline Results folded_columns(const Call& c) {
                      ". Check the sizes of the model's inputs.");
     });
   };
-  const auto lie_from = [](std::int64_t least, const Integers& all) {
-    return std::all_of(all.begin(), all.end(),
-                       [&](std::int64_t one) { return least <= one && one <= INT32_MAX; });
-  };
-  require_that(c.shape().rank() == 3 && block.size() == image.size() && lie_from(1, image) &&
-               lie_from(1, block) && lie_from(1, window.strides) && lie_from(1, window.dilations) &&
-               lie_from(0, window.before) && lie_from(0, window.after));
+  require_that(c.shape().rank() == 3 && block.size() == image.size());
+  require<Unsupported>(image.size() <= max_spatial_rank, [&] {
+    return message("its image has ", image.size(), " axes. Fold up to 3 at a time.");
+  });
+  const WindowAttributes given(c, image.size());
+  WindowArguments arguments;
+  arguments.dilation = given.dilations;
+  arguments.padding = {given.before, given.after, std::nullopt};
+  const Window window =
+      slide(unplaced_window(arguments, block, given.strides),
+            image_shape(1, 1, PerAxis(image).expand(image.size(), "image size", 1)), std::nullopt,
+            /*ceil_mode=*/false);
 
-  Integers first, bordered, blocks;
-  for (std::size_t i = 0; i < image.size(); ++i) {
-    first.push_back(window.before[i] > 0 ? 1 : 0);
-    bordered.push_back(first[i] + image[i] + (window.after[i] > 0 ? 1 : 0));
-    const std::int64_t room =
-        window.before[i] + image[i] + window.after[i] - (block[i] - 1) * window.dilations[i] - 1;
-    require_that(room >= 0);
-    blocks.push_back(room / window.strides[i] + 1);
-  }
+  const Integers blocks = collect(window, &WindowAxis::output);
   const std::int64_t taps = Shape(block).element_count(), columns = Shape(blocks).element_count();
   require_that(c.shape()[1] > 0 && c.shape()[1] % taps == 0 && c.shape()[2] == columns);
+  Integers first, bordered;
+  for (const WindowAxis& axis : window) {
+    first.push_back(axis.before > 0 ? 1 : 0);
+    bordered.push_back((axis.before > 0 ? 1 : 0) + axis.input + (axis.after > 0 ? 1 : 0));
+  }
   const Shape whole(joined({c.shape()[0], c.shape()[1] / taps}, bordered));
 
   Symbol pixels = c.constant({{1, 1}, {0.0}}, DataType::int64);  // For each tap of each column.
   for (std::size_t i = 0; i < image.size(); ++i) {
     const Shape all{pixels.shape()[0], block[i], pixels.shape()[1], blocks[i]};
-    const Symbol place = c.positions(all, 1) * window.dilations[i] +
-                         c.positions(all, 3) * window.strides[i] + (first[i] - window.before[i]);
+    const Symbol place = c.positions(all, 1) * window[i].dilation +
+                         c.positions(all, 3) * window[i].stride + (first[i] - window[i].before);
     pixels = reshaped(pixels.reshaped({all[0], 1, all[2], 1}) * bordered[i] +
                           minimum(maximum(place, 0), bordered[i] - 1),
                       {all[0] * all[1], all[2] * all[3]});

@@ -89,21 +89,7 @@ inline Symbol scattered(const Call& c, std::size_t axis, const Symbol& x, const 
       indices, updates);
 }
 
-/// `x[mask] = value`. The mask covers the first axes of `x`.
-inline Results filled_where(const Call& c) {
-  const Shape &shape = c.shape(), &covered = c.shape(1);
-  require<Unsupported>(covered.rank() >= 1 && covered.rank() <= shape.rank() &&
-                           Shape(extents_between(shape, 0, covered.rank())) == covered,
-                       [&] {
-                         return message("the mask ", covered, " does not cover the first axes of ",
-                                        shape, ". Export the model with masked_fill.");
-                       });
-  const Shape padded(joined(covered.extents(), Integers::filled(shape.rank() - covered.rank(), 1)));
-  return where(equal(reshaped(c.tensor(1).symbol, padded), 0), c[0], reshaped(c[2], Shape()));
-}
-
 inline Results scattered_rows(const Call& c) {
-  if (c.node.fills_where_masked) return filled_where(c);
   const Rows rows = rows_of(c, 0);
   const Shape all{rows.indices.shape()[0], rows.table.shape()[1]};
   const Symbol indices = rows.indices.reshaped(all.with(1, 1)).broadcast_to(all);
