@@ -61,4 +61,26 @@ template <class Tensor>
   return {"key_lengths", tensor};
 }
 
+/// For packed sequences: where each starts, and where the last ends, as `int32_t`.
+template <class Tensor>
+[[nodiscard]] detail::Named<Tensor, void> query_offsets(const Tensor& tensor) {
+  return {"query_offsets", tensor};
+}
+template <class Tensor>
+[[nodiscard]] detail::Named<Tensor, void> key_offsets(const Tensor& tensor) {
+  return {"key_offsets", tensor};
+}
+
+/// For a paged cache: each sequence's pages in order, as `int32_t`.
+template <class Tensor>
+[[nodiscard]] detail::Named<Tensor, void> pages(const Tensor& tensor) {
+  return {"pages", tensor};
+}
+
+/// For `rotary` and `cache_append`: where the tokens are in their sequences, as `int32_t`.
+template <class Tensor>
+[[nodiscard]] detail::Named<Tensor, void> positions(const Tensor& tensor) {
+  return {"positions", tensor};
+}
+
 }  // namespace safednn
