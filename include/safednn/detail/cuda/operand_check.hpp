@@ -75,7 +75,7 @@ inline void check_operand(gsl::span<const Parameter> parameters,
     return message(name, " is aligned to ", actual, " bytes, but the plan assumes ",
                    expected.alignment, ". Align it, or build with .alignment(", actual, ").");
   });
-  if (expected.access != Access::write) check_written(expected, view);
+  if (expected.use() != Use::write) check_written(expected, view);
 }
 
 /// A quick look that passes nothing which `check_operand` would refuse, and most of the rest.

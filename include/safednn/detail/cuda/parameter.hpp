@@ -56,6 +56,10 @@ struct Parameter {
   /// a tensor of them.
   std::optional<DataType> statistics_type{};
 
+  /// State that is never read, and of which positions choose what is written. So it may start
+  /// unwritten. The host cannot know which part that is, and counts it all as written afterwards.
+  bool written_in_part = false;
+
   /// The operation holds it, as it does weights or a generator, and its caller passes none.
   bool is_held = false;
 
@@ -76,7 +80,7 @@ struct Parameter {
 
   [[nodiscard]] Use use() const noexcept {
     if (access == Access::read) return read_in_part ? Use::read_part : Use::read;
-    return access == Access::write ? Use::write : Use::update;
+    return access == Access::write || written_in_part ? Use::write : Use::update;
   }
 };
 

@@ -99,24 +99,45 @@ inline std::vector<bool> updated_values(const GraphNodes& graph) {
   return updated;
 }
 
+/// For each value, whether the first running node to use it writes a part of it and reads none.
+inline std::vector<bool> appended_values(const GraphNodes& graph, const Usage& use) {
+  std::vector<bool> appended(graph.values.size()), seen(graph.values.size());
+  for (NodeId id = 0; id < graph.nodes.size(); ++id) {
+    const Node& node = graph.nodes[id];
+    if (!use.runs[id]) continue;
+    if (node.updates_state) {
+      const CallDefinition call = first_call_of(*node.definition);
+      for (const Parameter& parameter : call.parameters()) {
+        if (!parameter.written_in_part) continue;
+        const ValueId owner = graph.owner(*find_edge(node.operands, parameter.name));
+        if (!seen[owner]) appended[owner] = true;
+      }
+    }
+    for (const Edge& edge : node.operands) seen[graph.owner(edge.value)] = true;
+  }
+  return appended;
+}
+
 /// Checks the tensors on the device that the running nodes need, and returns them.
 inline std::vector<KeptTensor> checked_tensors(const GraphNodes& graph, const Context& gpu) {
   const Usage use = graph.usage();
-  const std::vector<bool> updated = updated_values(graph);
+  const std::vector<bool> updated = updated_values(graph), appended = appended_values(graph, use);
   std::vector<KeptTensor> kept;
   std::vector<const Value*> owners;
   for (ValueId id = 0; id < graph.values.size(); ++id) {
     const auto* const tensor = graph[id].as<DeviceTensor>();
     if (use.readers[id] == 0 || tensor == nullptr) continue;
-    kept.push_back({tensor->view, updated[id], tensor->is_held ? graph[id].name : ""});
+    kept.push_back(
+        {tensor->view, updated[id], tensor->is_held ? graph[id].name : "", appended[id]});
     owners.push_back(&graph[id]);
   }
   for (std::size_t i = 0; i < kept.size(); ++i) {
     const Value& value = *owners[i];
     if (!kept[i].checked_as.empty()) continue;
     with_error_location(value.is_state() ? "state" : "constant", value.where, [&] {
-      check_alone("the tensor", kept[i].view,
-                  kept[i].is_updated ? Access::accumulate : Access::read, gpu.device());
+      const Access update = kept[i].may_start_unwritten ? Access::write : Access::accumulate;
+      check_alone("the tensor", kept[i].view, kept[i].is_updated ? update : Access::read,
+                  gpu.device());
       if (kept[i].is_updated) require_state_apart(kept, kept[i], value);
     });
   }

@@ -126,6 +126,7 @@ class KernelCall {
   /// Gives the source `in_range(a, "operand", value, least, most)`. Where that is false, the next
   /// download or `synchronize()` throws.
   void checks_values() {
+    if (!fault_words_.empty()) return;
     fault_words_.push_back(words_.size());
     int64_argument("faults", 0);
     definitions_.insert(0, fault_source);

@@ -28,6 +28,14 @@ struct KeptTensor {
   /// Set for an operation's weights, which may be loaded after the build, and so are checked in
   /// each call.
   std::string checked_as{};
+
+  /// Set for state whose first use is `Parameter::written_in_part`.
+  bool may_start_unwritten = false;
+
+  [[nodiscard]] Use use() const noexcept {
+    if (!is_updated) return Use::read;
+    return may_start_unwritten ? Use::write : Use::update;
+  }
 };
 
 /// What a built operation is: its plans, and the one way to run them.
@@ -205,13 +213,12 @@ class OperationState {
     if (call.saved && !saving.is_forward()) forward_log_.check(saving);
     if (work.is_captured()) keep_for_replay(work, call, arguments);
     before_call(work, call.parameters, views, arguments.workspace());
-    for (const KeptTensor& one : kept_)
-      work.before(one.view, one.is_updated ? Use::update : Use::read);
+    for (const KeptTensor& one : kept_) work.before(one.view, one.use());
     call.plan.enqueue(context.handle.get(), work.stream(), buffers_, context.faults,
                       arguments.number());
     after_call(work, call.parameters, views, arguments.workspace());
     for (const KeptTensor& one : kept_) {
-      work.after(one.view, one.is_updated ? Use::update : Use::read);
+      work.after(one.view, one.use());
       if (one.is_updated) note_faults(one.view, Access::accumulate, stream);
     }
     for (std::size_t i = 0; i < views.size(); ++i)
