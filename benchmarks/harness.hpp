@@ -66,6 +66,16 @@ inline double microseconds_since(std::chrono::steady_clock::time_point start) {
       .count();
 }
 
+/// A field of /proc/self/status.
+inline double process_bytes(const std::string& field) {
+  std::ifstream status("/proc/self/status");
+  double kilobytes = 0;
+  for (std::string word; status >> word;) {
+    if (word == field) status >> kilobytes;
+  }
+  return 1024 * kilobytes;
+}
+
 /// The GPU time of one call, and how many calls were timed together.
 struct Timing {
   double microseconds;

@@ -106,21 +106,11 @@ void first_result(const sd::Context& shared) {
   bench::tell_parent(bench::microseconds_since(start));
 }
 
-/// A field of /proc/self/status.
-double process_bytes(const std::string& field) {
-  std::ifstream status("/proc/self/status");
-  double kilobytes = 0;
-  for (std::string word; status >> word;) {
-    if (word == field) status >> kilobytes;
-  }
-  return 1024 * kilobytes;
-}
-
 /// Tells the growth of the peak of host memory, up to the end of the upload.
 void memory_for(const sd::Context& gpu, const std::string& model) {
-  const double before = process_bytes("VmRSS:");
+  const double before = bench::process_bytes("VmRSS:");
   graph_of(model).at({{"batch", 32}}).upload(gpu);
-  bench::tell_parent(process_bytes("VmHWM:") - before);
+  bench::tell_parent(bench::process_bytes("VmHWM:") - before);
 }
 
 void loading(const sd::Context& gpu) {
