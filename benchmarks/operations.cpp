@@ -47,6 +47,13 @@ void attention(const sd::Context& gpu) {
                       measure_all(gpu, bench::read_problems("attention"), {{"every_way", true}}));
 }
 
+void decode_attention(const sd::Context& gpu) {
+  bench::report_ratio(
+      "decode_attention_vs_torch",
+      measure_all(gpu, bench::read_problems("decode_attention"), {{"every_way", true}}),
+      "decode_attention_worst_vs_torch");
+}
+
 void grid_sample(const sd::Context& gpu) {
   bench::report_ratio("grid_sample_vs_torch",
                       measure_all(gpu, bench::read_problems("grid_sample"), bench::Json::object()),
@@ -105,6 +112,9 @@ const bench::Benchmark survey_benchmark("survey", survey,
 const bench::Benchmark layers_benchmark("layers", layers,
                                         {"layers_vs_torch", "layers_worst_vs_torch"});
 const bench::Benchmark attention_benchmark("attention", attention, {"attention_vs_torch"});
+const bench::Benchmark decode_attention_benchmark("decode_attention", decode_attention,
+                                                  {"decode_attention_vs_torch",
+                                                   "decode_attention_worst_vs_torch"});
 const bench::Benchmark grid_benchmark("grid_sample", grid_sample,
                                       {"grid_sample_vs_torch", "grid_sample_worst_vs_torch"});
 const bench::Benchmark layer_benchmark("multi_head_attention", multi_head_attention,

@@ -112,9 +112,13 @@ class Problem {
   }
 
   [[nodiscard]] std::string name() const {
+    const std::string keys =
+        text_.contains("length")
+            ? sd::detail::message(", ", list("k")[1], " x ", number("length"), " keys,")
+            : "";
     return text_.value(
         "name", sd::detail::message(text_.value("label", text_.at("op").get<std::string>()), ' ',
-                                    type_, ' ', list("x"), flag("last") ? " NHWC" : "",
+                                    type_, ' ', list("x"), keys, flag("last") ? " NHWC" : "",
                                     flag("causal") ? " causal " : " ", pass_));
   }
 
