@@ -72,6 +72,8 @@
 #include "safednn/ops/resize/reference.hpp"
 #include "safednn/ops/rotary.hpp"
 #include "safednn/ops/rotary/reference.hpp"
+#include "safednn/ops/sampling.hpp"
+#include "safednn/ops/sampling/reference.hpp"
 #include "safednn/ops/scatter_elements.hpp"
 #include "safednn/ops/scatter_elements/reference.hpp"
 #include "safednn/ops/sgd.hpp"

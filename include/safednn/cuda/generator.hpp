@@ -7,8 +7,8 @@
 
 namespace safednn {
 
-/// A stream of random numbers for dropout. Its state lives on the device and moves on with each
-/// call, so the replays of a `CudaGraph` differ. Copies share the stream.
+/// A stream of random numbers for dropout and sampling. Its state lives on the device and moves on
+/// with each call, so the replays of a `CudaGraph` differ. Copies share the stream.
 class Generator {
  public:
   Generator(const Allocator& allocator, std::uint64_t seed);

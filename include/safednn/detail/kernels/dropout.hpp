@@ -29,16 +29,17 @@ inline constexpr const char* random_source = R"cuda(
     }
     return x;
   }
-
-  bool keeps(const Arguments& a, unsigned number) { return number >= unsigned(a.threshold); }
 )cuda";
 
-/// Adds what `random_source` needs, and `a.kept_scale`.
+/// Gives the source `draw`, `keeps(a, number)` and `a.kept_scale`.
 inline void add_dropout(KernelCall& call, double probability, const TensorRef& random) {
   call.tensor("random", random);
   call.int64_argument("threshold", drop_threshold(probability));
   call.real("kept_scale", 1 / (1 - probability));
   call.define(random_source);
+  call.define(
+      "bool keeps(const Arguments& a, unsigned number) { return number >= unsigned(a.threshold); "
+      "}");
 }
 
 /// A thread takes the four elements that one round of Philox serves.

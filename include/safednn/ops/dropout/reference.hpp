@@ -17,7 +17,8 @@ namespace detail {
 inline RandomState starting_state(const std::optional<RandomState>& state,
                                   const std::optional<std::uint64_t>& seed) {
   require(state || seed, [] {
-    return "reference: this dropout draws from a Generator. Pass its state() from before the call.";
+    return "reference: the operation draws from a Generator. Pass its state() from before the "
+           "call.";
   });
   return state ? *state : RandomState{*seed, 0};
 }
