@@ -131,6 +131,24 @@ void layers(const sd::Context& gpu, Tensor& x, sd::Tensor<float>& p) {
   norm.backward(x, saved, x, sd::accumulate(x), p, p, sd::scale(p));
 }
 
+sd::Tensor<std::int32_t> decode(const sd::Context& gpu, Tensor& x, Tensor& cache,
+                                const sd::Tensor<std::int32_t>& at) {
+  const sd::Layout& layout = x.layout();
+  const auto rotary = sd::rotary<sd::half>()
+                          .input(layout)
+                          .positions(at.layout())
+                          .llama3_scaling(32, 1, 4, 8192)
+                          .training()
+                          .build(gpu);
+  rotary.backward(rotary(x, sd::positions(at)), sd::accumulate(x), sd::positions(at));
+  sd::cache_append<sd::half>()
+      .input(layout)
+      .cache(cache.layout())
+      .build(gpu)
+      .forward(x, cache, sd::positions(at));
+  return sd::sampling<sd::half>().input(layout).top_k(50).top_p(0.9).seed(1).build(gpu)(x);
+}
+
 sd::AnyTensor graph(const sd::Context& gpu, const sd::Tensor<std::int32_t>& ids, Tensor& x) {
   x = sd::embedding<sd::half>().indices(ids.layout()).table(x.layout()).build(gpu)(ids, x);
   sd::Graph g;

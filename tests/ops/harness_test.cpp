@@ -41,6 +41,9 @@ std::vector<Harness> every_operation(sd::DataType type, test::Random& random) {
       with_gradients(sd::attention(type).query(heads).key(heads).value(heads).causal(), 3),
       forward_only(sd::batch_norm_folding(type).filter({c, 3, 2, 2}), 1)
           .whole("running_variance", 1, 3),
+      forward_only(sd::cache_append(type).input(heads).cache({n, 2, s + 3, 8}).query_lengths(), 2)
+          .whole("positions", 0, 3)
+          .whole("query_lengths", 0, s),
       with_gradients(sd::concat(type).inputs({image(c), image(1), image(8)}).axis(1), 3),
       forward_only(sd::conversion(type, sd::DataType::float64).input(image(c)), 1),
       with_gradients(sd::convolution(type)
@@ -98,6 +101,9 @@ std::vector<Harness> every_operation(sd::DataType type, test::Random& random) {
       forward_only(sd::scatter_elements(type).input(image(c)).indices({n, 20, s, s}).axis(1), 3)
           .whole("indices", -c, c - 1),
       with_gradients(sd::top_k(type).input(image(c)).k(2).axis(1), 1),
+      with_gradients(sd::rotary(type).input(heads).rotated(4).positions({n}), 1)
+          .whole("positions", 0, 999),
+      forward_only(sd::sampling(type).input(rows), 1),
       with_gradients(sd::softmax(type).input(image(c)).axis(1), 1),
       with_gradients(sd::split(type).input(image(c + 9)).axis(1).sizes({c, 1, 8}), 1)};
   if (sd::size_of(type) > 2)  // In 16 bits it rounds at random.
