@@ -50,12 +50,21 @@ inline sd::HostTensor<float> named_noise(const std::string& name, const sd::Shap
   return tensor;
 }
 
-/// A network's parameter. It keeps the values of every layer at about 1, as trained ones do.
-inline sd::HostTensor<float> named_weights(const std::string& name, const sd::Shape& shape) {
+struct Normal {
+  double deviation, mean;
+};
+
+/// Of a network's parameter. It keeps the values of every layer at about 1, as trained ones do.
+inline Normal distribution_of_weights(const std::string& name, const sd::Shape& shape) {
   const auto has = [&](const char* word) { return name.find(word) != std::string::npos; };
-  if (shape.rank() == 1) return named_noise(name, shape, 0.05, has("bias") || has("mean") ? 0 : 1);
+  if (shape.rank() == 1) return {0.05, has("bias") || has("mean") ? 0.0 : 1.0};
   const auto inputs = static_cast<double>(shape.with(0, 1).element_count());
-  return named_noise(name, shape, (shape.rank() == 4 ? 1.2 : 1) / std::sqrt(inputs));
+  return {(shape.rank() == 4 ? 1.2 : 1) / std::sqrt(inputs), 0};
+}
+
+inline sd::HostTensor<float> named_weights(const std::string& name, const sd::Shape& shape) {
+  const Normal normal = distribution_of_weights(name, shape);
+  return named_noise(name, shape, normal.deviation, normal.mean);
 }
 
 /// For a dense `layout`, in the order of its memory.

@@ -67,6 +67,7 @@ def disagreement(case: Json, results: Tensors) -> str:
     """Empty if PyTorch has results, and they are ours."""
     problem = case["problem"]
     tolerance = TOLERANCES["half" if problem.get("torch", {}).get("tf32") else problem["type"]]
+    tolerance = problem.get("tolerance", tolerance)
     for name, theirs in results.items():
         ours = case["results"][name]
         laid_out = torch.empty_strided(ours["shape"], ours["strides"], device=DEVICE)

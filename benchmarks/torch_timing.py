@@ -12,6 +12,7 @@ from functools import cache, partial
 from typing import Any
 
 import torch
+import torch_decode
 import torch_problems
 from operands import DEVICE, Json, Variants, disagreement, named_noise
 
@@ -53,6 +54,8 @@ def cold_microseconds(call: Callable[[], object], calls: int) -> float:
 
 
 def variants(case: Json) -> Variants:
+    if case["problem"]["op"] == "decode":
+        return torch_decode.variants(case)
     if case["problem"]["op"] != "model":
         return torch_problems.variants(case)
     if case["problem"].get("from") == "onnx":
