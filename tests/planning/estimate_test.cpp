@@ -43,7 +43,7 @@ TEST_CASE("the default takes the route that is several times faster than the fir
     return plan_of(sd::attention<sd::bfloat16>().query(shape).key(shape).value(shape)).route;
   };
   CHECK(attention({4096, 8, 16, 40}) == "short sequences");
-  CHECK(attention({1, 12, 512, 64}) == "flash attention");
+  CHECK(attention({1, 12, 512, 64}) == "large tiles");
 }
 
 TEST_CASE("many groups never get an engine that launches for each") {
@@ -78,12 +78,12 @@ TEST_CASE("a route that is left with a slow engine loses its lead") {
   CHECK(plan_of(limited, 3).route == "register tiles");
 }
 
-TEST_CASE("float attention takes matrix products only where its own kernel has too few blocks") {
+TEST_CASE("float attention splits the keys where its queries would make too few blocks") {
   const auto route = [](const sd::Shape& q, std::int64_t keys) {
     const sd::Shape k = q.with(2, keys);
     return plan_of(sd::attention<float>().query(q).key(k).value(k)).route;
   };
-  CHECK(route({1, 1, 16, 64}, 65536) == "matrix products");
+  CHECK(route({1, 1, 16, 64}, 65536) == "split keys");
   CHECK(route({8, 12, 512, 64}, 512) == "flash attention in float");
 }
 

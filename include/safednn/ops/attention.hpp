@@ -19,8 +19,8 @@ HostResults on_host(const AttentionSpec& spec, const HostOperands& given);
 }  // namespace detail
 
 /// A planned scaled dot-product attention. Its calls check their operands, throwing
-/// `InvalidArgument` before any launch. `extras` has the bias, the mask and the lengths that the
-/// builder had; backward needs the same ones as its forward.
+/// `InvalidArgument` before any launch. `extras` has the named operands that the builder
+/// announced; backward needs the same ones as its forward.
 template <class T>
 class Attention : public detail::RandomOperation<T, AttentionSpec> {
  public:
@@ -65,7 +65,66 @@ template <class T>
 class AttentionBuilder : public detail::ScoreBuilder<AttentionBuilder<T>, Attention<T>> {
  public:
   using detail::ScoreBuilder<AttentionBuilder, Attention<T>>::ScoreBuilder;
+
+  /// The scaled products become `bound * tanh(product / bound)`, before anything is added.
+  [[nodiscard]] AttentionBuilder soft_cap(double bound) const {
+    return this->with(&detail::ScoreArguments::soft_cap, bound);
+  }
+
+  /// Each call has `sd::slopes(s)`, a float for each head. A score loses that much for each
+  /// position between its key and its query's own.
+  [[nodiscard]] AttentionBuilder alibi(bool on = true) const {
+    return this->with(&detail::ScoreArguments::alibi, on);
+  }
+
+  /// Each call has `sd::sinks(s)`: for each head, one more score in every softmax, with no value.
+  /// Backward also writes an `sd::sinks_gradient(d)`.
+  [[nodiscard]] AttentionBuilder sinks(bool on = true) const {
+    return this->with(&detail::ScoreArguments::sinks, on);
+  }
+
+  /// Backward also writes an `sd::bias_gradient(d)`, of the bias's shape.
+  [[nodiscard]] AttentionBuilder bias_gradient(bool on = true) const {
+    return this->with(&detail::ScoreArguments::bias_gradient, on);
+  }
+
+  /// The query, or the key and the value, are (1, H, tokens, D), and hold that many `sequences` end
+  /// to end. Each call has `sd::query_offsets(o)` or `sd::key_offsets(o)`, with one entry more.
+  [[nodiscard]] AttentionBuilder query_offsets(Integer sequences) const {
+    return this->with(&detail::ScoreArguments::packed_queries, +sequences);
+  }
+  [[nodiscard]] AttentionBuilder key_offsets(Integer sequences) const {
+    return this->with(&detail::ScoreArguments::packed_keys, +sequences);
+  }
+
+  /// The key and the value are (pages, G, page size, D). Each call has `sd::pages(t)`, a `table` of
+  /// (sequences, pages for each). Needs `key_lengths()`.
+  [[nodiscard]] AttentionBuilder pages(const Layout& table) const {
+    return this->with(&detail::ScoreArguments::pages, table);
+  }
 };
+
+/// For an attention that was built with `.alibi()`.
+template <class Tensor>
+[[nodiscard]] detail::Named<Tensor, void> slopes(const Tensor& tensor) {
+  return {"slopes", tensor};
+}
+
+/// For one with `.sinks()`.
+template <class Tensor>
+[[nodiscard]] detail::Named<Tensor> sinks(const Tensor& tensor) {
+  return {"sinks", tensor};
+}
+
+/// For its backward call, which overwrites them.
+template <class Tensor>
+[[nodiscard]] detail::Named<Tensor> sinks_gradient(Tensor&& tensor) {
+  return {"sinks_gradient", tensor};
+}
+template <class Tensor>
+[[nodiscard]] detail::Named<Tensor> bias_gradient(Tensor&& tensor) {
+  return {"bias_gradient", tensor};
+}
 
 /// Starts a scaled dot-product attention. It needs `query()`, `key()` and `value()`, each (B, H, S,
 /// D).

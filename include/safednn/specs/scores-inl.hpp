@@ -15,7 +15,12 @@ namespace safednn {
 SAFEDNN_INLINE Scores::Scores(const detail::ScoreArguments& arguments, DataType type,
                               const Shape& shape, std::int64_t head_size)
     : shape_(shape),
+      sequences_(arguments.packed_queries.value_or(shape[0])),
       scale_(arguments.scale.value_or(1 / std::sqrt(static_cast<double>(head_size)))),
+      soft_cap_(arguments.soft_cap),
+      alibi_(arguments.alibi),
+      sinks_(arguments.sinks),
+      bias_gradient_(arguments.bias_gradient),
       diagonal_(arguments.diagonal.value_or(Diagonal::top_left)),
       keys_before_(arguments.keys_before),
       keys_after_(arguments.causal ? 0 : arguments.keys_after),
@@ -24,6 +29,9 @@ SAFEDNN_INLINE Scores::Scores(const detail::ScoreArguments& arguments, DataType 
       mask_type_(arguments.mask_type),
       query_lengths_(arguments.query_lengths),
       key_lengths_(arguments.key_lengths),
+      query_offsets_(arguments.packed_queries.has_value()),
+      key_offsets_(arguments.packed_keys.has_value()),
+      pages_(arguments.pages),
       dropout_(detail::valid_probability("dropout", arguments.dropout, arguments)),
       seed_(arguments.seed) {
   using detail::message;
@@ -42,11 +50,22 @@ SAFEDNN_INLINE Scores::Scores(const detail::ScoreArguments& arguments, DataType 
         return message("the mask holds ", mask_type_, ". Use uint8_t for a boolean mask, or ",
                        accumulator_of(type), " for an additive one.");
       });
-  const bool decodes = shape[2] == 1 && shape[3] > 1 && key_lengths_;
-  detail::require(!decodes || !keys_after_ || arguments.diagonal, [] {
-    return "one query against a cache would count as the first position, and see only the first "
-           "keys. For decoding, call .diagonal(sd::Diagonal::bottom_right).";
+  detail::require(
+      !soft_cap_ || (detail::is_finite(*soft_cap_) && *soft_cap_ >= 1e-6 && *soft_cap_ <= 1e30),
+      [&] {
+        return message("soft_cap(", *soft_cap_,
+                       ") is out of range. Give a positive bound for the scores, such as 50, or "
+                       "leave it out for none.");
+      });
+  detail::require(!bias_gradient_ || (bias_ && arguments.training), [&] {
+    return message("bias_gradient() needs ", bias_ ? "the backward pass. Call .training() too."
+                                                   : "a bias. Call .bias(layout) too.");
   });
+  detail::require(!is_packed() || (!bias_ && !mask_), [] {
+    return "packed sequences take no bias and no mask. The offsets already keep them apart; for "
+           "any other pattern, pad the batch and give lengths.";
+  });
+  check_diagonal(arguments);
   check_broadcast("bias", bias_);
   check_broadcast("mask", mask_);
   // A bound that hides nothing would only cost time.
@@ -55,10 +74,28 @@ SAFEDNN_INLINE Scores::Scores(const detail::ScoreArguments& arguments, DataType 
   if (diagonal_ == Diagonal::bottom_right && shape[2] == 1) keys_after_.reset();
 }
 
+SAFEDNN_INLINE void Scores::check_diagonal(const detail::ScoreArguments& arguments) const {
+  if (arguments.diagonal || (!keys_after_ && !alibi_)) return;
+  detail::require(shape_[2] > 1 || shape_[3] == 1 || !(key_lengths_ || key_offsets_), [] {
+    return "one query against a cache would count as the first position, and see only the first "
+           "keys. For decoding, call .diagonal(sd::Diagonal::bottom_right).";
+  });
+  detail::require(!pages_ && query_offsets_ == key_offsets_, [] {
+    return "new queries against a cache would count as its first positions. Call "
+           ".diagonal(sd::Diagonal::bottom_right) if they are the last, or else top_left.";
+  });
+  detail::require(!alibi_ || shape_[2] == shape_[3], [&] {
+    return detail::message("alibi() needs to know where the ", shape_[2], " queries are among the ",
+                           shape_[3],
+                           " keys. Call .diagonal(sd::Diagonal::bottom_right) if they are the "
+                           "last, or else top_left.");
+  });
+}
+
 SAFEDNN_INLINE Scores::Range Scores::visible(std::int64_t row, std::int64_t queries,
                                              std::int64_t keys) const noexcept {
   if (row >= queries) return {0, 0};
-  const std::int64_t own = row + (diagonal_ == Diagonal::bottom_right ? keys - queries : 0);
+  const std::int64_t own = own_key(row, queries, keys);
   return {keys_before_ ? std::max<std::int64_t>(own - *keys_before_, 0) : 0,
           keys_after_ ? std::min(own + *keys_after_ + 1, keys) : keys};
 }
@@ -95,6 +132,13 @@ SAFEDNN_INLINE std::ostream& operator<<(std::ostream& out, const Scores& scores)
   if (scores.mask_) out << ", " << scores.mask_type_ << " mask " << *scores.mask_;
   if (scores.query_lengths_) out << ", query lengths";
   if (scores.key_lengths_) out << ", key lengths";
+  if (scores.query_offsets_) out << ", query offsets for " << scores.sequences_;
+  if (scores.key_offsets_) out << ", key offsets";
+  if (scores.pages_) out << ", pages " << *scores.pages_;
+  if (scores.soft_cap_) out << ", soft cap " << *scores.soft_cap_;
+  if (scores.alibi_) out << ", ALiBi";
+  if (scores.sinks_) out << ", sinks";
+  if (scores.bias_gradient_) out << ", bias gradient";
   if (scores.dropout_ > 0) out << ", dropout " << scores.dropout_;
   return out;
 }

@@ -37,6 +37,14 @@ struct ScoreArguments : RandomArguments, ResultArguments {
   bool key_lengths = false;
   double dropout = 0;
 
+  // Only attention itself has setters for these.
+  std::optional<double> soft_cap;
+  bool alibi = false;
+  bool sinks = false;
+  bool bias_gradient = false;
+  std::optional<std::int64_t> packed_queries, packed_keys;  ///< How many sequences.
+  std::optional<Layout> pages;
+
   std::optional<Layout> query;
   std::optional<Layout> key;
   std::optional<Layout> value;
@@ -49,7 +57,8 @@ struct ScoreArguments : RandomArguments, ResultArguments {
 
 }  // namespace detail
 
-/// The validated treatment of scores of the shape (B, H, queries, keys).
+/// The validated treatment of scores of the shape (B, H, queries, keys). If the queries are packed,
+/// B is 1, and `queries` counts those of all the sequences.
 class Scores {
  public:
   /// The keys from `first` up to `end`; none if `end <= first`.
@@ -61,7 +70,12 @@ class Scores {
          std::int64_t head_size);
 
   [[nodiscard]] const Shape& shape() const noexcept { return shape_; }
+  [[nodiscard]] std::int64_t sequences() const noexcept { return sequences_; }
   [[nodiscard]] double scale() const noexcept { return scale_; }
+  [[nodiscard]] const std::optional<double>& soft_cap() const noexcept { return soft_cap_; }
+  [[nodiscard]] bool has_alibi() const noexcept { return alibi_; }
+  [[nodiscard]] bool has_sinks() const noexcept { return sinks_; }
+  [[nodiscard]] bool has_bias_gradient() const noexcept { return bias_gradient_; }
   [[nodiscard]] Diagonal diagonal() const noexcept { return diagonal_; }
 
   /// Whether the diagonal can differ from the top-left one.
@@ -86,7 +100,18 @@ class Scores {
 
   [[nodiscard]] bool has_query_lengths() const noexcept { return query_lengths_; }
   [[nodiscard]] bool has_key_lengths() const noexcept { return key_lengths_; }
-  [[nodiscard]] bool has_lengths() const noexcept { return query_lengths_ || key_lengths_; }
+  [[nodiscard]] bool has_query_offsets() const noexcept { return query_offsets_; }
+  [[nodiscard]] bool has_key_offsets() const noexcept { return key_offsets_; }
+  [[nodiscard]] bool is_packed() const noexcept { return query_offsets_ || key_offsets_; }
+
+  /// Whether each call tells how long the sequences are, by lengths or by offsets.
+  [[nodiscard]] bool has_lengths() const noexcept {
+    return query_lengths_ || key_lengths_ || is_packed();
+  }
+
+  /// The layout of the page table, if the keys and the values are in pages.
+  [[nodiscard]] const std::optional<Layout>& pages() const noexcept { return pages_; }
+
   [[nodiscard]] double dropout() const noexcept { return dropout_; }
   [[nodiscard]] const std::optional<std::uint64_t>& seed() const noexcept { return seed_; }
 
@@ -95,13 +120,19 @@ class Scores {
     return dropout_ > 0 ? detail::draws_for(shape_.element_count()) : 0;
   }
 
-  /// What the query at `row` sees, in a sequence with that many `queries` and `keys`.
+  /// The key at which the query at `row` is, in a sequence with that many `queries` and `keys`.
+  [[nodiscard]] std::int64_t own_key(std::int64_t row, std::int64_t queries,
+                                     std::int64_t keys) const noexcept {
+    return row + (diagonal_ == Diagonal::bottom_right ? keys - queries : 0);
+  }
+
+  /// What that query sees.
   [[nodiscard]] Range visible(std::int64_t row, std::int64_t queries,
                               std::int64_t keys) const noexcept;
 
-  /// Whether a bias or a mask is added to the scores.
-  [[nodiscard]] bool has_offsets() const noexcept {
-    return bias_ || (mask_ && mask_type_ != DataType::uint8);
+  /// Whether a bias, a mask or ALiBi is added to the scores.
+  [[nodiscard]] bool has_addend() const noexcept {
+    return bias_ || alibi_ || (mask_ && mask_type_ != DataType::uint8);
   }
 
   /// Whether the mask is the same for every head and query, as one for padded keys is.
@@ -120,10 +151,14 @@ class Scores {
   friend std::ostream& operator<<(std::ostream& out, const Scores& scores);
 
  private:
+  void check_diagonal(const detail::ScoreArguments& arguments) const;
   void check_broadcast(const char* name, const std::optional<Layout>& layout) const;
 
   Shape shape_;
+  std::int64_t sequences_;
   double scale_;
+  std::optional<double> soft_cap_;
+  bool alibi_, sinks_, bias_gradient_;
   Diagonal diagonal_;
   std::optional<std::int64_t> keys_before_;
   std::optional<std::int64_t> keys_after_;
@@ -132,6 +167,8 @@ class Scores {
   DataType mask_type_;
   bool query_lengths_;
   bool key_lengths_;
+  bool query_offsets_, key_offsets_;
+  std::optional<Layout> pages_;
   double dropout_;
   std::optional<std::uint64_t> seed_;
 };

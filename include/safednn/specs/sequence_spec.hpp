@@ -39,11 +39,13 @@ class SequenceSpec : public ResultSpec {
                        legend, ". Give that shape, and let the strides say how it lies in memory.");
       });
       require_filled(input.first, shape, 1);
-      require(shape[0] == query_.shape()[0], [&] {
-        return message(input.first, ' ', shape, " has a batch of ", shape[0], ", but query ",
-                       query_.shape(), " has ", query_.shape()[0],
-                       ". Make them equal; broadcast_to() can share one.");
-      });
+      require(shape[0] == query_.shape()[0] || arguments.packed_queries || arguments.packed_keys ||
+                  arguments.pages,
+              [&] {
+                return message(input.first, ' ', shape, " has a batch of ", shape[0],
+                               ", but query ", query_.shape(), " has ", query_.shape()[0],
+                               ". Make them equal; broadcast_to() can share one.");
+              });
     }
     require(key_.shape()[rank - 2] == value_.shape()[rank - 2], [&] {
       return message("key ", key_.shape(), " has ", key_.shape()[rank - 2],

@@ -221,6 +221,31 @@ def attention(
     return Case(settings, inputs, forward, scale=4, constants=constants)
 
 
+def changed_scores(q: Ints, k: Ints, bias: Ints = (), sinks: bool = False, **settings: Any) -> Case:
+    """As transformers has Gemma 2's soft cap, BLOOM's ALiBi and gpt-oss's sinks."""
+    seen = visible(q[0], q[2], k[2], settings)
+    distances = (torch.arange(k[2] - q[2], k[2]).view(-1, 1) - torch.arange(k[2])).abs()
+    slopes = 0.5 ** torch.arange(q[1], dtype=torch.float64)
+
+    def forward(q: Tensor, k: Tensor, v: Tensor, **more: Tensor) -> Tensor:
+        k, v = (x.repeat_interleave(q.shape[1] // x.shape[1], 1) for x in (k, v))
+        scores = q @ k.mT / math.sqrt(q.shape[3])
+        if cap := settings.get("soft_cap"):
+            scores = cap * torch.tanh(scores / cap)
+        if "alibi" in settings:
+            scores = scores - slopes.view(-1, 1, 1) * distances
+        scores = (scores + more.get("bias", 0)).masked_fill(~seen, -math.inf)
+        if sinks:
+            column = more["sinks"].view(-1, 1, 1).expand(*scores.shape[:3], 1)
+            scores = torch.cat([scores, column], -1)
+        return scores.softmax(-1)[..., : k.shape[2]] @ v
+
+    inputs = {"q": q, "k": k, "v": k} | ({"bias": bias} if bias else {})
+    inputs |= {"sinks": [q[1]]} if sinks else {}
+    constants = {"slopes": slopes} if "alibi" in settings else {}
+    return Case(settings, inputs, forward, scale=4, constants=constants)
+
+
 def layer(*sequences: Ints, **settings: Any) -> Case:
     """On a query x0, and perhaps a key x1 and a value x2. Projection i has wi, and perhaps bi."""
     sources = [min(i, len(sequences) - 1) for i in range(3)]
@@ -353,6 +378,15 @@ SUITES = {
         "max global 2-D": global_pooling("max", [2, 2, 3, 4]),
         "average global 2-D": global_pooling("average", [2, 2, 3, 4]),
         "average global 3-D": global_pooling("average", [1, 2, 2, 3, 4]),
+    },
+    "scores": {
+        "soft cap": changed_scores([1, 2, 3, 4], [1, 2, 4, 4], soft_cap=1.5),
+        "ALiBi": changed_scores([1, 2, 3, 2], [1, 1, 4, 2], alibi=1),
+        "sinks": changed_scores([2, 2, 2, 2], [2, 1, 3, 2], sinks=True),
+        "a bias for each score": changed_scores([1, 2, 2, 2], [1, 2, 3, 2], [1, 2, 2, 3]),
+        "all": changed_scores(
+            [2, 2, 3, 2], [2, 1, 4, 2], [2, 1, 4], True, soft_cap=2, alibi=1, causal="bottom_right"
+        ),
     },
     "attention": {
         "plain": attention([2, 2, 2, 3], [2, 2, 3, 3]),

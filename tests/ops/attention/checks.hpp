@@ -5,8 +5,10 @@
 #include <cmath>
 #include <cstdint>
 #include <limits>
+#include <numeric>
 #include <optional>
 #include <safednn/ops/multi_head_attention/routes.hpp>
+#include <string>
 #include <vector>
 
 #include "ops/against_reference.hpp"
@@ -15,7 +17,7 @@ namespace test {
 
 using sd::detail::Rows;
 
-/// A random bias, mask and lengths, on the device and for the reference.
+/// Random named operands, on the device and for the reference.
 template <class T>
 struct NamedOperands {
   NamedOperands(const sd::Context& gpu, const sd::Scores& scores, std::size_t alignment,
@@ -27,17 +29,48 @@ struct NamedOperands {
       host.bias = bias.initial();
     }
     if (scores.mask()) add_mask(gpu, scores, random);
-    const auto lengths = [&](std::int64_t most) {
-      sd::HostTensor<std::int32_t> values({scores.shape()[0]});
-      for (auto& length : values.values())
-        length = static_cast<std::int32_t>(random.one_in(6) ? random.pick<std::int64_t>({0, most})
-                                                            : random.between(1, most));
-      return values;
-    };
+    if (scores.has_query_offsets())
+      extras.add(sd::query_offsets(gpu.upload(*(host.query_offsets = offsets(2, random)))));
+    if (scores.has_key_offsets())
+      extras.add(sd::key_offsets(gpu.upload(*(host.key_offsets = offsets(3, random)))));
     if (scores.has_query_lengths())
-      extras.add(sd::query_lengths(gpu.upload(*(host.query_lengths = lengths(scores.shape()[2])))));
+      extras.add(sd::query_lengths(
+          gpu.upload(*(host.query_lengths = lengths(2, host.query_offsets, random)))));
     if (scores.has_key_lengths())
-      extras.add(sd::key_lengths(gpu.upload(*(host.key_lengths = lengths(scores.shape()[3])))));
+      extras.add(
+          sd::key_lengths(gpu.upload(*(host.key_lengths = lengths(3, host.key_offsets, random)))));
+    if (scores.has_alibi()) {
+      host.slopes = sd::alibi_slopes(scores.shape()[1]).as<double>();
+      extras.add(sd::slopes(gpu.upload(host.slopes->as<float>())));
+    }
+    if (scores.has_sinks()) {
+      host.sinks = random.values({scores.shape()[1]}, sd::DataType::bfloat16);
+      for (double& sink : host.sinks->values()) sink *= 4;
+      host.sinks = rounded_to(sd::data_type_of<T>, *host.sinks);
+      extras.add(sd::sinks(gpu.upload(host.sinks->as<T>())));
+    }
+  }
+
+  /// Deals out the pages of `cache`. Sequences share some if there are too few. An entry past its
+  /// sequence's length is no page at all.
+  void add_pages(const sd::Context& gpu, const sd::Shape& cache, Random& random) {
+    sd::HostTensor<std::int32_t> table(scores_.pages()->shape());
+    std::vector<std::int32_t> free;
+    for (std::int64_t i = 0; i < table.shape().element_count(); ++i) {
+      if (free.empty()) {
+        free.resize(static_cast<std::size_t>(cache[0]));
+        std::iota(free.begin(), free.end(), 0);
+      }
+      std::swap(free.back(),
+                free[static_cast<std::size_t>(random.between(0, sd::Integer(free.size() - 1)))]);
+      const bool is_used =
+          i % table.shape()[1] * cache[2] < host.key_lengths->at({i / table.shape()[1]});
+      table.values()[static_cast<std::size_t>(i)] =
+          is_used ? free.back() : random.pick({-1, INT32_MAX});
+      free.pop_back();
+    }
+    extras.add(sd::pages(gpu.upload(table, *scores_.pages())));
+    host.pages = table;
   }
 
   /// Random values for a (B, H, S, D) or a (B, S, E), with NaN or infinity in each unused row.
@@ -45,10 +78,24 @@ struct NamedOperands {
     if (sd::detail::overlaps_itself(layout)) return make.input(layout);
     const sd::Shape& shape = layout.shape();
     const std::int64_t size = shape[shape.rank() - 1], length = shape[shape.rank() - 2];
-    std::vector<bool> unused;
-    for (std::int64_t i = 0; i < shape[0] * length; ++i) {
-      unused.push_back((rows == Rows::keys || is_blind(i / length, i % length)) &&
-                       (rows == Rows::queries || is_unseen(i / length, i % length)));
+    std::vector<bool> unused(static_cast<std::size_t>(shape[0] * length), true);
+    const sd::Shape one_head{shape[0], 1, length};
+    for (std::int64_t batch = 0; batch < scores_.sequences(); ++batch) {
+      const std::int64_t queries = length_of(batch, 2), keys = length_of(batch, 3);
+      if (rows != Rows::keys) {
+        const sd::detail::HostSequences all =
+            sequences("query", one_head, host.query_lengths, host.query_offsets);
+        for (std::int64_t i = 0; i < queries; ++i) {
+          if (!is_blind(batch, i)) unused[all.row(batch, 0, i)] = false;
+        }
+      }
+      if (rows != Rows::queries) {
+        const sd::detail::HostSequences all =
+            sequences("key", one_head, host.key_lengths, host.key_offsets, host.pages);
+        for (std::int64_t i = 0; i < keys; ++i) {
+          if (!is_unseen(batch, i)) unused[all.row(batch, 0, i)] = false;
+        }
+      }
     }
     const std::int64_t heads = shape.rank() == 4 ? shape[1] : 1;
     std::int64_t next = 0;
@@ -66,12 +113,60 @@ struct NamedOperands {
  private:
   static constexpr double infinity = std::numeric_limits<double>::infinity();
 
+  using Indices = std::optional<sd::HostTensor<std::int32_t>>;
+
+  /// Of the queries (axis 2) or the keys (axis 3). Some sequences are empty, and some rows spare.
+  [[nodiscard]] sd::HostTensor<std::int32_t> offsets(std::size_t axis, Random& random) const {
+    const std::int64_t all = scores_.shape()[axis];
+    if (host.query_offsets && all == scores_.shape()[2] && random.one_in(2))
+      return *host.query_offsets;
+    sd::HostTensor<std::int32_t> values({scores_.sequences() + 1});
+    for (auto& offset : values.values().subspan(1))
+      offset = static_cast<std::int32_t>(random.one_in(5) ? all : random.between(0, all));
+    std::sort(values.values().begin(), values.values().end());
+    values.values().back() = static_cast<std::int32_t>(
+        std::max<std::int64_t>(values.values().back(), all - random.between(0, all / 4)));
+    return values;
+  }
+
+  [[nodiscard]] std::int64_t room(std::int64_t batch, std::size_t axis,
+                                  const Indices& starts) const {
+    return starts ? starts->at({batch + 1}) - starts->at({batch}) : scores_.shape()[axis];
+  }
+
+  [[nodiscard]] sd::HostTensor<std::int32_t> lengths(std::size_t axis, const Indices& starts,
+                                                     Random& random) const {
+    sd::HostTensor<std::int32_t> values({scores_.sequences()});
+    std::int64_t batch = 0;
+    for (auto& length : values.values()) {
+      const std::int64_t most = room(batch++, axis, starts);
+      length = static_cast<std::int32_t>(most == 0 || random.one_in(6)
+                                             ? random.pick<std::int64_t>({0, most})
+                                             : random.between(1, most));
+    }
+    return values;
+  }
+
+  [[nodiscard]] sd::detail::HostSequences sequences(const char* side, const sd::Shape& tensor,
+                                                    const Indices& used, const Indices& starts,
+                                                    const Indices& table = {}) const {
+    return {side,
+            scores_.sequences(),
+            tensor,
+            {used, used.has_value()},
+            {starts, starts.has_value()},
+            table,
+            table ? scores_.pages() : std::nullopt};
+  }
+
+  [[nodiscard]] std::int64_t length_of(std::int64_t batch, std::size_t axis) const {
+    const Indices& given = axis == 2 ? host.query_lengths : host.key_lengths;
+    return given ? given->at({batch})
+                 : room(batch, axis, axis == 2 ? host.query_offsets : host.key_offsets);
+  }
+
   [[nodiscard]] sd::Scores::Range visible(std::int64_t batch, std::int64_t query) const {
-    const auto length = [&](const auto& given, std::int64_t full) -> std::int64_t {
-      return given ? given->values()[static_cast<std::size_t>(batch)] : full;
-    };
-    return scores_.visible(query, length(host.query_lengths, scores_.shape()[2]),
-                           length(host.key_lengths, scores_.shape()[3]));
+    return scores_.visible(query, length_of(batch, 2), length_of(batch, 3));
   }
 
   [[nodiscard]] bool is_blind(std::int64_t batch, std::int64_t query) const {
@@ -162,6 +257,11 @@ inline bool is_fused(const sd::PlanReport& plan) {
   return plan.route == "flash attention" || plan.route == "flash attention, heads padded";
 }
 
+/// Whether this GPU can run it.
+inline bool has_route(const std::string& name) {
+  return name != "large tiles" || sd::detail::architecture_of(0) == 90;
+}
+
 /// For the tests of cuDNN's kernel, on problems that the default gives to another.
 inline sd::Policy flash() { return sd::Policy().only_route("flash"); }
 
@@ -190,6 +290,7 @@ void check_against_reference(const sd::Context& gpu, const sd::Attention<T>& att
   const sd::AttentionSpec& spec = attention.spec();
   const Operands make(gpu, attention, random);
   NamedOperands<T> named(gpu, spec.scores(), spec.alignment(), random);
+  if (spec.scores().pages()) named.add_pages(gpu, spec.key().shape(), random);
   const Guarded q = named.input(make, spec.query(), Rows::queries);
   const Guarded k = named.input(make, spec.key(), Rows::keys);
   const Guarded v = named.input(make, spec.value(), Rows::keys);
@@ -214,12 +315,31 @@ void check_against_reference(const sd::Context& gpu, const sd::Attention<T>& att
   const Guarded dq = make.output(spec.gradient_of(spec.query()));
   const Guarded dk = make.output(spec.gradient_of(spec.key()));
   const Guarded dv = make.output(spec.gradient_of(spec.value()));
+  std::optional<Guarded> d_bias, d_sinks;
+  if (spec.scores().has_bias_gradient())
+    named.extras.add(sd::bias_gradient(
+        d_bias.emplace(make.output(spec.gradient_of(*spec.scores().bias()))).view()));
+  if (spec.scores().has_sinks())
+    named.extras.add(
+        sd::sinks_gradient(d_sinks.emplace(make.output({spec.query().shape()[1]})).view()));
   attention.backward(q.view(), k.view(), v.view(), o.view(), saved, d_o.view(), dq.view(),
                      dk.view(), dv.view(), named.extras);
   const auto expected = sd::reference::backward(spec, q.initial(), k.initial(), v.initial(),
                                                 d_o.initial(), named.host);
   check_gradients(spec, attention.explain().policy, {dq.fetch(), dk.fetch(), dv.fetch()}, expected,
                   largest(o.fetch()));
+  // Both are sums of the rows' means, which come from the rounded output, times probabilities.
+  const double of_means =
+      std::sqrt(static_cast<double>(spec.value().shape()[3])) * largest(o.fetch());
+  const auto rows_in_each = [&](const sd::HostTensor<double>& sums) {
+    const auto rows = static_cast<double>(spec.output().element_count() / spec.value().shape()[3]);
+    return std::max(1.0,
+                    rows / static_cast<double>(std::max<std::size_t>(sums.values().size(), 1)));
+  };
+  INFO("the gradients of the bias and the sinks");
+  if (d_bias)
+    make.check(*d_bias, *expected.bias, of_means * std::sqrt(rows_in_each(*expected.bias)));
+  if (d_sinks) make.check(*d_sinks, *expected.sinks, 2 * largest(*expected.sinks) + of_means);
 }
 
 /// Weights that keep each projection's values near the size of its input's.
@@ -323,8 +443,10 @@ void check_against_reference(const sd::Context& gpu, const sd::MultiHeadAttentio
   };
   const auto check = [&](const sd::HostTensor<double>& actual, const auto& part, double terms = 0) {
     const Judgement exact = judged(actual, part(expected), most, terms);
-    const bool is_rounding = !exact.ok() && is_fused(report.plans.back()) &&
-                             judged(actual, part(at_the_stored_output()), most, terms).ok();
+    const bool is_rounding =
+        !exact.ok() &&
+        (is_fused(report.plans.back()) || report.plans.back().route == "large tiles") &&
+        judged(actual, part(at_the_stored_output()), most, terms).ok();
     check_judgement(is_rounding ? Judgement() : exact, subject_of(report));
   };
   for (std::size_t i = 0; i < gradients.size(); ++i) {

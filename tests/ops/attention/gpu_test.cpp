@@ -39,13 +39,10 @@ TEST_CASE("cuDNN offers its flash kernel on an H100, for every option and both p
   CHECK(self<float>({2, 8, 128, 64}).check(h100).plans.at(0).route == "flash attention in float");
 }
 
-TEST_CASE("a sliding window is fused, or takes another route in cuDNN 9.14.0") {
-  const sd::Report report =
-      self<Brain>({2, 4, 1024, 64}).sliding_window(32).training().check(sd::GpuProfile::h100());
-  INFO(report);
-  REQUIRE(report.ok());
-  for (const sd::PlanReport& plan : report.plans)
-    CHECK(test::is_fused(plan) == (cudnnGetVersion() != 91400));
+TEST_CASE("a sliding window is kept from cuDNN 9.14.0") {
+  const auto builder = self<Brain>({2, 4, 1024, 64}).sliding_window(32).training();
+  CHECK(builder.policy(test::flash()).check(sd::GpuProfile::h100()).ok() ==
+        (cudnnGetVersion() != 91400));
 }
 
 TEST_CASE("decoding under a mask must name its diagonal") {
@@ -68,14 +65,17 @@ TEST_CASE("a bias and a mask are not merged into a tensor far larger than both")
   CHECK(report.plans.at(0).workspace_bytes < std::size_t{1} << 30);
 }
 
-TEST_CASE("the flash kernel's workspace grows in step with the tokens") {
-  const auto workspace = [](std::int64_t tokens) {
-    const sd::Report report =
-        self<Brain>({1, 16, tokens, 128}).causal().training().check(sd::GpuProfile::h100());
-    REQUIRE(all_fused(report));
-    return report.plans[2].workspace_bytes;
+TEST_CASE("the backward pass's workspace grows in step with the tokens, also if deterministic") {
+  const sd::Policy policy = sd::Policy().deterministic(GENERATE(false, true));
+  const double dropout = GENERATE(0.0, 0.1);
+  const auto workspace = [&](std::int64_t tokens) {
+    const auto builder =
+        self<Brain>({1, 16, tokens, 128}).causal().dropout(dropout).seed(1).training();
+    return builder.policy(policy).check(sd::GpuProfile::h100()).plans.at(2).workspace_bytes;
   };
-  CHECK(workspace(16384) < workspace(1638) * 21 / 2);
+  constexpr std::size_t per_token = 16 * (128 + 4) * sizeof(float);
+  CHECK(workspace(16384) <= 16384 * per_token);
+  CHECK(workspace(65536) <= 65536 * per_token);
 }
 
 TEST_CASE("the masks that people reported as wrong are right", "[gpu]") {
@@ -217,7 +217,9 @@ TEST_CASE("one plan decodes against a growing cache, whatever lies past its leng
   REQUIRE_GPU();
   const sd::Context gpu;
   check_decoding<Half>(gpu);
-  check_decoding<Half>(gpu, sd::Policy().only_route("short sequences"));
+  for (const char* route : {"flash", "short sequences", "large tiles", "split keys"}) {
+    if (test::has_route(route)) check_decoding<Half>(gpu, sd::Policy().only_route(route));
+  }
   check_decoding<float>(gpu);
 }
 
@@ -240,7 +242,6 @@ TEST_CASE("a deterministic backward pass repeats bit for bit", "[gpu]") {
   const sd::Tensor<Brain> x = gpu.upload(test::Random().tensor<Brain>({2, 8, 1024, 64}));
   const auto attention =
       self<Brain>(x.layout()).training().policy(sd::Policy().deterministic()).build(gpu);
-  CHECK(all_fused(attention.explain()));
   const auto fresh = [&] { return gpu.uninitialized<Brain>(x.layout()); };
   sd::Tensor<Brain> o = fresh(), dq = fresh(), dk = fresh(), dv = fresh();
   sd::Saved saved(attention);
@@ -263,7 +264,7 @@ TEST_CASE("misuse of attention is refused with the fix", "[gpu]") {
   const auto attention = self<Half>(shape).build(gpu);
   CHECK_REFUSED(attention(longer.view().as(shape, 1), x, x), sd::InvalidArgument,
                 "Q is aligned to 2", ".alignment(2)");
-  CHECK(all_fused(check_built(gpu, self<Half>(shape).alignment(2))));
+  CHECK(all_fused(check_built(gpu, self<Half>(shape).alignment(2).policy(test::flash()))));
   CHECK_REFUSED(sd::Saved(attention), sd::InvalidArgument, ".training()");
   CHECK_REFUSED(attention.generator(), sd::InvalidArgument, "no dropout");
 

@@ -22,11 +22,37 @@ TEST_CASE("the kernels of all attention routes compile, with every option and wi
        {everything.mask({2, 1, 1, 2000}).dropout(0.5).seed(1),
         attention(DataType::bfloat16, 16, 64).mask<float>({16}),
         attention(DataType::float32, 16, 12).mask({8, 16}).key_lengths().dropout(0.5).seed(1),
-        attention(DataType::float16, 16, 256).key_lengths(), attention(DataType::float64, 8, 8)})
+        attention(DataType::float16, 16, 256).key_lengths(),
+        attention(DataType::float64, 8, 8).soft_cap(30).sinks().bias({8}).bias_gradient(),
+        attention(DataType::bfloat16, 9000, 128)
+            .query({1, 4, 8, 128})
+            .query_offsets(2)
+            .soft_cap(30)
+            .alibi()
+            .sinks()
+            .diagonal(sd::Diagonal::bottom_right),
+        attention(DataType::float16, 16, 64).training(false).pages({2, 4000}).key_lengths()})
     test::compile_kernels(sd::detail::calls_of(builder.spec()), compiled);
 
   const auto layer = sd::multi_head_attention<sd::half>().heads(2).query({2, 8, 32}).training();
   test::compile_kernels(sd::detail::calls_of(layer.query_lengths().key_lengths().spec()), compiled);
+}
+
+TEST_CASE("the decoding kernels compile for Ampere") {
+  const auto spec = attention(sd::DataType::bfloat16, GENERATE(64, 9000), 64)
+                        .training(false)
+                        .key_lengths()
+                        .spec();
+  const auto routes = sd::detail::calls_of(spec).at(0).routes();
+  sd::detail::Route route(sd::Policy(), {80, 108});
+  std::find_if(routes.begin(), routes.end(), [](const auto& one) {
+    return one.name == "split keys";
+  })->write(route);
+  for (const auto& step : route.steps()) {
+    const sd::detail::KernelCall call = dynamic_cast<const sd::detail::KernelStep&>(*step).call();
+    CHECK(call.block_shape().shared_bytes <= route.platform().shared_bytes());
+    CHECK_THAT(sd::detail::Compiler().compile(call.source(), 80), StartsWith("\177ELF"));
+  }
 }
 
 TEST_CASE("attention's tensor-core kernel compiles from Ampere on") {

@@ -76,9 +76,9 @@ TEST_CASE("NaN and infinity past the key length reach no result", "[gpu][memchec
   sd::reference::ScoreOperands host;
   host.key_lengths = test::filled<std::int32_t>({1}, 2);
   const auto builder = for_inputs<Half>(x).key_lengths();
-  const auto attention =
-      builder.policy(sd::Policy().only_route(GENERATE("flash", "short", "products", "direct")))
-          .build(gpu);
+  const char* const route = GENERATE("flash", "short", "large tiles", "products", "direct");
+  if (!test::has_route(route)) return;
+  const auto attention = builder.policy(sd::Policy().only_route(route)).build(gpu);
   const sd::Tensor<std::int32_t> lengths = gpu.upload(*host.key_lengths);
   for (const double unused : {std::nan(""), std::numeric_limits<double>::infinity()}) {
     fill_rows(x.k, 2, 4, unused);
@@ -212,7 +212,8 @@ TEST_CASE("NaN in a key that a full mask hides from all queries reaches no resul
   }
   const sd::Tensor<Half> x = gpu.upload(padded);
   const auto mask = gpu.upload(sd::HostTensor<std::uint8_t>({3, 3}, {1, 0, 0, 1, 1, 0, 0, 0, 0}));
-  const char* const route = GENERATE("flash", "short", "products", "direct");
+  const char* const route = GENERATE("flash", "short", "large tiles", "products", "direct");
+  if (!test::has_route(route)) return;
   CAPTURE(route);
   const auto builder = sd::attention<Half>().query(rows).key(rows).value(rows).mask({3, 3});
   const auto attention = builder.training().policy(sd::Policy().only_route(route)).build(gpu);
@@ -255,7 +256,9 @@ TEST_CASE("a cache needs only its first rows written, and a length out of range 
   gpu.upload_into(test::filled<Half>(q.shape(), 1), cache.view().slice(2, 0, 2));
   const auto builder =
       sd::attention<Half>().query(q.layout()).key(cache.layout()).value(cache.layout());
-  const char* const route = GENERATE("flash", "short", "products", "direct");
+  const char* const route =
+      GENERATE("flash", "short", "large tiles", "split keys", "products", "direct");
+  if (!test::has_route(route)) return;
   const auto attention =
       builder.query_lengths().key_lengths().policy(sd::Policy().only_route(route)).build(gpu);
   const auto run = [&](std::int32_t queries, std::int32_t keys) {
@@ -298,8 +301,9 @@ void check_uniform_row(const sd::Context& gpu, const char* route) {
 TEST_CASE("a row that a finite mask hides whole is uniform, on every route", "[gpu][memcheck]") {
   REQUIRE_GPU();
   const sd::Context gpu;
-  for (const char* route : {"flash", "short", "products", "direct"})
-    check_uniform_row<Half>(gpu, route);
+  for (const char* route : {"flash", "short", "large tiles", "products", "direct"}) {
+    if (test::has_route(route)) check_uniform_row<Half>(gpu, route);
+  }
   for (const char* route : {"in float", "direct"}) check_uniform_row<float>(gpu, route);
 }
 
@@ -308,8 +312,10 @@ TEST_CASE("a causal mask with padding on the left may use any large value", "[gp
   const sd::Context gpu;
   constexpr std::size_t tokens = 300, padding = 140;
   const Inputs x = random_inputs<Half>({1, 4, tokens, 64}, {1, 2, tokens, 64});
-  const auto attention = for_inputs<Half>(x).mask<float>({tokens, tokens}).build(gpu);
-  CHECK(test::is_fused(attention.explain().plans[2]));
+  const auto attention = for_inputs<Half>(x)
+                             .mask<float>({tokens, tokens})
+                             .policy(GENERATE(sd::Policy(), test::flash()))
+                             .build(gpu);
   for (const float hidden : {-1e4F, -65504.0F, -1e9F, std::numeric_limits<float>::lowest()}) {
     CAPTURE(hidden);
     sd::reference::ScoreOperands host;
@@ -364,8 +370,10 @@ TEST_CASE("the batch and the heads may each pass 65,535", "[gpu][sweep]") {
 TEST_CASE("a batch past 65,535 stays on the flash kernel, in parts") {
   const sd::Shape shape{70000, 2, 49, 128};
   const auto builder = sd::attention<Half>().query(shape).key(shape).value(shape).training();
-  const sd::Report report =
-      builder.key_lengths().bias({70000, 1, 1, 49}).check(sd::GpuProfile::h100());
+  const sd::Report report = builder.key_lengths()
+                                .bias({70000, 1, 1, 49})
+                                .policy(test::flash())
+                                .check(sd::GpuProfile::h100());
   INFO(report);
   REQUIRE(report.ok());
   CHECK(test::is_fused(report.plans.at(2)));

@@ -1,5 +1,6 @@
 #include "safednn/ops/attention/reference.hpp"
 
+#include <cmath>
 #include <cstdint>
 #include <vector>
 
@@ -47,6 +48,69 @@ TEST_CASE("the reference attention and its gradients equal PyTorch's", "[referen
     check_close("dk", gradients.key, problem["dk"]);
     check_close("dv", gradients.value, problem["dv"]);
   }
+}
+
+TEST_CASE("the reference's soft cap, ALiBi, sinks and bias gradient equal PyTorch's",
+          "[reference]") {
+  for (const Case& problem : load_cases("scores")) {
+    INFO(problem.name);
+    auto builder = builder_of(problem).diagonal(sd::Diagonal::bottom_right).training();
+    auto operands = score_operands(problem);
+    if (problem.has("soft_cap"))
+      builder = builder.soft_cap(std::stod(problem.settings.at("soft_cap")));
+    if (problem.has("alibi")) operands.slopes = problem["slopes"];
+    if (problem.tensors.count("sinks") > 0) operands.sinks = problem["sinks"];
+    const auto spec = builder.alibi(problem.has("alibi"))
+                          .sinks(operands.sinks.has_value())
+                          .bias_gradient(operands.bias.has_value())
+                          .spec();
+    check_close("y", forward(spec, problem["q"], problem["k"], problem["v"], operands),
+                problem["y"]);
+    const auto gradients =
+        backward(spec, problem["q"], problem["k"], problem["v"], problem["dy"], operands);
+    check_close("dq", gradients.query, problem["dq"]);
+    check_close("dk", gradients.key, problem["dk"]);
+    check_close("dv", gradients.value, problem["dv"]);
+    if (operands.bias) check_close("dbias", gradients.bias.value(), problem["dbias"]);
+    if (operands.sinks) check_close("dsinks", gradients.sinks.value(), problem["dsinks"]);
+  }
+}
+
+TEST_CASE("the usual ALiBi slopes are BLOOM's", "[reference]") {
+  CHECK(sd::alibi_slopes(4).values() == std::vector<float>{0x1p-2F, 0x1p-4F, 0x1p-6F, 0x1p-8F});
+  CHECK(sd::alibi_slopes(6).values() ==
+        std::vector<float>{0x1p-2F, 0x1p-4F, 0x1p-6F, 0x1p-8F, 0x1p-1F, 0x1p-3F});
+  CHECK_REFUSED(sd::alibi_slopes(0), sd::InvalidArgument, "alibi_slopes");
+}
+
+TEST_CASE("packed and paged sequences attend only to their own keys", "[reference]") {
+  using Indices = sd::HostTensor<std::int32_t>;
+  const double nan = std::nan("");
+  const Values q({1, 1, 4, 1});  // Of zeros, so each gives the mean of the values that it sees.
+  const auto packed =
+      sd::attention<double>().query(q.shape()).query_offsets(3).causal(sd::Diagonal::bottom_right);
+  ScoreOperands operands;
+  operands.query_offsets = Indices({4}, {0, 2, 2, 3});
+  const auto means = [&](const auto& builder, const Values& v) {
+    return forward(builder.key(v.shape()).value(v.shape()).spec(), q, v, v, operands).values();
+  };
+  const std::vector<double> expected{1.5, 3, 16, 0};
+
+  operands.key_offsets = Indices({4}, {0, 3, 4, 5});
+  const Values end_to_end({1, 1, 6, 1}, {1, 2, 6, nan, 16, nan});
+  CHECK(means(packed.key_offsets(3), end_to_end) == expected);
+  operands.key_offsets->values()[2] = 2;
+  CHECK_REFUSED(means(packed.key_offsets(3), end_to_end), sd::InvalidArgument,
+                "key_offsets holds 2", "3 to 6");
+
+  operands.key_offsets.reset();
+  operands.key_lengths = Indices({3}, {3, 0, 1});
+  operands.pages = Indices({3, 2}, {2, 0, -1, -1, 1, -1});
+  const Values pages({3, 1, 2, 1}, {6, nan, 16, nan, 1, 2});
+  CHECK(means(packed.pages({3, 2}).key_lengths(), pages) == expected);
+  operands.pages->values()[1] = 3;
+  CHECK_REFUSED(means(packed.pages({3, 2}).key_lengths(), pages), sd::InvalidArgument,
+                "pages holds 3", "0 to 2");
 }
 
 TEST_CASE("the reference attention's gradients equal finite differences", "[reference]") {

@@ -154,6 +154,42 @@ TEST_CASE("attention's dropout needs a seed, and draws a number for each score",
   CHECK(attention().query(x).key(x).value(x).dropout(0.5).seed(1).spec().scores().draws() == 12);
 }
 
+TEST_CASE("packed sequences have a batch of 1, and as many on both sides", "[specs]") {
+  const auto packed = attention().query({1, 4, 50, 16}).key({1, 2, 70, 16}).value({1, 2, 70, 8});
+  const auto both = packed.query_offsets(3).key_offsets(3);
+  CHECK(both.causal().spec().scores().sequences() == 3);
+  CHECK(attention().query({1, 4, 50, 16}).query_offsets(2).spec().output() == Layout{1, 4, 50, 8});
+  CHECK_REFUSED(attention().query_offsets(2).spec(), InvalidArgument, "batch of 2",
+                "(1,H,tokens,D)");
+  CHECK_REFUSED(packed.query_offsets(3).spec(), InvalidArgument, "3 sequence(s)",
+                ".key_offsets(n)");
+  CHECK_REFUSED(packed.key_offsets(3).spec(), InvalidArgument, ".query_offsets(n)");
+  CHECK_REFUSED(packed.query_offsets(0).spec(), InvalidArgument, "query_offsets(0)");
+  CHECK_REFUSED(both.mask({50, 70}).spec(), InvalidArgument, "no bias and no mask",
+                "pad the batch");
+}
+
+TEST_CASE("a paged cache needs a table with a row for each sequence, and lengths", "[specs]") {
+  const auto cache = attention().key({9, 2, 4, 16}).value({9, 2, 4, 8});
+  const auto paged = cache.pages({2, 3}).key_lengths();
+  CHECK(paged.spec().scores().shape() == sd::Shape{2, 4, 5, 12});
+  CHECK_REFUSED(cache.pages({2, 3}).spec(), InvalidArgument, ".key_lengths()");
+  CHECK_REFUSED(paged.pages({6}).spec(), InvalidArgument, "(sequences, pages for each)");
+  CHECK_REFUSED(paged.pages({3, 2}).spec(), InvalidArgument, "2 sequence(s)", "rows for 3");
+  CHECK_REFUSED(paged.value({8, 2, 4, 8}).spec(), InvalidArgument, "first extent");
+  CHECK_REFUSED(paged.key_offsets(2).spec(), InvalidArgument, "both packed and in pages");
+  CHECK_REFUSED(paged.training().spec(), InvalidArgument, "no gradient");
+  CHECK_REFUSED(paged.causal().spec(), InvalidArgument, "bottom_right");
+}
+
+TEST_CASE("a soft cap, ALiBi and the bias's gradient are refused without what they need",
+          "[specs]") {
+  CHECK_REFUSED(attention().soft_cap(0).spec(), InvalidArgument, "soft_cap(0)", "leave it out");
+  CHECK_REFUSED(attention().alibi().spec(), InvalidArgument, "5 queries", "7 keys", "bottom_right");
+  CHECK_REFUSED(attention().training().bias_gradient().spec(), InvalidArgument, ".bias(layout)");
+  CHECK_REFUSED(attention().bias({7}).bias_gradient().spec(), InvalidArgument, ".training()");
+}
+
 TEST_CASE("an attention prints every setting that it has", "[specs]") {
   CHECK(message(attention().spec()) ==
         "attention<float>: query [2,4,5,16], key [2,2,7,16], value [2,2,7,8], output [2,4,5,8], "

@@ -40,13 +40,15 @@ struct Drawn {
     return sd::Layout{shape[0], shape[2], shape[1], shape[3]}.permuted({0, 2, 1, 3});
   }
 
+  /// The shape of a bias or a mask.
+  [[nodiscard]] sd::Shape broadcast(Random& random) const {
+    const auto maybe = [&](std::int64_t extent) { return random.one_in(2) ? extent : 1; };
+    return random.one_in(3) ? sd::Shape{queries, keys}
+                            : sd::Shape{maybe(batch), maybe(heads), maybe(queries), keys};
+  }
+
   template <class T, class Builder>
   [[nodiscard]] Builder with_scores(Random& random, Builder builder) const {
-    const auto broadcast = [&] {
-      const auto maybe = [&](std::int64_t extent) { return random.one_in(2) ? extent : 1; };
-      return random.one_in(3) ? sd::Shape{queries, keys}
-                              : sd::Shape{maybe(batch), maybe(heads), maybe(queries), keys};
-    };
     builder = builder.alignment(alignment).dropout(dropout).seed(7).training(!random.one_in(4));
     if (random.one_in(4)) builder = builder.scale(0.2);
     if (random.one_in(2))
@@ -58,14 +60,15 @@ struct Drawn {
     }
     builder = builder.key_lengths(random.one_in(4));
     builder = builder.query_lengths(random.one_in(5));
+    if (!may_have_bias) return builder;
     if (random.one_in(5)) {
-      const sd::Shape shape = broadcast();
+      const sd::Shape shape = broadcast(random);
       builder = builder.bias(strided ? random.branch().any_strides(shape, true) : shape);
     }
     const std::int64_t mask = random.between(0, 9);
-    if (mask == 0) return builder.mask(broadcast());
-    if (mask == 1) return builder.mask(broadcast(), sd::accumulator_of(type));
-    return mask == 2 ? builder.template mask<T>(broadcast()) : builder;
+    if (mask == 0) return builder.mask(broadcast(random));
+    if (mask == 1) return builder.mask(broadcast(random), sd::accumulator_of(type));
+    return mask == 2 ? builder.template mask<T>(broadcast(random)) : builder;
   }
 
   sd::DataType type;
@@ -74,6 +77,7 @@ struct Drawn {
   bool strided;
   std::size_t alignment;
   sd::Policy policy;
+  bool may_have_bias = true;
   std::int64_t batch = 0, key_heads = 0, heads = 0, queries = 0, keys = 0;
 };
 
@@ -175,6 +179,113 @@ TEST_CASE("random float attentions match the reference", "[gpu][sweep]") {
       test::check_against_reference(gpu, builder.policy(policy.only_route("in float")).build(gpu),
                                     random);
     });
+  });
+}
+
+/// Adds what only attention itself has: packed sequences, pages, and other scores.
+template <class Visit>
+void with_serving_attention(Random random, const Drawn& d, const Visit& visit) {
+  const bool packs_queries = random.one_in(2), is_paged = random.one_in(3);
+  const bool packs_keys = !is_paged && (packs_queries ? !random.one_in(4) : random.one_in(6));
+  const std::int64_t page = random.pick({1, 5, 16, 16, 64, 256});
+  const std::int64_t columns = sd::detail::divide_up(d.keys, page);
+  const std::int64_t pages = std::max<std::int64_t>(1, d.batch * columns + random.between(-1, 2));
+  const sd::Shape q = packs_queries ? sd::Shape{1, d.heads, d.batch * d.queries, d.head_size}
+                                    : sd::Shape{d.batch, d.heads, d.queries, d.head_size};
+  const sd::Shape k = is_paged     ? sd::Shape{pages, d.key_heads, page, d.head_size}
+                      : packs_keys ? sd::Shape{1, d.key_heads, d.batch * d.keys, d.head_size}
+                                   : sd::Shape{d.batch, d.key_heads, d.keys, d.head_size};
+  Drawn scores = d;
+  scores.keys = is_paged ? columns * page : d.keys;
+  scores.may_have_bias = !packs_queries && !packs_keys;
+  test::with_float_type(d.type, [&](auto zero) {
+    using T = decltype(zero);
+    auto builder = sd::attention<T>()
+                       .query(d.layout(random, q))
+                       .key(d.layout(random, k))
+                       .value(d.layout(random, k.with(3, d.value_size)));
+    builder = scores.with_scores<T>(random, builder)
+                  .diagonal(random.pick({sd::Diagonal::top_left, sd::Diagonal::bottom_right}));
+    if (packs_queries) builder = builder.query_offsets(d.batch);
+    if (packs_keys) builder = builder.key_offsets(d.batch);
+    if (is_paged) builder = builder.pages({d.batch, columns}).key_lengths().training(false);
+    if (random.one_in(3)) builder = builder.soft_cap(random.pick({0.5, 30.0, 1e4}));
+    builder = builder.alibi(random.one_in(4));
+    builder = builder.sinks(random.one_in(4));
+    if (scores.may_have_bias && builder.spec().trains() && random.one_in(2))
+      builder = builder.bias(scores.broadcast(random)).bias_gradient();
+    visit(builder);
+  });
+}
+
+/// On the first route from the one with this `name` that takes it, or by the default if that is
+/// empty.
+void check_serving(const sd::Context& gpu, Random& family, Random& random, Drawn d,
+                   const std::string& name) {
+  d.batch = random.one_in(8) ? random.between(4, 40) : std::max<std::int64_t>(d.batch, 1);
+  if (d.batch > 3)
+    d.queries = std::min<std::int64_t>(d.queries, 9), d.keys = std::min<std::int64_t>(d.keys, 70);
+  with_serving_attention(family, d, [&](auto builder) {
+    if (name == "split keys" && builder.spec().trains()) {
+      if (!builder.spec().scores().has_bias_gradient()) builder = builder.training(false);
+    }
+    using Built = decltype(builder.build(gpu));
+    if (name.empty())
+      return test::check_against_reference(gpu, builder.policy(d.policy).build(gpu), random);
+    typename Built::Arguments arguments;
+    arguments.seed = 7;
+    const auto first = [&](const auto& routes) {
+      return std::find_if(routes.begin(), routes.end() - 1,
+                          [&](const auto& route) { return route.name == name; });
+    };
+    test::check_against_reference(
+        gpu, test::on_route<Built>(gpu, builder.spec(), d.policy, first, arguments), random);
+  });
+}
+
+TEST_CASE("random packed and paged attentions match the reference", "[gpu][sweep]") {
+  REQUIRE_GPU();
+  const sd::Context gpu = caching_context();
+  test::sweep(96, [&](Random& random) {
+    Random family = random.family();
+    Drawn d(family);
+    const std::string small = sd::size_of(d.type) == 2 ? "small tiles" : "flash attention in float";
+    const auto name =
+        family.pick<std::string>({"", small, "short sequences", "matrix products", "direct"});
+    if (!name.empty()) d.draw_sizes(random);
+    check_serving(gpu, family, random, d, name);
+  });
+}
+
+TEST_CASE("random attentions in large tiles match the reference", "[gpu][sweep]") {
+  REQUIRE_GPU();
+  const sd::Context gpu = caching_context();
+  test::sweep(64, [&](Random& random) {
+    Random family = random.family();
+    Drawn d(family);
+    d.type = family.pick({sd::DataType::float16, sd::DataType::bfloat16});
+    d.head_size = family.pick({8, 20, 64, 64, 80, 96, 128, 128, 192, 256});
+    d.value_size = family.one_in(3) ? family.pick({16, 72, 128, 256}) : d.head_size;
+    d.draw_sizes(random);
+    if (random.one_in(3))
+      d.queries = random.between(129, 300), d.keys = random.between(129, 600), d.batch = 1;
+    check_serving(gpu, family, random, d, "large tiles");
+  });
+}
+
+TEST_CASE("random attentions with split keys match the reference", "[gpu][sweep]") {
+  REQUIRE_GPU();
+  const sd::Context gpu = caching_context();
+  test::sweep(96, [&](Random& random) {
+    Random family = random.family();
+    Drawn d(family);
+    if (d.type == sd::DataType::float64) d.type = sd::DataType::float32;
+    d.value_size = std::min<std::int64_t>(d.value_size, 256);
+    d.draw_sizes(random);
+    d.heads = d.key_heads * random.pick({1, 1, 4, 7, 20});
+    d.queries = random.pick({1, 1, 1, 2, 5});
+    d.keys = random.between(1, random.pick({40, 700, 700, 9000}));
+    check_serving(gpu, family, random, d, "split keys");
   });
 }
 

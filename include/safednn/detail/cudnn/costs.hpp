@@ -76,11 +76,12 @@ inline double estimate_of(const ProductJob& job, double bytes, const Platform& o
 
 /// A block takes 128 queries, and goes through the keys 128 at a time. For decoding, the SMs share
 /// the keys out.
-inline double estimate_of(const AttentionJob& job, const Platform& on) {
+inline double estimate_of(const AttentionJob& job, double bytes, const Platform& on) {
   constexpr double launch = 3.4, cycles_per_block = 2400, products_per_cycle = 960, side = 128;
   const Capacity& gpu = on.capacity;
-  const double products = side * side * std::ceil(job.keys / side) * std::max(job.head_sizes, side);
-  const double cycles = products * (job.backward ? 2.5 : 1) /
+  const double width = std::max(side, 40 + 70 * std::ceil(job.head_sizes / side));
+  const double products = side * side * std::ceil(job.keys / side) * width;
+  const double cycles = products * (job.backward ? 2.6 : 1) /
                         (products_per_cycle * speed_of(Units::sixteen_bit, DataType::float16, on));
   const double of_bias = job.bias ? std::ceil(job.keys / side) * (job.backward ? 10000 : 2000) : 0;
   const double blocks = job.heads * std::ceil(counted(job.queries) / side);
@@ -90,9 +91,11 @@ inline double estimate_of(const AttentionJob& job, const Platform& on) {
   const double around = launch + gpu.microseconds_to_move(bytes_per_element * elements);
   const double share = blocks / counted(gpu.multiprocessors), waves = std::ceil(share);
   const bool splits_keys = job.queries == 1 && !job.bias;
+  const double working =
+      (waves * (cycles_per_block + of_bias) + (splits_keys ? share : waves) * cycles) /
+      gpu.cycles_per_microsecond;
   return launch + (job.backward ? around : 0) +
-         (waves * (cycles_per_block + of_bias) + (splits_keys ? share : waves) * cycles) /
-             gpu.cycles_per_microsecond;
+         (splits_keys ? std::hypot(working, gpu.microseconds_to_move(bytes)) : working);
 }
 
 /// A pass of a convolution on cuDNN.

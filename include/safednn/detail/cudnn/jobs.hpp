@@ -31,6 +31,13 @@ struct Platform {
 
   /// Set only for planning.
   Capacity capacity{};
+  bool shapes_vary = false;  ///< The plan is one of many, for a `Dynamic`.
+
+  /// The most that one block can have. An SM has 1 KiB more from Ampere on.
+  [[nodiscard]] std::int64_t shared_bytes() const noexcept {
+    if (architecture >= 90 && architecture < 120) return 227 << 10;
+    return (architecture == 80 || architecture == 87 ? 163 : architecture >= 80 ? 99 : 64) << 10;
+  }
 
   [[nodiscard]] static Platform of_device(int device) {
     return {architecture_of(device),

@@ -4,6 +4,7 @@
 #include <cuda_runtime_api.h>
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <limits>
@@ -37,7 +38,9 @@ class Kernel {
     });
     call_driver<decltype(cuModuleGetFunction)>("cuModuleGetFunction", &function_, module,
                                                call.entry_point().c_str());
-    if (call.persistent_bytes() > 0) make_persistent(call.persistent_bytes());
+    if (call.block_shape().shared_bytes > 0) allow_all_shared_memory();
+    if (call.persistent_bytes() > 0)
+      most_blocks_ = detail::device_attribute(cudaDevAttrMultiProcessorCount, current_device());
     if (!call.maps().empty()) {
       encoders_ = {driver_.find<decltype(cuTensorMapEncodeTiled)>("cuTensorMapEncodeTiled"),
                    driver_.find<decltype(cuTensorMapEncodeIm2col)>("cuTensorMapEncodeIm2col")};
@@ -67,18 +70,21 @@ class Kernel {
       if (result != CUDA_SUCCESS) return result;
     }
 
-    CUlaunchAttribute early{};
-    early.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
-    early.value.programmaticStreamSerializationAllowed = 1;
+    const BlockShape block = call.block_shape();
+    std::array<CUlaunchAttribute, 2> attributes{};
+    attributes[0].id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+    attributes[0].value.programmaticStreamSerializationAllowed = 1;
+    attributes[1].id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
+    attributes[1].value.clusterDim = {static_cast<unsigned>(block.cluster), 1, 1};
     CUlaunchConfig launch{};
     launch.gridDimX = static_cast<unsigned>(std::min(call.blocks()[0], most_blocks_));
     launch.gridDimY = static_cast<unsigned>(call.blocks()[1]);
-    launch.blockDimX = static_cast<unsigned>(call.threads());
+    launch.blockDimX = static_cast<unsigned>(block.threads);
     launch.gridDimZ = launch.blockDimY = launch.blockDimZ = 1;
-    launch.sharedMemBytes = shared_bytes_;
+    launch.sharedMemBytes = static_cast<unsigned>(block.shared_bytes);
     launch.hStream = stream;
-    launch.attrs = &early;
-    launch.numAttrs = starts_early_ ? 1 : 0;
+    launch.attrs = &attributes[starts_early_ ? 0 : 1];
+    launch.numAttrs = (starts_early_ ? 1U : 0U) + (block.cluster > 1 ? 1U : 0U);
     void* arguments = &packed;
     return launch_(&launch, function_, &arguments, nullptr);
   }
@@ -93,12 +99,14 @@ class Kernel {
     check_driver(driver_.find<Function>(name)(arguments...), name);
   }
 
-  void make_persistent(std::int64_t shared_bytes) {
-    shared_bytes_ = static_cast<unsigned>(shared_bytes);
-    call_driver<decltype(cuFuncSetAttribute)>("cuFuncSetAttribute", function_,
-                                              CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
-                                              static_cast<int>(shared_bytes_));
-    most_blocks_ = detail::device_attribute(cudaDevAttrMultiProcessorCount, current_device());
+  void allow_all_shared_memory() const {
+    int fixed = 0;
+    call_driver<decltype(cuFuncGetAttribute)>("cuFuncGetAttribute", &fixed,
+                                              CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, function_);
+    call_driver<decltype(cuFuncSetAttribute)>(
+        "cuFuncSetAttribute", function_, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+        detail::device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin, current_device()) -
+            fixed);
   }
 
 #ifdef CUDA_API_PER_THREAD_DEFAULT_STREAM
@@ -116,7 +124,6 @@ class Kernel {
   MapEncoders encoders_;
   Shared<CUmodule> module_;
   CUfunction function_ = nullptr;
-  unsigned shared_bytes_ = 0;
   std::int64_t most_blocks_ = std::numeric_limits<std::int64_t>::max();
 };
 

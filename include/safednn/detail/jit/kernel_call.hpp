@@ -24,6 +24,13 @@ inline constexpr std::int64_t block_threads = 256;
 /// Those that have a kernel's instructions.
 enum class Gpus : std::uint8_t { all, from_ampere, hopper };
 
+/// What may differ between the launches of one compiled kernel.
+struct BlockShape {
+  std::int64_t threads;  ///< Up to its `THREADS`.
+  std::int64_t shared_bytes = 0;
+  std::int64_t cluster = 1;  ///< Hopper runs that many neighbouring blocks together.
+};
+
 /// A generic kernel made specific: its source, its grid and its arguments.
 ///
 /// Constants go into the source, and make another kernel. Sizes and strides are arguments, so a
@@ -182,6 +189,9 @@ class KernelCall {
     fit_blocks(1);
   }
 
+  /// For a kernel that reads `blockDim`, and whose shared memory is all dynamic.
+  void shape_blocks(const BlockShape& shape) noexcept { block_shape_ = shape; }
+
   /// From Hopper on, a kernel starts before the one ahead of it has ended, and first waits for
   /// that. This one has other things to do meanwhile, and calls `await_earlier_kernels` itself.
   void await_by_itself() noexcept { awaits_by_itself_ = true; }
@@ -193,6 +203,9 @@ class KernelCall {
 
   /// The dynamic shared memory of a persistent block, or else 0.
   [[nodiscard]] std::int64_t persistent_bytes() const noexcept { return persistent_bytes_; }
+  [[nodiscard]] BlockShape block_shape() const noexcept {
+    return block_shape_.value_or(BlockShape{threads_, persistent_bytes_});
+  }
   [[nodiscard]] const std::vector<TensorMap>& maps() const noexcept { return maps_; }
   [[nodiscard]] std::int64_t threads() const noexcept { return threads_; }
   [[nodiscard]] const std::string& name() const noexcept { return name_; }
@@ -314,6 +327,7 @@ class KernelCall {
   std::array<std::int64_t, 2> blocks_{};
   std::int64_t threads_ = block_threads;
   std::int64_t persistent_bytes_ = 0;
+  std::optional<BlockShape> block_shape_;
   Effort effort_;
   int resident_blocks_ = 0;
   Gpus gpus_ = Gpus::all;

@@ -100,37 +100,25 @@ inline constexpr const char* hopper_source = R"cuda(
     asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(LATEST) : "memory");
   }
 
-  // Four warps add (64, TERMS) (TERMS, COLUMNS) to their sums. A panel's rows run along the terms,
-  // or else ACROSS them: it then has a row for each term, and 64 of the product's rows or columns.
-  // A warp has 16 rows, which are dealt out to its lanes as for the smaller tensor-core
-  // instructions.
-  // `left` is a panel, or else a lane's share of each quarter of the terms.
-  template <int QUARTERS, class Left>
-  __forceinline__ void start_product(float (&sums)[COLUMNS / 2], const Left& left, unsigned right) {
-    // 1,024 bytes from 8 rows to the next 8, and rows of 128 bytes with their words permuted.
-    const auto operand = [](unsigned address, bool across, int quarter) {
-      return (1ull << 62 | 64ull << 32 | (across ? 512u : 1u) << 16 | address >> 4) +
-             quarter * (across ? 128 : 2);
-    };
-    asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
-#pragma unroll
-    for (int i = 0; i < QUARTERS; ++i) {
-      if constexpr (same<Left, unsigned>)
-        multiply_add(sums, operand(left, LEFT_ACROSS, i), operand(right, RIGHT_ACROSS, i));
-      else
-        multiply_add(sums, left[i], operand(right, RIGHT_ACROSS, i));
-    }
-    asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+  // Tells `wgmma` of panels that lie `apart`. Their rows run along the terms of the product, or
+  // else `across` them: a panel then has a row for each term, and 64 of the product's rows or
+  // columns. It has 1,024 bytes from 8 rows to the next 8, and rows of 128 bytes with their words
+  // permuted.
+  int64_t wgmma_operand(unsigned panel, bool across, unsigned apart) {
+    return 1ull << 62 | 64ull << 32 | (across ? apart / 16 : 1u) << 16 | panel >> 4;
+  }
+  void wgmma_fence() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
+  void wgmma_commit() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
+  template <int LATEST>
+  void wgmma_wait() {
+    asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(LATEST) : "memory");
   }
 
-  template <int LATEST>
-  void await_products(float (&sums)[COLUMNS / 2]) {
-    asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(LATEST) : "memory");
-    if constexpr (LATEST == 0) {
+  // No use of the sums moves past this.
+  template <int COUNT>
+  __forceinline__ void pin(float* sums) {
 #pragma unroll
-      for (float& sum : sums)
-        asm volatile("" : "+f"(sum)::"memory");  // No use may move above the wait.
-    }
+    for (int i = 0; i < COUNT; ++i) asm volatile("" : "+f"(sums[i])::"memory");
   }
 
   unsigned load_shared(unsigned from) {
@@ -186,40 +174,83 @@ inline constexpr const char* hopper_source = R"cuda(
   }
 )cuda";
 
+/// For a kernel whose products all have one shape.
+inline constexpr const char* panel_product_source = R"cuda(
+  // Four warps add (64, TERMS) (TERMS, COLUMNS) to their sums. A warp has 16 rows, which are dealt
+  // out to its lanes as for the smaller tensor-core instructions. `left` is a panel, or else a
+  // lane's share of each quarter of the terms.
+  template <int QUARTERS, class Left>
+  __forceinline__ void start_product(float (&sums)[COLUMNS / 2], const Left& left, unsigned right) {
+    const auto operand = [](unsigned address, bool across, int quarter) {
+      return wgmma_operand(address, across, 8192) + quarter * (across ? 128 : 2);
+    };
+    wgmma_fence();
+#pragma unroll
+    for (int i = 0; i < QUARTERS; ++i) {
+      if constexpr (same<Left, unsigned>)
+        multiply_add(sums, operand(left, LEFT_ACROSS, i), operand(right, RIGHT_ACROSS, i));
+      else
+        multiply_add(sums, left[i], operand(right, RIGHT_ACROSS, i));
+    }
+    wgmma_commit();
+  }
+
+  template <int LATEST>
+  void await_products(float (&sums)[COLUMNS / 2]) {
+    wgmma_wait<LATEST>();
+    if constexpr (LATEST == 0) pin<COLUMNS / 2>(sums);
+  }
+)cuda";
+
 /// Which factors of a product lie across their terms. Only 16-bit ones may.
 struct Across {
   bool left = false, right = false;
 };
 
-/// Defines all that, for products that have `columns`, in a 16-bit `type` or else in TF32.
-inline void use_hopper(KernelCall& call, DataType type, std::int64_t columns, Across across,
-                       bool left_in_registers) {
-  define_ptx_type(call, type);
-  call.define(message("constexpr int COLUMNS = ", columns, ", LEFT_ACROSS = ", across.left,
-                      ", RIGHT_ACROSS = ", across.right, ';'));
+/// Defines `name<ADDS = 1>(sums, left, right)` as one `wgmma` with `columns`, in a 16-bit `type` or
+/// else in TF32.
+inline void define_wgmma(KernelCall& call, const std::string& name, DataType type,
+                         std::int64_t columns, Across across, bool left_in_registers) {
   std::string registers, operands;  // The instruction names every sum.
   for (std::int64_t i = 0; i < columns / 2; ++i) {
     registers += message(i > 0 ? ", %" : "%", i);
     operands += message(i > 0 ? ", " : "", "\"+f\"(sums[", i, "])");
   }
   const bool is_narrow = is_16_bit_float(type);
-  const std::int64_t right = columns / 2;
+  const std::int64_t adds = columns / 2, right = adds + 1;
   const std::string left = left_in_registers ? message("{%", right + 1, ", %", right + 2, ", %",
                                                        right + 3, ", %", right + 4, '}')
                                              : message('%', right + 1);
+  const std::string transposes = message(left_in_registers ? ""
+                                         : across.left     ? ", 1"
+                                                           : ", 0",
+                                         across.right ? ", 1" : ", 0");
   call.define(
-      message("template <class Left>\n",
-              "void multiply_add(float (&sums)[COLUMNS / 2], const Left& left, int64_t right) {\n",
+      message("template <int ADDS = 1, class Left>\n__forceinline__ void ", name,
+              "(float* sums, const Left& left, int64_t right) {\n",
               "  asm volatile(\"wgmma.mma_async.sync.aligned.m64n", columns,
               is_narrow ? R"(k16.f32." TYPE "." TYPE " {)" : "k8.f32.tf32.tf32 {", registers, "}, ",
-              left, ", %", right, ", 1, 1, 1",
-              is_narrow ? message(", ", across.left ? 1 : 0, ", ", across.right ? 1 : 0) : "",
-              ";\" : ", operands, R"( : "l"(right), )",
+              left, ", %", right, ", %", adds, ", 1, 1", is_narrow ? transposes : "",
+              ";\" : ", operands, R"( : "n"(ADDS), "l"(right), )",
               left_in_registers ? R"("r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]))"
                                 : R"("l"(left))",
               ");\n}"));
+}
+
+inline void use_hopper(KernelCall& call, DataType type) {
+  define_ptx_type(call, type);
   call.define(hopper_source);
   call.require(Gpus::hopper);
+}
+
+/// With `start_product`, for products that have `columns`.
+inline void use_hopper(KernelCall& call, DataType type, std::int64_t columns, Across across,
+                       bool left_in_registers) {
+  use_hopper(call, type);
+  call.define(message("constexpr int COLUMNS = ", columns, ", LEFT_ACROSS = ", across.left,
+                      ", RIGHT_ACROSS = ", across.right, ';'));
+  define_wgmma(call, "multiply_add", type, columns, across, left_in_registers);
+  call.define(panel_product_source);
 }
 
 }  // namespace safednn::detail

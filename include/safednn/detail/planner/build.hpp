@@ -53,7 +53,7 @@ class Build {
                : request.hints != nullptr ? &request.hints->cache
                                           : nullptr),
         target_{context.handle.get(), &context.kernels, nullptr,
-                cache_ != nullptr ? &stored_code_ : nullptr} {}
+                cache_ != nullptr ? &stored_code_ : nullptr, request.hints != nullptr} {}
   Build(const Build&) = delete;
   Build& operator=(const Build&) = delete;
 

@@ -133,6 +133,7 @@ class CallDefinition {
   [[nodiscard]] const std::vector<std::string>& hints() const noexcept { return hints_; }
 
   [[nodiscard]] const std::string& name() const noexcept { return name_; }
+  [[nodiscard]] DataType type() const noexcept { return type_; }
   [[nodiscard]] const CallVariant& variant() const noexcept { return variant_; }
   [[nodiscard]] bool accumulates() const noexcept { return variant_.adds_to_first; }
   [[nodiscard]] const std::vector<Parameter>& parameters() const noexcept { return parameters_; }

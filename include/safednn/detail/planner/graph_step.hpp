@@ -74,7 +74,7 @@ class GraphStep final : public Step {
                                                const Policy& policy) const override {
     const Job* const job = graph_.job() ? &*graph_.job() : nullptr;
     if (const auto* const attention = std::get_if<AttentionJob>(job))
-      return estimate_of(*attention, on);
+      return estimate_of(*attention, bytes(), on);
     if (const auto* const product = std::get_if<ProductJob>(job)) {
       constexpr double of_fusions = 2;  // Their kernels are made at run time, from few templates.
       return of_fusions * estimate_of(*product, bytes(), on, policy);

@@ -50,6 +50,11 @@ class Route {
     return policy_.max_workspace() - std::min(policy_.max_workspace(), arena_.used());
   }
 
+  /// For a cost that its time does not show: it wins only if its rivals take `factor` times as
+  /// long.
+  void add_handicap(double factor) noexcept { handicap_ *= factor; }
+  [[nodiscard]] double handicap() const noexcept { return handicap_; }
+
   /// Where temporaries are taken from.
   [[nodiscard]] Arena& arena() noexcept { return arena_; }
   [[nodiscard]] TensorRef scratch(DataType type, const Layout& layout) {
@@ -140,6 +145,7 @@ class Route {
   Platform platform_;
   Arena arena_{workspace_buffer, allocation_alignment};
   std::size_t most_used_ = 0;
+  double handicap_ = 1;
   bool in_parts_ = false;
 };
 

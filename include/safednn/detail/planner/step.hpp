@@ -28,6 +28,7 @@ struct Target {
   KernelCache* kernels = nullptr;
   const GpuProfile* profile = nullptr;
   const CodeStore* stored_code = nullptr;
+  bool shapes_vary = false;
 
   [[nodiscard]] Platform platform() const {
     if (profile == nullptr && kernels == nullptr) return {};
@@ -35,6 +36,7 @@ struct Target {
                          ? Platform{profile->architecture(), profile->multiprocessors()}
                          : Platform::of_device(current_device());
     found.capacity = profile != nullptr ? profile->capacity() : kernels->capacity();
+    found.shapes_vary = shapes_vary;
     return found;
   }
 };

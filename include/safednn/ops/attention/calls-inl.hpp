@@ -1,9 +1,12 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 
 #include "safednn/ops/attention.hpp"
+#include "safednn/ops/attention/operands.hpp"
 #include "safednn/ops/attention/reference.hpp"
 #include "safednn/ops/attention/routes.hpp"
 #include "safednn/ops/common/parameters.hpp"
@@ -14,7 +17,7 @@ namespace safednn::detail {
 inline void declare_attention_memory(CallDefinition& call, Access access, const AttentionSpec& spec,
                                      AttentionPass& pass) {
   const Scores& scores = spec.scores();
-  if (scores.dropout() == 0 && !scores.has_offsets()) {
+  if (scores.dropout() == 0 && !scores.has_addend()) {
     pass.statistics =
         declare_statistics(call, access, "the saved statistics", spec, scores.shape().with(3, 1));
     return;
@@ -51,15 +54,29 @@ inline void describe_attention_call(CallDefinition& call, const AttentionSpec& s
         declare_gradient(call, "dV", "V", spec.type(), AttentionSpec::gradient_of(spec.value()))};
   }
   declare_named_operands(call, spec.scores(), pass);
+  std::optional<TensorRef> of_sinks;
+  if (backward && pass.scores.has_bias_gradient()) {
+    const TensorRef given = declare_gradient(call, "bias_gradient", "bias", spec.type(),
+                                             AttentionSpec::gradient_of(pass.bias->layout));
+    pass.bias_gradient = given.as(of_rank(given.layout, 4));
+  }
+  if (backward && pass.sinks)
+    of_sinks = call.operand_gradient(
+        "sinks", {"sinks_gradient", Access::write, spec.type(), pass.sinks->layout, 1});
 
   if (pass.o.shape().empty()) {
-    add_empty_route(call, pass.o);
+    call.route(empty_route, [sums = std::array{pass.bias_gradient, of_sinks}](Route& route) {
+      for (const std::optional<TensorRef>& sum : sums) {
+        if (sum && !sum->shape().empty()) route.add(kernel_step("clear", zero_kernel(*sum)));
+      }
+    });
     return;
   }
   add_attention_routes(
-      call, spec.type(), pass.scores, needs_head_padding(pass.k.shape()[3], pass.v.shape()[3]),
+      call, spec.type(), pass.scores, pass.k.shape()[3], pass.v.shape()[3],
       [=](Route& route, AttentionWriter attend) {
         attend(route, pass);
+        if (of_sinks) write_sink_gradients(route, pass, *of_sinks);
         if (!draws) return;
         route.add(kernel_step("move the generator on",
                               advance_kernel(*pass.random, saved_random, pass.scores.draws())));
@@ -77,6 +94,15 @@ SAFEDNN_INLINE void bind_operands(AttentionArguments& arguments, const GivenOper
   given.take({&arguments.query, &arguments.key, &arguments.value},
              "the query, the key and the value");
   bind_scores(arguments, given);
+  const auto count = [&](const char* name, std::optional<std::int64_t>& sequences) {
+    if (const auto* const offsets = given.named(name))
+      sequences = offsets->layout.element_count() - 1;
+  };
+  count("query_offsets", arguments.packed_queries);
+  count("key_offsets", arguments.packed_keys);
+  if (const auto* const table = given.named("pages")) arguments.pages = table->layout;
+  arguments.alibi = arguments.alibi || given.named("slopes") != nullptr;
+  arguments.sinks = arguments.sinks || given.named("sinks") != nullptr;
 }
 
 SAFEDNN_INLINE HostResults on_host(const AttentionSpec& spec, const HostOperands& given) {

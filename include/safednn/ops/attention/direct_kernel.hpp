@@ -15,27 +15,31 @@ inline constexpr const char* softmax_source = R"cuda(
     const auto at = [&](index key) { return Place{{batch, head, query, key}}; };
     const Range range = visible(a, batch, query);
     Real* const s = a.products + row * keys;
-    for (index key = first; key < keys; key += WORKERS)
-      s[key] = range.has(key) ? score(a, s[key], at(key)) : -INFINITE;
-    const Softmax softmax(keys, [&](index key) { return s[key]; });
+    const auto score_of = [&](index key) {
+      return range.has(key) ? score(a, s[key], at(key)) : -INFINITE;
+    };
+    Softmax softmax(keys, score_of);
+    softmax.add_sink(a, head);
 #ifdef BACKWARD
     const Real* const dp = a.probability_gradients + row * keys;
     Real mean = 0;
     for (index key = first; key < keys; key += WORKERS)
-      mean += softmax.probability(s[key]) * kept(a, at(key)) * dp[key];
+      mean += softmax.probability(score_of(key)) * kept(a, at(key)) * dp[key];
     mean = over_row<false>(mean);
-    Real gradient_scale = a.scale;
+    Real gradient_gain = 1;
 #ifdef GRADIENT_GAINS
-    gradient_scale *= a.gradient_gains[batch * index(a.key_heads) + head / index(a.group)];
+    gradient_gain = a.gradient_gains[batch * index(a.key_heads) + head / index(a.group)];
 #endif
 #else
     if (first == 0) remember(a, batch, head, query, softmax);
 #endif
     for (index key = first; key < keys; key += WORKERS) {
-      const Real p = softmax.probability(s[key]), factor = kept(a, at(key));
+      const Real p = softmax.probability(score_of(key)), factor = kept(a, at(key));
 #ifdef BACKWARD
+      const Real slope = p * (factor * dp[key] - mean);
+      keep_score_gradient(a, at(key), slope);
       a.product_gradients[row * keys + key] =
-          narrow<T>(gradient_scale * p * (factor * dp[key] - mean));
+          narrow<T>(p == 0 ? 0 : gradient_gain * score_slope(a, s[key]) * slope);
 #endif
       a.probabilities[row * keys + key] = narrow<T>(p * factor * Real(a.gain));
     }
@@ -63,7 +67,7 @@ inline KernelCall softmax_kernel(const AttentionPass& pass, std::int64_t first_q
   const Shape& shape = scores.wide.shape();
   KernelCall call =
       scores_kernel("softmax", softmax_source, pass, shape, shape[3] > 1024 ? block_threads : 32);
-  check_lengths(call, pass);
+  check_sequences(call, pass);
   call.stepping("first_query", first_query, shape[2]);
   call.tensor("products", scores.wide);
   call.tensor("probabilities", scores.narrow);
@@ -72,7 +76,7 @@ inline KernelCall softmax_kernel(const AttentionPass& pass, std::int64_t first_q
     call.define("#define GRADIENT_GAINS");
     call.tensor("gradient_gains", *gains.gradients);
     call.index_argument("key_heads", pass.k.shape()[1]);
-    call.index_argument("group", pass.q.shape()[1] / pass.k.shape()[1]);
+    call.index_argument("group", pass.group());
   }
   if (gradients) {
     call.define("#define BACKWARD");
@@ -121,13 +125,16 @@ inline constexpr const char* direct_attention_source = R"cuda(
     return sum;
   }
 
-#define OF_QUERY(x, place) ROW(x, place.at[BATCH], place.at[HEAD], place.at[QUERY])
-#define OF_KEY(x, place) ROW(x, place.at[BATCH], place.at[HEAD] / index(a.group), place.at[KEY])
+#define OF_QUERY(x, place) QUERY_ROW(x, place.at[BATCH], place.at[HEAD], place.at[QUERY])
+#define OF_KEY(x, place) KEY_ROW(x, place.at[BATCH], place.at[HEAD] / index(a.group), place.at[KEY])
+
+  Real product_at(const Arguments& a, Place at) {
+    return dot(OF_QUERY(q, at), a.q_stride[3], OF_KEY(k, at), a.k_stride[3], a.head_size);
+  }
 
   Real score_at(const Arguments& a, Place at) {
     if (!visible(a, at.at[BATCH], at.at[QUERY]).has(at.at[KEY])) return -INFINITE;
-    return score(a, dot(OF_QUERY(q, at), a.q_stride[3], OF_KEY(k, at), a.k_stride[3], a.head_size),
-                 at);
+    return score(a, product_at(a, at), at);
   }
 
   template <class Weight, class Row>
@@ -151,12 +158,16 @@ inline constexpr const char* direct_attention_source = R"cuda(
   }
 
 #if PASS == 0
-  void compute(const Arguments& a, index, index batch, index head, index query) {
+  void compute(const Arguments& a, index, index outer, index head, index slot) {
+    const Spot spot = locate(query_side(a), outer, slot, 1);
+    if (spot.top < 0) return;
+    const index batch = spot.batch, query = spot.top, keys = keys_of(a, batch);
     const auto at = [&](index key) { return Place{{batch, head, query, key}}; };
-    const Softmax softmax(a.keys, [&](index key) { return score_at(a, at(key)); });
+    Softmax softmax(keys, [&](index key) { return score_at(a, at(key)); });
+    softmax.add_sink(a, head);
     if (threadIdx.x == 0) remember(a, batch, head, query, softmax);
     weighted_sum(
-        ROW(o, batch, head, query), a.o_stride[3], a.value_size, a.keys,
+        QUERY_ROW(o, batch, head, query), a.o_stride[3], a.value_size, keys,
         [&](index key) { return softmax.probability(score_at(a, at(key))) * kept(a, at(key)); },
         [&](index key) { return OF_KEY(v, at(key)); }, a.v_stride[3]);
   }
@@ -165,49 +176,91 @@ inline constexpr const char* direct_attention_source = R"cuda(
     return remembered_probability(a, at.at[BATCH], at.at[HEAD], at.at[QUERY], score_at(a, at));
   }
 
-  Real product_gradient(const Arguments& a, Place at) {
+  Real score_gradient(const Arguments& a, Place at) {
     const Real p = probability(a, at);
     if (p == 0) return 0;
     const T* const d_o = OF_QUERY(d_o, at);
     const Real dp = dot(d_o, a.d_o_stride[3], OF_KEY(v, at), a.v_stride[3], a.value_size);
     const Real mean = dot(d_o, a.d_o_stride[3], OF_QUERY(o, at), a.o_stride[3], a.value_size);
-    return Real(a.scale) * p * (kept(a, at) * dp - mean);
+    return p * (kept(a, at) * dp - mean);
   }
 
-  void compute(const Arguments& a, index, index batch, index head, index position) {
+  Real product_gradient(const Arguments& a, Place at) {
+    const Real gradient = score_gradient(a, at);
+    return gradient == 0 ? 0 : score_slope(a, product_at(a, at)) * gradient;
+  }
+#endif
+
 #if PASS == 1
-    const auto at = [&](index key) { return Place{{batch, head, position, key}}; };
+  void compute(const Arguments& a, index, index outer, index head, index slot) {
+    const Spot spot = locate(query_side(a), outer, slot, 1);
+    if (spot.top < 0) return;
+    const auto at = [&](index key) { return Place{{spot.batch, head, spot.top, key}}; };
     weighted_sum(
-        ROW(dq, batch, head, position), a.dq_stride[3], a.head_size, a.keys,
-        [&](index key) { return product_gradient(a, at(key)); },
+        QUERY_ROW(dq, spot.batch, head, spot.top), a.dq_stride[3], a.head_size,
+        keys_of(a, spot.batch), [&](index key) { return product_gradient(a, at(key)); },
         [&](index key) { return OF_KEY(k, at(key)); }, a.k_stride[3]);
-#else
-    const index queries = a.queries, terms = a.group * queries;
+  }
+#elif PASS == 2
+  void compute(const Arguments& a, index, index outer, index head, index slot) {
+    const Spot spot = locate(key_side(a), outer, slot, 1);
+    if (spot.top < 0) return;
+    const index queries = queries_of(a, spot.batch), terms = a.group * queries;
     const auto at = [&](index i) {
-      return Place{{batch, head * index(a.group) + i / queries, i % queries, position}};
+      return Place{{spot.batch, head * index(a.group) + i / queries, i % queries, spot.top}};
     };
     weighted_sum(
-        ROW(dk, batch, head, position), a.dk_stride[3], a.head_size, terms,
+        KEY_ROW(dk, spot.batch, head, spot.top), a.dk_stride[3], a.head_size, terms,
         [&](index i) { return product_gradient(a, at(i)); },
         [&](index i) { return OF_QUERY(q, at(i)); }, a.q_stride[3]);
     weighted_sum(
-        ROW(dv, batch, head, position), a.dv_stride[3], a.value_size, terms,
+        KEY_ROW(dv, spot.batch, head, spot.top), a.dv_stride[3], a.value_size, terms,
         [&](index i) { return probability(a, at(i)) * kept(a, at(i)); },
         [&](index i) { return OF_QUERY(d_o, at(i)); }, a.d_o_stride[3]);
-#endif
+  }
+#elif PASS == 3
+  void compute(const Arguments& a, index, index batch, index head, index query) {
+    for (index key = threadIdx.x; key < index(a.bias_keys); key += THREADS) {
+      double total = 0;
+      for (index i = 0; i < index(a.terms); ++i) {
+        const Place by(i, a.repeats);
+        total += score_gradient(a, {{batch + by.at[BATCH], head + by.at[HEAD], query + by.at[QUERY],
+                                     key + by.at[KEY]}});
+      }
+      ROW(d_bias, batch, head, query)[key * a.d_bias_stride[3]] = narrow<T>(total);
+    }
   }
 #endif
 )cuda";
 
-enum class AttentionResult : std::uint8_t { output, query_gradient, key_and_value_gradients };
+enum class AttentionResult : std::uint8_t {
+  output,
+  query_gradient,
+  key_and_value_gradients,
+  bias_gradient
+};
 
 /// Slow, but it takes any strides, needs no workspace, and is deterministic.
 inline KernelCall direct_attention_kernel(const AttentionPass& pass, AttentionResult result) {
-  const TensorRef& rows = result == AttentionResult::key_and_value_gradients ? pass.k : pass.q;
+  const Scores& scores = pass.scores;
+  const bool of_bias = result == AttentionResult::bias_gradient;
+  const Shape rows = of_bias ? pass.bias_gradient->shape()
+                     : result == AttentionResult::key_and_value_gradients
+                         ? slots_for(scores, Rows::keys, pass.k.shape(), 1)
+                         : slots_for(scores, Rows::queries, pass.q.shape(), 1);
   KernelCall call =
-      scores_kernel("direct_attention", direct_attention_source, pass, rows.shape(), block_threads);
+      scores_kernel("direct_attention", direct_attention_source, pass, rows, block_threads);
+  if (of_bias) {
+    Integers repeats;
+    for (std::size_t axis = 0; axis < 4; ++axis)
+      repeats.push_back(scores.shape()[axis] / rows[axis]);
+    call.strided("d_bias", *pass.bias_gradient);
+    call.index_argument("bias_keys", rows[3]);
+    call.index_argument("terms", Shape(repeats).element_count());
+    call.divisors("repeats", repeats);
+  }
   call.define(message("#define PASS ", static_cast<int>(result)));
-  check_lengths(call, pass);
+  check_sequences(call, pass);
   add_attention_tensors(call, pass);
   call.widen_index_for(pass.q.shape()[1] * pass.q.shape()[2]);
   call.index_argument("head_size", pass.q.shape()[3]);

@@ -14,6 +14,7 @@
 #include "safednn/ops/attention/cudnn_graphs.hpp"
 #include "safednn/ops/attention/row_kernels.hpp"
 #include "safednn/ops/attention/short_kernel.hpp"
+#include "safednn/ops/attention/staging.hpp"
 #include "safednn/ops/attention/swamped_kernels.hpp"
 
 namespace safednn::detail {
@@ -28,6 +29,7 @@ class FusedAttention {
   static void write(Route& route, const AttentionPass& pass) {
     const std::string objection = objection_to(pass);
     if (!objection.empty()) throw Unsupported(objection);
+    route.add_handicap(handicap(route, pass));
     FusedAttention fused(route, pass);
     pass.gradients ? fused.backward() : fused.forward();
   }
@@ -37,31 +39,27 @@ class FusedAttention {
   static constexpr std::int64_t grid_limit = 65535;
 
   FusedAttention(Route& route, const AttentionPass& pass)
-      : route_(route), given_(pass), staged_(pass) {
-    // A forward pass is mended afterwards instead, which costs far less than a copy of a cache.
-    const bool cleans = !pass.unused_rows_are_zero && (pass.gradients || pass.scores.dropout() > 0);
-    std::vector<KernelCall> copies;
-    const auto stage = [&](const TensorRef& tensor, Rows rows, bool clean) {
-      if (!clean || !has_unused(pass.scores, rows)) return gathered(tensor);
-      const TensorRef copy = padded_scratch(tensor);
-      copies.push_back(used_rows_kernel(pass, rows, tensor, copy));
-      return copy;
-    };
-    const bool cleans_queries = cleans && (pass.scores.has_fine_mask() ||
-                                           (pass.gradients && mixes_blind_queries(pass.scores)));
-    staged_.q = stage(pass.q, Rows::queries, cleans_queries);
-    staged_.k = stage(pass.k, Rows::keys, cleans);
-    staged_.v = stage(pass.v, Rows::keys, cleans);
-    staged_.o = pass.gradients ? gathered(pass.o) : stand_in(pass.o);
-    if (const auto& given = pass.gradients) {
-      staged_.gradients = {stage(given->d_o, Rows::queries, cleans_queries), stand_in(given->dq),
-                           stand_in(given->dk), stand_in(given->dv)};
-    }
+      : route_(route), given_(pass), heads_(route, pass, needs_of(pass)), staged_(heads_.pass) {
     if (const auto& statistics = pass.statistics) {
       staged_.statistics = pass.gradients ? route.gathered(*statistics, aligned_rows())
                                           : route.stand_in(*statistics, aligned_rows());
     }
-    if (!copies.empty()) route.add(kernel_step("copy the used rows", side_by_side(copies)));
+  }
+
+  static StagedHeads::Needs needs_of(const AttentionPass& pass) {
+    // A forward pass is mended afterwards instead, which costs far less than a copy of a cache.
+    const bool cleans = pass.gradients || pass.scores.dropout() > 0;
+    return {cleans && (pass.scores.has_fine_mask() ||
+                       (pass.gradients && mixes_blind_queries(pass.scores))),
+            cleans, /*no_broadcast=*/true};
+  }
+
+  /// cuDNN compiles for each shape, and never frees all of that. Its deterministic backward pass
+  /// keeps every score, and with dropout the forward pass commits to that.
+  static double handicap(const Route& route, const AttentionPass& pass) {
+    if (route.policy().is_deterministic() && (pass.gradients || pass.scores.dropout() > 0))
+      return 1000;
+    return route.platform().shapes_vary ? 10 : 1.15;
   }
 
   static std::string objection_to(const AttentionPass& pass) {
@@ -70,6 +68,9 @@ class FusedAttention {
     const std::int64_t value = round_up(pass.v.shape()[3], head_multiple);
     const bool banded = scores.keys_before() || scores.keys_after();
     if (!is_16_bit_float(pass.q.type)) return "it takes only 16-bit types";
+    if (scores.is_packed() || scores.pages()) return "it is given no packed sequences and no pages";
+    if (scores.soft_cap() || scores.has_alibi() || scores.has_sinks() || pass.bias_gradient)
+      return "it is given no soft cap, ALiBi, sinks or gradient of the bias";
     if (std::max(head, value) > 256) return "it takes heads of up to 256";
     if (scores.shape()[3] == 1) return "it needs more than one key";
     if (std::max(scores.shape()[2], scores.shape()[3]) > 1 << 24)
@@ -113,7 +114,7 @@ class FusedAttention {
   void forward() {
     const Scores& scores = staged_.scores;
     const bool may_be_wrong =
-        scores.has_offsets() ||
+        scores.has_addend() ||
         (scores.has_unseen_keys() && !given_.unused_rows_are_zero && scores.dropout() == 0);
     const bool may_be_blind = scores.has_blind_queries() || scores.mask();
     if ((may_be_wrong || may_be_blind) && !staged_.statistics)
@@ -126,7 +127,7 @@ class FusedAttention {
     } else if (may_be_blind) {
       route_.add(kernel_step("clear unused queries", clear_blind_kernel(staged_)));
     }
-    scatter(staged_.o, given_.o);
+    heads_.unpack();
     if (given_.statistics && !aligned_rows().holds(*given_.statistics))
       route_.copy("unpack", *staged_.statistics, *given_.statistics);
   }
@@ -141,9 +142,7 @@ class FusedAttention {
     });
     if (staged_.swamped) route_.add(kernel_step("swamped rows", swamped_gradients_kernel(staged_)));
     const AttentionPass::Gradients& given = *given_.gradients;
-    scatter(staged_.gradients->dq, given.dq);
-    scatter(staged_.gradients->dk, given.dk);
-    scatter(staged_.gradients->dv, given.dv);
+    heads_.unpack();
     // cuDNN may leave them unwritten.
     if (const auto clear = clear_unused_kernel(given_, {given.dq}, {given.dk, given.dv}))
       route_.add(kernel_step("clear unused rows", *clear));
@@ -191,32 +190,6 @@ class FusedAttention {
   [[nodiscard]] Shape rows() const { return given_.scores.shape().with(3, 1); }
   [[nodiscard]] Placement aligned_rows() const { return {rows(), default_alignment}; }
 
-  static bool suits(const TensorRef& tensor) {
-    return has_heads_in_words(tensor) && !overlaps_itself(tensor.layout);
-  }
-
-  [[nodiscard]] TensorRef stand_in(const TensorRef& tensor) const {
-    return suits(tensor) ? tensor.as(with_tidy_strides(tensor.layout, false))
-                         : padded_scratch(tensor);
-  }
-
-  [[nodiscard]] TensorRef padded_scratch(const TensorRef& tensor) const {
-    return route_.scratch(tensor.type,
-                          tensor.shape().with(3, round_up(tensor.shape()[3], head_multiple)));
-  }
-
-  [[nodiscard]] TensorRef gathered(const TensorRef& tensor) const {
-    const TensorRef result = stand_in(tensor);
-    if (result.shape() != tensor.shape())
-      route_.add(kernel_step("clear the padding", zero_kernel(result)));
-    if (!suits(tensor)) route_.copy("repack", tensor, result.narrowed(3, 0, tensor.shape()[3]));
-    return result;
-  }
-
-  void scatter(const TensorRef& staged, const TensorRef& tensor) const {
-    if (!suits(tensor)) route_.copy("unpack", staged.narrowed(3, 0, tensor.shape()[3]), tensor);
-  }
-
   /// The bias and the mask as one packed tensor that is added to the scores.
   [[nodiscard]] std::optional<TensorRef> one_bias() const {
     std::vector<TensorRef> parts;
@@ -254,6 +227,7 @@ class FusedAttention {
 
   Route& route_;
   const AttentionPass& given_;
+  StagedHeads heads_;
   AttentionPass staged_;
 };
 

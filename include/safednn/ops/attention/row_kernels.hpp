@@ -13,9 +13,6 @@
 
 namespace safednn::detail {
 
-/// What the rows of a tensor stand for. Those of self attention's input stand for both.
-enum class Rows : std::uint8_t { queries, keys, both };
-
 inline bool has_unused(const Scores& scores, Rows rows) {
   return (rows == Rows::keys || scores.has_blind_queries()) &&
          (rows == Rows::queries || scores.has_unseen_keys());
@@ -130,7 +127,7 @@ inline KernelCall lengths_kernel(const AttentionPass& pass, const TensorRef& que
                       }
                     )cuda",
                     with_visibility_only(pass), {pass.scores.shape()[0], 1, 1}, 1);
-  check_lengths(call, pass);
+  check_sequences(call, pass);
   call.tensor("all_queries", queries);
   call.tensor("all_keys", keys);
   return call;

@@ -8,83 +8,15 @@
 
 #include "safednn/detail/jit/kernel_call.hpp"
 #include "safednn/detail/kernels/dropout.hpp"
-#include "safednn/specs/scores.hpp"
+#include "safednn/ops/attention/sequences.hpp"
 
 namespace safednn::detail {
-
-/// What `Scores` needs besides the products.
-struct ScoreTensors {
-  std::optional<TensorRef> bias, mask, query_lengths, key_lengths, random;
-};
-
-/// One attention, on tensors that a route has placed. Its own are (B, H, S, D).
-struct AttentionPass : ScoreTensors {
-  struct Gradients {
-    TensorRef d_o, dq, dk, dv;
-  };
-
-  Scores scores;
-  TensorRef q, k, v, o;
-
-  /// (B, H, queries, 1): the log of each row's sum of exponentials. It is plus infinity, which
-  /// makes cuDNN pass the row over, for one that sees nothing or is swamped. Forward writes it, if
-  /// it is there.
-  std::optional<TensorRef> statistics{};
-
-  /// (B, H, queries, 2). A row is swamped if an offset, such as a mask of -1e9 on all its keys,
-  /// takes its statistic past `swamping_score`. Its maximum and its total are then kept apart here.
-  /// The total of a row that sees nothing is 0.
-  std::optional<TensorRef> swamped{};
-
-  std::optional<Gradients> gradients{};  ///< If so, this is the backward pass.
-
-  /// The rows of blind queries and of unseen keys hold zeros. Otherwise they may hold anything.
-  bool unused_rows_are_zero = false;
-};
 
 inline constexpr const char* scores_source = R"cuda(
   using Real = decltype(widen(T()));
   using Place = Position<4>;
   enum { BATCH, HEAD, QUERY, KEY };
 #define INFINITE Real(__int_as_float(0x7f800000))
-
-  struct Range {
-    index first, end;
-    bool has(index key) const { return key >= first && key < end; }
-    bool is_empty() const { return first >= end; }
-  };
-
-  index clamped(index length, index most) { return min(max(length, index(0)), most); }
-
-  index queries_of(const Arguments& a, index batch) {
-#ifdef QUERY_LENGTHS
-    return clamped(a.query_lengths[batch], a.queries);
-#else
-    return a.queries;
-#endif
-  }
-
-  index keys_of(const Arguments& a, index batch) {
-#ifdef KEY_LENGTHS
-    return clamped(a.key_lengths[batch], a.keys);
-#else
-    return a.keys;
-#endif
-  }
-
-  Range visible(const Arguments& a, index batch, index query) {
-    const index queries = queries_of(a, batch), keys = keys_of(a, batch);
-    if (query >= queries) return {0, 0};
-    const index own = query + (a.bottom_right ? keys - queries : 0);
-    return {max(own - index(a.keys_before), index(0)), min(own + index(a.keys_after) + 1, keys)};
-  }
-
-  // The keys that some query from `first` up to `end` sees.
-  Range seen_by(const Arguments& a, index batch, index first, index end) {
-    end = min(end, queries_of(a, batch));
-    if (first >= end) return {0, 0};
-    return {visible(a, batch, first).first, visible(a, batch, end - 1).end};
-  }
 
 #if MASKS_WHOLE_KEYS
   auto mask_at(const Arguments& a, Place at) {
@@ -136,6 +68,25 @@ inline constexpr const char* scores_source = R"cuda(
   }
 #endif
 
+#ifdef SOFT_CAP
+  // The share of the cap that a product becomes.
+  Real capped(const Arguments& a, Real product) {
+    const Real x = product * Real(a.scale_over_cap);
+    if constexpr (QUICK_TANH) return 1 - 2 * reciprocal(1 + quick_exp2(x * 2.88539008f));
+    return tanh(x);
+  }
+#endif
+
+  // Of the score, by the product.
+  Real score_slope(const Arguments& a, Real product) {
+#ifdef SOFT_CAP
+    const Real share = capped(a, product);
+    return Real(a.scale) * (1 - share * share);
+#else
+    return a.scale;
+#endif
+  }
+
   // The score that a product of a query and a key in its range becomes.
   Real score(const Arguments& a, Real product, Place at) {
     Real offset = 0;
@@ -148,14 +99,29 @@ inline constexpr const char* scores_source = R"cuda(
 #ifdef ADDITIVE_MASK
     offset += widen(mask_at(a, at));
 #endif
+#ifdef ALIBI
+    offset -= a.slopes[at.at[HEAD]] * Real(abs(own_key(a, at.at[BATCH], at.at[QUERY]) - at.at[KEY]));
+#endif
+#ifdef SOFT_CAP
+    return offset == -INFINITE ? offset : capped(a, product) * Real(a.cap) + offset;
+#else
     return offset == -INFINITE ? offset : product * Real(a.scale) + offset;
+#endif
+  }
+
+  void keep_score_gradient(const Arguments& a, Place at, Real gradient) {
+#ifdef SCORE_GRADIENTS
+    a.score_gradients[at.offset(a.score_gradients_stride)] = narrow<ScoreGradient>(gradient);
+#endif
   }
 
   // What dropout multiplies a probability by.
   Real kept(const Arguments& a, Place at) {
 #ifdef DROPOUT
+    const int64_t outer = HAS_QUERY_OFFSETS ? 0 : at.at[BATCH],
+                  query = query_side(a).start(at.at[BATCH]) + at.at[QUERY];
     const int64_t position =
-        ((at.at[BATCH] * a.heads + at.at[HEAD]) * a.queries + at.at[QUERY]) * a.keys + at.at[KEY];
+        ((outer * a.heads + at.at[HEAD]) * a.queries + query) * a.keys + at.at[KEY];
     const auto numbers = draw(a, position);
     const int lane = position & 3;
     const unsigned number = lane < 2 ? numbers[0] * (lane == 0) + numbers[1] * (lane == 1)
@@ -201,14 +167,25 @@ inline constexpr const char* scores_source = R"cuda(
       total = over_row<false>(total);
     }
 
+    // Gives the head's sink its share, and returns what is left for the keys.
+    Real add_sink(const Arguments& a, index head) {
+#ifdef SINKS
+      if (total == 0) return 1;
+      const Real sink = widen(a.sinks[head]), higher = fmax(most, sink),
+                 of_keys = total * exp(most - higher);
+      most = higher;
+      total = of_keys + exp(sink - higher);
+      return of_keys / total;
+#else
+      return 1;
+#endif
+    }
+
     // A swamped score that is computed again may round to a whole step above the maximum.
     Real probability(Real score) const {
       return total == 0 ? 0 : exp(score > most ? 0 : score - most) / total;
     }
   };
-
-#define ROW(x, batch, head, position) \
-    (a.x + (batch)*a.x##_stride[0] + (head)*a.x##_stride[1] + (position)*a.x##_stride[2])
 
   // Keeps what the backward pass needs of a row, if there is one.
   void remember(const Arguments& a, index batch, index head, index query, Softmax softmax) {
@@ -217,20 +194,20 @@ inline constexpr const char* scores_source = R"cuda(
 #ifdef SWAMPED
     if (fabs(statistic) >= SWAMPING) {
       statistic = INFINITE;
-      ROW(swamped, batch, head, query)[0] = softmax.most;
-      ROW(swamped, batch, head, query)[1] = softmax.total;
+      QUERY_ROW(swamped, batch, head, query)[0] = softmax.most;
+      QUERY_ROW(swamped, batch, head, query)[1] = softmax.total;
     }
 #endif
-    *ROW(statistics, batch, head, query) = statistic;
+    *QUERY_ROW(statistics, batch, head, query) = statistic;
 #endif
   }
 
 #ifdef STATISTICS
   // From what `remember` kept.
   Real remembered_probability(const Arguments& a, index batch, index head, index query, Real score) {
-    const Real statistic = *ROW(statistics, batch, head, query);
+    const Real statistic = *QUERY_ROW(statistics, batch, head, query);
 #ifdef SWAMPED
-    const Real* const apart = ROW(swamped, batch, head, query);
+    const Real* const apart = QUERY_ROW(swamped, batch, head, query);
     if (statistic == INFINITE) return Softmax(apart[0], apart[1]).probability(score);
 #endif
     return exp(score - statistic);
@@ -240,19 +217,12 @@ inline constexpr const char* scores_source = R"cuda(
   void compute(const Arguments& a, index row, index batch, index head, index position);
 
   void kernel(const Arguments& a) {
+#ifndef CHECKS_LATER
+    check_sequences(a), check_pages(a);
+#endif
     const index row = index(blockIdx.x) * (THREADS / WORKERS) + threadIdx.x / WORKERS;
     if (row >= index(a.rows)) return;
     const Position<3> at(row, a.extent);
-#ifdef CHECKS_LENGTHS
-    if (at.at[1] == 0 && at.at[2] == 0 && threadIdx.x % WORKERS == 0) {
-#ifdef QUERY_LENGTHS
-      in_range(a, "an attention's query_lengths", a.query_lengths[at.at[0]], 0, a.queries);
-#endif
-#ifdef KEY_LENGTHS
-      in_range(a, "an attention's key_lengths", a.key_lengths[at.at[0]], 0, a.keys);
-#endif
-    }
-#endif
     compute(a, row, at.at[0], at.at[1], at.at[2]);
   }
 )cuda";
@@ -264,18 +234,13 @@ inline KernelCall scores_kernel(const char* name, const std::string& body,
                                 std::int64_t threads = block_threads) {
   const Scores& scores = pass.scores;
   const Shape& all = scores.shape();
-  KernelCall call(name, scores_source + body);
+  KernelCall call(name, message(sequences_source, scores_source, body));
   call.set_threads(threads);
   call.define(message("using T = ", pass.q.type, ';'));
   call.constant("WORKERS", workers);
   call.constant("SWAMPING", swamping_score);
   call.index_argument("heads", all[1]);
-  call.index_argument("queries", all[2]);
-  call.index_argument("keys", all[3]);
-  call.index_argument("keys_before", scores.keys_before().value_or(all[2] + all[3]));
-  call.index_argument("keys_after", scores.keys_after().value_or(all[2] + all[3]));
-  call.widen_index_for(4 * (all[2] + all[3]));
-  call.index_argument("bottom_right", scores.diagonal() == Diagonal::bottom_right ? 1 : 0);
+  add_sequences(call, pass);
   call.real("scale", scores.scale());
   const auto add = [&](const char* flag, const char* field, const std::optional<TensorRef>& tensor,
                        const Shape& shape) {
@@ -289,8 +254,18 @@ inline KernelCall scores_kernel(const char* name, const std::string& body,
   const bool masks_whole_keys = pass.mask && scores.masks_whole_keys();
   call.define(message("#define MASKS_WHOLE_KEYS ", masks_whole_keys ? 1 : 0));
   if (pass.mask && !masks_whole_keys) call.define("#define FINE_MASK");
-  add("QUERY_LENGTHS", "query_lengths", pass.query_lengths, {all[0]});
-  add("KEY_LENGTHS", "key_lengths", pass.key_lengths, {all[0]});
+  add("ALIBI", "slopes", pass.slopes, {all[1]});
+  add("SINKS", "sinks", pass.sinks, {all[1]});
+  add("SCORE_GRADIENTS", "score_gradients", pass.score_gradients, all);
+  if (pass.score_gradients)
+    call.define(message("using ScoreGradient = ", pass.score_gradients->type, ';'));
+  if (const auto& cap = scores.soft_cap()) {
+    call.define("#define SOFT_CAP");
+    // The quick one is off by 2e-7, which the cap multiplies.
+    call.constant("QUICK_TANH", is_16_bit_float(pass.q.type) && *cap <= 256 ? 1 : 0);
+    call.real("cap", *cap);
+    call.real("scale_over_cap", scores.scale() / *cap);
+  }
   add("STATISTICS", "statistics", pass.statistics, all.with(3, 1));
   add("SWAMPED", "swamped", pass.swamped, all.with(3, 2));
   if (scores.dropout() > 0 && pass.random) {
@@ -302,14 +277,6 @@ inline KernelCall scores_kernel(const char* name, const std::string& body,
   call.index_argument("rows", places.element_count());
   call.set_blocks(divide_up(places.element_count(), threads / workers));
   return call;
-}
-
-/// Has a `scores_kernel` report a length that is out of range. One kernel of each route does; all
-/// of them clamp it.
-inline void check_lengths(KernelCall& call, const AttentionPass& pass) {
-  if (!pass.query_lengths && !pass.key_lengths) return;
-  call.checks_values();
-  call.define("#define CHECKS_LENGTHS");
 }
 
 /// Gives a kernel the tensors of `pass`, and `group`: how many query heads share a key head.
@@ -324,7 +291,7 @@ inline void add_attention_tensors(KernelCall& call, const AttentionPass& pass) {
     call.strided("dk", pass.gradients->dk);
     call.strided("dv", pass.gradients->dv);
   }
-  call.index_argument("group", pass.q.shape()[1] / pass.k.shape()[1]);
+  call.index_argument("group", pass.group());
 }
 
 }  // namespace safednn::detail

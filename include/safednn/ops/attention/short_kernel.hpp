@@ -1,41 +1,15 @@
 #pragma once
 
-// Attention's forward pass on tensor cores. In 16 bits it is for few keys and small heads, where
-// cuDNN's tiles are mostly empty, and it mends the rows that cuDNN gets wrong. For floats cuDNN has
-// nothing.
+// Attention's forward pass in small tiles, for any GPU from Ampere on. On Hopper it is for floats,
+// and for few keys and small heads. It also mends the rows that cuDNN gets wrong.
 
 #include "safednn/ops/attention/tile_products.hpp"
 
 namespace safednn::detail {
 
 /// A warp takes 16 queries, and keeps their scores and sums in registers, as `mma` lays them out.
-inline constexpr const char* short_attention_source = R"cuda(
-  // A row's softmax so far. Each of its four threads has a share of the total.
-  struct RunningSoftmax {
-    float most = -INFINITE, total = 0;
-
-    // Turns row `R` of `scores` into weights, and scales the sums of the earlier ones to match.
-    template <int R>
-    void take(Scores& scores, float (&sums)[WIDTH / 8][4], float (&divisors)[4]) {
-      const float before = most;
-#pragma unroll
-      for (auto& four : scores) most = fmax(most, fmax(four[2 * R], four[2 * R + 1]));
-      most = fmax(most, __shfl_xor_sync(~0u, most, 1));
-      most = fmax(most, __shfl_xor_sync(~0u, most, 2));
-      const float shift = most == -INFINITE ? 0 : most, fading = quick_exp(before - shift);
-      float part = 0;
-#pragma unroll
-      for (int i = 2 * R; i < 2 * R + 2; ++i) {
-#pragma unroll
-        for (auto& four : scores) part += four[i] = quick_exp(four[i] - shift);
-#pragma unroll
-        for (auto& four : sums) four[i] *= fading;
-      }
-      total = total * fading + part;
-      divisors[2 * R] *= fading;
-    }
-  };
-
+inline constexpr const char* short_attention_source =
+    R"cuda(
 #ifdef MENDS
   enum class Found { right, blind, wrong };
 
@@ -61,45 +35,44 @@ inline constexpr const char* short_attention_source = R"cuda(
     Found verdict(Range range) const {
       const float zero = row_total(zero_if_finite);
       // cuDNN takes an offset near float's lowest value for minus infinity.
-      if (range.is_empty() || (!HAS_OFFSETS && statistic == -INFINITE)) return Found::blind;
-      return zero == 0 && fabs(statistic) < (HAS_OFFSETS ? SWAMPING : INFINITE) ? Found::right
-                                                                                : Found::wrong;
+      if (range.is_empty() || (!HAS_ADDEND && statistic == -INFINITE)) return Found::blind;
+      return zero == 0 && fabs(statistic) < (HAS_ADDEND ? SWAMPING : INFINITE) ? Found::right
+                                                                               : Found::wrong;
     }
   };
 #endif
 
-  void compute(const Arguments& a, index, index batch, index head, index block) {
-    __shared__ __align__(16) Tile<DEPTH> k;
-    __shared__ __align__(16) Tile<WIDTH> v;
-    const int lane = threadIdx.x % 32, column = lane % 4 * 2;
-    block = index(a.extent[2].value) - 1 -
-            block;  // Under a causal mask, the longest work starts first.
-    const index top = block * OWN_ROWS + threadIdx.x / 32 * 16 + lane / 4;
+  void compute(const Arguments& a, index, index outer, index head, index slot) {
+    __shared__ Tile<DEPTH> k;
+    __shared__ Tile<WIDTH> v;
+    // Under a causal mask, the longest work starts first.
+    const Spot spot = locate(query_side(a), outer, index(a.extent[2].value) - 1 - slot, OWN_ROWS);
+    if (spot.top < 0) return;
+    const index batch = spot.batch, top = spot.top + threadIdx.x / 32 * 16;
 #ifdef MENDS
-    const Inspection inspections[2] = {{a, batch, head, top}, {a, batch, head, top + 8}};
+    const index mine = top + threadIdx.x % 32 / 4;
+    const Inspection inspections[2] = {{a, batch, head, mine}, {a, batch, head, mine + 8}};
 #endif
-    const index key_head = head / index(a.group);
-    Range seen = seen_by(a, batch, block * OWN_ROWS, (block + 1) * OWN_ROWS);
-    Range ranges[2] = {visible(a, batch, top), visible(a, batch, top + 8)};
-    bool writes[2] = {top < index(a.queries), top + 8 < index(a.queries)};
+    Range seen = seen_by(a, batch, spot.top, spot.top + OWN_ROWS);
+    Queries own(a, batch, head, top);
 #ifdef MENDS
 #pragma unroll
     for (int r = 0; r < 2; ++r) {
-      const Found found = inspections[r].verdict(ranges[r]);
-      if (found == Found::right) writes[r] = false;
-      if (found != Found::wrong) ranges[r] = {0, 0};
+      const Found found = inspections[r].verdict(own.ranges[r]);
+      if (found == Found::right) own.exists[r] = false;
+      if (found != Found::wrong) own.ranges[r] = {0, 0};
     }
-    if (!__syncthreads_or(!ranges[0].is_empty() || !ranges[1].is_empty())) {
-      if (!__any_sync(~0u, writes[0] || writes[1])) return;
+    if (!__syncthreads_or(!own.ranges[0].is_empty() || !own.ranges[1].is_empty())) {
+      if (!__any_sync(~0u, own.exists[0] || own.exists[1])) return;
       seen = {0, 0};
     }
 #endif
 
-    const OwnRows<HEAD_SIZE, DEPTH> q(ROW(q, batch, head, top), a.q_stride[2],
-                                      {!ranges[0].is_empty(), !ranges[1].is_empty()});
-    float sums[WIDTH / 8][4] = {}, divisors[4] = {};
-    RunningSoftmax rows[2];
-    const KeyTiles keys{k, v, batch, key_head, seen};
+    const OwnRows<HEAD_SIZE, DEPTH> q(OWN_ROW(q, own, 0), OWN_ROW(q, own, 1),
+                                      {!own.ranges[0].is_empty(), !own.ranges[1].is_empty()});
+    float sums[WIDTH / 8][4] = {}, divisors[1][4] = {};
+    RunningSoftmax softmax;
+    const KeyTiles keys{k, v, batch, head / index(a.group), seen};
     for (index first = seen.first / STAGE * STAGE; first < seen.end; first += CHUNK) {
       const int staged = first % STAGE;
       if (staged == 0) {
@@ -107,58 +80,36 @@ inline constexpr const char* short_attention_source = R"cuda(
         keys.start(a, first);
         keys.await<WIDTH>(a, first, v);
       }
-      if (!sees_some(ranges, first)) continue;
+      if (!sees_some(own.ranges, first)) continue;
 
       Scores scores;
       q.multiply(scores, k, staged);
-      const auto make_scores = [&](bool is_whole) {
-#pragma unroll
-        for (int i = 0; i < CHUNK / 2; ++i) {
-          const int r = i / 2 % 2;
-          const index key = first + i / 4 * 8 + column + i % 2;
-          float& value = scores[i / 4][i % 4];
-          value =
-              score_if(is_whole || ranges[r].has(key), a, value, {{batch, head, top + r * 8, key}});
-        }
-      };
-      sees_all(ranges, first) ? make_scores(true) : make_scores(false);
-      rows[0].take<0>(scores, sums, divisors);
-      rows[1].take<1>(scores, sums, divisors);
+      softmax.take(a, scores, own, first);
+      softmax.fade(sums);
 #if SIXTEEN_BITS  // A row is divided by the total of its rounded weights, so their errors cancel.
-      add_weights(divisors, scores);
+      softmax.fade(divisors);
+      add_weights(divisors[0], scores);
 #endif
-#ifdef DROPOUT
-#pragma unroll
-      for (int i = 0; i < CHUNK / 2; ++i) {
-        scores[i / 4][i % 4] *=
-            kept(a, {{batch, head, top + i / 2 % 2 * 8, first + i / 4 * 8 + column + i % 2}});
-      }
-#endif
+      drop(a, scores, own, first);
       add_weighted<WIDTH>(sums, scores, v, staged);
     }
 
 #pragma unroll
     for (int r = 0; r < 2; ++r) {
-      const float total = row_total(rows[r].total);
-      const float divisor = SIXTEEN_BITS ? divisors[2 * r] : total, share = 1 / divisor;
-      const index query = top + r * 8;
-      if (!writes[r]) continue;
-      store_row<VALUE_SIZE>(ROW(o, batch, head, query), sums, r,
-                            [&](float sum) { return divisor == 0 ? 0 : sum * share; });
-      if (column == 0) remember(a, batch, head, query, {rows[r].most, total});
+      const Softmax row = softmax.of_row(a, r);
+      store_output(a, own, r, row, sums, SIXTEEN_BITS ? divisors[0][2 * r] : row.total);
     }
   }
-)cuda";
+    )cuda";
 
 inline KernelCall tensor_core_attention_kernel(const char* name, const AttentionPass& pass) {
-  return tile_products_kernel(name, short_attention_source, pass, pass.q.shape(), pass.k.shape()[2],
-                              1);
+  return tile_products_kernel(name, short_attention_source, pass, Rows::queries, 1);
 }
 
 /// A forward pass whose heads have at most 512 bytes, in whole words.
 inline KernelCall short_attention_kernel(const AttentionPass& pass) {
   KernelCall call = tensor_core_attention_kernel("short_attention", pass);
-  check_lengths(call, pass);
+  check_sequences(call, pass);
   return call;
 }
 
@@ -168,7 +119,7 @@ inline KernelCall short_attention_kernel(const AttentionPass& pass) {
 inline KernelCall mend_rows_kernel(const AttentionPass& pass) {
   KernelCall call = tensor_core_attention_kernel("mend_rows", pass);
   call.define("#define MENDS");
-  call.constant("HAS_OFFSETS", pass.scores.has_offsets() ? 1 : 0);
+  call.constant("HAS_ADDEND", pass.scores.has_addend() ? 1 : 0);
   call.set_effort({distinct_bytes(pass.o), call.effort().blocks, 200});
   return call;
 }

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <cstdint>
 #include <ostream>
 
+#include "safednn/core/host_tensor.hpp"
 #include "safednn/specs/sequence_spec.hpp"
 
 namespace safednn {
@@ -38,7 +40,10 @@ class AttentionSpec : public detail::SequenceSpec {
                      " do not divide. Make them a multiple. Shapes are (B,H,S,D) whatever the "
                      "order in memory.");
     });
-    place(arguments, Scores(arguments, type, {q[0], q[1], q[2], k[2]}, q[3]), v[3]);
+    check_sequences(arguments);
+    const std::int64_t keys =
+        arguments.pages ? Shape{arguments.pages->shape()[1], k[2]}.element_count() : k[2];
+    place(arguments, Scores(arguments, type, {q[0], q[1], q[2], keys}, q[3]), v[3]);
   }
 
   friend std::ostream& operator<<(std::ostream& out, const AttentionSpec& spec) {
@@ -47,6 +52,18 @@ class AttentionSpec : public detail::SequenceSpec {
     spec.print_rest(out);
     return out;
   }
+
+ private:
+  /// The queries and the keys must hold as many sequences, however each is arranged.
+  void check_sequences(const detail::AttentionArguments& arguments) const;
+  void check_pages(const detail::AttentionArguments& arguments) const;
 };
 
+/// The usual ALiBi slope of each head, as in BLOOM, for `sd::slopes`.
+[[nodiscard]] HostTensor<float> alibi_slopes(Integer heads);
+
 }  // namespace safednn
+
+#ifdef SAFEDNN_WITH_DEFINITIONS
+#include "safednn/ops/attention/spec-inl.hpp"
+#endif

@@ -17,6 +17,8 @@ namespace safednn::detail {
 class UnfusedAttention {
  public:
   static void write(Route& route, const AttentionPass& pass) {
+    require<Unsupported>(!pass.scores.is_packed() && !pass.pages,
+                         [] { return "it takes no packed sequences and no pages"; });
     const UnfusedAttention unfused(route, pass);
     pass.gradients ? unfused.backward() : unfused.forward();
   }

@@ -103,8 +103,7 @@ inline void describe_multi_head_call(CallDefinition& call, const MultiHeadAttent
     return;
   }
   add_attention_routes(
-      call, spec.type(), spec.scores(),
-      needs_head_padding(spec.head_size(), spec.value_head_size()),
+      call, spec.type(), spec.scores(), spec.head_size(), spec.value_head_size(),
       [=](Route& route, AttentionWriter attend) { MultiHeadWriter::write(route, pass, attend); });
   if (!saving) add_cudnn_multi_head_route(call, pass);
 }

@@ -72,15 +72,16 @@ class HostLayer {
     Values dropped = dy;
     apply_factors(dropped, dropout_);
     const Shape heads = spec_.heads_of(Projection::output);
-    const std::array<Values, 3> d_heads = attention_->backward(
+    const HostAttention::Gradients d = attention_->backward(
         exchange_heads(project_back(Projection::output, dropped, dw), heads, true),
         attended.empty() ? attended : exchange_heads(attended, heads, true));
+    const std::array d_heads{&d.q, &d.k, &d.v};
     std::vector<Values> dx(spec_.input_count());
     if (spec_.has_residual()) dx[0] = dy;
     for (std::size_t i = 0; i < 3; ++i) {
       const Projection projection = projections[i];
       add(dx[spec_.source_of(projection)],
-          project_back(projection, exchange_heads(d_heads[i], spec_.heads_of(projection), false),
+          project_back(projection, exchange_heads(*d_heads[i], spec_.heads_of(projection), false),
                        dw));
     }
     reference::MultiHeadAttentionGradients<T> result{{}, dw.cast<T>()};

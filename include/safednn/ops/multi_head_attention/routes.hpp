@@ -7,6 +7,7 @@
 #include <optional>
 #include <vector>
 
+#include "safednn/ops/attention/operands.hpp"
 #include "safednn/ops/attention/routes.hpp"
 #include "safednn/ops/common/product_routes.hpp"
 #include "safednn/ops/multi_head_attention/spec.hpp"
