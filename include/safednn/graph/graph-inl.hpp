@@ -135,7 +135,7 @@ SAFEDNN_INLINE FusedGraph Graph::build(const Context& gpu, SourceLocation where)
 
 SAFEDNN_INLINE Report Graph::check(const Context& gpu, SourceLocation where) const {
   return detail::report_of("graph", where, [&] {
-    const detail::GraphNodes graph = prepared(nodes(), policy_);
+    const detail::GraphNodes graph = prepared(nodes(), policy_, alignment_);
     checked_tensors(graph, gpu);
     return detail::try_planning(graph, alignment_, *gpu.state(), policy_);
   });
@@ -143,12 +143,13 @@ SAFEDNN_INLINE Report Graph::check(const Context& gpu, SourceLocation where) con
 
 SAFEDNN_INLINE Report Graph::check(const GpuProfile& profile, SourceLocation where) const {
   return detail::report_of("graph", where, [&] {
-    return detail::try_planning(prepared(nodes(), policy_), alignment_, profile, policy_);
+    return detail::try_planning(prepared(nodes(), policy_, alignment_), alignment_, profile,
+                                policy_);
   });
 }
 
 SAFEDNN_INLINE std::string Graph::to_graphviz() const {
-  return detail::to_graphviz(prepared(nodes(), policy_));
+  return detail::to_graphviz(prepared(nodes(), policy_, alignment_));
 }
 
 SAFEDNN_INLINE Symbol Graph::add_constant(DataType type, DataType stored, const Shape& shape,
@@ -233,7 +234,7 @@ SAFEDNN_INLINE FusedGraph GraphAccess::build(const Graph& written, const Context
                                              ConstantCache& constants, const DynamicHints* hints,
                                              SourceLocation where) {
   return with_error_location("graph", where, [&] {
-    GraphNodes graph = prepared(written.nodes(), written.policy_, constants);
+    GraphNodes graph = prepared(written.nodes(), written.policy_, written.alignment_, constants);
     std::vector<KeptTensor> kept = upload_constants(graph, gpu, constants);
     const Schedule schedule(graph, written.alignment_);
     std::vector<std::pair<DataType, Layout>> outputs;

@@ -2,6 +2,7 @@
 
 // What a `Graph` holds: values, which are its tensors, and nodes, which compute them.
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -12,6 +13,7 @@
 #include <variant>
 #include <vector>
 
+#include "safednn/core/overlap.hpp"
 #include "safednn/detail/graph/host_constant.hpp"
 #include "safednn/detail/planner/call_definition.hpp"
 #include "safednn/ops/common/definition.hpp"
@@ -157,6 +159,24 @@ struct GraphNodes {
   [[nodiscard]] std::pair<ValueId, std::int64_t> allocation(ValueId id) const {
     const Alias outer = values[owner(id)].lies_in.value_or(Alias{owner(id), 0});
     return {outer.of, offset_bytes(id) + outer.offset * Integer(size_of(values[id].type))};
+  }
+
+  /// What its address is a multiple of, if those of the inputs and outputs are of `given`.
+  [[nodiscard]] std::size_t alignment_of(ValueId id, std::size_t given) const {
+    const auto [whole, offset] = allocation(id);
+    auto bits = static_cast<std::size_t>(default_alignment | offset);
+    if (values[whole].is_output || values[whole].as<GraphInput>() != nullptr)
+      bits |= std::max(given, size_of(values[whole].type));
+    if (const auto* const tensor = values[whole].as<DeviceTensor>())
+      bits |= reinterpret_cast<std::uintptr_t>(ViewAccess::address(tensor->view));
+    return lowest_bit(bits);
+  }
+
+  /// Whether two views of one value share an element.
+  [[nodiscard]] bool overlap(ValueId a, ValueId b) const {
+    const std::size_t size = size_of(values[a].type);
+    return owner(a) == owner(b) && detail::overlap(values[a].layout, size, values[b].layout, size,
+                                                   offset_bytes(b) - offset_bytes(a));
   }
 
   /// Null unless `id` is a result.

@@ -171,14 +171,7 @@ class PieceWriter {
   }
 
   [[nodiscard]] std::size_t alignment_of(ValueId id) const {
-    const auto [whole, offset] = graph_.allocation(id);
-    const Value& owner = graph_[whole];
-    auto bits = static_cast<std::size_t>(default_alignment | offset);
-    if (owner.is_output || owner.as<GraphInput>() != nullptr)
-      bits |= std::max(alignment_, size_of(owner.type));
-    if (const auto* const tensor = owner.as<DeviceTensor>())
-      bits |= reinterpret_cast<std::uintptr_t>(ViewAccess::address(tensor->view));
-    return lowest_bit(bits);
+    return graph_.alignment_of(id, alignment_);
   }
 
   /// An operation assumes one for all its tensors, but none for indices, lengths and masks.

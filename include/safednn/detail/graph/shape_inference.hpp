@@ -140,15 +140,10 @@ class NodeWriter {
       if (parameter.role != Role::state || parameter.is_held) continue;
       const ValueId own = *find_edge(node_.operands, parameter.name);
       for (const Edge& other : node_.operands) {
-        if (other.name == parameter.name || graph_.owner(other.value) != graph_.owner(own))
-          continue;
-        const std::size_t size = size_of(parameter.type);
-        require(!overlap(graph_[own].layout, size, graph_[other.value].layout, size,
-                         graph_.offset_bytes(other.value) - graph_.offset_bytes(own)),
-                [&] {
-                  return message(parameter.name, " is updated in place, but overlaps ", other.name,
-                                 ". Give each a tensor of its own.");
-                });
+        require(other.name == parameter.name || !graph_.overlap(own, other.value), [&] {
+          return message(parameter.name, " is updated in place, but overlaps ", other.name,
+                         ". Give each a tensor of its own.");
+        });
       }
     }
   }

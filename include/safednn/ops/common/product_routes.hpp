@@ -241,6 +241,23 @@ inline std::optional<ConvolutionPass> as_convolution(const MatrixProduct& produc
   return ConvolutionPass{Pass::forward, pointwise, a, swapped(b), result, then};
 }
 
+inline void add_few_rows_route(CallDefinition& call, const ConvolutionPass& product) {
+  const auto matrix = [](const TensorRef& images) {
+    return images.as(Layout::strided({images.shape()[0], images.shape()[1]},
+                                     {images.layout.strides()[0], images.layout.strides()[1]}));
+  };
+  const TensorRef x = matrix(product.x);
+  if (product.pass != Pass::forward || product.y.type != x.type || !FewRows::takes(x) ||
+      !FewRows::can_read(matrix(product.w)))
+    return;
+  call.route("few rows", [=](Route& route) {
+    route.add(kernel_step("multiply", product.y, [=, on = route.platform()](const Sequel& sequel) {
+      return few_rows_kernel({x, on.capacity, on.shared_bytes()}, product.w, product.y,
+                             product.epilogue.followed_by(sequel));
+    }));
+  });
+}
+
 inline void add_product_routes(CallDefinition& call, const MatrixProduct& product) {
   call.mark_as_product();
   if (product.a.shape().empty() || product.b.shape().empty())
@@ -254,12 +271,7 @@ inline void add_product_routes(CallDefinition& call, const MatrixProduct& produc
     });
   if (const auto convolution = as_convolution(product)) {
     add_tile_routes(call, *convolution);
-    if (has_few_rows(*convolution))
-      call.route("few rows", [pass = *convolution](Route& route) {
-        route.add(kernel_step("multiply", pass.y, [pass](const Sequel& sequel) {
-          return few_rows_kernel(pass.followed_by(sequel));
-        }));
-      });
+    add_few_rows_route(call, *convolution);
   }
   // Its one launch can beat cuBLASLt on a small product, and so can its use of the GPU on a thin
   // one.

@@ -1,10 +1,12 @@
 #pragma once
 
+#include <cstddef>
 #include <vector>
 
 #include "safednn/detail/graph/passes/chain_across_views.hpp"
 #include "safednn/detail/graph/passes/fold_batch_norm.hpp"
 #include "safednn/detail/graph/passes/fold_constants.hpp"
+#include "safednn/detail/graph/passes/fuse_projections.hpp"
 #include "safednn/detail/graph/passes/lay_out_weights.hpp"
 #include "safednn/detail/graph/passes/matmul_as_linear.hpp"
 #include "safednn/detail/graph/passes/write_into_concat.hpp"
@@ -26,18 +28,21 @@ inline GraphNodes with_constants_prepared(GraphNodes graph, const Policy& policy
   return graph;
 }
 
-/// After every pass, and ready to be cut.
-inline GraphNodes prepared(const GraphNodes& graph, const Policy& policy, ConstantCache& cache) {
+/// After every pass, and ready to be cut. `alignment` is that of the inputs and the outputs.
+inline GraphNodes prepared(const GraphNodes& graph, const Policy& policy, std::size_t alignment,
+                           ConstantCache& cache) {
   GraphNodes ready = with_constants_prepared(graph, policy, cache);
   LayoutChooser::choose(ready, policy);
   ViewSinker::sink(ready);
   ConcatPlacer::place(ready, policy);
+  ProjectionFuser::fuse(ready, policy, alignment);
   return ready;
 }
 
-inline GraphNodes prepared(const GraphNodes& graph, const Policy& policy) {
+inline GraphNodes prepared(const GraphNodes& graph, const Policy& policy,
+                           std::size_t alignment = default_alignment) {
   ConstantCache cache;
-  return prepared(graph, policy, cache);
+  return prepared(graph, policy, alignment, cache);
 }
 
 }  // namespace safednn::detail

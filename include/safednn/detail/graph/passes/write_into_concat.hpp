@@ -17,7 +17,7 @@ namespace safednn::detail {
 
 class ConcatPlacer {
  public:
-  /// The last pass: it needs the layouts as they will be.
+  /// It needs the layouts as they will be.
   static void place(GraphNodes& graph, const Policy& policy) {
     const auto is_concat = [](const Node& node) { return node.as<ConcatArguments>() != nullptr; };
     if (std::none_of(graph.nodes.begin(), graph.nodes.end(), is_concat) || !may_convert(policy))
