@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "operands.hpp"
+#include "pages.hpp"
 
 namespace bench {
 
@@ -215,8 +216,8 @@ class Problem {
   }
 
   void attention() {
-    const sd::AnyView q = input("x", layout("x")), k = input("k", layout("k")),
-                      v = input("v", layout("k"));
+    const sd::AnyView q = input("x", layout("x"));
+    sd::AnyView k = input("k", layout("k")), v = input("v", layout("k"));
     const std::int64_t batch = q.shape()[0], keys = k.shape()[2];
     auto builder = sd::attention(type_)
                        .query(q.layout())
@@ -230,6 +231,13 @@ class Problem {
       const std::vector lengths(static_cast<std::size_t>(batch),
                                 text_["length"].get<std::int32_t>());
       extras.add(sd::key_lengths(gpu_.upload(sd::HostTensor<std::int32_t>({batch}, lengths))));
+    }
+    if (text_.contains("page")) {
+      const ShuffledPages pages(gpu_, k.shape(), number("page"));
+      k = pages.copy_of(k);
+      v = pages.copy_of(v);
+      builder = builder.key(k.layout()).value(v.layout()).pages(pages.table().shape());
+      extras.add(sd::pages(gpu_.upload(pages.table())));
     }
     if (flag("mask")) {  // It hides the last eighth of the keys.
       sd::HostTensor<std::uint8_t> mask({batch, 1, 1, keys});
