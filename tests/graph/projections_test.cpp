@@ -174,6 +174,35 @@ TEST_CASE("projections stay apart where fusing would change what a node sees") {
   CHECK((pieces.size() == 1) == (between == 0));
 }
 
+TEST_CASE("a norm that is also its layer's weight stays apart") {
+  sd::Graph g;
+  const Symbol normalized = g.apply(sd::rms_norm<float>().scale(false), g.input<float>({4, 16}));
+  g.output(g.apply(sd::linear<float>(), normalized, normalized));
+  CHECK(pieces_of(g).size() == 2);
+}
+
+TEST_CASE("each cache of a fused piece may start unwritten", "[gpu]") {
+  REQUIRE_GPU();
+  const sd::Context gpu;
+  sd::Graph g;
+  const Symbol x = g.input<float>({1, 1, 16}), at = g.input<std::int32_t>({1});
+  std::array caches{gpu.uninitialized<float>({1, 1, 4, 16}),
+                    gpu.uninitialized<float>({1, 1, 4, 16})};
+  float weight = 0;
+  for (sd::Tensor<float>& cache : caches) {
+    const Symbol y =
+        g.apply(sd::linear<float>(), x, g.constant(test::filled<float>({16, 16}, ++weight)));
+    g.apply_all(sd::cache_append<float>(), {y.reshaped({1, 1, 1, 16}), g.state(cache)},
+                {sd::positions(at)});
+  }
+  const sd::FusedGraph fused = g.build(gpu);
+  CHECK(fused.explain().plans.size() == 1);
+  static_cast<void>(fused.outputs_for({gpu.upload(test::filled<float>({1, 1, 16}, 1)),
+                                       gpu.upload(test::filled<std::int32_t>({1}, 2))}));
+  CHECK(test::all_equal(gpu.download(caches[0].view().slice(2, 2, 3)), 16));
+  CHECK(test::all_equal(gpu.download(caches[1].view().slice(2, 2, 3)), 32));
+}
+
 TEST_CASE("fused projections compute the same on the host, and their kernels compile", "[sweep]") {
   std::set<std::string> compiled;
   test::sweep(6, [&](Random& random) {

@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -107,9 +108,14 @@ inline std::vector<bool> appended_values(const GraphNodes& graph, const Usage& u
     if (!use.runs[id]) continue;
     if (node.updates_state) {
       const CallDefinition call = first_call_of(*node.definition);
+      auto edge = node.operands.begin();  // Several may have one name, and come in the same order.
       for (const Parameter& parameter : call.parameters()) {
         if (!parameter.written_in_part) continue;
-        const ValueId owner = graph.owner(*find_edge(node.operands, parameter.name));
+        edge = std::find_if(edge, node.operands.end(), [&](const Edge& one) {
+          return std::string_view(parameter.name) == one.name;
+        });
+        Expects(edge != node.operands.end());
+        const ValueId owner = graph.owner((edge++)->value);
         if (!seen[owner]) appended[owner] = true;
       }
     }

@@ -8,9 +8,8 @@
 
 namespace safednn::detail {
 
-inline TensorRef declare_cache(CallDefinition& call, const CacheAppendSpec& spec,
-                               const char* name = "the cache") {
-  Parameter cache = call.parameter(name, Access::accumulate, spec.cache(), "cache");
+inline TensorRef declare_cache(CallDefinition& call, const CacheAppendSpec& spec) {
+  Parameter cache = call.parameter("the cache", Access::accumulate, spec.cache(), "cache");
   cache.written_in_part = true;
   return call.operand(cache);
 }

@@ -204,17 +204,19 @@ class ProjectionFuser {
 
   /// Whether all the members may run at once, in the place of the last.
   [[nodiscard]] bool may_gather(const Group& group) const {
+    const auto is_member = [&](NodeId id) {
+      return std::binary_search(group.members.begin(), group.members.end(), id);
+    };
     const auto is_written = [&](const Edge& edge) {
       const ValueId owner = graph_.owner(edge.value);
-      return std::any_of(group.results.begin(), group.results.end(),
-                         [&](const Edge& one) { return one.value == owner; }) ||
+      const auto* const result = graph_[owner].as<Result>();
+      return (result != nullptr && is_member(result->node)) ||
              std::any_of(group.caches.begin(), group.caches.end(),
                          [&](ValueId one) { return graph_.owner(one) == owner; });
     };
     for (NodeId id = group.members.front(); id < group.members.back(); ++id) {
       const Node& node = graph_.nodes[id];
-      if (!use_.runs[id] || std::binary_search(group.members.begin(), group.members.end(), id))
-        continue;
+      if (!use_.runs[id] || is_member(id)) continue;
       if (node.updates_state || std::any_of(node.operands.begin(), node.operands.end(), is_written))
         return false;
     }
