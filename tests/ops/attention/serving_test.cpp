@@ -150,6 +150,32 @@ TEST_CASE("NaN in one packed sequence stays in it, and bad offsets and pages are
   CHECK_REFUSED(with_page(INT32_MIN), sd::InvalidArgument, "pages");
 }
 
+TEST_CASE("the tuner compares routes on valid offsets and pages", "[gpu]") {
+  REQUIRE_GPU();
+  const sd::Context gpu;
+  const sd::Shape tokens{1, 4, 40, 64};
+  const auto queries =
+      causal(tokens, {30, 2, 16, 64}).query_offsets(5).policy(sd::Policy().tuned());
+  const auto builder = GENERATE(true, false) ? queries.pages({5, 6}).key_lengths()
+                                             : queries.key(tokens).value(tokens).key_offsets(5);
+  const sd::Report report = builder.build(gpu).explain();
+  INFO(report);
+  CHECK(report.origin == sd::Origin::tuning);
+  CHECK_THAT(report.to_string(), !ContainsSubstring("differ"));
+  gpu.synchronize();
+}
+
+TEST_CASE("heads in no whole words are read from a large pool where they lie") {
+  const auto step = causal({2, 8, 1, 100}, {50000, 8, 16, 100}).pages({2, 16}).key_lengths();
+  CHECK(step.check(sd::GpuProfile::h100()).plans.at(0).workspace_bytes == 0);
+}
+
+TEST_CASE("no short prompt compiles a kernel for its shape") {
+  for (std::int64_t keys = 1; keys < 700; keys += 10)
+    CHECK_FALSE(test::is_fused(
+        causal({1, 32, keys, 64}, {1, 8, keys, 64}).check(sd::GpuProfile::h100()).plans.at(0)));
+}
+
 TEST_CASE("a long cache is split by lengths that differ widely", "[gpu]") {
   REQUIRE_GPU();
   const sd::Context gpu;
@@ -182,7 +208,8 @@ TEST_CASE("scores too large for their last digits still give the largest one's v
   const sd::Context gpu;
   const char* const route = GENERATE("short", "large tiles", "split keys");
   if (!test::has_route(route)) return;
-  sd::HostTensor<double> x = test::Random().values({1, 1, 200, 64}, sd::DataType::bfloat16);
+  sd::HostTensor<double> x = test::Random().values(
+      {1, 1, std::string(route) == "split keys" ? 16 : 200, 64}, sd::DataType::bfloat16);
   for (double& value : x.values()) value *= 0x1p20;
   const sd::Tensor<T> on_device = gpu.upload(x.as<T>());
   const auto attention =

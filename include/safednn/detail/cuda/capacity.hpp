@@ -30,6 +30,8 @@ struct Capacity {
   double bytes_per_microsecond = 1e6;
   double cache_bytes = 6 << 20;
 
+  static constexpr double bytes_per_cycle = 36;  ///< That one SM can read.
+
   /// The clocks are in kHz, as CUDA tells them.
   [[nodiscard]] static Capacity of(int multiprocessors, int clock, int memory_clock, int bus_bits,
                                    int cache_bytes) noexcept {

@@ -60,6 +60,10 @@ struct Parameter {
   /// unwritten. The host cannot know which part that is, and counts it all as written afterwards.
   bool written_in_part = false;
 
+  /// Set for offsets, pages and positions, of which noise would leave nothing to do. The tuner
+  /// gives them values that rise evenly from 0 to this.
+  std::optional<std::int64_t> rises_to{};
+
   /// The operation holds it, as it does weights or a generator, and its caller passes none.
   bool is_held = false;
 

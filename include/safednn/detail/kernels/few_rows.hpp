@@ -319,12 +319,12 @@ class FewRows {
                                          stages * stage_bytes(stage_rows) + norm_bytes_)});
     call.set_blocks(std::min(tiles_, gpu_.multiprocessors));
 
-    constexpr double bytes_per_cycle = 36;  // That one SM can read.
     const double tile_bytes = 16 * counted(x_.shape()[1]) * static_cast<double>(size_of(x_.type));
     const double in_float =
         is_16_bit_float(x_.type) ? 0 : tile_bytes * counted(x_.shape()[0]) / 300;
     call.set_effort({tile_bytes * counted(tiles_), counted(tiles_),
-                     std::max({tile_bytes / bytes_per_cycle, in_float, 1200.0}) / 1.5, 2, 1e9});
+                     std::max({tile_bytes / Capacity::bytes_per_cycle, in_float, 1200.0}) / 1.5, 2,
+                     1e9});
     return std::move(call);
   }
 

@@ -50,7 +50,8 @@ struct Contender {
 
   /// Memory has a price too: a GiB of scratch has to save a fifth of the time.
   [[nodiscard]] double price() const noexcept {
-    return microseconds * draft.route->handicap() *
+    const Route::Handicap& handicap = draft.route->handicap();
+    return (microseconds * handicap.factor + handicap.microseconds) *
            (1 + static_cast<double>(draft.route->scratch_bytes()) / 0x1p32);
   }
   bool operator<(const Contender& other) const noexcept { return price() < other.price(); }

@@ -50,10 +50,12 @@ class Route {
     return policy_.max_workspace() - std::min(policy_.max_workspace(), arena_.used());
   }
 
-  /// For a cost that its time does not show: it wins only if its rivals take `factor` times as
-  /// long.
-  void add_handicap(double factor) noexcept { handicap_ *= factor; }
-  [[nodiscard]] double handicap() const noexcept { return handicap_; }
+  /// For a cost that its time does not show: it competes as if it took that much longer.
+  struct Handicap {
+    double factor = 1, microseconds = 0;
+  };
+  void set_handicap(const Handicap& handicap) noexcept { handicap_ = handicap; }
+  [[nodiscard]] const Handicap& handicap() const noexcept { return handicap_; }
 
   /// Where temporaries are taken from.
   [[nodiscard]] Arena& arena() noexcept { return arena_; }
@@ -145,7 +147,7 @@ class Route {
   Platform platform_;
   Arena arena_{workspace_buffer, allocation_alignment};
   std::size_t most_used_ = 0;
-  double handicap_ = 1;
+  Handicap handicap_;
   bool in_parts_ = false;
 };
 

@@ -126,7 +126,8 @@ class Testbed final : public Meter {
 
   void fill_for_timing() {
     if (std::exchange(holds_noise_, true)) return;
-    for (const AnyView& operand : operands_) fill_with_noise(operand);
+    for (std::size_t i = 0; i < operands_.size(); ++i)
+      parameters_[i].rises_to ? fill_rising(i) : fill_with_noise(operands_[i]);
   }
 
   /// With NaN in what it must write. Lengths and masks hide some elements, so that a plan which
@@ -137,6 +138,8 @@ class Testbed final : public Meter {
       const Parameter& parameter = parameters_[i];
       if (parameter.access == Access::write) {
         fill(operands_[i], 0xff);
+      } else if (parameter.rises_to) {
+        fill_rising(i);
       } else if (is_floating_point(parameter.type) && density) {
         draw(i, {-1, 2, 2, *density});
       } else if (parameter.type == DataType::int32) {
@@ -177,6 +180,14 @@ class Testbed final : public Meter {
     Difference found;
     copy_to_host(stream_, figures, &found);
     return found;
+  }
+
+  void fill_rising(std::size_t i) const {
+    const std::int64_t count = operands_[i].shape()[0], last = *parameters_[i].rises_to;
+    std::vector<std::int32_t> values;
+    for (std::int64_t at = 0; at < count; ++at)
+      values.push_back(static_cast<std::int32_t>(at * last / std::max<std::int64_t>(count - 1, 1)));
+    copy_from_host(stream_, values.data(), operands_[i]);
   }
 
   /// Random values, since a GPU runs faster on zeros, and small ones, so that no sum overflows.

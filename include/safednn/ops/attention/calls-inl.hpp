@@ -53,7 +53,7 @@ inline void describe_attention_call(CallDefinition& call, const AttentionSpec& s
         declare_gradient(call, "dK", "K", spec.type(), AttentionSpec::gradient_of(spec.key())),
         declare_gradient(call, "dV", "V", spec.type(), AttentionSpec::gradient_of(spec.value()))};
   }
-  declare_named_operands(call, spec.scores(), pass);
+  declare_named_operands(call, spec.scores(), pass, spec.key().shape()[0]);
   std::optional<TensorRef> of_sinks;
   if (backward && pass.scores.has_bias_gradient()) {
     const TensorRef given = declare_gradient(call, "bias_gradient", "bias", spec.type(),

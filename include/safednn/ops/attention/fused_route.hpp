@@ -29,7 +29,7 @@ class FusedAttention {
   static void write(Route& route, const AttentionPass& pass) {
     const std::string objection = objection_to(pass);
     if (!objection.empty()) throw Unsupported(objection);
-    route.add_handicap(handicap(route, pass));
+    route.set_handicap(handicap(route, pass));
     FusedAttention fused(route, pass);
     pass.gradients ? fused.backward() : fused.forward();
   }
@@ -54,12 +54,14 @@ class FusedAttention {
             cleans, /*no_broadcast=*/true};
   }
 
-  /// cuDNN compiles for each shape, and never frees all of that. Its deterministic backward pass
-  /// keeps every score, and with dropout the forward pass commits to that.
-  static double handicap(const Route& route, const AttentionPass& pass) {
+  /// cuDNN compiles for each shape, and never frees all of that. Inference meets new shapes all the
+  /// time, and training seldom. Its deterministic backward pass keeps every score, and with dropout
+  /// the forward pass commits to that.
+  static Route::Handicap handicap(const Route& route, const AttentionPass& pass) {
     if (route.policy().is_deterministic() && (pass.gradients || pass.scores.dropout() > 0))
-      return 1000;
-    return route.platform().shapes_vary ? 10 : 1.15;
+      return {1000};
+    if (route.platform().shapes_vary) return {10};
+    return pass.statistics ? Route::Handicap{} : Route::Handicap{1.15, 2};
   }
 
   static std::string objection_to(const AttentionPass& pass) {

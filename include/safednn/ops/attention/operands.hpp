@@ -9,6 +9,7 @@
 #include "safednn/ops/attention/pass.hpp"
 #include "safednn/ops/attention/reference.hpp"
 #include "safednn/ops/common/definition.hpp"
+#include "safednn/ops/common/places.hpp"
 #include "safednn/specs/sequence_spec.hpp"
 
 namespace safednn::detail {
@@ -60,27 +61,25 @@ inline reference::ScoreOperands score_operands(const HostOperands& given) {
   return operands;
 }
 
-/// Declares the operands that are named at the call, which come last.
-inline void declare_named_operands(CallDefinition& call, const Scores& scores, ScoreTensors& pass) {
+/// Declares the operands that are named at the call, which come last. `pages` counts the pool's.
+inline void declare_named_operands(CallDefinition& call, const Scores& scores, ScoreTensors& pass,
+                                   std::int64_t pages = 0) {
   const auto declare = [&](bool has, const char* name, DataType of, const Layout& layout) {
     return has ? std::optional(call.operand({name, Access::read, of, layout, 1})) : std::nullopt;
   };
-  const Layout lengths{scores.sequences()}, offsets{scores.sequences() + 1},
-      heads{scores.shape()[1]};
+  const Layout lengths{scores.sequences()}, heads{scores.shape()[1]};
   if (scores.bias()) pass.bias = call.input("bias", *scores.bias(), "bias");
   if (scores.mask())
     pass.mask = call.operand({"mask", Access::read, scores.mask_type(), *scores.mask(), 1, "mask"});
   pass.query_lengths =
       declare(scores.has_query_lengths(), "query_lengths", DataType::int32, lengths);
   pass.key_lengths = declare(scores.has_key_lengths(), "key_lengths", DataType::int32, lengths);
-  pass.query_offsets =
-      declare(scores.has_query_offsets(), "query_offsets", DataType::int32, offsets);
-  pass.key_offsets = declare(scores.has_key_offsets(), "key_offsets", DataType::int32, offsets);
-  if (scores.pages()) {
-    Parameter table{"pages", Access::read, DataType::int32, *scores.pages(), 1, "pages"};
-    table.read_in_part = true;
-    pass.pages = call.operand(table);
-  }
+  if (scores.has_query_offsets())
+    pass.query_offsets =
+        declare_offsets(call, "query_offsets", scores.sequences(), scores.shape()[2]);
+  if (scores.has_key_offsets())
+    pass.key_offsets = declare_offsets(call, "key_offsets", scores.sequences(), scores.shape()[3]);
+  if (scores.pages()) pass.pages = declare_pages(call, *scores.pages(), pages);
   pass.slopes = declare(scores.has_alibi(), "slopes", DataType::float32, heads);
   pass.sinks = declare(scores.has_sinks(), "sinks", call.type(), heads);
 }

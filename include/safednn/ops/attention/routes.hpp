@@ -96,7 +96,8 @@ inline void add_attention_routes(CallDefinition& call, DataType type, const Scor
   if (type != DataType::float64) add("split keys", write_split_keys);
   // Few keys backward give the kernels in float too few blocks.
   add("matrix products", write_matrix_products, /*last_resort=*/!is_float);
-  add("direct", write_direct_attention, /*last_resort=*/true);
+  // The others would pad a copy of the whole pool, however little of it is in use.
+  add("direct", write_direct_attention, /*last_resort=*/!(pads && scores.pages()));
 }
 
 }  // namespace safednn::detail

@@ -41,9 +41,8 @@ inline constexpr const char* sm90_attention_source = R"cuda(
 
     // Once this thread's copies have landed.
     void hand_over() const {
-      asm volatile("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" ::"r"(full.address)
-                   : "memor"
-                     "y");
+      const unsigned at = full.address;
+      asm volatile("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" ::"r"(at) : "memory");
     }
     void release() const { empty.arrive_if(threadIdx.x % 32 == 0); }
   };
@@ -341,7 +340,7 @@ class Sm90Attention {
         shares_counter() ? std::max(share * (chunks * per_chunk + per_item),
                                     whole * per_chunk * std::min(2 * typical.share, 1.0))
                          : std::ceil(share) * (std::min(whole, 2 * chunks) * per_chunk + per_item);
-    return {bytes, 1, cycles + 3500};
+    return {bytes, 1, (pass_.gradients ? 1.1 : 1) * cycles + 3500};
   }
 
   const AttentionPass& pass_;

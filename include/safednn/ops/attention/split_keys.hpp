@@ -458,11 +458,10 @@ class SplitKeys {
   }
 
   [[nodiscard]] Effort effort(const KernelCall& call, double blocks, std::int64_t warps) const {
-    constexpr double bytes_per_cycle = 36;  // That one SM can read.
     const double bytes = counted(row_bytes_), keys = seen_keys() * busy_tiles() / blocks;
-    const double per_key =
-        std::max(bytes / bytes_per_cycle, (is_16_bit_float(pass_.q.type) ? 0.01 : 0.04) * bytes +
-                                              instructions_per_score(pass_.scores) / 4);
+    const double per_key = std::max(bytes / Capacity::bytes_per_cycle,
+                                    (is_16_bit_float(pass_.q.type) ? 0.01 : 0.04) * bytes +
+                                        instructions_per_score(pass_.scores) / 4);
     return {call.effort().bytes, blocks,
             500 + 100 * counted(warps) + keys * per_key * (tiles_[2] > 1 ? 1 : 0.5), 4,
             12 / counted(warps)};

@@ -5,6 +5,7 @@
 #include "safednn/detail/planner/call_definition.hpp"
 #include "safednn/ops/cache_append/kernels.hpp"
 #include "safednn/ops/cache_append/spec.hpp"
+#include "safednn/ops/common/places.hpp"
 
 namespace safednn::detail {
 
@@ -17,17 +18,16 @@ inline TensorRef declare_cache(CallDefinition& call, const CacheAppendSpec& spec
 /// Declares the named operands: `positions`, and whichever others the spec has.
 inline CacheTensors declare_cache_places(CallDefinition& call, const CacheAppendSpec& spec,
                                          const TensorRef& cache) {
-  const auto declare = [&](const char* name, const Layout& layout, const char* setter = nullptr) {
-    return call.operand({name, Access::read, DataType::int32, layout, 1, setter});
-  };
-  CacheTensors tensors{cache, declare("positions", {spec.sequences()})};
-  if (spec.has_query_lengths()) tensors.lengths = declare("query_lengths", {spec.sequences()});
-  if (spec.has_query_offsets()) tensors.offsets = declare("query_offsets", {spec.sequences() + 1});
-  if (spec.pages()) {
-    Parameter table{"pages", Access::read, DataType::int32, *spec.pages(), 1, "pages"};
-    table.read_in_part = true;
-    tensors.pages = call.operand(table);
-  }
+  Parameter positions{"positions", Access::read, DataType::int32, {spec.sequences()}, 1};
+  positions.rises_to = 0;
+  CacheTensors tensors{cache, call.operand(positions)};
+  if (spec.has_query_lengths())
+    tensors.lengths =
+        call.operand({"query_lengths", Access::read, DataType::int32, {spec.sequences()}, 1});
+  if (spec.has_query_offsets())
+    tensors.offsets =
+        declare_offsets(call, "query_offsets", spec.sequences(), spec.input().shape()[2]);
+  if (spec.pages()) tensors.pages = declare_pages(call, *spec.pages(), cache.shape()[0]);
   return tensors;
 }
 
