@@ -125,6 +125,9 @@ class ProjectionWriter {
                     : "second = " + activated(part_.layer.activation(), biased("second", 0, 1)),
         ";\n");
     finish += heads ? store_heads(call, name, heads->shape()) : store_columns(call, name, sequel);
+    if (part_.rotary) kernel.warm(name + "_turn_steps", part_.rotary->rotation().rotated() / 2);
+    if (positions_) kernel.warm(message("a.", name, "_turn_positions"), 1);
+    if (cache_) kernel.warm(message("a.", name, "_rows_positions"), 1);
     kernel.add(part_.other ? columns : divide_up<std::int64_t>(columns, 2),
                part_.other ? message("side ? ", weights(1), " : ", weights(0)) : weights(0),
                finish);

@@ -21,6 +21,9 @@ inline constexpr const char* async_copy_source = R"cuda(
     copy_word(unsigned(__cvta_generic_to_shared(to)), from, exists);
   }
 
+  // Only a hint, and so safe while earlier kernels still run.
+  void warm(const void* line) { asm volatile("prefetch.global.L2 [%0];" ::"l"(line)); }
+
   void end_copies() {
 #if __CUDA_ARCH__ >= 800
     asm volatile("cp.async.commit_group;" ::: "memory");

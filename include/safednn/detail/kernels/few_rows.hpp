@@ -178,6 +178,7 @@ inline constexpr const char* few_rows_source = R"cuda(
     const index terms = a.terms, tiles = a.tiles, pair = threadIdx.x % 32 / 4;
     Fetcher fetcher;
     fetcher.start(a, blockIdx.x);
+    warm_lookups(a);
     await_earlier_kernels();
 #ifdef NORMALIZES
     T* const x = (T*)(memory + WARPS * STAGES);
@@ -300,7 +301,15 @@ class FewRows {
                            "\n    return;\n  }\n", finish_pair_);
   }
 
+  /// Fetches early the `count` elements at `pointer`, which finishing reads. The weights push them
+  /// out of the cache.
+  void warm(const std::string& pointer, std::int64_t count) {
+    lookups_ +=
+        message("  if (threadIdx.x * 8 < ", count, ") warm(", pointer, " + threadIdx.x * 8);\n");
+  }
+
   [[nodiscard]] KernelCall finished() {
+    call.define(message("void warm_lookups(const Arguments& a) {\n", lookups_, '}'));
     call.index_argument("tiles", tiles_);
     call.define(
         message("const T* weight_row(const Arguments& a, index tile, index pair, int side) {\n",
@@ -345,7 +354,7 @@ class FewRows {
   TensorRef x_;
   Capacity gpu_;
   std::int64_t shared_bytes_, norm_bytes_ = 0, parts_ = 0, tiles_ = 0;
-  std::string weight_row_, finish_pair_;
+  std::string weight_row_, finish_pair_, lookups_;
 };
 
 /// `y = x w'` and the epilogue. `w` and `y` are seen as images of one pixel.

@@ -60,9 +60,10 @@ inline constexpr const char* sequences_source = R"cuda(
 
   // The table's entry for a key, and the row that this gives. Without pages, a sequence is one.
 #ifdef PAGE_SIZE
-  index page_of(const Arguments& a, index batch, index key) {
-    return a.pages[batch * a.pages_stride[0] + index(size_t(key) / PAGE_SIZE) * a.pages_stride[1]];
+  const int* page_entry(const Arguments& a, index batch, index key) {
+    return a.pages + batch * a.pages_stride[0] + index(size_t(key) / PAGE_SIZE) * a.pages_stride[1];
   }
+  index page_of(const Arguments& a, index batch, index key) { return *page_entry(a, batch, key); }
 #define PAGE_ROW(x, page, head, key) ROW(x, clamped(page, a.last_page), head, (key) % PAGE_SIZE)
 #else
   index page_of(const Arguments&, index batch, index) { return batch; }

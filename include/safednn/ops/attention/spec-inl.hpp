@@ -42,7 +42,10 @@ SAFEDNN_INLINE void AttentionSpec::check_sequences(
     return message(
         "the queries are ", of_queries, " sequence(s), but the ",
         arguments.pages ? "page table has rows for " : "keys are ", of_keys, ". Make them equal",
-        forgot ? ": if both are packed, call both .query_offsets(n) and .key_offsets(n)." : ".");
+        forgot ? ": if both are packed, call both .query_offsets(n) and .key_offsets(n)." : ".",
+        arguments.pages || arguments.packed_keys
+            ? ""
+            : " If the keys are a pool of pages, call .pages(table).");
   });
 }
 

@@ -49,7 +49,8 @@ SAFEDNN_INLINE void CacheAppendSpec::check_cache() const {
             return message("cache is ", cache, ", but the input is ", x, ". Give (",
                            pages_ ? "pages" : message(sequences()), ',', x[1],
                            pages_ ? ",page size," : ",capacity,", x[3],
-                           "), with room for at least one token.");
+                           "), with room for at least one token.",
+                           pages_ ? "" : " If it is a pool of pages, call .pages(table).");
           });
   detail::require_writable("cache", cache_);
   if (pages_) {

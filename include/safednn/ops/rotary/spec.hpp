@@ -58,9 +58,11 @@ class RotarySpec : public detail::UnarySpec {
   void check_positions(const Shape& given) const {
     const Shape firsts{input().shape()[0]}, all{firsts[0], input().shape()[2]};
     detail::require(given == firsts || given == all || given == all.with(0, 1), [&] {
-      return detail::message("positions is ", given, ", but the input is ", input().shape(),
-                             ". Give ", firsts, " for each sequence's first token, or ", all,
-                             " for every token; its first axis may be 1.");
+      return detail::message(
+          "positions is ", given, ", but the input is ", input().shape(), ". Give ", firsts,
+          " for each sequence's first token, or ", all,
+          " for every token; its first axis may be 1. The input is (batch,heads,tokens,width), ",
+          "with permuted() if it lies in another order.");
     });
   }
 
