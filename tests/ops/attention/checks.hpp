@@ -80,20 +80,21 @@ struct NamedOperands {
     const std::int64_t size = shape[shape.rank() - 1], length = shape[shape.rank() - 2];
     std::vector<bool> unused(static_cast<std::size_t>(shape[0] * length), true);
     const sd::Shape one_head{shape[0], 1, length};
+    std::optional<sd::detail::HostSequences> of_queries, of_keys;
+    if (rows != Rows::keys)
+      of_queries = sequences("query", one_head, host.query_lengths, host.query_offsets);
+    if (rows != Rows::queries)
+      of_keys = sequences("key", one_head, host.key_lengths, host.key_offsets, host.pages);
     for (std::int64_t batch = 0; batch < scores_.sequences(); ++batch) {
       const std::int64_t queries = length_of(batch, 2), keys = length_of(batch, 3);
-      if (rows != Rows::keys) {
-        const sd::detail::HostSequences all =
-            sequences("query", one_head, host.query_lengths, host.query_offsets);
+      if (of_queries) {
         for (std::int64_t i = 0; i < queries; ++i) {
-          if (!is_blind(batch, i)) unused[all.row(batch, 0, i)] = false;
+          if (!is_blind(batch, i)) unused[of_queries->row(batch, 0, i)] = false;
         }
       }
-      if (rows != Rows::queries) {
-        const sd::detail::HostSequences all =
-            sequences("key", one_head, host.key_lengths, host.key_offsets, host.pages);
+      if (of_keys) {
         for (std::int64_t i = 0; i < keys; ++i) {
-          if (!is_unseen(batch, i)) unused[all.row(batch, 0, i)] = false;
+          if (!is_unseen(batch, i)) unused[of_keys->row(batch, 0, i)] = false;
         }
       }
     }
