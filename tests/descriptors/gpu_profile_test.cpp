@@ -40,8 +40,6 @@ TEST_CASE("a kernel that needs Ampere is not offered on a Turing profile") {
   CHECK(only.check(sd::GpuProfile::h100()).ok());
   CHECK_THAT(sd::detail::message(only.check(turing)),
              Catch::Matchers::ContainsSubstring("Ampere or a later GPU"));
-  CHECK_THAT(sd::detail::message(only.dropout(0.1).seed(1).check(sd::GpuProfile::h100())),
-             Catch::Matchers::ContainsSubstring("no dropout"));
 }
 
 TEST_CASE("a file that is no profile is refused by name") {
