@@ -172,6 +172,15 @@ TEST_CASE("an append reports what is out of range, and writes nothing for it", "
     after(packed, {row_of({0, 0}), {}, bad}, "query_offsets", "which must be from");
 }
 
+TEST_CASE("a tuned append repeats its bits with more entries than pages", "[gpu]") {
+  REQUIRE_GPU();
+  const sd::Context gpu;
+  const auto append =
+      sd::cache_append<sd::half>().input({8, 8, 64, 128}).cache({256, 8, 16, 128}).pages({8, 128});
+  CHECK_NOTHROW(append.policy(sd::Policy().tuned().deterministic()).build(gpu));
+  CHECK_NOTHROW(gpu.synchronize());
+}
+
 TEST_CASE("replays fill a cache that starts unwritten, and attention reads it", "[gpu]") {
   REQUIRE_GPU();
   const sd::Context gpu;
