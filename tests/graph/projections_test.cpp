@@ -234,7 +234,7 @@ TEST_CASE("random fused projections match the reference", "[gpu][sweep][memcheck
     const Values before = test::filled<double>(layer.cache().with(1, 4), 0.5);
     const test::Guarded x(gpu, layer.type, inputs[0].shape(), 16, inputs[0]),
         caches(gpu, layer.type, before.shape(), 16, before);
-    const sd::AnyView state = caches.view();
+    const sd::AnyView& state = caches.view();
     const sd::FusedGraph fused = layer.on(state).build(gpu);
     INFO(fused.explain());
     const auto positions = inputs[1].as<std::int32_t>();

@@ -333,7 +333,7 @@ void check_against_reference(const sd::Context& gpu, const sd::Attention<T>& att
   const double of_means =
       std::sqrt(static_cast<double>(spec.value().shape()[3])) * largest(o.fetch());
   const auto rows_in_each = [&](const sd::HostTensor<double>& sums) {
-    const auto rows = static_cast<double>(spec.output().element_count() / spec.value().shape()[3]);
+    const auto rows = static_cast<double>(spec.output().shape().with(3, 1).element_count());
     return std::max(1.0,
                     rows / static_cast<double>(std::max<std::size_t>(sums.values().size(), 1)));
   };

@@ -73,7 +73,7 @@ TEST_CASE("the backward pass's workspace grows in step with the tokens, also if 
         self<Brain>({1, 16, tokens, 128}).causal().dropout(dropout).seed(1).training();
     return builder.policy(policy).check(sd::GpuProfile::h100()).plans.at(2).workspace_bytes;
   };
-  constexpr std::size_t per_token = 16 * (128 + 4) * sizeof(float);
+  constexpr std::size_t per_token = sizeof(float) * 16 * (128 + 4);
   CHECK(workspace(16384) <= 16384 * per_token);
   CHECK(workspace(65536) <= 65536 * per_token);
 }
