@@ -188,7 +188,7 @@ inline constexpr const char* split_keys_source = R"cuda(
     fetch(memory.stages[1], ahead[1]);
     if (!BALANCES) check_sequences(a);
 
-    float sums[WIDTH / 8][4] = {};
+    float sums[WIDTH / 8][4] = {}, divisors[1][4] = {};
     RunningSoftmax softmax;
     for (int turn = 0; first < seen.end; first += step, turn ^= 1) {
       Stage& stage = memory.stages[turn];
@@ -201,6 +201,10 @@ inline constexpr const char* split_keys_source = R"cuda(
       q.multiply(scores, stage.k, 0);
       softmax.take(a, scores, own, first);
       softmax.fade(sums);
+#if SIXTEEN_BITS
+      softmax.fade(divisors);
+      add_weights(divisors[0], scores);
+#endif
       drop(a, scores, own, first);
       add_weighted<WIDTH>(sums, scores, stage.v, 0);
       __syncwarp();
@@ -211,12 +215,15 @@ inline constexpr const char* split_keys_source = R"cuda(
 #pragma unroll
     for (int r = 0; r < 2; ++r) {
       const Softmax row = softmax.of_row(a, r);
+      // As if divided by the total of the rounded weights, so that their errors cancel.
+      const float divisor = divisors[0][2 * r], gain = divisor > 0 ? row.total / divisor : 1;
       Partial* const mine =
           &memory.partials[(threadIdx.x % 32 / 4 + r * 8) * PAIRS + threadIdx.x % 4];
 #pragma unroll
       for (int d = 0; d < VALUE_SIZE; d += 8) {
         if (own.exists[r] && (VALUE_SIZE % 8 == 0 || d + threadIdx.x % 4 * 2 < VALUE_SIZE))
-          mine[d / 2] = {{sums[d / 8][2 * r], sums[d / 8][2 * r + 1]}, row.most, row.total};
+          mine[d / 2] = {
+              {gain * sums[d / 8][2 * r], gain * sums[d / 8][2 * r + 1]}, row.most, row.total};
       }
     }
   }
