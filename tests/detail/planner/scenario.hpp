@@ -177,6 +177,10 @@ class Scenario {
     problem_.routes().back().kernel = kernel;
     return *this;
   }
+  Scenario& in_family(const char* family) {
+    problem_.routes().back().family = family;
+    return *this;
+  }
   Scenario& of_a_product() {
     problem_.mark_as_product();
     return *this;

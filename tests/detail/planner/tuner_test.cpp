@@ -151,6 +151,15 @@ TEST_CASE("engines on a route that is wrong cannot vouch for each other") {
   CHECK(s.plan(tuned()).route == "sound");
 }
 
+TEST_CASE("a route that draws other random numbers is no witness") {
+  const Lists others{{{"eng3", 40, 0, Quirk::wrong}, {"eng4", 41, 0, Quirk::wrong}}};
+  Scenario s;
+  s.heuristics({{"eng1", 100}}).in_family("ours").route("fast", {others}).in_family("theirs");
+  const sd::PlanReport plan = s.plan(tuned());
+  CHECK(plan.route == "fast");
+  CHECK_THAT(plan.check, StartsWith("agrees with eng4"));
+}
+
 TEST_CASE("routes on one kernel of the library's cannot vouch for each other") {
   Scenario s;
   s.heuristics({{"eng1", 100}})

@@ -131,13 +131,15 @@ class ResultChecker {
     return planner_.try_route(last);
   }
 
-  /// One on the same route would share a fault in the route's own steps.
+  /// One on the same route would share a fault in the route's own steps. Another family draws other
+  /// random numbers.
   [[nodiscard]] std::vector<std::size_t> witnesses(const TimedDraft& contender,
                                                    bool on_its_route) const {
     std::vector<std::size_t> list;
     for (const std::size_t i : timed_.leaders(&TimedDraft::route_and_engines, 1)) {
       const TimedDraft& other = timed_[i];
       if (list.size() < most_witnesses && other.engines != contender.engines &&
+          other.draft.option->family == contender.draft.option->family &&
           (other.route == contender.route) == on_its_route)
         list.push_back(i);
     }
