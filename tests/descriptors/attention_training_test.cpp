@@ -6,7 +6,7 @@
 #include <optional>
 #include <vector>
 
-#include "ops/attention/checks.hpp"
+#include "ops/multi_head_attention/checks.hpp"
 
 namespace attention_training_test {
 

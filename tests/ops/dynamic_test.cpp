@@ -1,7 +1,7 @@
 #include <cmath>
 #include <tuple>
 
-#include "ops/attention/checks.hpp"
+#include "ops/multi_head_attention/checks.hpp"
 #include "support/faults.hpp"
 
 namespace dynamic_test {

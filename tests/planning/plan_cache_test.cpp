@@ -5,7 +5,7 @@
 #include <set>
 
 #include "io/files.hpp"
-#include "ops/attention/checks.hpp"
+#include "ops/multi_head_attention/checks.hpp"
 
 namespace plan_cache_test {
 

@@ -22,6 +22,17 @@ auto builder_of(const Case& problem) {
       .value(problem["v"].shape());
 }
 
+/// Checks the output, and the gradients that every case has. Returns all of those.
+auto check_case(const Case& problem, const sd::AttentionSpec& spec, const ScoreOperands& operands) {
+  const Values &q = problem["q"], &k = problem["k"], &v = problem["v"];
+  check_close("y", forward(spec, q, k, v, operands), problem["y"]);
+  auto gradients = backward(spec, q, k, v, problem["dy"], operands);
+  check_close("dq", gradients.query, problem["dq"]);
+  check_close("dk", gradients.key, problem["dk"]);
+  check_close("dv", gradients.value, problem["dv"]);
+  return gradients;
+}
+
 /// Two queries that weigh two keys equally, so that the identity as a value shows the weights.
 struct Even {
   Values zeros{sd::Shape{1, 1, 2, 2}};
@@ -38,15 +49,7 @@ struct Even {
 TEST_CASE("the reference attention and its gradients equal PyTorch's", "[reference]") {
   for (const Case& problem : load_cases("attention")) {
     INFO(problem.name);
-    const auto spec = builder_of(problem).spec();
-    const auto operands = score_operands(problem);
-    check_close("y", forward(spec, problem["q"], problem["k"], problem["v"], operands),
-                problem["y"]);
-    const auto gradients =
-        backward(spec, problem["q"], problem["k"], problem["v"], problem["dy"], operands);
-    check_close("dq", gradients.query, problem["dq"]);
-    check_close("dk", gradients.key, problem["dk"]);
-    check_close("dv", gradients.value, problem["dv"]);
+    check_case(problem, builder_of(problem).spec(), score_operands(problem));
   }
 }
 
@@ -64,13 +67,7 @@ TEST_CASE("the reference's soft cap, ALiBi, sinks and bias gradient equal PyTorc
                           .sinks(operands.sinks.has_value())
                           .bias_gradient(operands.bias.has_value())
                           .spec();
-    check_close("y", forward(spec, problem["q"], problem["k"], problem["v"], operands),
-                problem["y"]);
-    const auto gradients =
-        backward(spec, problem["q"], problem["k"], problem["v"], problem["dy"], operands);
-    check_close("dq", gradients.query, problem["dq"]);
-    check_close("dk", gradients.key, problem["dk"]);
-    check_close("dv", gradients.value, problem["dv"]);
+    const auto gradients = check_case(problem, spec, operands);
     if (operands.bias) check_close("dbias", gradients.bias.value(), problem["dbias"]);
     if (operands.sinks) check_close("dsinks", gradients.sinks.value(), problem["dsinks"]);
   }

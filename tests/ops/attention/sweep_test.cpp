@@ -1,4 +1,4 @@
-#include "ops/attention/checks.hpp"
+#include "ops/multi_head_attention/checks.hpp"
 #include "ops/random_problems.hpp"
 
 namespace attention_sweep_test {

@@ -35,8 +35,8 @@ TEST_CASE("each large tiling compiles, for one of the passes") {
   for (std::size_t i = 0; i < tilings.size(); ++i) {
     pass.pass = static_cast<Pass>(i % 3);
     KernelCall call = sm90_convolution_kernel(pass, tilings[i]);
-    CHECK(call.persistent_bytes() > 114 << 10);
-    CHECK(call.persistent_bytes() <= 227 << 10);
+    CHECK(call.block_shape().shared_bytes > 114 << 10);
+    CHECK(call.block_shape().shared_bytes <= 227 << 10);
     if (i % 2 == 0) call.widen_index_for(std::int64_t{1} << 40);
     CHECK_THAT(Compiler().compile(call.source(), 90), StartsWith("\177ELF"));
   }

@@ -1,4 +1,4 @@
-#include "ops/attention/checks.hpp"
+#include "ops/multi_head_attention/checks.hpp"
 
 namespace multi_head_attention_test {
 

@@ -15,6 +15,10 @@ namespace safednn::detail {
 
 enum class Access : std::uint8_t { read, write, accumulate };
 
+inline Use use_of(Access access) noexcept {
+  return access == Access::read ? Use::read : access == Access::write ? Use::write : Use::update;
+}
+
 /// What an operand is to its operation, by which a program can connect the operation's calls.
 enum class Role : std::uint8_t {
   operand,  ///< Read. In a backward call, it is the forward call's operand or result of that name.
@@ -83,8 +87,8 @@ struct Parameter {
   [[nodiscard]] bool on_host() const noexcept { return longest_on_host.has_value(); }
 
   [[nodiscard]] Use use() const noexcept {
-    if (access == Access::read) return read_in_part ? Use::read_part : Use::read;
-    return access == Access::write || written_in_part ? Use::write : Use::update;
+    if (access == Access::read && read_in_part) return Use::read_part;
+    return written_in_part ? Use::write : use_of(access);
   }
 };
 

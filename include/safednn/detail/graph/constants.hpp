@@ -141,9 +141,7 @@ inline std::vector<KeptTensor> checked_tensors(const GraphNodes& graph, const Co
     const Value& value = *owners[i];
     if (!kept[i].checked_as.empty()) continue;
     with_error_location(value.is_state() ? "state" : "constant", value.where, [&] {
-      const Access update = kept[i].may_start_unwritten ? Access::write : Access::accumulate;
-      check_alone("the tensor", kept[i].view, kept[i].is_updated ? update : Access::read,
-                  gpu.device());
+      check_alone("the tensor", kept[i].view, kept[i].access(), gpu.device());
       if (kept[i].is_updated) require_state_apart(kept, kept[i], value);
     });
   }

@@ -39,7 +39,7 @@ class Kernel {
     call_driver<decltype(cuModuleGetFunction)>("cuModuleGetFunction", &function_, module,
                                                call.entry_point().c_str());
     if (call.block_shape().shared_bytes > 0) allow_all_shared_memory();
-    if (call.persistent_bytes() > 0)
+    if (call.is_persistent())
       most_blocks_ = detail::device_attribute(cudaDevAttrMultiProcessorCount, current_device());
     if (!call.maps().empty()) {
       encoders_ = {driver_.find<decltype(cuTensorMapEncodeTiled)>("cuTensorMapEncodeTiled"),

@@ -183,9 +183,10 @@ class KernelCall {
   void fit_blocks(int count) noexcept { resident_blocks_ = count; }
 
   /// A block then has an SM to itself, and loops over the work: the grid has no more than one for
-  /// each.
+  /// each. Comes after `set_threads`.
   void make_persistent(std::int64_t shared_bytes) noexcept {
-    persistent_bytes_ = shared_bytes;
+    is_persistent_ = true;
+    shape_blocks({threads_, shared_bytes});
     fit_blocks(1);
   }
 
@@ -201,10 +202,9 @@ class KernelCall {
   [[nodiscard]] Gpus gpus() const noexcept { return gpus_; }
   [[nodiscard]] const Effort& effort() const noexcept { return effort_; }
 
-  /// The dynamic shared memory of a persistent block, or else 0.
-  [[nodiscard]] std::int64_t persistent_bytes() const noexcept { return persistent_bytes_; }
+  [[nodiscard]] bool is_persistent() const noexcept { return is_persistent_; }
   [[nodiscard]] BlockShape block_shape() const noexcept {
-    return block_shape_.value_or(BlockShape{threads_, persistent_bytes_});
+    return block_shape_.value_or(BlockShape{threads_});
   }
   [[nodiscard]] const std::vector<TensorMap>& maps() const noexcept { return maps_; }
   [[nodiscard]] std::int64_t threads() const noexcept { return threads_; }
@@ -326,12 +326,12 @@ class KernelCall {
   std::vector<TensorMap> maps_;
   std::array<std::int64_t, 2> blocks_{};
   std::int64_t threads_ = block_threads;
-  std::int64_t persistent_bytes_ = 0;
   std::optional<BlockShape> block_shape_;
   Effort effort_;
   int resident_blocks_ = 0;
   Gpus gpus_ = Gpus::all;
   bool wide_ = false;
+  bool is_persistent_ = false;
   bool awaits_by_itself_ = false;
   bool uses_shared_memory_ = false;
 };

@@ -32,9 +32,9 @@ struct KeptTensor {
   /// Set for state whose first use is `Parameter::written_in_part`.
   bool may_start_unwritten = false;
 
-  [[nodiscard]] Use use() const noexcept {
-    if (!is_updated) return Use::read;
-    return may_start_unwritten ? Use::write : Use::update;
+  [[nodiscard]] Access access() const noexcept {
+    if (!is_updated) return Access::read;
+    return may_start_unwritten ? Access::write : Access::accumulate;
   }
 };
 
@@ -213,12 +213,12 @@ class OperationState {
     if (call.saved && !saving.is_forward()) forward_log_.check(saving);
     if (work.is_captured()) keep_for_replay(work, call, arguments);
     before_call(work, call.parameters, views, arguments.workspace());
-    for (const KeptTensor& one : kept_) work.before(one.view, one.use());
+    for (const KeptTensor& one : kept_) work.before(one.view, use_of(one.access()));
     call.plan.enqueue(context.handle.get(), work.stream(), buffers_, context.faults,
                       arguments.number());
     after_call(work, call.parameters, views, arguments.workspace());
     for (const KeptTensor& one : kept_) {
-      work.after(one.view, one.use());
+      work.after(one.view, use_of(one.access()));
       if (one.is_updated) note_faults(one.view, Access::accumulate, stream);
     }
     for (std::size_t i = 0; i < views.size(); ++i)
