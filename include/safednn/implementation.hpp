@@ -12,3 +12,5 @@
 
 #define SAFEDNN_WITH_DEFINITIONS
 #include "safednn/safednn.hpp"
+#include "safednn/training/gradients.hpp"
+#include "safednn/training/trainer.hpp"

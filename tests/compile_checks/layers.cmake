@@ -17,6 +17,7 @@ set(layers
   "^ops/common/"
   "^ops/"
   "^(detail/)?graph/"
+  "^(detail/)?training/"
   "^interop/|^detail/onnx/|^[^/]*$")
 set(specs 3)
 set(references 4)

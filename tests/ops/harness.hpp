@@ -9,6 +9,7 @@
 #include <memory>
 #include <numeric>
 #include <safednn/detail/planner/operation_state.hpp>
+#include <safednn/training/gradients.hpp>
 #include <set>
 #include <string>
 #include <utility>
@@ -63,6 +64,39 @@ class Harness {
                               expected = on_host(values_);
     REQUIRE(actual.size() == expected.size());
     for (std::size_t i = 0; i < actual.size(); ++i) check_equal(actual[i], expected[i]);
+  }
+
+  /// In double: the gradients that a graph makes of its calls, against finite differences.
+  void check_gradients_in_a_graph(Random& random) {
+    INFO(*definition_);
+    draw(random);
+    if (calls_.size() == 1 || has_state() || parameters()[0].is_held) return;
+    sd::Graph g;
+    std::vector<Values> inputs;
+    std::vector<sd::Symbol> xs;
+    std::vector<std::string> names;
+    const sd::Symbol y = build_graph(g, [&](const Parameter& one) {
+      inputs.push_back(values_.at(one.name));
+      if (!sd::is_floating_point(one.type)) return g.input(one.type, one.layout);
+      names.emplace_back(one.name);
+      return xs.emplace_back(g.input(one.type, one.layout));
+    });
+    Named gradients;  // Only the first result has one.
+    for (const Parameter& one : parameters()) {
+      if (one.role == Role::result)
+        gradients.emplace(one.name, gradients.empty()
+                                        ? inputs.emplace_back(random.values(y.shape(), y.type()))
+                                        : Values(one.layout.shape()));
+    }
+    for (const sd::Symbol& dx : sd::gradients(y, g.input(y.type(), y.shape()), xs)) g.output(dx);
+    CHECK(g.check(sd::GpuProfile::h100()).error.empty());
+    const std::vector<Values> results = sd::reference::forward(g, inputs);
+    for (std::size_t i = 0; i < xs.size(); ++i) {
+      CAPTURE(names[i]);
+      const Values way = random.values(xs[i].shape(), y.type());
+      CHECK_THAT(dot(results[results.size() - xs.size() + i], way),
+                 WithinAbs(slope(names[i], way, gradients), 1e-6));
+    }
   }
 
   /// Each route against the host, a one-node graph against the eager call, and in double each
@@ -152,8 +186,9 @@ class Harness {
     }
   }
 
+  /// Returns its first result; or its first operand, if it only updates state.
   template <class MakeSymbol>
-  void build_graph(sd::Graph& g, const MakeSymbol& symbol_for) const {
+  sd::Symbol build_graph(sd::Graph& g, const MakeSymbol& symbol_for) const {
     std::vector<sd::Symbol> operands;
     sd::Graph::Named named;
     for (const Parameter& one : parameters()) {
@@ -164,7 +199,9 @@ class Harness {
         named.push_back({one.name, symbol_for(one)});
       }
     }
-    for (const sd::Symbol& result : apply_(g, operands, named)) g.output(result);
+    const std::vector<sd::Symbol> results = apply_(g, operands, named);
+    for (const sd::Symbol& result : results) g.output(result);
+    return results.empty() ? operands[0] : results[0];
   }
 
   /// The forward call's tensors.

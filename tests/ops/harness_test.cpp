@@ -60,7 +60,11 @@ std::vector<Harness> every_operation(sd::DataType type, test::Random& random) {
           .whole("labels", 1, c - 1)
           .whole("lengths", 3, s)
           .whole("label_lengths", 1, 2),
-      forward_only(sd::embedding(type).indices({n, s}).table({c, 8}), 2).whole("indices", 0, c - 1),
+      with_gradients(sd::embedding(type).indices({n, s}).table({c, 8}), 2)
+          .whole("indices", 0, c - 1),
+      with_gradients(sd::mse_loss(type).input(image(c)), 2),
+      with_gradients(
+          sd::binary_cross_entropy(type).input(rows).target(rows).total(sd::LossTotal::each), 2),
       with_gradients(sd::grid_sample(type).input(image(c)).grid({n, 3, s, 2}), 2),
       with_gradients(sd::grid_sample(type)
                          .input({n, c, 2, 3, s})
@@ -106,8 +110,25 @@ std::vector<Harness> every_operation(sd::DataType type, test::Random& random) {
       forward_only(sd::sampling(type).input(rows), 1),
       with_gradients(sd::softmax(type).input(image(c)).axis(1), 1),
       with_gradients(sd::split(type).input(image(c + 9)).axis(1).sizes({c, 1, 8}), 1)};
-  if (sd::size_of(type) > 2)  // In 16 bits it rounds at random.
-    all.push_back(forward_only(sd::sgd(type).parameter(rows).learning_rate(0.5).momentum(0.9), 3));
+  if (sd::size_of(type) == 2) return all;  // SGD then rounds at random, and AdamW refuses.
+  const auto sgd = sd::sgd(type).learning_rate(0.5).momentum(0.9);
+  const auto adamw = sd::adamw(type).learning_rate(0.5).weight_decay(0.5);
+  const auto with_everything = [](const auto& optimizer) {
+    return optimizer.parameter({70001})
+        .learning_rate()
+        .weight_decay(0.5)
+        .decayed(999)
+        .clip_norm(2)
+        .gradient_norm()
+        .loss_scaling(2);
+  };
+  all.push_back(forward_only(sgd.parameter(rows), 3));
+  all.push_back(forward_only(with_everything(sgd), 3).whole("loss_scale", 1, 2));
+  for (const auto& one : {adamw.parameter(rows), with_everything(adamw)})
+    all.push_back(forward_only(one, 5)
+                      .whole("the mean square", 0, 2)
+                      .whole("the steps", 0, 9)
+                      .whole("loss_scale", 1, 2));
   return all;
 }
 
@@ -116,6 +137,12 @@ TEST_CASE("every operation's calls connect, and it runs in a graph on the host")
   std::set<std::string> compiled;
   for (Harness& one : every_operation(sd::DataType::float32, random))
     one.check_on_host(random, compiled);
+}
+
+TEST_CASE("every operation's gradients in a graph match finite differences") {
+  test::Random random;
+  for (Harness& one : every_operation(sd::DataType::float64, random))
+    one.check_gradients_in_a_graph(random);
 }
 
 TEST_CASE("every operation's routes, graph and gradients agree with the host", "[gpu][sweep]") {

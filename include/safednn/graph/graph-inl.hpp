@@ -111,17 +111,41 @@ SAFEDNN_INLINE Symbol Graph::state(const AnyView& tensor, std::string name, Sour
                                std::move(name), where})};
 }
 
+SAFEDNN_INLINE void Graph::require_new_name(const char* kind, const std::string& name,
+                                            SourceLocation where) const {
+  detail::with_error_location(kind, where, [&] {
+    detail::require(!name.empty(),
+                    [] { return "its name is empty. Give one, by which a checkpoint knows it."; });
+    detail::require(nodes().names.count(name) == 0, [&] {
+      return detail::message(
+          "the graph has a \"", name,
+          "\" already. Give each a name of its own; to share one, use its symbol again.");
+    });
+  });
+}
+
+SAFEDNN_INLINE Symbol Graph::named_tensor(Symbol initial, bool is_parameter, SourceLocation where) {
+  detail::Value& value = nodes().values[initial.id_];
+  value.where = where;
+  value.is_parameter = is_parameter;
+  if (!is_parameter) value.source = detail::NewState{*value.as<detail::HostConstant>()};
+  nodes().names.emplace(value.name, initial.id_);
+  return initial;
+}
+
 SAFEDNN_INLINE Symbol Graph::output(const Symbol& y, SourceLocation where) {
   detail::GraphNodes& graph = nodes();
-  detail::ValueId id = detail::with_error_location("output", where, [&] { return y.id_in(graph); });
-  if (graph.producer(id) == nullptr || graph[id].is_output)
-    id = add_conversion(graph, id, y.type(), y.layout().dense(), where);
-  graph.values[id].is_output = true;
-  graph.outputs.push_back(id);
-  return {nodes_, id};
+  const detail::ValueId id =
+      detail::with_error_location("output", where, [&] { return y.id_in(graph); });
+  return {nodes_, add_output(graph, id, where)};
 }
 
 SAFEDNN_INLINE void Graph::upload(const Context& gpu) {
+  detail::require(nodes().names.empty(), [&] {
+    return detail::message("graph: upload() is for constants, but \"", nodes().names.begin()->first,
+                           "\" is a parameter or state from the host. Leave it out: "
+                           "trainer.evaluation(graph) shares those.");
+  });
   detail::ConstantCache constants;
   detail::GraphNodes graph = with_constants_prepared(nodes(), policy_, constants);
   detail::with_error_prefix("graph", [&] { upload_constants(graph, gpu, constants); });
@@ -235,16 +259,21 @@ SAFEDNN_INLINE FusedGraph GraphAccess::build(const Graph& written, const Context
                                              SourceLocation where) {
   return with_error_location("graph", where, [&] {
     GraphNodes graph = prepared(written.nodes(), written.policy_, written.alignment_, constants);
-    std::vector<KeptTensor> kept = upload_constants(graph, gpu, constants);
-    const Schedule schedule(graph, written.alignment_);
-    std::vector<std::pair<DataType, Layout>> outputs;
-    for (const ValueId id : graph.outputs) outputs.emplace_back(graph[id].type, graph[id].layout);
-    const auto plan = [&](const Request& whole) { return schedule.plan(*gpu.state(), whole); };
-    return FusedGraph(
-        std::make_shared<OperationState>(gpu.state(), schedule.request(written.policy_, hints),
-                                         plan, std::move(kept)),
-        graph.inputs.size(), std::move(outputs));
+    return build(graph, written.policy_, written.alignment_, gpu, constants, hints);
   });
+}
+
+SAFEDNN_INLINE FusedGraph GraphAccess::build(GraphNodes& graph, const Policy& policy,
+                                             std::size_t alignment, const Context& gpu,
+                                             ConstantCache& constants, const DynamicHints* hints) {
+  std::vector<KeptTensor> kept = upload_constants(graph, gpu, constants);
+  const Schedule schedule(graph, alignment);
+  std::vector<std::pair<DataType, Layout>> outputs;
+  for (const ValueId id : graph.outputs) outputs.emplace_back(graph[id].type, graph[id].layout);
+  const auto plan = [&](const Request& whole) { return schedule.plan(*gpu.state(), whole); };
+  return {std::make_shared<OperationState>(gpu.state(), schedule.request(policy, hints), plan,
+                                           std::move(kept)),
+          graph.inputs.size(), std::move(outputs)};
 }
 
 }  // namespace detail

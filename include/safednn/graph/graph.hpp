@@ -52,7 +52,7 @@ void require_constant_fits(DataType type, const HostTensor<Stored>& values, std:
 
 }  // namespace detail
 
-/// A forward computation on symbolic tensors, which `build()` cuts into fused pieces. Writing it
+/// A computation on symbolic tensors, which `build()` cuts into fused pieces. Writing it
 /// needs no GPU, and a mistake throws `InvalidArgument` at its line. Copies share their nodes, and
 /// serve one thread at a time.
 class Graph {
@@ -116,6 +116,29 @@ class Graph {
   /// applied before it.
   [[nodiscard]] Symbol state(const AnyView& tensor, std::string name = "",
                              SourceLocation where = SourceLocation::current());
+
+  /// State that starts with these values, such as the running statistics of a network that is
+  /// trained. Each build has its own. Its `name` is unique, and is its name in a checkpoint.
+  template <class Stored>
+  [[nodiscard]] Symbol state(HostTensor<Stored> values, std::string name,
+                             SourceLocation where = SourceLocation::current()) {
+    require_new_name("state", name, where);
+    return named_tensor(constant(std::move(values), std::move(name)), /*is_parameter=*/false,
+                        where);
+  }
+
+  /// What a `Trainer` learns, starting from these values; to `build()` it is a constant. It is
+  /// float, unless the values are double. An operation in 16 bits reads a rounded copy, but a norm
+  /// does not.
+  template <class Stored>
+  [[nodiscard]] Symbol parameter(HostTensor<Stored> values, std::string name,
+                                 SourceLocation where = SourceLocation::current()) {
+    static_assert(is_floating_point(data_type_of<Stored>),
+                  "safednn: a parameter has floating-point values. Use values.as<float>().");
+    require_new_name("parameter", name, where);
+    return named_tensor(constant<Accumulator<Stored>>(std::move(values), std::move(name)),
+                        /*is_parameter=*/true, where);
+  }
 
   /// The result of an operation, from its builder and the operands of its forward call. The
   /// builder needs no layouts, and a named operand needs no setter.
@@ -214,6 +237,11 @@ class Graph {
   Symbol add_constant(DataType type, DataType stored, const Shape& shape,
                       std::shared_ptr<const void> values, std::string name);
 
+  void require_new_name(const char* kind, const std::string& name, SourceLocation where) const;
+
+  /// Makes a new constant a parameter, or else state.
+  Symbol named_tensor(Symbol initial, bool is_parameter, SourceLocation where);
+
   std::vector<Symbol> add_node(std::unique_ptr<detail::Definition> definition,
                                const std::vector<Symbol>& operands, const Named& named,
                                SourceLocation where);
@@ -236,6 +264,12 @@ namespace detail {
 struct GraphAccess {
   static const GraphNodes& nodes(const Graph& graph) { return graph.nodes(); }
 
+  static GraphNodes& nodes(const Symbol& x) { return x.nodes(); }
+  static std::size_t id_in(const GraphNodes& graph, const Symbol& x) { return x.id_in(graph); }
+  static Symbol beside(const Symbol& x, std::size_t id) { return {x.graph_, id}; }
+  static const Policy& policy(const Graph& graph) noexcept { return graph.policy_; }
+  static std::size_t alignment(const Graph& graph) noexcept { return graph.alignment_; }
+
   /// `values` must be packed, and fit in `type`.
   static Symbol constant(Graph& graph, DataType type, const HostConstant& values, std::string name);
 
@@ -250,6 +284,11 @@ struct GraphAccess {
 
   static FusedGraph build(const Graph& written, const Context& gpu, ConstantCache& constants,
                           const DynamicHints* hints, SourceLocation where);
+
+  /// The same for nodes that are `prepared`, which then have their tensors on the device.
+  static FusedGraph build(GraphNodes& graph, const Policy& policy, std::size_t alignment,
+                          const Context& gpu, ConstantCache& constants,
+                          const DynamicHints* hints = nullptr);
 
  private:
   /// The same view of another value.

@@ -40,6 +40,12 @@ SAFEDNN_INLINE Symbol Symbol::laid_out(const Layout& layout, SourceLocation wher
   });
 }
 
+SAFEDNN_INLINE Symbol Symbol::detached() const {
+  const detail::ValueId view = nodes().add_alias(id_, layout_);
+  nodes().values[view].is_detached = true;
+  return {graph_, view};
+}
+
 SAFEDNN_INLINE Symbol Symbol::transposed() const {
   return {graph_, nodes().add_alias(id_, layout_.transposed())};
 }
@@ -72,6 +78,10 @@ SAFEDNN_INLINE Symbol Symbol::broadcast_to(const Shape& to, SourceLocation where
 
 SAFEDNN_INLINE Symbol::Symbol(std::shared_ptr<detail::GraphNodes> graph, std::size_t id)
     : graph_(std::move(graph)), id_(id), type_(nodes()[id].type), layout_(nodes()[id].layout) {}
+
+SAFEDNN_INLINE bool Symbol::is_parameter() const {
+  return nodes()[nodes().owner(id_)].is_parameter;
+}
 
 SAFEDNN_INLINE std::size_t Symbol::id_in(const detail::GraphNodes& graph) const {
   detail::require(&nodes() == &graph, [&] {
@@ -112,7 +122,10 @@ inline ValueId add_number(GraphNodes& graph, ExactValue number, DataType type) {
 SAFEDNN_INLINE DataType type_of_sides(const char* operation, const Term& left, const Term& right) {
   require(left.symbol != nullptr || right.symbol != nullptr,
           [&] { return message(operation, ": both sides are numbers. Make one a Symbol."); });
-  return (left.symbol != nullptr ? left : right).symbol->type();
+  if (left.symbol == nullptr || right.symbol == nullptr)
+    return (left.symbol != nullptr ? left : right).symbol->type();
+  return left.symbol->is_parameter() && is_16_bit_float(right.symbol->type()) ? right.symbol->type()
+                                                                              : left.symbol->type();
 }
 
 SAFEDNN_INLINE Symbol apply_elementwise(std::unique_ptr<Definition> operation,

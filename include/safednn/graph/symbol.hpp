@@ -38,7 +38,8 @@ struct Term {
   SourceLocation where;
 };
 
-/// That of the first side that is a symbol. Throws `InvalidArgument` if neither is.
+/// That of the first side that is a symbol, but a parameter yields to 16 bits. Throws
+/// `InvalidArgument` if neither is.
 DataType type_of_sides(const char* operation, const Term& left, const Term& right);
 
 /// At least one of the `operands` is a symbol. A number gets the operation's type.
@@ -71,6 +72,9 @@ class Symbol {
   [[nodiscard]] const Shape& shape() const& noexcept { return layout_.shape(); }
   [[nodiscard]] Shape shape() const&& noexcept { return layout_.shape(); }
 
+  /// Whether it is a `Graph::parameter`, or a view of one.
+  [[nodiscard]] bool is_parameter() const;
+
   /// The same elements in row-major order. It is a copy only if the strides leave no other way.
   [[nodiscard]] Symbol reshaped(const Shape& to,
                                 SourceLocation where = SourceLocation::current()) const;
@@ -92,6 +96,9 @@ class Symbol {
 
   [[nodiscard]] Symbol broadcast_to(const Shape& to,
                                     SourceLocation where = SourceLocation::current()) const;
+
+  /// The same values, through which no gradient passes.
+  [[nodiscard]] Symbol detached() const;
 
   /// Converted as by `conversion()`.
   template <class T>

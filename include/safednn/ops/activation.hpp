@@ -14,6 +14,7 @@ void describe_calls(const ActivationSpec& spec, CallList& calls);
 void require_input_kept(const Activation& function, const AnyView& x);
 
 HostResults on_host(const ActivationSpec& spec, const HostOperands& given);
+HostResults training_on_host(const ActivationSpec& spec, Call call, const HostOperands& given);
 
 void describe_pointwise(const ActivationSpec& spec, Pointwise& into);
 

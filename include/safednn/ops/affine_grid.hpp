@@ -10,6 +10,7 @@ namespace detail {
 void describe_calls(const AffineGridSpec& spec, CallList& calls);
 
 HostResults on_host(const AffineGridSpec& spec, const HostOperands& given);
+HostResults training_on_host(const AffineGridSpec& spec, Call call, const HostOperands& given);
 
 }  // namespace detail
 

@@ -12,6 +12,7 @@ namespace detail {
 void describe_calls(const ArithmeticSpec& spec, CallList& calls);
 
 HostResults on_host(const ArithmeticSpec& spec, const HostOperands& given);
+HostResults training_on_host(const ArithmeticSpec& spec, Call call, const HostOperands& given);
 
 void describe_pointwise(const ArithmeticSpec& spec, Pointwise& into);
 

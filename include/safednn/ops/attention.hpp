@@ -15,6 +15,7 @@ void describe_calls(const AttentionSpec& spec, CallList& calls);
 void bind_operands(AttentionArguments& arguments, const GivenOperands& given);
 
 HostResults on_host(const AttentionSpec& spec, const HostOperands& given);
+HostResults training_on_host(const AttentionSpec& spec, Call call, const HostOperands& given);
 
 }  // namespace detail
 
@@ -54,10 +55,12 @@ class Attention : public detail::RandomOperation<T, AttentionSpec> {
   }
 
   /// From forward's own arguments and the gradient of `o`. Each gradient is laid out as its tensor.
+  /// If the three are marked with `sd::accumulate`, any named ones are added to as well.
   void backward(Input<T> q, Input<T> k, Input<T> v, Input<T> o, const Saved<Attention>& saved,
-                Input<T> d_o, Output<T> dq, Output<T> dk, Output<T> dv,
+                Input<T> d_o, Gradient<T> dq, Gradient<T> dk, Gradient<T> dv,
                 const Extras<T>& extras = {}) const {
-    this->run(detail::Call::backward, {q, k, v, o, saved, d_o, dq, dk, dv}, extras);
+    this->run(detail::Call::backward, {q, k, v, o, saved, d_o, GradientList<T>{dq, dk, dv}},
+              extras);
   }
 };
 
@@ -116,7 +119,7 @@ template <class Tensor>
   return {"sinks", tensor};
 }
 
-/// For its backward call, which overwrites them.
+/// For its backward call.
 template <class Tensor>
 [[nodiscard]] detail::Named<Tensor> sinks_gradient(Tensor&& tensor) {
   return {"sinks_gradient", tensor};

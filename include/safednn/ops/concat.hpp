@@ -15,6 +15,7 @@ void describe_calls(const ConcatSpec& spec, CallList& calls);
 void bind_operands(ConcatArguments& arguments, const GivenOperands& given);
 
 HostResults on_host(const ConcatSpec& spec, const HostOperands& given);
+HostResults training_on_host(const ConcatSpec& spec, Call call, const HostOperands& given);
 
 }  // namespace detail
 

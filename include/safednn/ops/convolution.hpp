@@ -16,6 +16,7 @@ void describe_calls(const ConvolutionSpec& spec, CallList& calls);
 void bind_operands(ConvolutionArguments& arguments, const GivenOperands& given);
 
 HostResults on_host(const ConvolutionSpec& spec, const HostOperands& given);
+HostResults training_on_host(const ConvolutionSpec& spec, Call call, const HostOperands& given);
 
 void add_chain_route(const ConvolutionSpec& spec, CallDefinition& call, const ChainSequel& chain);
 

@@ -9,6 +9,7 @@ namespace detail {
 void describe_calls(const CrossEntropySpec& spec, CallList& calls);
 
 HostResults on_host(const CrossEntropySpec& spec, const HostOperands& given);
+HostResults training_on_host(const CrossEntropySpec& spec, Call call, const HostOperands& given);
 
 }  // namespace detail
 

@@ -9,6 +9,7 @@ namespace detail {
 void describe_calls(const CtcSpec& spec, CallList& calls);
 
 HostResults on_host(const CtcSpec& spec, const HostOperands& given);
+HostResults training_on_host(const CtcSpec& spec, Call call, const HostOperands& given);
 
 }  // namespace detail
 

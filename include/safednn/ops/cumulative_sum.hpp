@@ -10,6 +10,7 @@ namespace detail {
 void describe_calls(const CumulativeSumSpec& spec, CallList& calls);
 
 HostResults on_host(const CumulativeSumSpec& spec, const HostOperands& given);
+HostResults training_on_host(const CumulativeSumSpec& spec, Call call, const HostOperands& given);
 
 }  // namespace detail
 

@@ -10,6 +10,7 @@ namespace detail {
 void describe_calls(const DepthToSpaceSpec& spec, CallList& calls);
 
 HostResults on_host(const DepthToSpaceSpec& spec, const HostOperands& given);
+HostResults training_on_host(const DepthToSpaceSpec& spec, Call call, const HostOperands& given);
 
 }  // namespace detail
 

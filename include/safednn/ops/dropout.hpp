@@ -49,7 +49,7 @@ class Dropout : public detail::RandomOperation<T, DropoutSpec> {
   }
 
   /// Applies the mask of the forward call that filled `saved`.
-  void backward(Input<T> dy, const Saved<Dropout>& saved, Output<T> dx,
+  void backward(Input<T> dy, const Saved<Dropout>& saved, Gradient<T> dx,
                 const Extras<T>& extras = {}) const {
     this->run(detail::Call::backward, {dy, saved, dx}, extras);
   }
@@ -72,6 +72,12 @@ class DropoutBuilder : public detail::RandomBuilder<DropoutBuilder<T>, Dropout<T
   /// Needed only if it is not laid out as the output is. It may be a broadcast.
   [[nodiscard]] DropoutBuilder output_gradient(const Layout& layout) const {
     return this->with(&Arguments::output_gradient, layout);
+  }
+
+  /// Backward may then add to gradients that are marked with `sd::accumulate`. That takes workspace
+  /// for them.
+  [[nodiscard]] DropoutBuilder accumulated_gradients(bool on = true) const {
+    return this->with(&Arguments::accumulated_gradients, on);
   }
 
   /// Of dropping an element.

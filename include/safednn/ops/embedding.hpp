@@ -2,8 +2,8 @@
 
 #include <cstdint>
 
-#include "safednn/ops/common/builder.hpp"
 #include "safednn/ops/common/definition.hpp"
+#include "safednn/ops/common/result_builder.hpp"
 #include "safednn/ops/embedding/spec.hpp"
 
 namespace safednn {
@@ -14,10 +14,11 @@ void describe_calls(const EmbeddingSpec& spec, CallList& calls);
 void bind_operands(EmbeddingArguments& arguments, const GivenOperands& given);
 
 HostResults on_host(const EmbeddingSpec& spec, const HostOperands& given);
+HostResults training_on_host(const EmbeddingSpec& spec, Call call, const HostOperands& given);
 
 }  // namespace detail
 
-/// A planned look-up of rows. Forward only. The indices' type is checked at the call.
+/// A planned look-up of rows. The indices' type is checked at the call.
 template <class T>
 class Embedding : public detail::TypedOperation<T, EmbeddingSpec> {
  public:
@@ -35,14 +36,22 @@ class Embedding : public detail::TypedOperation<T, EmbeddingSpec> {
                const Extras<T>& extras = {}) const {
     this->run(detail::Call::forward, {indices, table, y}, extras);
   }
+
+  /// Needs `training()`. Overwrites all of `d_table`, or adds to `sd::accumulate(d_table)`.
+  void backward(Input<void> indices, Input<T> dy, ParameterGradient<T> d_table,
+                const Extras<T>& extras = {}) const {
+    detail::require_gradient_type("embedding", "backward", "d_table", d_table.get(),
+                                  this->spec().parameter_gradient_type(), this->spec().type());
+    this->run(detail::Call::backward, {indices, dy, d_table}, extras);
+  }
 };
 
 template <class T>
-class EmbeddingBuilder : public detail::Builder<EmbeddingBuilder<T>, Embedding<T>> {
+class EmbeddingBuilder : public detail::ResultBuilder<EmbeddingBuilder<T>, Embedding<T>> {
   using Arguments = detail::EmbeddingArguments;
 
  public:
-  using detail::Builder<EmbeddingBuilder, Embedding<T>>::Builder;
+  using detail::ResultBuilder<EmbeddingBuilder, Embedding<T>>::ResultBuilder;
 
   /// Row numbers, of any integer type: `int32_t` by default.
   template <class Index = std::int32_t>
@@ -56,9 +65,9 @@ class EmbeddingBuilder : public detail::Builder<EmbeddingBuilder<T>, Embedding<T
     return this->with(&Arguments::table, layout);
   }
 
-  /// Needed only to choose the output's strides.
-  [[nodiscard]] EmbeddingBuilder output(const Layout& layout) const {
-    return this->with(&Arguments::output, layout);
+  /// In 16 bits, the table's gradient is a float tensor.
+  [[nodiscard]] EmbeddingBuilder float_parameter_gradients(bool on = true) const {
+    return this->with(&Arguments::float_parameter_gradients, on);
   }
 };
 

@@ -12,6 +12,7 @@ void describe_calls(const GatherSpec& spec, CallList& calls);
 void bind_operands(GatherArguments& arguments, const GivenOperands& given);
 
 HostResults on_host(const GatherSpec& spec, const HostOperands& given);
+HostResults training_on_host(const GatherSpec& spec, Call call, const HostOperands& given);
 
 }  // namespace detail
 

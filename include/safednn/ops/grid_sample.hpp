@@ -12,6 +12,7 @@ void describe_calls(const GridSampleSpec& spec, CallList& calls);
 void bind_operands(GridSampleArguments& arguments, const GivenOperands& given);
 
 HostResults on_host(const GridSampleSpec& spec, const HostOperands& given);
+HostResults training_on_host(const GridSampleSpec& spec, Call call, const HostOperands& given);
 
 }  // namespace detail
 

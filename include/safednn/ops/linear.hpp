@@ -13,6 +13,7 @@ void describe_calls(const LinearSpec& spec, CallList& calls);
 void bind_operands(LinearArguments& arguments, const GivenOperands& given);
 
 HostResults on_host(const LinearSpec& spec, const HostOperands& given);
+HostResults training_on_host(const LinearSpec& spec, Call call, const HostOperands& given);
 
 void add_chain_route(const LinearSpec& spec, CallDefinition& call, const ChainSequel& chain);
 

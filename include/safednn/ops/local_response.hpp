@@ -10,6 +10,7 @@ namespace detail {
 void describe_calls(const LocalResponseSpec& spec, CallList& calls);
 
 HostResults on_host(const LocalResponseSpec& spec, const HostOperands& given);
+HostResults training_on_host(const LocalResponseSpec& spec, Call call, const HostOperands& given);
 
 }  // namespace detail
 

@@ -10,6 +10,7 @@ namespace detail {
 void describe_calls(const MatmulSpec& spec, CallList& calls);
 
 HostResults on_host(const MatmulSpec& spec, const HostOperands& given);
+HostResults training_on_host(const MatmulSpec& spec, Call call, const HostOperands& given);
 
 }  // namespace detail
 

@@ -23,15 +23,18 @@ namespace detail {
 /// value}`.
 template <class T, bool written>
 class Sequences {
-  using One = Operand<T, written>;
+  using Plain = Operand<T, written>;
+  using One = std::conditional_t<written, Gradient<T>, Plain>;
 
  public:
-  template <class Tensor, std::enable_if_t<std::is_convertible_v<Tensor, One>, int> = 0>
+  template <class Tensor, std::enable_if_t<std::is_convertible_v<Tensor, Plain>, int> = 0>
   Sequences(Tensor&& only,
             ViewHolder&& holder = {})  // NOLINT(bugprone-forwarding-reference-overload)
-      : views_{One(holder.view.emplace(One(std::forward<Tensor>(only)).get())), One(*holder.view),
+      : views_{One(holder.view.emplace(Plain(std::forward<Tensor>(only)).get())), One(*holder.view),
                One(*holder.view)},
         count_(1) {}
+  template <class U>
+  Sequences(const Marked<U, Accumulate>& only) noexcept : views_{only, only, only}, count_(1) {}
   Sequences(One query, One key) noexcept : views_{query, key, key}, count_(2) {}
   Sequences(One query, One key, One value) noexcept : views_{query, key, value}, count_(3) {}
 
@@ -56,6 +59,17 @@ class Sequences {
  private:
   std::array<One, 3> views_;
   std::size_t count_;
+};
+
+/// A parameter for the gradients of a layer's weights, or `sd::accumulate` of those. It borrows
+/// them.
+struct WeightGradients {
+  template <class G>
+  WeightGradients(const AttentionWeights<G>& all, bool is_marked = false)
+      : weights(all.weights()), biases(all.biases()), adds(is_marked) {}
+
+  const std::vector<AnyView>&weights, &biases;
+  bool adds;
 };
 
 struct MultiHeadBuild : WithGenerator<MultiHeadAttentionArguments> {
@@ -150,26 +164,27 @@ class MultiHeadAttention : public detail::RandomOperation<T, MultiHeadAttentionS
         extras);
   }
 
-  /// Overwrites one gradient for each input, laid out as that input, and those of the weights.
-  template <class G>
+  /// Writes one gradient for each input, laid out as that input, and those of the weights. Either
+  /// kind may be marked with `sd::accumulate`.
   void backward(const Inputs& inputs, const Saved<MultiHeadAttention>& saved, Input<T> dy,
-                const InputGradients& input_gradients, const AttentionWeights<G>& weight_gradients,
+                const InputGradients& input_gradients,
+                const detail::WeightGradients& weight_gradients,
                 const Extras<T>& extras = {}) const {
-    detail::require(!weight_gradients.weights().empty() &&
-                        weight_gradients.weights().size() == weights_.weights().size() &&
-                        weight_gradients.biases().size() == weights_.biases().size(),
+    detail::require(!weight_gradients.weights.empty() &&
+                        weight_gradients.weights.size() == weights_.weights().size() &&
+                        weight_gradients.biases.size() == weights_.biases().size(),
                     [] {
                       return "multi_head_attention.backward: the gradients are not stored as the "
                              "weights are. Use new_gradients().";
                     });
     detail::require_gradient_type(this->name(), "backward", "a weight's gradient",
-                                  weight_gradients.weights()[0],
+                                  weight_gradients.weights[0],
                                   this->spec().parameter_gradient_type(), this->spec().type());
-    this->run(
-        detail::Call::backward,
-        {weights_.weights(), weights_.biases(), used(inputs), saved, dy, weight_gradients.weights(),
-         weight_gradients.biases(), input_gradients.first(this->spec().input_count())},
-        extras);
+    this->run(detail::Call::backward,
+              {weights_.weights(), weights_.biases(), used(inputs), saved, dy,
+               detail::Operands(weight_gradients.weights).as_gradients(weight_gradients.adds),
+               weight_gradients.biases, input_gradients.first(this->spec().input_count())},
+              extras);
   }
 
   /// The shapes of a `Dynamic` are one layer, with one set of weights, which is checked once.
@@ -362,6 +377,16 @@ template <class T = void>
 
 /// With the element type chosen at run time, and checked at each call.
 using AnyMultiHeadAttention = MultiHeadAttention<void>;
+
+/// For the gradients of a layer that was built with `.accumulated_gradients()`.
+template <class G>
+[[nodiscard]] detail::WeightGradients accumulate(const AttentionWeights<G>& gradients) {
+  return {gradients, /*is_marked=*/true};
+}
+template <class G>
+[[nodiscard]] detail::WeightGradients accumulate(AttentionWeights<G>& gradients) {
+  return accumulate(std::as_const(gradients));
+}
 
 }  // namespace safednn
 

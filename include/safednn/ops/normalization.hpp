@@ -17,6 +17,7 @@ void describe_calls(const NormSpec& spec, CallList& calls);
 void bind_operands(NormArguments& arguments, const GivenOperands& given);
 
 HostResults on_host(const NormSpec& spec, const HostOperands& given);
+HostResults training_on_host(const NormSpec& spec, Call call, const HostOperands& given);
 
 /// The means and the inverse deviations of a `Saved`. An RMS norm saves no means, and gets zeros.
 std::pair<AnyView, AnyView> statistics_in(const SavedParts& saved, const NormSpec& spec,
@@ -110,15 +111,15 @@ class Norm : public detail::TypedOperation<T, NormSpec> {
 template <class T>
 using BatchNorm = Norm<T, Accumulator<T>>;
 
-template <class T, NormKind kind>
+template <class T, NormKind kind, bool in_float = kind == NormKind::batch>
 class NormBuilder
-    : public detail::UnaryBuilder<NormBuilder<T, kind>, std::conditional_t<kind == NormKind::batch,
-                                                                           BatchNorm<T>, Norm<T>>> {
+    : public detail::UnaryBuilder<NormBuilder<T, kind, in_float>,
+                                  Norm<T, std::conditional_t<in_float, Accumulator<T>, T>>> {
   using Arguments = detail::NormArguments;
 
  public:
-  explicit NormBuilder(DataType type = data_type_of<T>)
-      : NormBuilder::UnaryBuilder(type, detail::changed(Arguments(), &Arguments::kind, kind)) {}
+  explicit NormBuilder(DataType type = data_type_of<T>, const Arguments& arguments = {})
+      : NormBuilder::UnaryBuilder(type, detail::changed(arguments, &Arguments::kind, kind)) {}
 
   /// 1e-5 by default.
   [[nodiscard]] NormBuilder epsilon(double value) const {
@@ -130,6 +131,14 @@ class NormBuilder
     return this->with(&Arguments::scale, on);
   }
   [[nodiscard]] NormBuilder bias(bool on = true) const { return this->with(&Arguments::bias, on); }
+
+  /// In 16 bits, the scale, the bias and their gradients are float tensors. A batch norm's always
+  /// are.
+  [[nodiscard]] auto float_parameters() const {
+    return NormBuilder<T, kind, true>(
+               this->type(), detail::changed(this->arguments(), &Arguments::float_parameters, true))
+        .policy(this->chosen_policy());
+  }
 
   /// In 16 bits, the gradients of the scale and the bias are float tensors, which keep what
   /// `sd::accumulate` adds to them. A batch norm's always are.

@@ -10,6 +10,7 @@ namespace detail {
 void describe_calls(const PadSpec& spec, CallList& calls);
 
 HostResults on_host(const PadSpec& spec, const HostOperands& given);
+HostResults training_on_host(const PadSpec& spec, Call call, const HostOperands& given);
 
 }  // namespace detail
 

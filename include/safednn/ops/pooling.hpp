@@ -11,6 +11,7 @@ namespace detail {
 void describe_calls(const PoolingSpec& spec, CallList& calls);
 
 HostResults on_host(const PoolingSpec& spec, const HostOperands& given);
+HostResults training_on_host(const PoolingSpec& spec, Call call, const HostOperands& given);
 
 }  // namespace detail
 

@@ -16,6 +16,7 @@ inline bool is_linear(Reducer kind) noexcept {
 void describe_calls(const ReductionSpec& spec, CallList& calls);
 
 HostResults on_host(const ReductionSpec& spec, const HostOperands& given);
+HostResults training_on_host(const ReductionSpec& spec, Call call, const HostOperands& given);
 
 }  // namespace detail
 

@@ -12,6 +12,7 @@ namespace detail {
 void describe_calls(const ResizeSpec& spec, CallList& calls);
 
 HostResults on_host(const ResizeSpec& spec, const HostOperands& given);
+HostResults training_on_host(const ResizeSpec& spec, Call call, const HostOperands& given);
 
 }  // namespace detail
 

@@ -15,6 +15,7 @@ void describe_calls(const RotarySpec& spec, CallList& calls);
 void bind_operands(RotaryArguments& arguments, const GivenOperands& given);
 
 HostResults on_host(const RotarySpec& spec, const HostOperands& given);
+HostResults training_on_host(const RotarySpec& spec, Call call, const HostOperands& given);
 
 }  // namespace detail
 

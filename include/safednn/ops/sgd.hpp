@@ -1,6 +1,7 @@
 #pragma once
 
 #include "safednn/ops/common/definition.hpp"
+#include "safednn/ops/common/optimizer_builder.hpp"
 #include "safednn/ops/common/parameter_gradient.hpp"
 #include "safednn/ops/common/random_builder.hpp"
 #include "safednn/ops/sgd/spec.hpp"
@@ -13,7 +14,6 @@ inline bool rounds_stochastically(const SgdSpec& spec) noexcept {
   return is_16_bit_float(spec.type());
 }
 
-/// Each element is a row of its own, with up to two results.
 void describe_calls(const SgdSpec& spec, CallList& calls);
 
 void bind_operands(SgdArguments& arguments, const GivenOperands& given);
@@ -70,33 +70,18 @@ class Sgd : public detail::RandomOperation<T, SgdSpec> {
 };
 
 template <class T>
-class SgdBuilder : public detail::RandomBuilder<SgdBuilder<T>, Sgd<T>> {
+class SgdBuilder : public detail::RandomBuilder<SgdBuilder<T>, Sgd<T>,
+                                                detail::OptimizerBuilder<SgdBuilder<T>, Sgd<T>>> {
   using Arguments = detail::SgdArguments;
 
  public:
-  using detail::RandomBuilder<SgdBuilder, Sgd<T>>::RandomBuilder;
-
-  [[nodiscard]] SgdBuilder parameter(const Layout& layout) const {
-    return this->with(&Arguments::parameter, layout);
-  }
-
-  /// Needed only if it is not laid out as the parameter is.
-  [[nodiscard]] SgdBuilder gradient(const Layout& layout) const {
-    return this->with(&Arguments::gradient, layout);
-  }
+  using detail::RandomBuilder<SgdBuilder, Sgd<T>,
+                              detail::OptimizerBuilder<SgdBuilder, Sgd<T>>>::RandomBuilder;
 
   /// The gradient of a 16-bit parameter is a float tensor, as from a layer with this setter.
   [[nodiscard]] SgdBuilder float_parameter_gradients(bool on = true) const {
     return this->with(&Arguments::float_parameter_gradients, on);
   }
-
-  [[nodiscard]] SgdBuilder learning_rate(double rate) const {
-    return this->with(&Arguments::learning_rate, rate).with(&Arguments::scheduled, false);
-  }
-
-  /// Each call takes `sd::learning_rate(scalar)` from the device, so that a graph's replays can
-  /// follow a schedule. It is a float unless the parameter is double.
-  [[nodiscard]] SgdBuilder learning_rate() const { return this->with(&Arguments::scheduled, true); }
 
   [[nodiscard]] SgdBuilder momentum(double value) const {
     return this->with(&Arguments::momentum, value);
@@ -104,26 +89,12 @@ class SgdBuilder : public detail::RandomBuilder<SgdBuilder<T>, Sgd<T>> {
   [[nodiscard]] SgdBuilder nesterov(bool on = true) const {
     return this->with(&Arguments::nesterov, on);
   }
-  [[nodiscard]] SgdBuilder weight_decay(double value) const {
-    return this->with(&Arguments::weight_decay, value);
-  }
-
-  /// Multiplies the gradient first, as to undo a loss's scale or to average a sum over processes.
-  [[nodiscard]] SgdBuilder gradient_scale(double factor) const {
-    return this->with(&Arguments::gradient_scale, factor);
-  }
 };
 
 /// Starts a step of gradient descent. It needs `parameter()` and `learning_rate()`.
 template <class T = void>
 [[nodiscard]] SgdBuilder<T> sgd(DataType type = data_type_of<T>) {
   return SgdBuilder<T>(type);
-}
-
-/// For an `sgd` that was built with `.learning_rate()` and no value.
-template <class Tensor>
-[[nodiscard]] detail::Named<Tensor, void> learning_rate(const Tensor& tensor) {
-  return {"learning_rate", tensor};
 }
 
 }  // namespace safednn

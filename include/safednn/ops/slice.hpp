@@ -12,6 +12,7 @@ namespace detail {
 void describe_calls(const SliceSpec& spec, CallList& calls);
 
 HostResults on_host(const SliceSpec& spec, const HostOperands& given);
+HostResults training_on_host(const SliceSpec& spec, Call call, const HostOperands& given);
 
 }  // namespace detail
 

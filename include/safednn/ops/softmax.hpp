@@ -10,6 +10,7 @@ namespace detail {
 void describe_calls(const SoftmaxSpec& spec, CallList& calls);
 
 HostResults on_host(const SoftmaxSpec& spec, const HostOperands& given);
+HostResults training_on_host(const SoftmaxSpec& spec, Call call, const HostOperands& given);
 
 }  // namespace detail
 

@@ -16,6 +16,7 @@ void describe_calls(const SplitSpec& spec, CallList& calls);
 void bind_operands(SplitArguments& arguments, const GivenOperands& given);
 
 HostResults on_host(const SplitSpec& spec, const HostOperands& given);
+HostResults training_on_host(const SplitSpec& spec, Call call, const HostOperands& given);
 
 }  // namespace detail
 

@@ -12,6 +12,7 @@ namespace detail {
 void describe_calls(const TopKSpec& spec, CallList& calls);
 
 HostResults on_host(const TopKSpec& spec, const HostOperands& given);
+HostResults training_on_host(const TopKSpec& spec, Call call, const HostOperands& given);
 
 }  // namespace detail
 

@@ -12,6 +12,7 @@ namespace detail {
 void describe_calls(const FunctionSpec& spec, CallList& calls);
 
 HostResults on_host(const FunctionSpec& spec, const HostOperands& given);
+HostResults training_on_host(const FunctionSpec& spec, Call call, const HostOperands& given);
 
 void describe_pointwise(const FunctionSpec& spec, Pointwise& into);
 

@@ -14,6 +14,7 @@ void describe_calls(const WhereSpec& spec, CallList& calls);
 void bind_operands(WhereArguments& arguments, const GivenOperands& given);
 
 HostResults on_host(const WhereSpec& spec, const HostOperands& given);
+HostResults training_on_host(const WhereSpec& spec, Call call, const HostOperands& given);
 
 void describe_pointwise(const WhereSpec& spec, Pointwise& into);
 

@@ -7,7 +7,8 @@ namespace safednn::detail {
 /// The calls that an operation can have. Each is one member function of the built operation.
 enum class Call : std::uint8_t {
   forward,
-  forward_saving,  ///< Forward, with a `Saved`.
+  forward_saving,    ///< Forward, with a `Saved`.
+  forward_backward,  ///< A loss and its gradient at once.
   backward,
   backward_from_output,
   backward_activation,
@@ -26,6 +27,7 @@ inline const char* call_name(Call call) noexcept {
   switch (call) {
     case Call::forward: return "forward";
     case Call::forward_saving: return "forward (saving)";
+    case Call::forward_backward: return "forward and backward";
     case Call::backward: return "backward";
     case Call::backward_from_output: return "backward_from_output";
     case Call::backward_activation: return "backward_activation";

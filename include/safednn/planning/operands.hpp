@@ -12,6 +12,7 @@
 #include <utility>
 #include <vector>
 
+#include "safednn/core/changed.hpp"
 #include "safednn/cuda/marked.hpp"
 #include "safednn/cuda/operand.hpp"
 
@@ -87,6 +88,11 @@ class Operands {
       all.marks_ = i == 0 || marks == all.marks_ ? marks : Marks::mixed;
     }
     return all;
+  }
+
+  /// The same as gradients, which are all added to or all overwritten.
+  [[nodiscard]] Operands as_gradients(bool adds) const noexcept {
+    return changed(*this, &Operands::marks_, adds ? Marks::accumulated : Marks::overwritten);
   }
 
   [[nodiscard]] std::size_t size() const noexcept { return size_; }

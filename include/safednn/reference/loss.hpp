@@ -39,6 +39,17 @@ reference::LossAndGradient<T> totalled(const LossSpec& spec, std::vector<double>
           rounded<T>(spec.input(), std::move(gradient))};
 }
 
+/// `gradient`, of which each sample's part is multiplied by its element of `d_loss`. The `samples`
+/// broadcast to it.
+inline HostTensor<double> weighted(HostTensor<double> gradient, const HostTensor<double>& d_loss,
+                                   const Shape& samples) {
+  const std::vector<std::size_t> sample_of =
+      offsets_in(d_loss.shape().rank() == 0 ? Shape() : samples, gradient.shape());
+  for (std::size_t k = 0; k < sample_of.size(); ++k)
+    gradient.values()[k] *= d_loss.values()[sample_of[k]];
+  return gradient;
+}
+
 }  // namespace detail
 
 }  // namespace safednn

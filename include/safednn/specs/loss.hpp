@@ -1,6 +1,6 @@
 #pragma once
 
-// The losses. Each takes logits, and applies the softmax itself.
+// What the specs of the losses share.
 
 #include <array>
 #include <cstddef>
@@ -26,7 +26,11 @@ struct LossArguments : UnaryArguments {
   DataType label_type = DataType::int32;
   LossTotal total = LossTotal::mean;
   double gradient_scale = 1;
+  bool is_inner = false;  ///< In a graph. See the spec.
 };
+
+template <>
+inline constexpr std::string_view tag_of<LossArguments> = "loss";
 
 class LossSpec : public UnarySpec {
  public:
@@ -35,16 +39,25 @@ class LossSpec : public UnarySpec {
   [[nodiscard]] LossTotal total() const noexcept { return total_; }
   [[nodiscard]] double gradient_scale() const noexcept { return gradient_scale_; }
 
+  /// Whether backward starts from a gradient of the loss, as any other operation's does.
+  [[nodiscard]] bool is_inner() const noexcept { return is_inner_; }
+
   /// Float for 16-bit logits.
   [[nodiscard]] DataType output_type() const noexcept { return accumulator_of(type()); }
 
  protected:
-  LossSpec(DataType type, const LossArguments& arguments)
+  LossSpec(DataType type, const LossArguments& arguments, const Layout& labels, DataType label_type)
       : UnarySpec(type, arguments),
-        labels_(given(arguments.labels, "labels")),
-        label_type_(arguments.label_type),
+        labels_(labels),
+        label_type_(label_type),
         total_(arguments.total),
-        gradient_scale_(within("gradient_scale", arguments.gradient_scale, 0)) {
+        gradient_scale_(within("gradient_scale", arguments.gradient_scale, 0)),
+        is_inner_(arguments.is_inner) {}
+
+  /// For labels that are class numbers.
+  LossSpec(DataType type, const LossArguments& arguments)
+      : LossSpec(type, arguments, arguments.labels.value_or(Shape()), arguments.label_type) {
+    static_cast<void>(given(arguments.labels, "labels"));
     require(label_type_ == DataType::int32 || label_type_ == DataType::int64 ||
                 label_type_ == DataType::uint8,
             [&] {
@@ -69,6 +82,7 @@ class LossSpec : public UnarySpec {
   DataType label_type_;
   LossTotal total_;
   double gradient_scale_;
+  bool is_inner_;
 };
 
 }  // namespace detail

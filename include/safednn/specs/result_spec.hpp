@@ -8,6 +8,7 @@
 #include <string>
 
 #include "safednn/specs/rules.hpp"
+#include "safednn/specs/tag.hpp"
 
 namespace safednn::detail {
 
@@ -18,6 +19,9 @@ struct ResultArguments {
   bool float_parameter_gradients = false;
   std::int64_t alignment = default_alignment;
 };
+
+template <>
+inline constexpr std::string_view tag_of<ResultArguments> = "result";
 
 class ResultSpec {
  public:
@@ -78,6 +82,9 @@ struct UnaryArguments : ResultArguments {
   std::optional<Layout> input_gradient;
 };
 
+template <>
+inline constexpr std::string_view tag_of<UnaryArguments> = "unary";
+
 class UnarySpec : public ResultSpec {
  public:
   [[nodiscard]] const Layout& input() const noexcept { return input_; }
@@ -105,6 +112,9 @@ struct BinaryArguments : ResultArguments {
   std::optional<Layout> left_gradient, right_gradient;
   bool float_left_gradient = false, float_right_gradient = false;
 };
+
+template <>
+inline constexpr std::string_view tag_of<BinaryArguments> = "binary";
 
 class BinarySpec : public ResultSpec {
  public:

@@ -36,6 +36,7 @@ struct ScoreArguments : RandomArguments, ResultArguments {
   bool query_lengths = false;
   bool key_lengths = false;
   double dropout = 0;
+  bool accumulated_gradients = false;
 
   // Only attention itself has setters for these.
   std::optional<double> soft_cap;
@@ -54,6 +55,9 @@ struct ScoreArguments : RandomArguments, ResultArguments {
   bool key_is_padded = false;
   bool value_is_padded = false;
 };
+
+template <>
+inline constexpr std::string_view tag_of<ScoreArguments> = "scores";
 
 }  // namespace detail
 

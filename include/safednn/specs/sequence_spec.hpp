@@ -18,6 +18,9 @@ class SequenceSpec : public ResultSpec {
   [[nodiscard]] const Layout& key() const noexcept { return key_; }
   [[nodiscard]] const Layout& value() const noexcept { return value_; }
 
+  /// Whether backward is also planned to add to its gradients.
+  [[nodiscard]] bool may_accumulate() const noexcept { return may_accumulate_; }
+
   /// The layout of the gradient of `query()`, `key()` or `value()`: the same, unless a broadcast.
   [[nodiscard]] static Layout gradient_of(const Layout& input) {
     return gradient_layout("a gradient", std::nullopt, input, true);
@@ -30,7 +33,8 @@ class SequenceSpec : public ResultSpec {
       : ResultSpec(type, arguments),
         query_(given(arguments.query, "query")),
         key_(key),
-        value_(value) {
+        value_(value),
+        may_accumulate_(arguments.accumulated_gradients) {
     for (const auto& input :
          {std::pair{"query", &query_}, std::pair{"key", &key_}, std::pair{"value", &value_}}) {
       const Shape& shape = input.second->shape();
@@ -68,6 +72,7 @@ class SequenceSpec : public ResultSpec {
   Layout query_;
   Layout key_;
   Layout value_;
+  bool may_accumulate_;
   std::optional<Scores> scores_;
 };
 

@@ -74,6 +74,17 @@ inline void place_held(GraphNodes& graph, const Node& node, std::size_t& nth, co
     held[i]->source = DeviceTensor{views.at(i), held[i]->is_state(), /*is_held=*/true};
 }
 
+/// The shapes of a variable graph share what has one name.
+inline void place_state(Value& value, const Context& gpu, ConstantCache& cache) {
+  const auto make = [&] {
+    const std::optional<HostConstant>& initial = value.as<NewState>()->initial;
+    return std::vector{initial ? uploaded(gpu, value.type, value.layout, *initial)
+                               : AnyView(gpu.zeros(value.type, value.layout))};
+  };
+  const std::string key = message("state ", value.type, value.layout, value.name);
+  value.source = DeviceTensor{cache.on_device(key, make)[0], /*is_state=*/true};
+}
+
 /// The graph tells state by its value, so no other value may share its memory.
 inline void require_state_apart(const std::vector<KeptTensor>& kept, const KeptTensor& state,
                                 const Value& value) {
@@ -158,6 +169,7 @@ inline std::vector<KeptTensor> upload_constants(GraphNodes& graph, const Context
   }
   for (ValueId id = 0; id < graph.values.size(); ++id) {
     Value& value = graph.values[id];
+    if (value.as<NewState>() != nullptr) place_state(value, gpu, cache);
     const auto* const host = value.as<HostConstant>();
     if (use.readers[id] == 0 || host == nullptr) continue;
     const std::string key = message(cache.name_of(*host), value.type, value.layout);

@@ -11,8 +11,8 @@
 
 namespace safednn::detail {
 
-/// Nodes that run as one, in the place of the last. Each of the others has one result, which only
-/// later ones read, and so needs no memory. All but the first are pointwise.
+/// Nodes that run as one, in the place of the last. Only later ones read the first result of each
+/// of the others, which so needs no memory. All but the first are pointwise.
 using Piece = std::vector<NodeId>;
 
 /// A longer chain would not fit the arguments of one kernel.
@@ -26,24 +26,57 @@ inline std::size_t length_of(const GraphNodes& graph, const Piece& piece) {
   return length;
 }
 
-/// Whether the result of `piece` need not be stored, if it runs as one with nodes that end in `to`.
-inline bool may_lead_to(const GraphNodes& graph, const Piece& piece, const Value& to) {
-  const Node& last = graph.nodes[piece.back()];
-  if (last.results.size() != 1) return false;
-
-  // A node that reads or updates state keeps its place in the order.
-  for (const Edge& edge : last.operands) {
-    if (graph[graph.owner(edge.value)].is_state()) return false;
+/// For each node, the first later one that has to follow it for another reason than its first
+/// result: for one of its other results, or for state that either of them updates.
+inline std::vector<NodeId> deadlines(const GraphNodes& graph, const Usage& use) {
+  const NodeId never = graph.nodes.size();
+  const ValueId generators = graph.values.size();  // Several may be one tensor.
+  std::vector<NodeId> all(never, never), next_use(generators + 1, never), next_update = next_use;
+  for (const Value& part : graph.values) {  // What others are written into has to be stored.
+    if (const auto* const whole = part.lies_in ? graph[part.lies_in->of].as<Result>() : nullptr)
+      all[whole->node] = whole->node;
   }
+  for (NodeId id = never; id-- > 0;) {
+    const Node& node = graph.nodes[id];
+    if (!use.runs[id]) continue;
+    for (std::size_t i = 1; i < node.results.size(); ++i)
+      all[id] = std::min(all[id], next_use[node.results[i].value]);
+    std::vector<std::pair<ValueId, bool>> touched;
+    for (const Edge& edge : node.operands) {
+      const Value& owner = graph[graph.owner(edge.value)];
+      const bool draws = owner.is_state() && owner.is_held();
+      const ValueId key = draws ? generators : graph.owner(edge.value);
+      const bool updates = draws || (owner.is_state() && node.updates_state);
+      all[id] = std::min(all[id], (updates ? next_use : next_update)[key]);
+      touched.emplace_back(key, updates);
+    }
+    for (const auto& [key, updates] : touched) {
+      next_use[key] = id;
+      if (updates) next_update[key] = id;
+    }
+  }
+  return all;
+}
+
+/// Whether the result of `piece` need not be stored, if it runs as one with nodes that end in
+/// `end`.
+inline bool may_lead_to(const GraphNodes& graph, const std::vector<NodeId>& deadline_of,
+                        const Piece& piece, NodeId end) {
+  const Node& last = graph.nodes[piece.back()];
+  if (std::any_of(piece.begin(), piece.end(), [&](NodeId id) { return deadline_of[id] <= end; }))
+    return false;
+  const Value& to = graph[graph.nodes[end].results[0].value];
+
   // After a heavy operation the chain may work in place, and so must keep its type and its layout.
   const Value& from = graph[last.results[0].value];
   if (graph.nodes[piece.front()].pointwise) return to.shape() == from.shape();
   return to.type == from.type && to.layout == from.layout;
 }
 
-inline bool may_extend(const GraphNodes& graph, const Piece& piece, const Node& next) {
-  return next.pointwise && length_of(graph, piece) < longest_piece &&
-         may_lead_to(graph, piece, graph[next.results[0].value]);
+/// Null unless `id` is the first result of its node.
+inline const Result* first_result(const GraphNodes& graph, ValueId id) {
+  const auto* const result = graph[id].as<Result>();
+  return result != nullptr && graph.nodes[result->node].results[0].value == id ? result : nullptr;
 }
 
 /// The pointwise nodes of `piece` that read `value`.
@@ -57,18 +90,19 @@ inline std::size_t readers_in(const GraphNodes& graph, const Piece& piece, Value
 
 /// Makes chains into trees: moves into `piece` one of those `ending_at` each node, whose result
 /// only it reads. Returns whether there was one.
-inline bool take_branch(const GraphNodes& graph, const Usage& use, Piece& piece,
+inline bool take_branch(const GraphNodes& graph, const Usage& use,
+                        const std::vector<NodeId>& deadline_of, Piece& piece,
                         std::vector<Piece>& ending_at) {
   const auto is_heavy = [&](const Piece& one) { return !graph.nodes[one.front()].pointwise; };
   for (const NodeId id : piece) {
     for (const Edge& edge : graph.nodes[id].operands) {
-      const auto* const result = graph[edge.value].as<Result>();
+      const Result* const result = first_result(graph, edge.value);
       if (result == nullptr || readers_in(graph, piece, edge.value) != use.readers[edge.value])
         continue;
       Piece& branch = ending_at[result->node];
       if (branch.empty() || length_of(graph, branch) + length_of(graph, piece) > longest_piece ||
           (is_heavy(branch) && is_heavy(piece)) ||
-          !may_lead_to(graph, branch, graph[graph.nodes[piece.back()].results[0].value]))
+          !may_lead_to(graph, deadline_of, branch, piece.back()))
         continue;
       piece.insert(piece.end(), branch.begin(), branch.end());
       branch.clear();
@@ -93,15 +127,17 @@ inline bool is_better_home(const GraphNodes& graph, const Piece& a, const Piece&
 /// All the nodes that run, in an order in which they can.
 inline std::vector<Piece> cut(const GraphNodes& graph) {
   const Usage use = graph.usage();
+  const std::vector<NodeId> deadline_of = deadlines(graph, use);
   std::vector<Piece> ending_at(graph.nodes.size());
   for (NodeId id = 0; id < graph.nodes.size(); ++id) {
     if (!use.runs[id]) continue;
     Piece* home = nullptr;
     for (const Edge& edge : graph.nodes[id].operands) {
-      const auto* const result = graph[edge.value].as<Result>();
+      const Result* const result = first_result(graph, edge.value);
       if (result == nullptr || use.readers[edge.value] != 1) continue;
       Piece& piece = ending_at[result->node];
-      if (may_extend(graph, piece, graph.nodes[id]) &&
+      if (graph.nodes[id].pointwise && !piece.empty() && length_of(graph, piece) < longest_piece &&
+          may_lead_to(graph, deadline_of, piece, id) &&
           (home == nullptr || is_better_home(graph, piece, *home)))
         home = &piece;
     }
@@ -109,7 +145,7 @@ inline std::vector<Piece> cut(const GraphNodes& graph) {
     ending_at[id].push_back(id);
   }
   for (NodeId id = graph.nodes.size(); id-- > 0;) {
-    while (take_branch(graph, use, ending_at[id], ending_at)) {
+    while (take_branch(graph, use, deadline_of, ending_at[id], ending_at)) {
     }
   }
   ending_at.erase(std::remove(ending_at.begin(), ending_at.end(), Piece()), ending_at.end());

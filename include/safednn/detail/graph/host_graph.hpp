@@ -81,7 +81,8 @@ class HostGraph {
       : graph_(graph),
         runs_(graph.usage().runs),
         values_(graph.values.size()),
-        reads_left_(graph.values.size()) {
+        reads_left_(graph.values.size()),
+        is_stale_(graph.values.size()) {
     for (const ValueId id : graph.outputs) reads_left_[id] = 1;
     for (NodeId id = 0; id < graph.nodes.size(); ++id) {
       for (const Edge& edge : graph.nodes[id].operands)
@@ -103,6 +104,7 @@ class HostGraph {
     HostResults results = node.definition->compute(operands);
     for (std::size_t i = 0; i < node.results.size(); ++i)
       values_[node.results[i].value] = std::move(results.at(i));
+    for (const ValueId id : updated_operands(node)) is_stale_[graph_.owner(id)] = true;
     for (const Edge& edge : node.operands) {
       const ValueId owner = graph_.owner(edge.value);
       if (owner != edge.value) values_[edge.value].reset();
@@ -111,6 +113,11 @@ class HostGraph {
   }
 
   const Values& value_of(ValueId id) {  // NOLINT(misc-no-recursion): an alias's owner is none.
+    require(!is_stale_[graph_.owner(id)], [&] {
+      return message(
+          "reference: the graph reads its state ", graph_[id].shape(),
+          " after an update, which only a GPU can follow. Check a graph that reads it once.");
+    });
     if (values_[id]) return *values_[id];
     const auto* const alias = graph_[id].as<Alias>();
     values_[id] = alias != nullptr ? viewed(value_of(alias->of), graph_[alias->of].layout,
@@ -121,9 +128,11 @@ class HostGraph {
 
   static Values constant(const Value& value) {
     if (const auto* const number = value.as<Number>()) return {Shape(), {number->value}};
+    if (const auto* const state = value.as<NewState>()) return state->initial.value().values();
     require(!value.is_state(), [] {
-      return "reference: the graph has state, or a dropout with its random generator, which only a "
-             "GPU can follow. Check a graph without state() and dropout.";
+      return "reference: the graph has state on the device, or a dropout with its random "
+             "generator, which only a GPU can follow. Give state() a HostTensor, and leave dropout "
+             "out.";
     });
     require(value.as<HostConstant>() != nullptr, [&] {
       return message("reference: the constant ", value.shape(),
@@ -137,6 +146,7 @@ class HostGraph {
   std::vector<bool> runs_;
   std::vector<std::optional<Values>> values_;
   std::vector<std::size_t> reads_left_;
+  std::vector<bool> is_stale_;  // State that a node has updated.
 };
 
 }  // namespace safednn::detail

@@ -73,7 +73,7 @@ class Intermediates {
       for (std::size_t i = 0; i < call.operands.size(); ++i) {
         const ValueId result = allocation(call.operands[i]);
         if (call.definition.parameters()[i].role != Role::result || graph[result].is_output ||
-            holds(result))
+            graph.producer(result) == nullptr || holds(result))
           continue;
         const std::optional<ValueId> reused = heir || result != call.operands[i]
                                                   ? std::nullopt
@@ -105,9 +105,11 @@ class Intermediates {
       const std::vector<std::size_t>& uses_left) const {
     for (std::size_t i = 0; i < call.operands.size(); ++i) {
       const ValueId id = call.operands[i];
-      if (call.definition.parameters()[i].may_be_output && holds(id) && uses_left[id] == 1 &&
+      const auto [whole, offset] = graph.allocation(id);
+      if (call.definition.parameters()[i].may_be_output && holds(whole) && offset == 0 &&
+          uses_left[whole] == 1 && bytes_of(graph[whole]) == bytes_of(graph[result]) &&
           graph[id].type == graph[result].type && graph[id].layout == graph[result].layout)
-        return id;
+        return whole;
     }
     return std::nullopt;
   }

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -34,6 +35,11 @@ struct DeviceTensor {
   bool is_held = false;  ///< It was a `Held`.
 };
 
+/// State that is not on the device yet. Without `initial` values it starts as zeros.
+struct NewState {
+  std::optional<HostConstant> initial;
+};
+
 /// Weights or a generator that its one reader holds, and has not yet put on the device.
 struct Held {
   bool is_state;
@@ -57,12 +63,16 @@ struct Result {
 struct Value {
   DataType type;
   Layout layout;
-  std::variant<GraphInput, HostConstant, DeviceTensor, Held, Number, Alias, Result> source;
+  std::variant<GraphInput, HostConstant, DeviceTensor, NewState, Held, Number, Alias, Result>
+      source;
   std::string name{};  ///< The user's, if it has one.
   SourceLocation where{};
   bool is_output = false;
   bool keeps_layout = false;       ///< The user has asked for it.
-  std::optional<Alias> lies_in{};  ///< For a result that is written into a part of a later one.
+  std::optional<Alias> lies_in{};  ///< For a result that is written into a part of another value.
+  bool is_parameter = false;
+  bool is_detached = false;          ///< For an alias, through which no gradient passes.
+  std::optional<ValueId> rounded{};  ///< A parameter's latest copy in 16 bits.
 
   [[nodiscard]] const Shape& shape() const noexcept { return layout.shape(); }
 
@@ -72,9 +82,14 @@ struct Value {
     return std::get_if<Source>(&source);
   }
 
+  /// By its reader, whether or not it is on the device yet.
+  [[nodiscard]] bool is_held() const noexcept {
+    return as<Held>() != nullptr || (as<DeviceTensor>() != nullptr && as<DeviceTensor>()->is_held);
+  }
+
   [[nodiscard]] bool is_state() const noexcept {
     if (const auto* const tensor = as<DeviceTensor>()) return tensor->is_state;
-    return as<Held>() != nullptr && as<Held>()->is_state;
+    return as<NewState>() != nullptr || (as<Held>() != nullptr && as<Held>()->is_state);
   }
 };
 
@@ -109,12 +124,31 @@ struct Node {
   bool updates_state = false;  ///< The user's, and so it runs even if nothing reads its results.
   std::size_t positional = 0;  ///< Its first operands, which were given without a name.
 
+  /// Set for a node that the pass for gradients made: the operation whose `call` this is, or else
+  /// its own definition.
+  std::shared_ptr<const Definition> origin{};
+  Call call = Call::forward;
+
   /// Null unless the operation has such arguments.
   template <class Arguments>
   [[nodiscard]] const Arguments* as() const noexcept {
     return definition->as<Arguments>();
   }
 };
+
+/// The operands that `node` updates in place, short of those that it holds.
+inline std::vector<ValueId> updated_operands(const Node& node) {
+  std::vector<ValueId> updated;
+  if (!node.updates_state) return updated;
+  const CallDefinition call = first_call_of(*node.definition);
+  auto edge = node.operands.begin();
+  for (const Parameter& parameter : call.parameters()) {
+    if (parameter.role == Role::result) continue;
+    if (parameter.role == Role::state && !parameter.is_held) updated.push_back(edge->value);
+    ++edge;
+  }
+  return updated;
+}
 
 /// What the outputs and the state need of a graph.
 struct Usage {
@@ -130,6 +164,8 @@ struct GraphNodes {
   std::vector<Value> values;
   std::vector<Node> nodes;
   std::vector<ValueId> inputs, outputs;
+  std::map<std::string, ValueId>
+      names;  ///< Of the parameters, and the state that came from the host.
 
   const Value& operator[](ValueId id) const { return values[id]; }
 
@@ -140,7 +176,35 @@ struct GraphNodes {
 
   ValueId add_alias(ValueId of, const Layout& layout, std::int64_t offset = 0) {
     if (const auto* const earlier = values[of].as<Alias>()) offset += earlier->offset;
-    return add({values[of].type, layout, Alias{owner(of), offset}});
+    Value alias{values[of].type, layout, Alias{owner(of), offset}};
+    alias.is_detached = values[of].is_detached;
+    return add(std::move(alias));
+  }
+
+  /// Appends `node`, which becomes the source of its results.
+  void add(Node node) {
+    for (const Edge& result : node.results) values[result.value].source = Result{nodes.size()};
+    nodes.push_back(std::move(node));
+  }
+
+  /// Moves each node from `first` on to just before the earlier one that `places` names for it.
+  void move_nodes(NodeId first, const std::vector<NodeId>& places) {
+    std::vector<std::vector<NodeId>> before(first + 1);
+    for (NodeId id = first; id < nodes.size(); ++id) before[places.at(id - first)].push_back(id);
+    std::vector<Node> old = std::exchange(nodes, {});
+    for (NodeId id = 0; id <= first; ++id) {
+      for (const NodeId moved : before[id]) add(std::move(old[moved]));
+      if (id < first) add(std::move(old[id]));
+    }
+  }
+
+  /// For each value, the aliases of it.
+  [[nodiscard]] std::vector<std::vector<ValueId>> aliases() const {
+    std::vector<std::vector<ValueId>> all(values.size());
+    for (ValueId id = 0; id < values.size(); ++id) {
+      if (owner(id) != id) all[owner(id)].push_back(id);
+    }
+    return all;
   }
 
   /// The value whose memory `id` lies in.
@@ -157,8 +221,10 @@ struct GraphNodes {
 
   /// The value whose allocation `id` lies in, and how many bytes into that.
   [[nodiscard]] std::pair<ValueId, std::int64_t> allocation(ValueId id) const {
-    const Alias outer = values[owner(id)].lies_in.value_or(Alias{owner(id), 0});
-    return {outer.of, offset_bytes(id) + outer.offset * Integer(size_of(values[id].type))};
+    std::pair place{owner(id), offset_bytes(id)};
+    while (const std::optional<Alias>& outer = values[place.first].lies_in)
+      place = {outer->of, place.second + outer->offset * Integer(size_of(values[id].type))};
+    return place;
   }
 
   /// What its address is a multiple of, if those of the inputs and outputs are of `given`.

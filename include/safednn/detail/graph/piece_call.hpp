@@ -45,7 +45,13 @@ class PieceWriter {
         call_{{{Call::forward}, node(0).definition->type(), default_alignment}, {}, {}} {}
 
   [[nodiscard]] const Node& node(std::size_t i) const { return graph_.nodes[piece_[i]]; }
-  [[nodiscard]] const std::vector<Edge>& results() const { return node(piece_.size() - 1).results; }
+
+  /// The last node's, and then any further ones of the first.
+  [[nodiscard]] std::vector<Edge> results() const {
+    std::vector<Edge> all = node(0).results;
+    if (piece_.size() > 1) all[0] = node(piece_.size() - 1).results[0];
+    return all;
+  }
 
   void write_map() {
     const TensorRef y = declare(results()[0].value, Access::write);
@@ -64,10 +70,11 @@ class PieceWriter {
     head->set_alignment(common_alignment());
     call_ = {first_call_of(*head), message(std::setprecision(17), *head), {}};
 
+    const std::vector<Edge> written = results();
     std::size_t next_operand = 0, next_result = 0;
     for (const Parameter& parameter : call_.definition.parameters()) {
       if (parameter.role == Role::result) {
-        call_.operands.push_back(results().at(next_result++).value);
+        call_.operands.push_back(written.at(next_result++).value);
       } else {  // What it took in may belong anywhere.
         call_.operands.push_back(has_absorbed ? *find_edge(edges_, parameter.name)
                                               : edges_.at(next_operand++).value);
@@ -90,6 +97,7 @@ class PieceWriter {
     links_[head_result_] = chain_.start_from(y);
     add_links();
     call_.description += ", then " + chain_.expression();
+    call_.definition.totals.reset();
     for (RouteOption& option : call_.definition.routes()) {
       option.write = [head = std::move(option.write), y,
                       sequel = chain_.as_sequel()](Route& route) {

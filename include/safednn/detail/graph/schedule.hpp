@@ -15,6 +15,7 @@
 #include <utility>
 #include <vector>
 
+#include "safednn/detail/graph/join_totals.hpp"
 #include "safednn/detail/graph/memory.hpp"
 #include "safednn/detail/planner/build.hpp"
 
@@ -172,10 +173,11 @@ class Schedule {
     return result;
   }
 
-  [[nodiscard]] std::vector<PieceCall> write_calls(std::size_t alignment) const {
+  [[nodiscard]] std::vector<PieceCall> write_calls(std::size_t alignment) {
     std::vector<PieceCall> calls;
     for (const Piece& piece : pieces_)
       calls.push_back(PieceWriter::write(graph_, piece, alignment));
+    join_totals(pieces_, calls);
     return calls;
   }
 

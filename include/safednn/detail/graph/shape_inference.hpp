@@ -16,19 +16,49 @@
 
 namespace safednn::detail {
 
+/// A node that copies one value into another of its shape.
+inline Node conversion_node(const GraphNodes& graph, ValueId from, ValueId to,
+                            SourceLocation where) {
+  const ConversionArguments arguments{graph[to].type, graph[from].layout, graph[to].layout};
+  Node node{DefinitionOf<ConversionArguments, ConversionSpec>::make(graph[from].type, arguments),
+            "conversion", where};
+  node.pointwise = node.definition->as_pointwise();
+  node.operands = {{"x", from}};
+  node.positional = 1;
+  node.results = {{"y", to}};
+  return node;
+}
+
 /// Adds a node that copies `of` into another type or layout, and returns the copy.
 inline ValueId add_conversion(GraphNodes& graph, ValueId of, DataType type, const Layout& layout,
                               SourceLocation where) {
-  const ConversionArguments arguments{type, graph[of].layout, layout};
-  Node node{DefinitionOf<ConversionArguments, ConversionSpec>::make(graph[of].type, arguments),
-            "conversion", where};
-  node.pointwise = node.definition->as_pointwise();
   const ValueId copy = graph.add({type, layout, Result{graph.nodes.size()}, "", where});
-  node.operands = {{"x", of}};
-  node.positional = 1;
-  node.results = {{"y", copy}};
-  graph.nodes.push_back(std::move(node));
+  graph.add(conversion_node(graph, of, copy, where));
   return copy;
+}
+
+/// Makes `id` an output if it is a result and none yet, and otherwise a copy of it. Returns that.
+inline ValueId add_output(GraphNodes& graph, ValueId id, SourceLocation where) {
+  if (graph.producer(id) == nullptr || graph[id].is_output)
+    id = add_conversion(graph, id, graph[id].type, graph[id].layout.dense(), where);
+  graph.values[id].is_output = true;
+  graph.outputs.push_back(id);
+  return id;
+}
+
+/// `id`, which is a parameter or a view of one, in 16 bits. All its readers share one copy.
+inline ValueId rounded_parameter(GraphNodes& graph, ValueId id, DataType type,
+                                 SourceLocation where) {
+  const ValueId owner = graph.owner(id);
+  std::optional<ValueId> copy = graph[owner].rounded;
+  if (!copy || graph[*copy].type != type)
+    copy = add_conversion(graph, owner, type, Layout(graph[owner].layout), where);
+  graph.values[owner].rounded = copy;
+  if (owner == id) return *copy;
+  const ValueId view =
+      graph.add_alias(*copy, Layout(graph[id].layout), graph[id].as<Alias>()->offset);
+  graph.values[view].is_detached = graph[id].is_detached;
+  return view;
 }
 
 /// Connects one operation to the values that it is applied to.
@@ -70,8 +100,6 @@ class NodeWriter {
     }
     require_all_used();
     require_state_apart(parameters);
-    require(!node_.definition->trains() || node_.updates_state,
-            [] { return "a graph computes no gradients. Leave out training()."; });
 
     std::vector<ValueId> results;
     for (const Parameter& parameter : parameters) {
@@ -95,8 +123,11 @@ class NodeWriter {
                      "(symbol)} as the last argument",
                      name == "bias" || name == "scale" ? ", or turn it off on the builder." : ".");
     });
-    const ValueId id = edge->value;
+    ValueId id = edge->value;
     given_.erase(edge);
+    if (graph_[graph_.owner(id)].is_parameter && is_16_bit_float(parameter.type) &&
+        parameter.role != Role::state)
+      id = rounded_parameter(graph_, id, parameter.type, node_.where);
 
     const Value& value = graph_[id];
     require(value.type == parameter.type, [&] {

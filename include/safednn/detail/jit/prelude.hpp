@@ -5,9 +5,10 @@ namespace safednn::detail {
 /// Programmatic dependent launch hides most of the gap between two kernels.
 inline constexpr const char* early_start_source = R"cuda(
   // Comes before a kernel touches any tensor. The next one may then start early too.
-  void await_earlier_kernels() {
+  void await_earlier_kernels(bool lets_the_next_start = true) {
 #if __CUDA_ARCH__ >= 900
-    asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
+    asm volatile("griddepcontrol.wait;" ::: "memory");
+    if (lets_the_next_start) asm volatile("griddepcontrol.launch_dependents;" ::: "memory");
 #endif
   }
 )cuda";
@@ -92,6 +93,10 @@ inline constexpr const char* kernel_prelude = R"cuda(
     asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
     return x;
   }
+
+  // In float, as exact as the rounding of `x` lets it be.
+  double logistic(double x) { return 1 / (1 + exp(-x)); }
+  float logistic(float x) { return reciprocal(1 + quick_exp2(x * -1.44269504f)); }
 
   // In float, a minimax fit of the tail's logarithm: within 2e-7, like erf, in half the
   // instructions.

@@ -76,10 +76,9 @@ inline std::string gradient_from_input(const Activation& activation) {
     case Kind::gelu:
       return gradient("x1 * (normal_cdf(x) + x * exp(-x * x / 2) * R(0.39894228040143267794))");
     case Kind::gelu_tanh:
-      return with("tanh(R(0.79788456080286535588) * (x + R(0.044715) * x * x * x))",
-                  "s * s == 1 ? (1 + s) / 2 : "  // Where the square of x may overflow.
-                  "(1 + s + (1 - s * s) * x * R(0.79788456080286535588) * (1 + R(3 * 0.044715) * x "
-                  "* x)) / 2");
+      return with("logistic(x * fma(x * x, R(0.044715 * 1.59576912160573071176), R(1.59576912160573071176)))",
+                  "s * (1 - s) == 0 ? s : "  // Where the square of x may overflow.
+                  "fma(s * (1 - s), x * fma(x * x, R(3 * 0.044715 * 1.59576912160573071176), R(1.59576912160573071176)), s)");
     case Kind::swish: return with(sigmoid, "s * (1 + x * (1 - s))");
     case Kind::mish: return with("tanh(log1p(exp(x)))", "s + x * (1 - s * s) / (1 + exp(-x))");
   }

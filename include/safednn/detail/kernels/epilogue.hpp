@@ -77,12 +77,17 @@ inline std::int64_t widest_run(const TensorRef& image, std::size_t axis) {
 }
 
 /// `finish(a, place, sums)` applies the epilogue to the sums of a `run` of the image `result`,
-/// which starts at `place`. The source has a `Real`.
+/// which starts at `place`. The source has a `Real`. If the kernel has `brought` one of the
+/// `inputs()` itself, `finish` also takes the run of that.
 inline void define_finish(KernelCall& call, const Epilogue& epilogue, const TensorRef& result,
-                          const Run& run = {}) {
+                          const Run& run = {}, std::optional<std::size_t> brought = {}) {
   std::string loads;
   std::vector<std::string> values;
   for (const TensorRef& input : epilogue.inputs(result)) {
+    if (brought == values.size()) {
+      values.emplace_back("widen(brought[lane])");
+      continue;
+    }
     const std::string name = message("extra", values.size());
     add_image(call, name, input);
     const bool repeats = lifted(input.layout, max_spatial_rank).strides()[run.axis] == 0;
@@ -93,8 +98,9 @@ inline void define_finish(KernelCall& call, const Epilogue& epilogue, const Tens
     values.push_back(message("widen(", name, "[lane])"));
   }
   call.define(
-      message("__forceinline__ void finish(const Arguments& a, Position<5> place, Real* sums) {\n",
-              loads, "#pragma unroll\n  for (int lane = 0; lane < ", run.count,
+      message("__forceinline__ void finish(const Arguments& a, Position<5> place, Real* sums",
+              brought ? message(", const ", result.type, "* brought") : "", ") {\n", loads,
+              "#pragma unroll\n  for (int lane = 0; lane < ", run.count,
               "; ++lane) sums[lane] = ", epilogue.formula("sums[lane]", values), ";\n}"));
 }
 

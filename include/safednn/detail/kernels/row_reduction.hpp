@@ -19,8 +19,8 @@ namespace safednn::detail {
 ///
 /// Formulas are CUDA C++ over the names given so far, in the type `Real`. They also have `n`, the
 /// length of a row, and after `index_terms()` `i`, the row-major index within it.
-/// `row_number` tells the rows apart, in no stated order. Those for a whole row may use only inputs
-/// that are constant along it.
+/// `row_number` tells the rows apart, in order only along a single axis. Those for a whole row may
+/// use only inputs that are constant along it.
 struct RowReduction {
   struct Input {
     std::string name;

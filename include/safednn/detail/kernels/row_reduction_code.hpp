@@ -17,8 +17,9 @@ struct RowAccess {
   std::string name;
   DataType type;
   std::int64_t lanes;
-  bool packed;   ///< Its lanes are neighbours, and aligned.
-  bool per_row;  ///< It is constant along a row.
+  bool packed;           ///< Its lanes are neighbours, and aligned.
+  bool per_row;          ///< It is constant along a row.
+  bool is_late = false;  ///< It is loaded only as the elements are written.
 };
 
 class RowReductionCode {
@@ -61,6 +62,11 @@ class RowReductionCode {
     return message("term.offset(a.", tensor.name, "_term_stride) + here.terms_before");
   }
 
+  static std::string fetch(const RowAccess& input) {
+    return message("  here.", input.name, " = take",
+                   place(input, input.per_row ? "0" : at_term(input)), ");\n");
+  }
+
   /// A function for a pack of terms, or for the one at an EDGE.
   static std::string term_function(const std::string& signature, const std::string& body) {
     return "template <bool EDGE>\n" + function(signature, body);
@@ -87,9 +93,7 @@ class RowReductionCode {
     std::string for_row, for_term;
     for (std::size_t i = 0; i < of_.inputs.size(); ++i) {
       const RowAccess& input = tensors_[i];
-      (input.per_row ? for_row : for_term) +=
-          message("  here.", input.name, " = take",
-                  place(input, input.per_row ? "0" : at_term(input)), ");\n");
+      if (!input.is_late) (input.per_row ? for_row : for_term) += fetch(input);
     }
     return function("void fetch_for_row(const Arguments& a, const Row& row, Elements& here)",
                     for_row) +
@@ -157,7 +161,8 @@ class RowReductionCode {
     }
     if (of_.elements) {
       formulas += formula_of(tensors_[next], *of_.elements);
-      elements = put(tensors_[next], at_term(tensors_[next]), "totals");
+      for (const RowAccess& input : tensors_) elements += input.is_late ? fetch(input) : "";
+      elements += put(tensors_[next], at_term(tensors_[next]), "totals");
     }
     return formulas +
            function(
@@ -166,7 +171,7 @@ class RowReductionCode {
                results) +
            term_function(
                "void store_elements(const Arguments& a, const Row& row, const Term& term, const "
-               "Totals& totals, const Values (&values)[ROWS], const Elements& here)",
+               "Totals& totals, const Values (&values)[ROWS], Elements here)",
                elements);
   }
 

@@ -47,6 +47,7 @@ class RowReductionKernel {
     if (lanes_ * Integer(size_of(tensors_[lead_].type)) <= 4 && terms_.count() > 128)
       items_ = terms_.count() > 1024 ? 16 : 8;
     workers_ = power_of_two_for(divide_up(terms_.count(), items_), block_threads / least_teams);
+    if (!skewed_ && divide_up(terms_.count(), workers_) == 3) items_ = 3;  // As in rows of 768.
     if (!skewed_) return;
     workers_ = std::max(workers_, 2 * lanes_);  // One for each edge.
     items_ = power_of_two_for(divide_up(terms_.count(), workers_), items_);
@@ -230,10 +231,22 @@ class RowReductionKernel {
     call.constant("LEVELS", reduction_.totals.empty() ? 1 : levels);
   }
 
+  /// Whether no total needs that input, and all rows share it, as they do a layer norm's scale. It
+  /// is then in the cache, and would only take registers from the terms.
+  [[nodiscard]] bool is_late(std::size_t i) const {
+    const auto needs = [&](const RowReduction::Total& total) {
+      return total.term.find(reduction_.inputs[i].name) != std::string::npos;
+    };
+    return reduction_.elements && !reduction_.totals.empty() && rows_.count() > 1 &&
+           rows_.strides[i] == Integers::filled(rows_.strides[i].size(), 0) &&
+           std::none_of(reduction_.totals.begin(), reduction_.totals.end(), needs);
+  }
+
   [[nodiscard]] std::vector<RowAccess> add_operands(KernelCall& call) const {
     std::vector<RowAccess> all;
     for (const RowReduction::Input& input : reduction_.inputs)
       all.push_back(add_tensor(call, input.name, all.size()));
+    for (std::size_t i = 0; i < all.size(); ++i) all[i].is_late = !all[i].per_row && is_late(i);
     const auto add_result = [&](const RowReduction::Result& result) {
       all.push_back(add_tensor(call, message("result", all.size()), all.size()));
       call.int64_argument(all.back().name + "_accumulates", result.accumulates ? 1 : 0);

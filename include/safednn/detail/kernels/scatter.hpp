@@ -90,11 +90,18 @@ inline constexpr const char* scatter_total_source = R"cuda(
 #pragma unroll
       for (int lane = 0; lane < LANES; ++lane) lanes[lane].add(Sum(widen(terms[lane])));
     }
-    void add_to(T* element) const {
-      Pack<T, LANES> pack = load<LANES>(element);
+    // The table may be float for updates of 16 bits.
+    template <class Y>
+    void add_to(Y* element) const {
+      Pack<Y, LANES> pack = load<LANES>(element);
 #pragma unroll
-      for (int lane = 0; lane < LANES; ++lane)
-        pack.lane[lane] = rounded(lanes[lane].plus(Sum(widen(pack[lane]))));
+      for (int lane = 0; lane < LANES; ++lane) {
+        const Sum sum = lanes[lane].plus(Sum(widen(pack[lane])));
+        if constexpr (same<Y, T>)
+          pack.lane[lane] = rounded(sum);
+        else
+          pack.lane[lane] = sum;
+      }
       store(element, pack);
     }
   };
@@ -132,7 +139,7 @@ inline constexpr const char* scatter_searching_source = R"cuda(
     for (index later = item.step + 1; !DISTINCT && later < index(a.steps); ++later) {
       if (meets(later)) return;
     }
-    if (!ADDS) return store(item.element(target), item.update_at(item.step));
+    if (!ADDS) return store((T*)item.element(target), item.update_at(item.step));
     Total total;
     for (index other = DISTINCT ? item.step : 0; other <= item.step; ++other) {
       if (meets(other)) total.add(item.update_at(other));

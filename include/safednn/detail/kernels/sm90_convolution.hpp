@@ -4,13 +4,17 @@
 // none of NVIDIA's libraries, and so starts at once.
 
 #include <algorithm>
+#include <cstddef>
 #include <cstdint>
 #include <numeric>
 #include <optional>
 #include <utility>
+#include <vector>
 
 #include "safednn/detail/kernels/sm90_convolution_source.hpp"
+#include "safednn/detail/kernels/sm90_tally_source.hpp"
 #include "safednn/detail/kernels/sm90_tiling.hpp"
+#include "safednn/detail/kernels/tally.hpp"
 
 namespace safednn::detail {
 
@@ -71,6 +75,7 @@ inline void add_large_result(KernelCall& call, const ConvolutionPass& problem,
   const bool staged = tiling.splits == 1 && has_staged_result(problem);
   Epilogue then = problem.epilogue;
   std::optional<TensorRef> residual, bias;
+  std::optional<std::size_t> brought;  // The sequel's input that the TMA brings too.
   if (staged) {
     const auto matrix = [&](const TensorRef& tensor) {
       return tensor.as(Layout::strided({product.rows, product.columns},
@@ -81,6 +86,13 @@ inline void add_large_result(KernelCall& call, const ConvolutionPass& problem,
     if (std::exchange(then.accumulates, false)) residual = result;
     call.tensor_map("result", {matrix(result), /*rows=*/16});  // Each warp stores its own.
     if (residual) call.tensor_map("residual", {matrix(*residual), tiling.rows});
+    const std::vector<TensorRef> inputs = then.inputs(result);
+    const bool has_room = !residual || tiling.columns >= tiling.rows;
+    for (std::size_t i = 0; has_room && !brought && i < inputs.size(); ++i) {
+      if (inputs[i].type != result.type || !pitch_of_channels(inputs[i], word_bytes)) continue;
+      call.tensor_map("brought", {matrix(inputs[i]), tiling.rows});
+      brought = i;
+    }
     if (bias) call.tensor("bias", *bias);
   } else {
     add_image(call, "result", result);
@@ -91,15 +103,17 @@ inline void add_large_result(KernelCall& call, const ConvolutionPass& problem,
   call.define(message("#define STAGED ", staged ? 1 : 0, "\n#define RESIDUAL ", residual ? 1 : 0,
                       "\n#define BIAS ", bias ? 1 : 0, "\nconstexpr int RUN = ", run,
                       ";\nusing Real = float;\nusing Out = ", result.type, ';'));
-  define_finish(call, then, result, {product.column_axis(), run});
+  call.define(message("#define BROUGHT ", brought ? 1 : 0));
+  define_finish(call, then, result, {product.column_axis(), run}, brought);
 }
 
 /// For a pass that `is_sm90_convolution`, whose sources lie `in_aligned_rows`. With several splits,
-/// the result is the first of as many float tensors, one after the other, and has no epilogue.
-inline KernelCall sm90_convolution_kernel(const ConvolutionPass& problem,
-                                          const LargeTiling& tiling) {
+/// the result is the first of as many float tensors, one after the other, and has no epilogue. A
+/// `tally` is the `parts` of one.
+inline KernelCall sm90_convolution_kernel(const ConvolutionPass& problem, const LargeTiling& tiling,
+                                          const std::optional<TensorRef>& tally = {}) {
   const LargeProduct product(problem);
-  KernelCall call("large_convolution", sm90_convolution_source);
+  KernelCall call("large_convolution", message(sm90_tally_source, sm90_convolution_source));
   use_hopper(call, product.type, tiling.columns, product.across(), product.is_transposed());
   add_large_factors(call, problem, product, tiling);
   add_large_result(call, problem, product, tiling);
@@ -143,7 +157,11 @@ inline KernelCall sm90_convolution_kernel(const ConvolutionPass& problem,
   call.divisors("tiles", tiles.extents());
   call.index_argument("count", tiles.element_count());
   call.set_threads((tiling.rows / 16 + 1) * 32);
-  call.set_blocks(tiles.element_count());
+  call.define(message("#define TALLY ", tally ? tally->shape()[0] : 0,
+                      "\nconstexpr float TALLY_UNIT = 1.0 / ",
+                      tally && tally->shape()[0] > 1 ? Tally::divisor : 1, ';'));
+  if (tally) call.tensor("tally", *tally);
+  call.set_blocks(tally ? tally->shape()[1] * tiles[2] : tiles.element_count());
   call.make_persistent(slots * slot);
   call.await_by_itself();
   return call;

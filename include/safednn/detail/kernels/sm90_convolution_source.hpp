@@ -6,8 +6,8 @@ namespace safednn::detail {
 
 /// A block takes tile after tile of ROWS by COLUMNS results. Its last warp fills a ring of slots,
 /// and the others empty it. A tile passes through one slot for each TERMS terms. If it is STAGED,
-/// it then passes through the slots in which its residual arrives and its results leave. So the
-/// next tile loads meanwhile.
+/// it then passes through the slots in which its residual and one BROUGHT input of its sequel
+/// arrive, and its results leave. So the next tile loads meanwhile.
 ///
 /// The rows are pixels and the columns are the result's channels. For a FILTER_GRADIENT, they are
 /// the filters and the weights of one filter, or in TF32 the reverse, and the terms are pixels. If
@@ -17,7 +17,8 @@ inline constexpr const char* sm90_convolution_source = R"cuda(
   constexpr int TERMS = 128 / sizeof(T), SQUARE = 64 * 128;
   constexpr int WARPS = ROWS / 16, PANEL = ROWS * 128, SLOT = PANEL + COLUMNS * 128;
   constexpr int PANELS = COLUMNS / 64;  // Of results. They go TOGETHER to a slot.
-  constexpr int TOGETHER = SLOT >= PANELS * PANEL ? PANELS : 1;
+  constexpr int TOGETHER = SLOT >= (1 + RESIDUAL * BROUGHT) * PANELS * PANEL ? PANELS : 1;
+  constexpr int BROUGHT_AT = RESIDUAL * TOGETHER * PANEL;
   constexpr bool TRANSPOSED = FILTER_GRADIENT && sizeof(T) == 4;
 
   // The slots, and then a bias and two barriers for each.
@@ -145,7 +146,7 @@ inline constexpr const char* sm90_convolution_source = R"cuda(
 #pragma unroll 1
       for (int first = 0; first < STAGED * PANELS; first += TOGETHER, ring.advance()) {
         const int bias_bytes = min(COLUMNS, int(a.columns) - tile.left) * 2;
-        ring.claim(BIAS * bias_bytes + RESIDUAL * TOGETHER * PANEL);
+        ring.claim(BIAS * bias_bytes + (RESIDUAL + BROUGHT) * TOGETHER * PANEL);
 #if BIAS
         load_bytes(ring.bias(), ring.filled(), a.bias + tile.left, bias_bytes);
 #endif
@@ -153,6 +154,12 @@ inline constexpr const char* sm90_convolution_source = R"cuda(
 #pragma unroll
         for (int i = 0; i < TOGETHER; ++i)
           load_panel(ring.slot() + i * PANEL, ring.filled(), a.residual,
+                     tile.left + (first + i) * 64, tile.top);
+#endif
+#if BROUGHT
+#pragma unroll
+        for (int i = 0; i < TOGETHER; ++i)
+          load_panel(ring.slot() + BROUGHT_AT + i * PANEL, ring.filled(), a.brought,
                      tile.left + (first + i) * 64, tile.top);
 #endif
       }
@@ -200,9 +207,15 @@ inline constexpr const char* sm90_convolution_source = R"cuda(
     }
 
     template <int COUNT>
-    void finish_all(const Arguments& a, float* sums, int first) const {
+    void finish_all(const Arguments& a, float* sums, int first, const T* brought = nullptr) const {
 #pragma unroll
-      for (int i = first; i < first + COUNT; i += RUN) finish(a, place(a, i), sums + i);
+      for (int i = 0; i < COUNT; i += RUN) {
+#if BROUGHT
+        finish(a, place(a, first + i), sums + first + i, brought + i);
+#else
+        finish(a, place(a, first + i), sums + first + i);
+#endif
+      }
     }
   };
 
@@ -210,7 +223,7 @@ inline constexpr const char* sm90_convolution_source = R"cuda(
   // Leaves in `ring`'s slot the panels from `first` on, and starts to store the warp's rows of
   // them.
   __forceinline__ void store_staged(const Arguments& a, const Ring& ring, Tile tile, int warp,
-                                    int lane, float* sums, int first) {
+                                    int lane, float* sums, int first, Tally& tally) {
     const unsigned rows = ring.slot() + warp * 16 * 128;
     const auto square = [&](int i) {
       return word_in(rows + i / 4 * PANEL, lane % 16, i % 4 * 2 + lane / 16);
@@ -227,7 +240,13 @@ inline constexpr const char* sm90_convolution_source = R"cuda(
         if (RESIDUAL) sums[first * 32 + i * 8 + j] += widen(residual[j]);
       }
     }
-    pairs.finish_all<TOGETHER * 32>(a, sums, first * 32);
+    Pack<T, 8> brought[TOGETHER * 4];
+#pragma unroll
+    for (int i = 0; i < BROUGHT * TOGETHER * 4; ++i)
+      brought[i] = load_square<T>(square(i) + BROUGHT_AT);
+#pragma unroll
+    for (int i = 0; i < TOGETHER * 4; ++i)
+      pairs.finish_all<8>(a, sums, first * 32 + i * 8, brought[i].lane);
 #pragma unroll
     for (int i = 0; i < TOGETHER * 4; ++i) store_square<T>(square(i), sums + first * 32 + i * 8);
     fence_async_proxy();
@@ -239,6 +258,13 @@ inline constexpr const char* sm90_convolution_source = R"cuda(
       commit_stores();
     }
     __syncwarp();
+#if TALLY
+    const int present = min(max(int(a.rows) - tile.top - warp * 16, 0), 16);
+#pragma unroll
+    for (int i = 0; i < TOGETHER; ++i) tally.add(first + i, rows + i * PANEL, present, lane);
+    if (first + TOGETHER == PANELS) tally.count += present;
+    __syncwarp();
+#endif
   }
 #else
   // Under a branch, the compiler would work out each address from the start.
@@ -307,6 +333,7 @@ inline constexpr const char* sm90_convolution_source = R"cuda(
   }
 
   void compute(const Arguments& a, Ring ring, int warp, int lane) {
+    Tally tally;
     // A slot is given back a turn late, when the work that was started on it has ended.
     Barrier held{0};
     const auto give_back = [&] {
@@ -336,7 +363,7 @@ inline constexpr const char* sm90_convolution_source = R"cuda(
 #pragma unroll
       for (int first = 0; first < PANELS; first += TOGETHER, ring.advance()) {
         ring.filled().wait(ring.phase);
-        store_staged(a, ring, tile, warp, lane, sums, first);
+        store_staged(a, ring, tile, warp, lane, sums, first, tally);
         await_stores<1>();
         give_back();
         held = ring.emptied();
@@ -346,6 +373,9 @@ inline constexpr const char* sm90_convolution_source = R"cuda(
 #endif
     });
     await_stores<0>();
+#if TALLY
+    tally.store(a, (float*)__cvta_shared_to_generic(ring.start), warp, lane);
+#endif
   }
 
   void kernel(const Arguments& a) {
@@ -365,6 +395,9 @@ inline constexpr const char* sm90_convolution_source = R"cuda(
 #endif
 #if RESIDUAL
       prefetch(a.residual);
+#endif
+#if BROUGHT
+      prefetch(a.brought);
 #endif
     }
     __syncthreads();

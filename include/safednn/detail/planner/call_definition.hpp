@@ -3,12 +3,14 @@
 #include <algorithm>
 #include <cstddef>
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
 #include "safednn/detail/cuda/parameter.hpp"
+#include "safednn/detail/kernels/row_reduction.hpp"
 #include "safednn/detail/planner/route.hpp"
 #include "safednn/planning/call.hpp"
 
@@ -77,7 +79,29 @@ class CallDefinition {
   [[nodiscard]] TensorRef operand_gradient(const char* of, Parameter parameter) {
     parameter.role = Role::operand_gradient;
     parameter.of = of;
-    return operand(parameter);
+    const TensorRef own = operand(parameter);
+    if (!stand_ins_ || parameter.access != Access::accumulate) return own;
+    return sums_.emplace_back(own, stand_ins_->take(own.type, own.layout.dense())).second;
+  }
+
+  /// For routes that can only overwrite. While `describe` runs, each gradient to add to is a
+  /// temporary. The routes then end by adding those.
+  void describe_through_temporaries(FunctionRef<void(CallDefinition&)> describe) {
+    stand_ins_.emplace(workspace_buffer, allocation_alignment);
+    describe(*this);
+    for (RouteOption& option : routes_) {
+      option.write = [sums = sums_, overwrite = std::move(option.write)](Route& route) {
+        for (const auto& [sum, term] : sums)
+          static_cast<void>(route.scratch(term.type, term.layout));
+        overwrite(route);
+        std::vector<KernelCall> additions;
+        for (const auto& [sum, term] : sums) {
+          if (!sum.shape().empty()) additions.push_back(map_kernel(sum, "x0 + x1", {sum, term}));
+        }
+        for (const KernelCall& launch : in_few_launches(additions))
+          route.add(kernel_step("add up", launch));
+      };
+    }
   }
 
   /// An operand that the operation holds.
@@ -112,7 +136,7 @@ class CallDefinition {
   }
 
   /// It is one sum of products, and at most a pointwise function of that.
-  void mark_as_product() noexcept { is_product_ = has_rival_routes_ = true; }
+  void mark_as_product() noexcept { is_product_ = has_rival_routes_ = may_tally = true; }
   [[nodiscard]] bool is_product() const noexcept { return is_product_; }
 
   /// Which route is best depends on the problem, and their estimates tell. Otherwise they are
@@ -128,6 +152,21 @@ class CallDefinition {
   void take_number(const char* name) noexcept { number_ = name; }
   [[nodiscard]] const char* number() const noexcept { return number_; }
 
+  /// What it writes, before any sum over a broadcast, if each element follows from the same
+  /// elements of `inputs`: CUDA C++ over `x0`, `x1`...
+  struct Formula {
+    std::string expression;
+    std::vector<TensorRef> inputs;
+  };
+  std::optional<Formula> formula;
+
+  /// Set if it only stores what follows from one sum, or the moments, of its first operand. The
+  /// kernel that makes that operand may then gather those.
+  std::optional<RowReduction> totals;
+
+  /// Whether one of its routes ends in such a kernel.
+  bool may_tally = false;
+
   /// A change to the problem that would make it faster.
   void add_hint(std::string hint) { hints_.push_back(std::move(hint)); }
   [[nodiscard]] const std::vector<std::string>& hints() const noexcept { return hints_; }
@@ -137,6 +176,7 @@ class CallDefinition {
   [[nodiscard]] const CallVariant& variant() const noexcept { return variant_; }
   [[nodiscard]] bool accumulates() const noexcept { return variant_.adds_to_first; }
   [[nodiscard]] const std::vector<Parameter>& parameters() const noexcept { return parameters_; }
+  [[nodiscard]] std::vector<Parameter>& parameters() noexcept { return parameters_; }
   [[nodiscard]] const std::vector<RouteOption>& routes() const noexcept { return routes_; }
   [[nodiscard]] std::vector<RouteOption>& routes() noexcept { return routes_; }
 
@@ -152,6 +192,8 @@ class CallDefinition {
   std::vector<std::string> hints_;
   std::vector<Parameter> parameters_;
   std::vector<RouteOption> routes_;
+  std::optional<Arena> stand_ins_;
+  std::vector<std::pair<TensorRef, TensorRef>> sums_;  // Each gradient, and its stand-in.
 };
 
 /// How a call treats a gradient that it `adds` to, or not.
@@ -207,6 +249,7 @@ inline void add_empty_route(CallDefinition& call, const TensorRef& result) {
 /// The route for a call that is one `map_kernel`, which adds to `result` if the call accumulates.
 inline void add_map_route(CallDefinition& call, const TensorRef& result, std::string expression,
                           std::vector<TensorRef> inputs) {
+  call.formula = {expression, inputs};
   if (result.shape().empty()) return add_empty_route(call, result);
   if (call.accumulates()) {
     expression = message('(', expression, ") + x", inputs.size());

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "safednn/detail/kernels/epilogue.hpp"
+#include "safednn/detail/kernels/tally.hpp"
 #include "safednn/detail/planner/step.hpp"
 
 namespace safednn::detail {
@@ -30,13 +31,17 @@ class KernelStep final : public Step {
   /// Makes the kernel for one of the tilings. It gets a sequel only if the step has a result.
   using Maker = std::function<KernelCall(std::size_t, const Sequel&)>;
 
+  /// Makes the step anew with its sequel and a tally, or returns null.
+  using Tallier = std::function<SharedStep(const Sequel&, Tally&)>;
+
   /// `tilings` are best first, or none if there is no choice. `result` is what a sequel works on.
   KernelStep(std::string its_name, std::vector<Tiling> tilings, Maker make,
-             const std::optional<TensorRef>& result, Sequel sequel = {})
+             const std::optional<TensorRef>& result, Tallier tallier = nullptr, Sequel sequel = {})
       : Step(std::move(its_name), tilings.empty() ? Provider::own : Provider::tilings),
         tilings_(std::move(tilings)),
         make_(std::move(make)),
         result_(result),
+        tallier_(std::move(tallier)),
         sequel_(std::move(sequel)) {}
 
   [[nodiscard]] const std::vector<Tiling>& tilings() const noexcept { return tilings_; }
@@ -71,18 +76,27 @@ class KernelStep final : public Step {
   [[nodiscard]] SharedStep followed_by(const Sequel& sequel,
                                        const TensorRef& result) const override {
     constexpr std::size_t most_inputs = 8;  // They take registers, and room among the arguments.
-    if (!result_ || !sequel_.empty() || sequel.inputs.size() > most_inputs ||
-        result_->buffer != result.buffer || result_->offset != result.offset ||
-        result_->advance != 0 || result_->type != result.type)
-      return nullptr;
+    if (!writes(result) || !sequel_.empty() || sequel.inputs.size() > most_inputs) return nullptr;
     const std::optional<Sequel> seen = sequel.seen_as(result.layout, result_->layout);
     if (!seen) return nullptr;
-    return make<KernelStep>(name + ", and the chain", tilings_, make_, result_, *seen);
+    return make<KernelStep>(name + ", and the chain", tilings_, make_, result_, tallier_, *seen);
+  }
+
+  [[nodiscard]] SharedStep with_tally(Tally& tally, const TensorRef& result) const override {
+    return tallier_ && writes(result) &&
+                   result.layout.element_count() == result_->layout.element_count()
+               ? tallier_(sequel_, tally)
+               : nullptr;
   }
 
   [[nodiscard]] bool needs_library() const noexcept override { return false; }
 
  private:
+  [[nodiscard]] bool writes(const TensorRef& result) const {
+    return result_ && result_->buffer == result.buffer && result_->offset == result.offset &&
+           result_->advance == 0 && result_->type == result.type;
+  }
+
   class Loaded final : public Executable {
    public:
     Loaded(const KernelCall& call, const Target& target) : call_(call) {
@@ -139,6 +153,7 @@ class KernelStep final : public Step {
   std::vector<Tiling> tilings_;
   Maker make_;
   std::optional<TensorRef> result_;
+  Tallier tallier_;
   Sequel sequel_;
 };
 
@@ -150,13 +165,14 @@ inline SharedStep kernel_step(std::string name, const KernelCall& call) {
 
 /// For a kernel that writes all of `result`, and can take in a sequel.
 inline SharedStep kernel_step(std::string name, const TensorRef& result,
-                              std::function<KernelCall(const Sequel&)> make) {
+                              std::function<KernelCall(const Sequel&)> make,
+                              KernelStep::Tallier tallier = nullptr) {
   return Step::make<KernelStep>(
       std::move(name), std::vector<KernelStep::Tiling>(),
       [make = std::move(make)](std::size_t /*tiling*/, const Sequel& sequel) {
         return make(sequel);
       },
-      result);
+      result, std::move(tallier));
 }
 
 inline SharedStep epilogue_step(std::string name, const Epilogue& epilogue, const TensorRef& sum,
@@ -170,7 +186,7 @@ inline SharedStep epilogue_step(std::string name, const Epilogue& epilogue, cons
 /// estimated `microseconds`.
 template <class Tiling, class Make>
 SharedStep tiled_step(std::string name, const TensorRef& result, std::vector<Tiling> tilings,
-                      Make make) {
+                      Make make, KernelStep::Tallier tallier = nullptr) {
   std::vector<KernelStep::Tiling> named;
   named.reserve(tilings.size());
   for (const Tiling& one : tilings)
@@ -180,7 +196,7 @@ SharedStep tiled_step(std::string name, const TensorRef& result, std::vector<Til
       [all = std::move(tilings), make](std::size_t i, const Sequel& sequel) {
         return make(all.at(i), sequel);
       },
-      result);
+      result, std::move(tallier));
 }
 
 }  // namespace safednn::detail

@@ -153,8 +153,14 @@ class OperationState {
     for (const PlannedVariant& call : *calls_) {
       if (call.variant == variant) return call;
     }
-    throw InvalidArgument(message(name_, '.', call_name(variant.call),
-                                  ": no gradients were planned. Build with .training()."));
+    const auto overwrites = [&](const PlannedVariant& call) {
+      return call.variant.call == variant.call;
+    };
+    throw InvalidArgument(
+        message(name_, '.', call_name(variant.call),
+                std::any_of(calls_->begin(), calls_->end(), overwrites)
+                    ? ": it was planned only to overwrite. Build with .accumulated_gradients()."
+                    : ": no gradients were planned. Build with .training()."));
   }
 
   void execute(const PlannedVariant& call, const BoundOperands& arguments,

@@ -66,6 +66,14 @@ class Route {
   void add(SharedStep step) {
     steps_.push_back(std::move(step));
     loops_.back().end = steps_.size();
+    asides_ = 0;
+  }
+
+  /// For a step after the one that writes the call's first result, which it does not touch.
+  void add_aside(SharedStep step) {
+    const std::size_t earlier = asides_;
+    add(std::move(step));
+    asides_ = earlier + 1;
   }
 
   void copy(const char* what, const TensorRef& from, const TensorRef& to) {
@@ -74,13 +82,17 @@ class Route {
 
   /// Applies `sequel` to `result`: in the last step if that can take it in, and else in place.
   void add_sequel(const Sequel& sequel, const TensorRef& result) {
-    if (loops_.back().begin < steps_.size()) {
-      if (SharedStep both = steps_.back()->followed_by(sequel, result)) {
-        steps_.back() = std::move(both);
-        return;
-      }
-    }
+    if (extend([&](const Step& last) { return last.followed_by(sequel, result); })) return;
     add(kernel_step("the chain", epilogue_kernel(Epilogue().followed_by(sequel), result, result)));
+  }
+
+  /// Has the last step, if it can, also gather the totals of the channels of `result`, and returns
+  /// them.
+  [[nodiscard]] std::optional<TensorRef> add_tally(bool of_moments, std::int64_t channels,
+                                                   const TensorRef& result) {
+    Tally tally{of_moments, channels, &arena_};
+    extend([&](const Step& last) { return last.with_tally(tally, result); });
+    return tally.parts;
   }
 
   /// `tensor` if it lies as a step needs it to, or else a temporary that does.
@@ -141,7 +153,18 @@ class Route {
   }
 
  private:
+  /// Replaces the last step that is no aside, unless `longer` gives null for it.
+  bool extend(FunctionRef<SharedStep(const Step&)> longer) {
+    if (loops_.back().begin + asides_ >= steps_.size()) return false;
+    SharedStep& last = steps_[steps_.size() - 1 - asides_];
+    SharedStep both = longer(*last);
+    if (!both) return false;
+    last = std::move(both);
+    return true;
+  }
+
   std::vector<SharedStep> steps_;
+  std::size_t asides_ = 0;
   std::vector<Loop> loops_{{1, 0, 0}};
   Policy policy_;
   Platform platform_;

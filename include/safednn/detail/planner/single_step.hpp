@@ -3,7 +3,9 @@
 // Steps that can be done in one way only.
 
 #include <cstddef>
+#include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 
@@ -44,6 +46,36 @@ class SingleStep : public Step {
 
   std::string engine_;
   StepStatus on_profile_;
+};
+
+/// Whatever a function enqueues, which as a rule takes no time.
+class HostStep final : public SingleStep {
+ public:
+  using Action = std::function<void(const Launch&)>;
+
+  HostStep(std::string its_name, std::string engine, Action action)
+      : SingleStep(std::move(its_name), std::move(engine), StepStatus::planned),
+        ready_(Executable::make<Ready>(std::move(action))) {}
+
+  [[nodiscard]] std::optional<double> estimate(const Platform& /*on*/,
+                                               const Policy& /*policy*/) const override {
+    return 0;
+  }
+  [[nodiscard]] bool needs_library() const noexcept override { return false; }
+
+ private:
+  class Ready final : public Executable {
+   public:
+    explicit Ready(Action action) noexcept : action_(std::move(action)) {}
+    void enqueue(const Launch& on) const override { action_(on); }
+
+   private:
+    Action action_;
+  };
+
+  [[nodiscard]] SharedExecutable prepare(const Target& /*target*/) const override { return ready_; }
+
+  SharedExecutable ready_;
 };
 
 /// A call of cuDNN's descriptor API.

@@ -144,6 +144,7 @@ enum class Provider : std::uint8_t {
 };
 
 class Step;
+struct Tally;
 using SharedStep = std::shared_ptr<const Step>;
 
 class Step : public Polymorphic<Step> {
@@ -171,6 +172,11 @@ class Step : public Polymorphic<Step> {
   /// A step that does this one, which writes all of `result`, and then `sequel`. Null if it cannot.
   [[nodiscard]] virtual SharedStep followed_by(const Sequel& /*sequel*/,
                                                const TensorRef& /*result*/) const {
+    return nullptr;
+  }
+
+  /// A step that does this one, which writes all of `result`, and also `tally`. Null if it cannot.
+  [[nodiscard]] virtual SharedStep with_tally(Tally& /*tally*/, const TensorRef& /*result*/) const {
     return nullptr;
   }
 

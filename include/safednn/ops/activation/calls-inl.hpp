@@ -58,6 +58,15 @@ SAFEDNN_INLINE HostResults on_host(const ActivationSpec& spec, const HostOperand
   return only_result(reference::forward(spec, given[0]));
 }
 
+SAFEDNN_INLINE HostResults training_on_host(const ActivationSpec& spec, Call call,
+                                            const HostOperands& given) {
+  if (call == Call::backward) return only_result(reference::backward(spec, given[0], given[1]));
+  HostTensor<double> dx = given[1];
+  for (std::size_t i = 0; i < dx.values().size(); ++i)
+    dx.values()[i] *= slope_at_result(spec.function(), given[0].values()[i]);
+  return only_result(std::move(dx));
+}
+
 SAFEDNN_INLINE void describe_pointwise(const ActivationSpec& spec, Pointwise& into) {
   const Activation function = spec.function();
   const std::string text = message(function);

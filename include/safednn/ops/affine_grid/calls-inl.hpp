@@ -34,4 +34,9 @@ SAFEDNN_INLINE HostResults on_host(const AffineGridSpec& spec, const HostOperand
   return only_result(reference::forward(spec, given[0]));
 }
 
+SAFEDNN_INLINE HostResults training_on_host(const AffineGridSpec& spec, Call /*call*/,
+                                            const HostOperands& given) {
+  return only_result(reference::backward(spec, given[0]));
+}
+
 }  // namespace safednn::detail

@@ -99,6 +99,12 @@ SAFEDNN_INLINE HostResults on_host(const ArithmeticSpec& spec, const HostOperand
       reference::forward(spec, converted(given[0], held), converted(given[1], held)));
 }
 
+SAFEDNN_INLINE HostResults training_on_host(const ArithmeticSpec& spec, Call call,
+                                            const HostOperands& given) {
+  auto both = reference::backward(spec, given[0], given[1], given[2]);
+  return only_result(std::move(call == Call::backward_left ? both.left : both.right));
+}
+
 SAFEDNN_INLINE void describe_pointwise(const ArithmeticSpec& spec, Pointwise& into) {
   const Operator kind = spec.kind();
   const auto formula = [kind, type = spec.type()](const std::vector<std::string>& x) {

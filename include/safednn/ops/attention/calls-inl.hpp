@@ -61,8 +61,9 @@ inline void describe_attention_call(CallDefinition& call, const AttentionSpec& s
     pass.bias_gradient = given.as(of_rank(given.layout, 4));
   }
   if (backward && pass.sinks)
-    of_sinks = call.operand_gradient(
-        "sinks", {"sinks_gradient", Access::write, spec.type(), pass.sinks->layout, 1});
+    of_sinks =
+        call.operand_gradient("sinks", {"sinks_gradient", gradient_access(call.accumulates()),
+                                        spec.type(), pass.sinks->layout, 1});
 
   if (pass.o.shape().empty()) {
     call.route(empty_route, [sums = std::array{pass.bias_gradient, of_sinks}](Route& route) {
@@ -88,6 +89,10 @@ SAFEDNN_INLINE void describe_calls(const AttentionSpec& spec, CallList& calls) {
   if (!spec.trains()) return;
   describe_attention_call(calls.add(Call::forward_saving, spec), spec);
   describe_attention_call(calls.add(Call::backward, spec), spec);
+  if (!spec.may_accumulate()) return;
+  calls.add({{Call::backward, true}, spec.type(), spec.alignment()})
+      .describe_through_temporaries(
+          [&](CallDefinition& call) { describe_attention_call(call, spec); });
 }
 
 SAFEDNN_INLINE void bind_operands(AttentionArguments& arguments, const GivenOperands& given) {
@@ -107,6 +112,17 @@ SAFEDNN_INLINE void bind_operands(AttentionArguments& arguments, const GivenOper
 
 SAFEDNN_INLINE HostResults on_host(const AttentionSpec& spec, const HostOperands& given) {
   return only_result(reference::forward(spec, given[0], given[1], given[2], score_operands(given)));
+}
+
+SAFEDNN_INLINE HostResults training_on_host(const AttentionSpec& spec, Call call,
+                                            const HostOperands& given) {
+  if (call == Call::forward_saving) return {on_host(spec, given)[0], HostTensor<double>({0})};
+  auto d = reference::backward(spec, given[0], given[1], given[2], *given.named("dO"),
+                               score_operands(given));
+  HostResults gradients{d.query, d.key, d.value};
+  if (d.bias) gradients.push_back(*d.bias);
+  if (d.sinks) gradients.push_back(*d.sinks);
+  return gradients;
 }
 
 }  // namespace safednn::detail

@@ -6,9 +6,10 @@
 //     void bind_operands(Arguments&, const GivenOperands&);
 //     HostResults on_host(const Spec&, const HostOperands&);
 //
-// It may also overload the templates `describe_pointwise`, `weights_on`, `weights_on_host` and
-// `add_chain_route`. Each has a parameter from `detail`, through which the overload is found. All
-// are declared in `ops/<name>.hpp`, so whatever makes a `DefinitionOf` includes that.
+// It may also overload the templates `training_on_host`, `describe_pointwise`, `weights_on`,
+// `weights_on_host` and `add_chain_route`. Each has a parameter from `detail`, through which the
+// overload is found. All are declared in `ops/<name>.hpp`, so whatever makes a `DefinitionOf`
+// includes that.
 
 #include <cstddef>
 #include <cstdint>
@@ -24,10 +25,14 @@
 
 #include "safednn/core/host_tensor.hpp"
 #include "safednn/ops/dropout/spec.hpp"
+#include "safednn/planning/call.hpp"
 #include "safednn/planning/context.hpp"
 #include "safednn/specs/fusion.hpp"
+#include "safednn/specs/loss.hpp"
 #include "safednn/specs/operator.hpp"
+#include "safednn/specs/optimizer.hpp"
 #include "safednn/specs/result_spec.hpp"
+#include "safednn/specs/scores.hpp"
 
 namespace safednn::detail {
 
@@ -87,7 +92,7 @@ class GivenOperands {
   bool replace_;
 };
 
-/// The values that an operation's first call reads, in the order of its parameters.
+/// The values that a call reads, in the order of its parameters.
 class HostOperands {
  public:
   /// Borrows both.
@@ -98,6 +103,12 @@ class HostOperands {
   [[nodiscard]] std::size_t size() const noexcept { return all_.size(); }
   [[nodiscard]] const HostTensor<double>& operator[](std::size_t i) const {
     return *all_.at(i).second;
+  }
+
+  [[nodiscard]] HostOperands without_last() const {
+    HostOperands rest = *this;
+    rest.all_.pop_back();
+    return rest;
   }
 
   template <class T = double>
@@ -131,6 +142,13 @@ struct Pointwise {
   std::optional<DataType> number_type{};
 };
 
+/// What a call that only training has writes. It may put into a `Saved` whatever its backward calls
+/// need on the host.
+template <class Spec>
+HostResults training_on_host(const Spec& spec, Call call, const HostOperands& /*given*/) {
+  throw InvalidArgument(message("reference: the host has no ", call_name(call), " for ", spec));
+}
+
 template <class Spec>
 void describe_pointwise(const Spec& /*spec*/, Pointwise& /*into*/) {}
 
@@ -153,16 +171,6 @@ void add_chain_route(const Spec& /*spec*/, CallDefinition& /*call*/, const Chain
 }
 
 template <class Arguments>
-auto asks_for_training(const Arguments& arguments, int /*preferred*/)
-    -> decltype(arguments.training) {
-  return arguments.training;
-}
-template <class Arguments>
-bool asks_for_training(const Arguments& /*arguments*/, long /*otherwise*/) {
-  return false;
-}
-
-template <class Arguments>
 auto output_of(Arguments& arguments, int /*preferred*/) -> decltype(&arguments.output) {
   return &arguments.output;
 }
@@ -170,6 +178,12 @@ template <class Arguments>
 std::optional<Layout>* output_of(Arguments& /*arguments*/, long /*otherwise*/) {
   return nullptr;
 }
+
+/// The arguments that the spec is made from.
+template <class Arguments>
+struct WithoutGenerator {
+  using Type = Arguments;
+};
 
 /// An operation as its builder left it, of any kind. All that needs its spec makes that anew, and
 /// throws `InvalidArgument` as the builder would.
@@ -199,7 +213,6 @@ class Definition {
   /// Does what the builder's setters would for these operands.
   virtual void bind(const GivenOperands& given) = 0;
   virtual void set_alignment(std::int64_t bytes) = 0;
-  [[nodiscard]] virtual bool trains() const = 0;
 
   /// What the builder's `output()` sets, or null if it has none.
   [[nodiscard]] virtual std::optional<Layout>* output() noexcept = 0;
@@ -209,6 +222,8 @@ class Definition {
 
   virtual void describe(CallList& calls) const = 0;
   [[nodiscard]] virtual HostResults compute(const HostOperands& operands) const = 0;
+  [[nodiscard]] virtual HostResults compute_training(Call call,
+                                                     const HostOperands& operands) const = 0;
   [[nodiscard]] virtual std::optional<Pointwise> as_pointwise() const = 0;
   virtual void offer_chain(CallDefinition& call, const ChainSequel& chain) const = 0;
 
@@ -239,7 +254,6 @@ class DefinitionOf final : public Definition {
   [[nodiscard]] const char* name() const override { return arguments_.name(); }
   void bind(const GivenOperands& given) override { bind_operands(arguments_, given); }
   void set_alignment(std::int64_t bytes) override { arguments_.alignment = bytes; }
-  [[nodiscard]] bool trains() const override { return asks_for_training(arguments_, 0); }
   [[nodiscard]] std::optional<Layout>* output() noexcept override {
     return output_of(arguments_, 0);
   }
@@ -247,6 +261,10 @@ class DefinitionOf final : public Definition {
   void describe(CallList& calls) const override { describe_calls(spec(), calls); }
   [[nodiscard]] HostResults compute(const HostOperands& operands) const override {
     return on_host(spec(), operands);
+  }
+  [[nodiscard]] HostResults compute_training(Call call,
+                                             const HostOperands& operands) const override {
+    return training_on_host(spec(), call, operands);
   }
   [[nodiscard]] std::optional<Pointwise> as_pointwise() const override {
     Pointwise found;
@@ -282,7 +300,11 @@ class DefinitionOf final : public Definition {
   }
 
   [[nodiscard]] void* arguments_if(std::string_view tag) noexcept override {
-    for (void* part : {part_if<Arguments>(tag), part_if<FusionArguments>(tag)}) {
+    for (void* part :
+         {part_if<typename WithoutGenerator<Arguments>::Type>(tag), part_if<ResultArguments>(tag),
+          part_if<UnaryArguments>(tag), part_if<BinaryArguments>(tag),
+          part_if<FusionArguments>(tag), part_if<ScoreArguments>(tag), part_if<LossArguments>(tag),
+          part_if<OptimizerArguments>(tag)}) {
       if (part != nullptr) return part;
     }
     return nullptr;

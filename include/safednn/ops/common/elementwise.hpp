@@ -41,6 +41,7 @@ inline void add_broadcast_gradient_route(CallDefinition& call, const TensorRef& 
   const Shape& all = inputs.back().shape();
   const TensorRef result = gradient.as(of_rank(gradient.layout, all.rank()));
   if (result.shape() == all) return add_map_route(call, result, formula, inputs);
+  call.formula = {formula, inputs};
   RowReduction sum(all, result.shape());
   sum.input(message('x', inputs.size() - 1), inputs.back());  // The threads follow the first.
   for (std::size_t i = 0; i + 1 < inputs.size(); ++i) sum.input(message('x', i), inputs[i]);

@@ -2,6 +2,7 @@
 
 // What the calls of the losses share.
 
+#include <optional>
 #include <string>
 
 #include "safednn/detail/kernels/row_reduction.hpp"
@@ -16,6 +17,20 @@ inline Parameter labels_parameter(const LossSpec& spec) {
 
 inline TensorRef declare_loss(CallDefinition& call, const LossSpec& spec) {
   return call.operand({"loss", Access::write, spec.output_type(), spec.output(), 1, "output"});
+}
+
+/// The loss's own gradient, if it has one.
+inline std::optional<TensorRef> declare_d_loss(CallDefinition& call, const LossSpec& spec) {
+  if (!spec.is_inner()) return std::nullopt;
+  return call.result_gradient("loss",
+                              {"d_loss", Access::read, spec.output_type(), spec.output(), 1});
+}
+
+/// The input, which its gradient may overwrite.
+inline Parameter logits_parameter(const CallDefinition& call, const LossSpec& spec) {
+  Parameter x = call.parameter("x", Access::read, spec.input(), "input");
+  x.may_be_output = call.variant().call != Call::forward && !call.accumulates();
+  return x;
 }
 
 /// Completes a row reduction over all the samples, of which those for which `counts` holds make a

@@ -26,6 +26,11 @@ struct WithGenerator : SpecArguments {
   }
 };
 
+template <class SpecArguments>
+struct WithoutGenerator<WithGenerator<SpecArguments>> {
+  using Type = SpecArguments;
+};
+
 /// The setters of operations that draw random numbers.
 template <class Derived, class Built, class Base = Builder<Derived, Built>>
 class RandomBuilder : public Base {

@@ -2,9 +2,11 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "safednn/core/changed.hpp"
 #include "safednn/detail/kernels/row_reduction_kernel.hpp"
@@ -73,6 +75,26 @@ class RowReductionInParts {
                            RowReductionKernel(third).useful_parts(route.platform().capacity)));
   }
 
+  /// `whole`, which has no elements, from the `parts` of a `Tally` of its one total.
+  static RowReduction from_tally(const RowReduction& whole, const TensorRef& parts) {
+    std::size_t part_axis = 0;
+    while (whole.rows[part_axis] == whole.shape[part_axis]) ++part_axis;
+    RowReduction all = on_parts(whole, whole.rows.with(part_axis, parts.shape()[1]));
+    Integers strides = Layout(whole.rows).strides();
+    strides[part_axis] = parts.shape()[2];
+    std::vector<std::string> fields;
+    for (std::int64_t i = 0; i < parts.shape()[0]; ++i) {
+      fields.push_back(message("of_part", i));
+      all.input(fields.back(), parts.narrowed(0, i, 1).as(Layout::strided(all.shape, strides)));
+    }
+    all.inputs[0].tensor = all.inputs.back().tensor;  // The threads follow the first.
+    const RowReduction::Total& total = whole.totals.at(0);
+    return all.total(
+        total.name, total.kind,
+        message(total.kind.name, '{', join(fields, ", "), '}',
+                fields.size() > 1 ? message(".times(unit * ", Tally::divisor, ')') : ""));
+  }
+
   static std::size_t scratch_bytes(const RowReduction& whole, std::int64_t parts) {
     Route trial{Policy()};
     write(trial, whole, parts);
@@ -122,6 +144,23 @@ inline void write_row_reduction(Route& route, const RowReduction& reduction) {
       RowReductionInParts::scratch_bytes(reduction, parts) + allocation_alignment <= route.room())
     return RowReductionInParts::write(route, reduction, parts);
   route.add(row_reduction_step("reduce", reduction));
+}
+
+/// For the `CallDefinition::totals` of what the route has just written.
+inline void write_totals_of_result(Route& route, const RowReduction& whole) {
+  const TensorRef& x = whole.inputs.at(0).tensor;
+  const std::int64_t channels = whole.rows.element_count();
+  bool is_innermost = false;
+  for (std::size_t axis = 0; axis < x.shape().rank(); ++axis)
+    is_innermost = is_innermost || (whole.rows[axis] == channels && x.layout.strides()[axis] == 1);
+  std::optional<TensorRef> parts;
+  if (is_innermost && channels > 1 && x.layout.is_dense())
+    parts = route.add_tally(whole.totals.at(0).kind.name == std::string_view(totals::moments.name),
+                            channels, x);
+  if (!parts) return write_row_reduction(route, whole);
+  RowReduction combined = RowReductionInParts::from_tally(whole, *parts);
+  combined.teams_abreast = 2;
+  route.add(row_reduction_step("combine the totals", combined));
 }
 
 inline void add_row_reduction_route(CallDefinition& call, const RowReduction& reduction) {

@@ -60,6 +60,12 @@ class ScoreBuilder : public RandomBuilder<Derived, Built> {
     return this->with(&Arguments::training, on);
   }
 
+  /// Backward may then add to gradients that are marked with `sd::accumulate`. That takes workspace
+  /// for them.
+  [[nodiscard]] Derived accumulated_gradients(bool on = true) const {
+    return this->with(&Arguments::accumulated_gradients, on);
+  }
+
   /// What the products are multiplied by: `1 / sqrt(head size)` by default.
   [[nodiscard]] Derived scale(double factor) const { return this->with(&Arguments::scale, factor); }
 

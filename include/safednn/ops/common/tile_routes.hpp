@@ -110,18 +110,57 @@ inline void require_large_tiles(const ConvolutionPass& staged) {
   });
 }
 
-inline SharedStep large_tiles_step(const ConvolutionPass& pass, std::vector<LargeTiling> tilings) {
-  return tiled_step(pass_name(pass.pass), pass.result(), std::move(tilings),
-                    [pass](const LargeTiling& tiling, const Sequel& sequel) {
-                      return sm90_convolution_kernel(pass.followed_by(sequel), tiling);
-                    });
+/// With a tally, each block keeps to one column of tiles. The best tiling decides how many share
+/// one.
+inline SharedStep tallying_tiles_step(const ConvolutionPass& pass, std::vector<LargeTiling> tilings,
+                                      const Capacity& gpu, Tally& tally) {
+  constexpr std::int64_t most_rows = 1 << 26;  // A lane's totals are running ones.
+  const LargeProduct product(pass);
+  const auto parts_of = [&](const LargeTiling& tiling) {
+    const Shape tiles = tiling.tiles(product);
+    return std::min(tiles[1], gpu.multiprocessors / tiles[2]);
+  };
+  for (LargeTiling& tiling : tilings) {  // Some SMs may then be idle.
+    const Shape tiles = tiling.tiles(product);
+    const std::int64_t rounds = divide_up(tiles[1], std::max<std::int64_t>(parts_of(tiling), 1));
+    tiling.microseconds *= counted(rounds) / counted(divide_up(tiles.element_count(), gpu.multiprocessors));
+  }
+  tilings = fastest_first(std::move(tilings));
+  const std::int64_t parts = parts_of(tilings[0]);
+  if (parts == 0 || tilings[0].splits > 1 || !has_staged_result(pass) || product.rows > most_rows)
+    return nullptr;
+  tilings.erase(std::remove_if(tilings.begin(), tilings.end(),
+                               [&](const LargeTiling& one) { return parts_of(one) != parts; }),
+                tilings.end());
+  tally.parts = tally.temporaries->take(DataType::float32,
+                                        {tally.of_moments ? 3 : 1, parts, product.columns});
+  return tiled_step(
+      message(pass_name(pass.pass), ", with its totals"), pass.result(), std::move(tilings),
+      [pass, totals = tally.parts](const LargeTiling& tiling, const Sequel& /*sequel*/) {
+        return sm90_convolution_kernel(pass, tiling, totals);
+      });
+}
+
+inline SharedStep large_tiles_step(const ConvolutionPass& pass,
+                                   const std::vector<LargeTiling>& tilings, const Capacity& gpu) {
+  return tiled_step(
+      pass_name(pass.pass), pass.result(), tilings,
+      [pass](const LargeTiling& tiling, const Sequel& sequel) {
+        return sm90_convolution_kernel(pass.followed_by(sequel), tiling);
+      },
+      [pass, tilings, gpu](const Sequel& sequel, Tally& tally) {
+        return pass.result().shape()[1] == tally.channels
+                   ? tallying_tiles_step(pass.followed_by(sequel), tilings, gpu, tally)
+                   : nullptr;
+      });
 }
 
 inline void add_whole_sums(Route& route, const ConvolutionPass& staged) {
   require_large_tiles(staged);
   require<Unsupported>(LargeProduct(staged).least_splits() == 1,
                        [] { return "it may lose terms of a sum this long"; });
-  route.add(large_tiles_step(staged, LargeTiling::all(staged, 1, route.platform().capacity)));
+  const Capacity& gpu = route.platform().capacity;
+  route.add(large_tiles_step(staged, LargeTiling::all(staged, 1, gpu), gpu));
 }
 
 inline void convolve_in_large_tiles(Route& route, const ConvolutionPass& pass,
@@ -152,7 +191,7 @@ inline void convolve_in_split_tiles(Route& route, const ConvolutionPass& given) 
                               : result.shape();
   const PartialSums parts(route, each, result.type, best[0].splits);
   route.add(large_tiles_step(pass.alone().on(*pass.sources()[0], *pass.sources()[1], parts.first()),
-                             best));
+                             best, gpu));
   write_row_reduction(route, parts.total(result, pass.epilogue));
 }
 

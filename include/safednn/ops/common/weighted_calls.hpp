@@ -9,6 +9,7 @@
 #include "safednn/ops/common/definition.hpp"
 #include "safednn/ops/common/parameters.hpp"
 #include "safednn/ops/common/row_reduction_routes.hpp"
+#include "safednn/reference/fusion.hpp"
 #include "safednn/specs/fusion.hpp"
 
 namespace safednn::detail {
@@ -73,7 +74,8 @@ class WeightedCalls {
         declare_gradient(call, "db", "bias", spec_.parameter_gradient_type(), channels_)
             .as(per_channel_);
     call.mark_as_minor();
-    add_row_reduction_route(call, sum_into(db, dy, call.accumulates()));
+    call.totals = sum_into(db, dy, call.accumulates());
+    add_row_reduction_route(call, *call.totals);
     return {dy, db};
   }
 
@@ -112,6 +114,16 @@ class WeightedCalls {
   Shape channels_, per_channel_;
   FunctionRef<void(CallDefinition&, const WeightedPass&)> add_routes_;
 };
+
+template <class Spec>
+HostResults weighted_gradient_on_host(const Spec& spec, Call call, const HostOperands& given) {
+  if (call == Call::backward_bias) return only_result(reference::backward_bias(spec, given[0]));
+  if (call == Call::backward_activation)
+    return only_result(reference::backward_activation(spec, given[0], given[1]));
+  return only_result(call == Call::backward_data
+                         ? reference::backward_data(spec, given[0], given[1])
+                         : weight_gradient(spec, given[0], given[1]));
+}
 
 inline void bind_fusion(FusionArguments& arguments, const GivenOperands& given) {
   arguments.bias = arguments.bias || given.named("bias") != nullptr;

@@ -53,4 +53,9 @@ SAFEDNN_INLINE HostResults on_host(const ConcatSpec& spec, const HostOperands& g
   return only_result(reference::forward(spec, inputs));
 }
 
+SAFEDNN_INLINE HostResults training_on_host(const ConcatSpec& spec, Call /*call*/,
+                                            const HostOperands& given) {
+  return reference::backward(spec, given[0]);
+}
+
 }  // namespace safednn::detail

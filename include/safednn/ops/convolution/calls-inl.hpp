@@ -74,6 +74,11 @@ SAFEDNN_INLINE HostResults on_host(const ConvolutionSpec& spec, const HostOperan
       reference::forward(spec, given[0], given[1], given.named("bias"), given.named("residual")));
 }
 
+SAFEDNN_INLINE HostResults training_on_host(const ConvolutionSpec& spec, Call call,
+                                            const HostOperands& given) {
+  return weighted_gradient_on_host(spec, call, given);
+}
+
 SAFEDNN_INLINE void add_chain_route(const ConvolutionSpec& spec, CallDefinition& call,
                                     const ChainSequel& chain) {
   if (spec.is_transposed()) return;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "safednn/ops/common/loss_calls.hpp"
@@ -45,13 +46,16 @@ inline void write_ctc_forward(Route& route, const CtcSpec& spec,
 }
 
 inline void write_ctc_backward(Route& route, const CtcSpec& spec,
-                               const std::vector<TensorRef>& given, const TensorRef& dx,
+                               const std::vector<TensorRef>& given,
+                               const std::optional<TensorRef>& d_loss, const TensorRef& dx,
                                bool accumulates) {
   const CtcPass pass = write_ctc_paths(route, spec, given, 2);
   const double scale = spec.gradient_scale() /
                        static_cast<double>(spec.total() == LossTotal::mean ? dx.shape()[0] : 1);
   const TensorRef gradient = accumulates ? route.scratch(dx.type, dx.layout.dense()) : dx;
-  route.add(kernel_step("backward", ctc_gradient_kernel(pass, scale, gradient)));
+  const TensorRef kept =
+      route.scratch(DataType::float64, dx.shape().with(2, spec.labels().shape()[1] + 1));
+  route.add(kernel_step("backward", ctc_gradient_kernel(pass, scale, d_loss, kept, gradient)));
   if (accumulates) route.add(kernel_step("add up", map_kernel(dx, "x0 + x1", {dx, gradient})));
 }
 
@@ -61,16 +65,15 @@ SAFEDNN_INLINE void describe_calls(const CtcSpec& spec, CallList& calls) {
       parameter.read_in_part = true;
       return call.operand(parameter);
     };
-    std::vector given{
-        padded({"x", Access::read, spec.type(), spec.input(), spec.alignment(), "input"}),
-        padded(labels_parameter(spec))};
+    std::vector given{padded(logits_parameter(call, spec)), padded(labels_parameter(spec))};
     const TensorRef result = backward ? declare_dx(call, spec) : declare_loss(call, spec);
     for (const char* const name : {"lengths", "label_lengths"})
       given.push_back(
           call.operand({name, Access::read, DataType::int32, {spec.input().shape()[0]}, 1}));
+    const auto d_loss = backward ? declare_d_loss(call, spec) : std::nullopt;
     if (spec.input().shape().empty()) return add_empty_route(call, result);
     call.route("direct", [=, adds = call.accumulates()](Route& route) {
-      backward ? write_ctc_backward(route, spec, given, result, adds)
+      backward ? write_ctc_backward(route, spec, given, d_loss, result, adds)
                : write_ctc_forward(route, spec, given, result);
     });
   };
@@ -78,11 +81,21 @@ SAFEDNN_INLINE void describe_calls(const CtcSpec& spec, CallList& calls) {
   calls.add_gradient(Call::backward, spec, [&](CallDefinition& call) { describe(call, true); });
 }
 
+inline reference::LossAndGradient<double> ctc_on_host(const CtcSpec& spec,
+                                                      const HostOperands& given) {
+  return reference::loss(spec, given[0], given[1].as<std::int64_t>(),
+                         *given.named<std::int32_t>("lengths"),
+                         *given.named<std::int32_t>("label_lengths"));
+}
+
 SAFEDNN_INLINE HostResults on_host(const CtcSpec& spec, const HostOperands& given) {
-  return only_result(reference::loss(spec, given[0], given[1].as<std::int64_t>(),
-                                     *given.named<std::int32_t>("lengths"),
-                                     *given.named<std::int32_t>("label_lengths"))
-                         .loss);
+  return only_result(ctc_on_host(spec, given).loss);
+}
+
+SAFEDNN_INLINE HostResults training_on_host(const CtcSpec& spec, Call /*call*/,
+                                            const HostOperands& given) {
+  return only_result(weighted(ctc_on_host(spec, given).gradient, *given.named("d_loss"),
+                              {spec.input().shape()[0], 1, 1}));
 }
 
 }  // namespace safednn::detail

@@ -3,6 +3,7 @@
 // Graves's recursions. Their logarithms grow with the frames, so they are kept in double.
 
 #include <cstdint>
+#include <optional>
 #include <string>
 
 #include "safednn/detail/jit/kernel_call.hpp"
@@ -100,21 +101,27 @@ inline constexpr const char* ctc_gradient_source = R"cuda(
   void kernel(const Arguments& a) {
     const Sequence s{a, index(blockIdx.x) / index(a.frames)};
     const index frame = index(blockIdx.x) % index(a.frames);
-    const double loss = a.losses[s.batch];
+    const double loss = a.losses[s.batch], scale = a.scale * d_loss(a, s.batch);
     T* const dx = a.dx + s.batch * a.dx_stride[0] + frame * a.dx_stride[1];
     const bool counts = frame < s.frames && loss != -IMPOSSIBLE, spoiled = counts && loss != loss;
+    const auto state_of = [&](index label) { return label == s.labels ? 0 : 2 * label + 1; };
+
+    // dx may be the logits.
+    double* const kept = a.kept + index(blockIdx.x) * index(a.kept_pitch);
+    for (index label = threadIdx.x; counts && !spoiled && label <= s.labels; label += THREADS)
+      kept[label] = s.log_probability(frame, s.class_of(state_of(label)));
+    __syncthreads();
     for (index which = threadIdx.x; which < index(a.classes); which += THREADS) {
-      dx[which * a.dx_stride[2]] =
-          narrow<T>(spoiled  ? loss
-                    : counts ? a.scale * exp(s.log_probability(frame, which))
-                             : 0.0);
+      dx[which * a.dx_stride[2]] = narrow<T>(spoiled  ? loss
+                                             : counts ? scale * exp(s.log_probability(frame, which))
+                                                      : 0.0);
     }
     __syncthreads();
     if (!counts || spoiled) return;
     for (index label = threadIdx.x; label <= s.labels; label += THREADS) {
-      const index own = label == s.labels ? 0 : 2 * label + 1;
+      const index own = state_of(label);
       const int64_t which = s.class_of(own);
-      const double emitted = s.log_probability(frame, which);
+      const double emitted = kept[label];
       bool is_first = emitted != IMPOSSIBLE;
       double share = 0;
       for (index state = own % 2; is_first && state < s.states; state += 2) {
@@ -122,7 +129,7 @@ inline constexpr const char* ctc_gradient_source = R"cuda(
         is_first = state >= own;
         share += exp(s.paths(0, frame)[state] + s.paths(1, frame)[state] - emitted + loss);
       }
-      if (is_first) dx[which * a.dx_stride[2]] = narrow<T>(a.scale * (exp(emitted) - share));
+      if (is_first) dx[which * a.dx_stride[2]] = narrow<T>(scale * (exp(emitted) - share));
     }
   }
 )cuda";
@@ -153,10 +160,17 @@ inline KernelCall ctc_paths_kernel(const CtcPass& pass) {
 }
 
 /// Overwrites `dx`, with zeros past each sequence's length.
-inline KernelCall ctc_gradient_kernel(const CtcPass& pass, double scale, const TensorRef& dx) {
+inline KernelCall ctc_gradient_kernel(const CtcPass& pass, double scale,
+                                      const std::optional<TensorRef>& d_loss, const TensorRef& kept,
+                                      const TensorRef& dx) {
   KernelCall call = ctc_kernel("ctc_gradient", ctc_gradient_source, pass);
   call.strided("dx", dx);
+  call.tensor("kept", kept);
+  call.index_argument("kept_pitch", kept.shape()[2]);
   call.real("scale", scale);
+  if (d_loss) call.strided("d_loss", d_loss->broadcast_to(pass.losses.shape()));
+  call.define(message("double d_loss(const Arguments& a, index batch) { return ",
+                      d_loss ? "a.d_loss[batch * a.d_loss_stride[0]]" : "1", "; }"));
   call.set_blocks(pass.x.shape()[0] * pass.x.shape()[1]);
   return call;
 }

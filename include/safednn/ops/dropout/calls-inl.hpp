@@ -30,15 +30,20 @@ SAFEDNN_INLINE void describe_calls(const DropoutSpec& spec, CallList& calls) {
     add_route(call, x, y, generator,
               advance_kernel(generator, saved, draws_for(y.layout.element_count())));
   }
-  CallDefinition& call = calls.add(Call::backward, spec);
-  Parameter gradient =
-      call.parameter("dy", Access::read, spec.output_gradient(), "output_gradient");
-  gradient.may_be_output = true;
-  const TensorRef dy = call.result_gradient("y", gradient);
-  const TensorRef saved =
-      declare_saved(call, Access::read, dropout_saved_bytes).take(DataType::int64, {2});
-  add_route(call, dy, declare_gradient(call, "dx", "x", spec.type(), spec.input_gradient()), saved,
-            std::nullopt);
+  const auto backward = [&](CallDefinition& call) {
+    Parameter gradient =
+        call.parameter("dy", Access::read, spec.output_gradient(), "output_gradient");
+    gradient.may_be_output = !call.accumulates();
+    const TensorRef dy = call.result_gradient("y", gradient);
+    const TensorRef saved =
+        declare_saved(call, Access::read, dropout_saved_bytes).take(DataType::int64, {2});
+    add_route(call, dy, declare_gradient(call, "dx", "x", spec.type(), spec.input_gradient()),
+              saved, std::nullopt);
+  };
+  backward(calls.add(Call::backward, spec));
+  if (spec.may_accumulate())
+    calls.add({{Call::backward, true}, spec.type(), spec.alignment()})
+        .describe_through_temporaries(backward);
 }
 
 SAFEDNN_INLINE void bind_operands(DropoutArguments& arguments, const GivenOperands& given) {

@@ -7,6 +7,7 @@
 
 #include "safednn/core/floating_point.hpp"
 #include "safednn/specs/rules.hpp"
+#include "safednn/specs/tag.hpp"
 
 namespace safednn {
 
@@ -54,10 +55,14 @@ struct DropoutArguments : RandomArguments {
   std::optional<Layout> output;
   std::optional<Layout> output_gradient;
   std::optional<double> probability;
+  bool accumulated_gradients = false;
   std::int64_t alignment = default_alignment;
 
   [[nodiscard]] static const char* name() noexcept { return "dropout"; }
 };
+
+template <>
+inline constexpr std::string_view tag_of<DropoutArguments> = "dropout";
 
 }  // namespace detail
 
@@ -71,6 +76,7 @@ class DropoutSpec {
         probability_(detail::valid_probability(
             "probability", detail::given(arguments.probability, "probability"), arguments)),
         seed_(arguments.seed),
+        may_accumulate_(arguments.accumulated_gradients),
         input_(detail::given(arguments.input, "input")),
         output_(detail::writable_layout_or("output", arguments.output, input_.dense())),
         input_gradient_(detail::gradient_layout("input_gradient", std::nullopt, input_, true)),
@@ -80,6 +86,9 @@ class DropoutSpec {
   [[nodiscard]] DataType type() const noexcept { return type_; }
   [[nodiscard]] std::size_t alignment() const noexcept { return alignment_; }
   [[nodiscard]] double probability() const noexcept { return probability_; }
+
+  /// Whether backward is also planned to add to its gradient.
+  [[nodiscard]] bool may_accumulate() const noexcept { return may_accumulate_; }
 
   /// If the builder was given one, rather than a generator.
   [[nodiscard]] const std::optional<std::uint64_t>& seed() const noexcept { return seed_; }
@@ -102,6 +111,7 @@ class DropoutSpec {
   std::size_t alignment_;
   double probability_;
   std::optional<std::uint64_t> seed_;
+  bool may_accumulate_;
   Layout input_;
   Layout output_;
   Layout input_gradient_;

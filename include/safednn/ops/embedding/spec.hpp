@@ -44,9 +44,15 @@ class EmbeddingSpec : public detail::ResultSpec {
   [[nodiscard]] DataType index_type() const noexcept { return index_type_; }
   [[nodiscard]] const Layout& table() const noexcept { return table_; }
 
+  /// As the table, with any broadcast filled out.
+  [[nodiscard]] Layout table_gradient() const {
+    return detail::gradient_layout("the table's gradient", std::nullopt, table_, true);
+  }
+
   friend std::ostream& operator<<(std::ostream& out, const EmbeddingSpec& spec) {
     return out << "embedding<" << spec.type() << ">: " << spec.index_type_ << " indices "
-               << spec.indices_ << ", table " << spec.table_ << ", output " << spec.output();
+               << spec.indices_ << ", table " << spec.table_ << ", output " << spec.output()
+               << spec.describe_training();
   }
 
  private:

@@ -88,4 +88,11 @@ SAFEDNN_INLINE HostResults on_host(const GridSampleSpec& spec, const HostOperand
   return only_result(reference::forward(spec, given[0], given[1]));
 }
 
+SAFEDNN_INLINE HostResults training_on_host(const GridSampleSpec& spec, Call call,
+                                            const HostOperands& given) {
+  return only_result(call == Call::backward_data
+                         ? reference::backward_data(spec, given[0], given[1])
+                         : reference::backward_grid(spec, given[0], given[1], given[2]));
+}
+
 }  // namespace safednn::detail

@@ -51,6 +51,11 @@ SAFEDNN_INLINE HostResults on_host(const LinearSpec& spec, const HostOperands& g
       reference::forward(spec, given[0], given[1], given.named("bias"), given.named("residual")));
 }
 
+SAFEDNN_INLINE HostResults training_on_host(const LinearSpec& spec, Call call,
+                                            const HostOperands& given) {
+  return weighted_gradient_on_host(spec, call, given);
+}
+
 SAFEDNN_INLINE void add_chain_route(const LinearSpec& spec, CallDefinition& call,
                                     const ChainSequel& chain) {
   const std::size_t rank = spec.input().rank();

@@ -50,4 +50,10 @@ SAFEDNN_INLINE HostResults on_host(const MatmulSpec& spec, const HostOperands& g
   return only_result(reference::forward(spec, given[0], given[1]));
 }
 
+SAFEDNN_INLINE HostResults training_on_host(const MatmulSpec& spec, Call call,
+                                            const HostOperands& given) {
+  auto both = reference::backward(spec, given[0], given[1], given[2]);
+  return only_result(std::move(call == Call::backward_left ? both.left : both.right));
+}
+
 }  // namespace safednn::detail

@@ -42,6 +42,13 @@ SAFEDNN_INLINE void describe_calls(const MultiHeadAttentionSpec& spec, CallList&
   if (!spec.trains()) return;
   describe_multi_head_call(calls.add(Call::forward_saving, spec), spec);
   describe_multi_head_call(calls.add(Call::backward, spec), spec);
+  if (!spec.may_accumulate()) return;
+  for (const auto& [to_weights, to_inputs] :
+       {std::pair(true, false), {false, true}, {true, true}}) {
+    calls.add({{Call::backward, to_weights, to_inputs}, spec.type(), spec.alignment(), "inputs"})
+        .describe_through_temporaries(
+            [&](CallDefinition& call) { describe_multi_head_call(call, spec); });
+  }
 }
 
 SAFEDNN_INLINE void bind_operands(MultiHeadBuild& arguments, const GivenOperands& given) {

@@ -81,9 +81,10 @@ inline void describe_multi_head_call(CallDefinition& call, const MultiHeadAttent
   if (backward) {
     pass.gradients = {declare_dy(call, spec), {}, declare_weights(call, spec, true)};
     for (std::size_t i = 0; i < spec.input_count(); ++i) {
+      const Access access = gradient_access(call.variant().adds_to_others);
+      const Layout layout = SequenceSpec::gradient_of(spec.input(projections.at(i)));
       pass.gradients->inputs.push_back(
-          declare_gradient(call, gradient_names.at(i), names.at(i), spec.type(),
-                           SequenceSpec::gradient_of(spec.input(projections.at(i)))));
+          call.operand_gradient(names.at(i), call.parameter(gradient_names.at(i), access, layout)));
     }
   } else {
     pass.y = call.result("y", spec.output(), "output");

@@ -26,6 +26,8 @@ class AttentionWeights {
   using Host = HostAttentionWeights<detail::HostElement<T>>;
 
  public:
+  using value_type = T;
+
   template <class Q, class K, class V, class O>
   [[nodiscard]] static AttentionWeights separate(Q&& query, K&& key, V&& value, O&& output) {
     return AttentionWeights(views(query, key, value, output), {});

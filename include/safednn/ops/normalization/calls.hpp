@@ -11,6 +11,7 @@
 #include "safednn/detail/planner/graph_step.hpp"
 #include "safednn/ops/common/parameters.hpp"
 #include "safednn/ops/common/row_reduction_routes.hpp"
+#include "safednn/ops/normalization/backward_kernel.hpp"
 #include "safednn/ops/normalization/cudnn.hpp"
 
 namespace safednn::detail {
@@ -20,6 +21,10 @@ inline std::string normalized(const NormSpec& spec, const char* factor = "invers
   return spec.kind() == NormKind::rms
              ? message("(x * (", factor, "))")
              : message("(fma(x, Real(0.5), mean / -2) * (2 * ", factor, "))");
+}
+
+inline std::string normalized_and_shifted(const NormSpec& spec) {
+  return message(normalized(spec, "inverse * scale"), " + bias");
 }
 
 inline RowReduction norm_forward_rows(const NormSpec& spec, const NormPass& pass) {
@@ -48,7 +53,7 @@ inline RowReduction norm_forward_rows(const NormSpec& spec, const NormPass& pass
   }
   if (pass.mean) reduction.result(*pass.mean, "mean");
   if (pass.inverse_deviation) reduction.result(*pass.inverse_deviation, "inverse");
-  return reduction.then(pass.result, message(normalized(spec, "inverse * scale"), " + bias"));
+  return reduction.then(pass.result, normalized_and_shifted(spec));
 }
 
 /// A batch norm's parameters have the rows of its statistics, so one row reduction does for both.
@@ -120,9 +125,33 @@ class NormCalls {
       calls.add_gradient(Call::backward, spec, backward, "parameters");
   }
 
- private:
   explicit NormCalls(const NormSpec& spec) noexcept : spec_(spec) {}
 
+  /// For a graph, the saving forward call in two halves. This one stores only the statistics.
+  void describe_measuring(CallDefinition& call) const {
+    const TensorRef x = grouped(call.input("x", spec_.input(), "input"));
+    NormPass pass{x, x};
+    declare_saved_statistics(call, Access::write, pass);
+    declare_running_statistics(call, pass);
+    call.totals = norm_forward_rows(spec_, pass);
+    call.totals->elements.reset();
+    add_row_reduction_route(call, *call.totals);
+  }
+
+  void describe_applying(CallDefinition& call) const {
+    NormPass pass{grouped(call.input("x", spec_.input(), "input")),
+                  grouped(call.result("y", spec_.output(), "output"))};
+    declare_saved_statistics(call, Access::read, pass);
+    RowReduction elements(pass.x.shape(), spec_.grouped_statistics());
+    elements.input("x", pass.x)
+        .input_or("mean", pass.mean, 0)
+        .input("inverse", *pass.inverse_deviation);
+    elements.input_or("scale", parameter(call, spec_.has_scale(), "scale"), 1);
+    elements.input_or("bias", parameter(call, spec_.has_bias(), "bias"), 0);
+    add_row_reduction_route(call, elements.then(pass.result, normalized_and_shifted(spec_)));
+  }
+
+ private:
   [[nodiscard]] TensorRef grouped(const TensorRef& tensor) const {
     return tensor.as(spec_.grouped(tensor.layout));
   }
@@ -154,22 +183,27 @@ class NormCalls {
         declare_statistics(call, access, "the saved inverse deviations", spec_, rows);
   }
 
+  void declare_running_statistics(CallDefinition& call, NormPass& pass) const {
+    const Access of_running = spec_.measures() ? Access::accumulate : Access::read;
+    pass.running_mean = parameter(call, spec_.has_running_statistics(), "running_mean", of_running);
+    pass.running_variance =
+        parameter(call, spec_.has_running_statistics(), "running_variance", of_running);
+  }
+
   void describe_forward(CallDefinition& call, bool saves) const {
     NormPass pass{grouped(saves ? call.input("x", spec_.input(), "input")
                                 : call.input_or_result("x", spec_.input(), "input")),
                   grouped(call.result("y", spec_.output(), "output"))};
     if (saves) declare_saved_statistics(call, Access::write, pass);
     if (spec_.measures() && spec_.has_running_statistics()) call.take_number("momentum");
-    const Access of_running = spec_.measures() ? Access::accumulate : Access::read;
     pass.scale = parameter(call, spec_.has_scale(), "scale");
     pass.bias = parameter(call, spec_.has_bias(), "bias");
-    pass.running_mean = parameter(call, spec_.has_running_statistics(), "running_mean", of_running);
-    pass.running_variance =
-        parameter(call, spec_.has_running_statistics(), "running_variance", of_running);
+    declare_running_statistics(call, pass);
 
     add_row_reduction_route(call, norm_forward_rows(spec_, pass));
     // It compiles a kernel for each number of rows.
-    if (spec_.kind() >= NormKind::layer && !saves && !pass.x.shape().empty())
+    if (spec_.kind() >= NormKind::layer && !saves && spec_.parameter_type() == spec_.type() &&
+        !pass.x.shape().empty())
       call.route("cuDNN", [spec = spec_, pass](Route& route) {
         require_sound(route.platform(), NormJob{spec.type()});
         route.add(graph_step("forward", norm_graph(spec, pass)));
@@ -181,7 +215,9 @@ class NormCalls {
     const TensorRef x = grouped(call.input("x", spec_.input(), "input"));
     NormPass pass{x, x};
     declare_saved_statistics(call, Access::read, pass);
-    pass.dy = grouped(declare_dy(call, spec_));
+    // With one row, dy could be taken for the gradient of a parameter, which is written first.
+    const bool may_be_dx = !call.accumulates() && spec_.input().shape() != spec_.parameters();
+    pass.dy = grouped(declare_dy(call, spec_, may_be_dx));
     pass.result = grouped(declare_dx(call, spec_));
     pass.scale_gradient = gradient(call, spec_.has_scale(), "the scale's gradient", "scale");
     pass.bias_gradient = gradient(call, spec_.has_bias(), "the bias's gradient", "bias");
@@ -189,6 +225,11 @@ class NormCalls {
     pass.adds_to_result = call.accumulates();
     pass.adds_to_parameters = call.variant().adds_to_others;
 
+    call.may_tally = NormBackwardKernel::suits(spec_, pass);
+    if (call.may_tally)
+      call.route("one pass", [spec = spec_, pass](Route& route) {
+        NormBackwardKernel::write(route, spec, pass);
+      });
     call.route("reduction",
                [spec = spec_, pass](Route& route) { write_norm_backward(route, spec, pass); });
     add_batch_norm_route(call, pass);

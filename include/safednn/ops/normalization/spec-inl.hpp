@@ -26,7 +26,8 @@ SAFEDNN_INLINE NormSpec::NormSpec(DataType type, const detail::NormArguments& ar
       has_scale_(arguments.scale),
       has_bias_(arguments.bias.value_or(kind_ != NormKind::rms)),
       has_running_(kind_ == NormKind::batch && arguments.running_statistics),
-      measures_(!has_running_ || (trains() && !arguments.frozen)) {
+      measures_(!has_running_ || (trains() && !arguments.frozen)),
+      float_parameters_(kind_ == NormKind::batch || arguments.float_parameters) {
   detail::require(!arguments.frozen || has_running_, [] {
     return "frozen() normalises by the running statistics, but there are none. Leave out "
            "frozen(), or running_statistics(false).";
@@ -41,6 +42,7 @@ SAFEDNN_INLINE std::ostream& operator<<(std::ostream& out, const NormSpec& spec)
       << ", epsilon " << spec.epsilon_;
   if (spec.has_scale_) out << ", scale";
   if (spec.has_bias_) out << ", bias";
+  if (spec.kind_ != NormKind::batch) out << spec.describe_type("parameters", spec.parameter_type());
   if (spec.has_running_ && spec.measures_) out << ", momentum " << spec.momentum_;
   return spec.measures_ ? out : out << ", by the running statistics";
 }

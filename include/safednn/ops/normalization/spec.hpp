@@ -32,6 +32,7 @@ struct NormArguments : UnaryArguments {
   double momentum = 0.1;
   bool running_statistics = true;
   bool frozen = false;
+  bool float_parameters = false;
 
   [[nodiscard]] const char* name() const { return norm_name(kind); }
 };
@@ -63,13 +64,13 @@ class NormSpec : public detail::UnarySpec {
   /// Of the scale, the bias and the running statistics, which are packed.
   [[nodiscard]] const Shape& parameters() const noexcept { return parameters_; }
 
-  /// As in cuDNN, a 16-bit batch norm keeps them in float.
+  /// In 16 bits it is float with `float_parameters()`; and in a batch norm always, as in cuDNN.
   [[nodiscard]] DataType parameter_type() const noexcept {
-    return kind_ == NormKind::batch ? accumulator_of(type()) : type();
+    return gradient_type(float_parameters_);
   }
 
   [[nodiscard]] DataType parameter_gradient_type() const noexcept {
-    return kind_ == NormKind::batch ? parameter_type() : UnarySpec::parameter_gradient_type();
+    return float_parameters_ ? parameter_type() : UnarySpec::parameter_gradient_type();
   }
 
   /// A layout of the input's shape, with a group norm's channels as (groups, channels in each).
@@ -95,6 +96,7 @@ class NormSpec : public detail::UnarySpec {
   bool has_bias_;
   bool has_running_;
   bool measures_;
+  bool float_parameters_;
   std::int64_t groups_ = 1;
   Shape parameters_, statistics_, spread_parameters_;
 };

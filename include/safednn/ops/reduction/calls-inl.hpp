@@ -93,4 +93,10 @@ SAFEDNN_INLINE HostResults on_host(const ReductionSpec& spec, const HostOperands
                                     : reference::forward(spec, given[0]));
 }
 
+SAFEDNN_INLINE HostResults training_on_host(const ReductionSpec& spec, Call /*call*/,
+                                            const HostOperands& given) {
+  const auto x = given.named("x").value_or(HostTensor<double>(spec.input().shape()));
+  return only_result(reference::backward(spec, x, *given.named("dy")));
+}
+
 }  // namespace safednn::detail

@@ -40,4 +40,9 @@ SAFEDNN_INLINE HostResults on_host(const RotarySpec& spec, const HostOperands& g
   return only_result(reference::forward(spec, given[0], given.named<std::int32_t>("positions")));
 }
 
+SAFEDNN_INLINE HostResults training_on_host(const RotarySpec& spec, Call /*call*/,
+                                            const HostOperands& given) {
+  return only_result(reference::backward(spec, given[0], given.named<std::int32_t>("positions")));
+}
+
 }  // namespace safednn::detail

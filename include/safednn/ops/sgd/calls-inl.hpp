@@ -4,8 +4,8 @@
 #include <string>
 
 #include "safednn/detail/kernels/dropout.hpp"
+#include "safednn/ops/common/optimizer_calls.hpp"
 #include "safednn/ops/common/parameters.hpp"
-#include "safednn/ops/common/row_reduction_routes.hpp"
 #include "safednn/ops/sgd.hpp"
 #include "safednn/ops/sgd/kernels.hpp"
 #include "safednn/ops/sgd/reference.hpp"
@@ -14,46 +14,32 @@ namespace safednn::detail {
 
 SAFEDNN_INLINE void describe_calls(const SgdSpec& spec, CallList& calls) {
   CallDefinition& call = calls.add(Call::step, spec);
-  const auto updated = [&](const char* name) {
-    return call.operand(
-        {name, Access::accumulate, spec.type(), spec.parameter(), spec.alignment(), "parameter"});
-  };
-  const TensorRef w = updated("the parameter");
-  RowReduction reduction(w.shape(), w.shape());
-  reduction.input("w", w).input(
-      "dw", call.operand({"the gradient", Access::read, spec.parameter_gradient_type(),
-                          spec.gradient(), spec.alignment(), "gradient"}));
-  reduction.real("scale", spec.gradient_scale())
-      .real("decay", spec.weight_decay())
-      .value("g", "scale * dw + decay * w");
+  OptimizerStep step(call, spec);
+  step.update.value("pull", "g + decay * w");
   const auto stored = [&](const std::string& formula, int draw) {
     if (!rounds_stochastically(spec)) return formula;
     return message("rounded<", spec.type(), ">(", formula, ", dither(seed, offset, row_number, ",
                    draw, "))");
   };
-  const char* direction = "g";
+  const char* direction = "pull";
   if (spec.momentum() > 0) {
-    const TensorRef velocity = updated("the velocity");
-    reduction.input("velocity", velocity)
+    const TensorRef velocity = step.declare_state(call, "the velocity");
+    step.update.input("velocity", velocity)
         .real("momentum", spec.momentum())
-        .value("v", "momentum * velocity + g")
-        .result(velocity, stored("v", 1));
-    direction = spec.is_nesterov() ? "(g + momentum * v)" : "v";
+        .value("v", "momentum * velocity + pull");
+    step.store(velocity, "velocity", stored("v", 1));
+    direction = spec.is_nesterov() ? "(pull + momentum * v)" : "v";
   }
   std::optional<TensorRef> generator;
   if (rounds_stochastically(spec)) {
     generator = declare_generator(call);
-    reduction.define(stochastic_rounding_source)
+    step.update.define(stochastic_rounding_source)
         .input("seed", generator->as(Shape()))
         .input("offset", generator->narrowed(0, 1, 1).as(Shape()));
   }
-  spec.learning_rate()
-      ? reduction.real("rate", *spec.learning_rate())
-      : reduction.input("rate", call.operand({"learning_rate", Access::read,
-                                              accumulator_of(spec.type()), Shape(), 1}));
-  reduction.result(w, stored(message("w - rate * ", direction), 0));
-  call.route(w.shape().empty() ? empty_route : "reduction", [=](Route& route) {
-    write_row_reduction(route, reduction);
+  step.finish(call, stored(message("w - rate * ", direction), 0));
+  call.route(spec.parameter().shape().empty() ? empty_route : "reduction", [=](Route& route) {
+    step.write(route);
     if (generator)
       route.add(kernel_step("move the generator on",
                             advance_kernel(*generator, std::nullopt, draws_for(1))));
@@ -68,17 +54,17 @@ SAFEDNN_INLINE void bind_operands(SgdArguments& arguments, const GivenOperands& 
   } else {
     given.take({&arguments.parameter, &arguments.gradient}, "the parameter and its gradient");
   }
-  if (given.named("learning_rate") != nullptr && !arguments.learning_rate)
-    arguments.scheduled = true;
+  bind_optimizer(arguments, given);
 }
 
 SAFEDNN_INLINE HostResults on_host(const SgdSpec& spec, const HostOperands& given) {
   const bool has_velocity = spec.momentum() > 0;
-  const auto rate = given.named("learning_rate");
-  const auto after =
-      reference::step<double>(spec, {given[0], given[has_velocity ? 2 : 0]}, given[1],
-                              rate ? std::optional(rate->at({})) : std::nullopt);
-  return has_velocity ? HostResults{after.parameter, after.velocity} : only_result(after.parameter);
+  const HostScalars scalars(given);
+  const auto after = reference::step<double>(spec, {given[0], given[has_velocity ? 2 : 0]},
+                                             given[1], scalars.rate, scalars.loss_scale);
+  return scalars.with_named(
+      has_velocity ? HostResults{after.parameter, after.velocity} : only_result(after.parameter),
+      spec, given[1]);
 }
 
 }  // namespace safednn::detail

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "safednn/ops/sgd/spec.hpp"
-#include "safednn/reference/operands.hpp"
+#include "safednn/reference/optimizer.hpp"
 
 namespace safednn::reference {
 
@@ -20,14 +20,14 @@ struct SgdState {
 template <class T>
 [[nodiscard]] SgdState<T> step(const SgdSpec& spec, const SgdState<T>& state,
                                const HostTensor<T>& gradient,
-                               std::optional<double> learning_rate = {}) {
-  const double rate =
-      detail::given(learning_rate ? learning_rate : spec.learning_rate(), "learning_rate");
-  const std::vector<double> dw = detail::exact_values("gradient", gradient, spec.parameter());
+                               std::optional<double> learning_rate = {}, double loss_scale = 1) {
+  const double rate = detail::rate_of(spec, learning_rate);
+  const detail::HostGradient dw(spec, gradient, loss_scale);
+  if (dw.overflowed) return state;
   std::vector<double> w = detail::exact_values("parameter", state.parameter, spec.parameter());
   std::vector<double> v = detail::exact_values("velocity", state.velocity, spec.parameter());
   for (std::size_t k = 0; k < w.size(); ++k) {
-    const double g = spec.gradient_scale() * dw[k] + spec.weight_decay() * w[k];
+    const double g = dw.values[k] + detail::decay_at(spec, k) * w[k];
     v[k] = spec.momentum() * v[k] + g;
     w[k] -= rate * (spec.is_nesterov() ? g + spec.momentum() * v[k] : v[k]);
   }

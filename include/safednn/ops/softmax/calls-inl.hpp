@@ -46,4 +46,9 @@ SAFEDNN_INLINE HostResults on_host(const SoftmaxSpec& spec, const HostOperands& 
   return only_result(reference::forward(spec, given[0]));
 }
 
+SAFEDNN_INLINE HostResults training_on_host(const SoftmaxSpec& spec, Call /*call*/,
+                                            const HostOperands& given) {
+  return only_result(reference::backward(spec, given[0], given[1]));
+}
+
 }  // namespace safednn::detail

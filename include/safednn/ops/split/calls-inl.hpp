@@ -42,4 +42,11 @@ SAFEDNN_INLINE HostResults on_host(const SplitSpec& spec, const HostOperands& gi
   return reference::forward(spec, given[0]);
 }
 
+SAFEDNN_INLINE HostResults training_on_host(const SplitSpec& spec, Call /*call*/,
+                                            const HostOperands& given) {
+  HostResults gradients;
+  for (std::size_t i = 0; i < given.size(); ++i) gradients.push_back(given[i]);
+  return only_result(reference::backward(spec, gradients));
+}
+
 }  // namespace safednn::detail

@@ -8,6 +8,7 @@
 
 #include "safednn/specs/parts.hpp"
 #include "safednn/specs/rules.hpp"
+#include "safednn/specs/tag.hpp"
 
 namespace safednn {
 
@@ -23,6 +24,9 @@ struct SplitArguments {
 
   [[nodiscard]] static const char* name() noexcept { return "split"; }
 };
+
+template <>
+inline constexpr std::string_view tag_of<SplitArguments> = "split";
 
 }  // namespace detail
 

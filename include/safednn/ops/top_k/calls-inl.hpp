@@ -43,4 +43,9 @@ SAFEDNN_INLINE HostResults on_host(const TopKSpec& spec, const HostOperands& giv
   return results;
 }
 
+SAFEDNN_INLINE HostResults training_on_host(const TopKSpec& spec, Call /*call*/,
+                                            const HostOperands& given) {
+  return only_result(reference::backward(spec, given[0].as<std::int64_t>(), given[1]));
+}
+
 }  // namespace safednn::detail

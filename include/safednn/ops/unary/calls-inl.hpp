@@ -83,6 +83,11 @@ SAFEDNN_INLINE HostResults on_host(const FunctionSpec& spec, const HostOperands&
   return only_result(reference::forward(spec, converted(given[0], accumulator_of(spec.type()))));
 }
 
+SAFEDNN_INLINE HostResults training_on_host(const FunctionSpec& spec, Call /*call*/,
+                                            const HostOperands& given) {
+  return only_result(reference::backward(spec, given[0], given[1]));
+}
+
 SAFEDNN_INLINE void describe_pointwise(const FunctionSpec& spec, Pointwise& into) {
   into = {function_name(spec.function()),
           [spec](const std::vector<std::string>& x) { return evaluated(spec, x[0]); }};

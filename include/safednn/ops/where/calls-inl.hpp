@@ -46,6 +46,12 @@ SAFEDNN_INLINE HostResults on_host(const WhereSpec& spec, const HostOperands& gi
   return only_result(reference::forward(spec, given[0].cast<std::uint8_t>(), given[1], given[2]));
 }
 
+SAFEDNN_INLINE HostResults training_on_host(const WhereSpec& spec, Call call,
+                                            const HostOperands& given) {
+  auto both = reference::backward(spec, given[0].cast<std::uint8_t>(), given[1]);
+  return only_result(std::move(call == Call::backward_left ? both.left : both.right));
+}
+
 SAFEDNN_INLINE void describe_pointwise(const WhereSpec& spec, Pointwise& into) {
   into = {"where",
           [type = spec.type()](const std::vector<std::string>& x) { return selected(type, x); }};

@@ -35,7 +35,7 @@ class ViewSinker {
     for (NodeId id = graph.nodes.size(); id-- > 0;) {
       const Node& node = graph.nodes[id];
       if (!use_.runs[id] || !node.pointwise) continue;
-      may_move_[id] = !leads_out[node.results[0].value];
+      may_move_[id] = !leads_out[node.results[0].value] && !graph[node.results[0].value].lies_in;
       for (const Edge& edge : node.operands) {
         if (!may_move_[id] && use_.readers[edge.value] == 1) leads_out[edge.value] = true;
       }

@@ -43,6 +43,7 @@ class ConstantFolder {
 
   /// Whether `node` reads only what the host knows, and the host is soon done with it.
   [[nodiscard]] bool is_worth_folding(const Node& node) const {
+    if (node.origin) return false;
     std::int64_t largest = 0;
     for (const Edge& edge : node.operands) {
       const ValueId id = graph_.owner(edge.value);

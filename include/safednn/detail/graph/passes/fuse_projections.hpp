@@ -114,6 +114,7 @@ class ProjectionFuser {
     const auto spec = spec_of<NormSpec, NormArguments>(id);
     const std::optional<TensorRef> rows = matrix(node->operands[0].value);
     if (spec.has_bias() || spec.parameters().rank() != 1 || !rows ||
+        spec.parameter_type() != spec.type() ||
         (spec.has_scale() && !matrix(node->operands[1].value)))
       return x;
     group.all.norm = spec;

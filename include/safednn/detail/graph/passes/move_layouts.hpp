@@ -120,9 +120,7 @@ class LayoutMover {
  private:
   [[nodiscard]] bool takes_any_layouts(const Node& node) const {
     for (const Edge& edge : node.operands) {
-      const Value& owner = graph_[graph_.owner(edge.value)];
-      const auto* const tensor = owner.as<DeviceTensor>();
-      if (owner.as<Held>() != nullptr || (tensor != nullptr && tensor->is_held)) return false;
+      if (graph_[graph_.owner(edge.value)].is_held()) return false;
     }
     return node.results.size() == 1 && !node.updates_state &&
            node.definition->clone()->output() != nullptr;
