@@ -82,22 +82,25 @@ struct Timing {
   int calls;
 };
 
-/// Times replays of a graph of `calls` calls: the best of five, after a warm-up. A GPU throttles
-/// under sustained load, so it first rests for 25 replays' time, up to 100 ms. compare.py does the
-/// same.
+/// The GPU time of `enqueue`: the best of five, after a warm-up. A GPU throttles under sustained
+/// load, so it first rests for 25 runs' time, up to 100 ms. compare.py does the same.
+inline double best_of_five(const sd::Context& gpu, const std::function<void()>& enqueue) {
+  const auto run = [&] {
+    const sd::Event start(gpu.stream());
+    enqueue();
+    return sd::Event(gpu.stream()).since(start).count();
+  };
+  std::this_thread::sleep_for(std::chrono::duration<double, std::micro>(std::min(25 * run(), 1e5)));
+  enqueue();
+  return std::min({run(), run(), run(), run(), run()});
+}
+
+/// Times replays of a graph of `calls` calls.
 inline Timing time_graph(const sd::Context& gpu, int calls, const std::function<void()>& enqueue) {
   const sd::CudaGraph graph(gpu, [&] {
     for (int i = 0; i < calls; ++i) enqueue();
   });
-  const auto replay = [&] {
-    const sd::Event start(gpu.stream());
-    graph.replay();
-    return sd::Event(gpu.stream()).since(start).count();
-  };
-  std::this_thread::sleep_for(
-      std::chrono::duration<double, std::micro>(std::min(25 * replay(), 1e5)));
-  graph.replay();
-  return {std::min({replay(), replay(), replay(), replay(), replay()}) / calls, calls};
+  return {best_of_five(gpu, [&] { graph.replay(); }) / calls, calls};
 }
 
 /// The same with 20 calls, or with 5 if one takes over a millisecond.

@@ -9,6 +9,7 @@
 
 #include "../examples/encoder/network.hpp"
 #include "../examples/resnet/network.hpp"
+#include "metered_resource.hpp"
 #include "networks.hpp"
 #include "new_process.hpp"
 
@@ -52,29 +53,8 @@ std::vector<sd::AnyView> inputs_of(const sd::Context& gpu, const std::string& mo
   return {gpu.upload(ids).view(), gpu.upload(lengths).view()};
 }
 
-class MeteredResource final : public sd::MemoryResource {
- public:
-  explicit MeteredResource(int device) : source_(sd::default_resource(device)) {}
-
-  void* allocate(std::size_t bytes, cudaStream_t stream) override {
-    void* const memory = source_->allocate(bytes, stream);
-    if (memory != nullptr) in_use += bytes;
-    return memory;
-  }
-
-  void deallocate(void* memory, std::size_t bytes, cudaStream_t stream) noexcept override {
-    in_use -= bytes;
-    source_->deallocate(memory, bytes, stream);
-  }
-
-  std::size_t in_use = 0;
-
- private:
-  std::shared_ptr<sd::MemoryResource> source_;
-};
-
 bench::Json measure_model(const std::string& model, int batch, const sd::PlanCache& cache) {
-  const auto meter = std::make_shared<MeteredResource>(0);
+  const auto meter = std::make_shared<bench::MeteredResource>(0);
   sd::Context gpu = sd::Context::on_device(0, meter);
   gpu.use_cache(cache);
   const sd::FusedGraph network = graph_of(model, batch).build(gpu);

@@ -1,11 +1,9 @@
-// Single operations under the default policy, and LeNet's step, against PyTorch's.
+// Single operations under the default policy against PyTorch's.
 
 #include <cmath>
-#include <numeric>
 #include <string>
 #include <vector>
 
-#include "../examples/lenet/network.hpp"
 #include "problem.hpp"
 
 namespace {
@@ -87,25 +85,6 @@ void elementwise(const sd::Context& gpu) {
       sd::reduction<sd::half>(sd::Reducer::mean).input(x.layout()).axes({2, 3}), x);
 }
 
-void lenet_step(const sd::Context& gpu) {
-  lenet::Network network(gpu, 10, sd::Policy());
-  sd::HostTensor<std::int32_t> labels({10});
-  std::iota(labels.values().begin(), labels.values().end(), 0);
-  gpu.upload_into(labels, network.labels);
-  gpu.upload_into(bench::named_noise("images", network.images.shape()), network.images);
-  gpu.upload_into(bench::named_noise("weights", network.weights.shape(), 0.03), network.weights);
-  bench::Operands operands(gpu);
-  operands.add_result("logits", network.logits.view());
-  const bench::Json step = bench::measured_case(
-      gpu, "a step of LeNet, batch 10, float", {{"op", "lenet"}, {"type", "float"}}, operands, [&] {
-        network.forward();
-        network.backward();
-        network.update();
-      });
-  bench::print_row(step["name"], step["microseconds"], "");
-  bench::report_ratio("lenet_step_vs_torch", {step});
-}
-
 const bench::Benchmark survey_benchmark("survey", survey,
                                         {"survey_vs_torch", "survey_worst_vs_torch",
                                          "depthwise_vs_torch"});
@@ -120,6 +99,5 @@ const bench::Benchmark grid_benchmark("grid_sample", grid_sample,
 const bench::Benchmark layer_benchmark("multi_head_attention", multi_head_attention,
                                        {"mha_vs_torch"});
 const bench::Benchmark elementwise_benchmark("elementwise", elementwise);
-const bench::Benchmark lenet_benchmark("lenet", lenet_step, {"lenet_step_vs_torch"});
 
 }  // namespace

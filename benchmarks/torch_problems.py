@@ -166,35 +166,8 @@ def one_pass(
         yield backward
 
 
-@contextmanager
-def lenet_step(optimiser: str) -> Iterator[Call]:
-    features = (nn.Conv2d(1, 20, 5), nn.ReLU(inplace=True), nn.MaxPool2d(2), nn.Flatten())
-    network = nn.Sequential(
-        *features, nn.Linear(2880, 100), nn.ReLU(inplace=True), nn.Linear(100, 10)
-    )
-    parameters = list(network.to(DEVICE).parameters())
-    weights = named_noise("weights", [sum(one.numel() for one in parameters)], 0.03)
-    nn.utils.vector_to_parameters(weights, parameters)
-    sgd = torch.optim.SGD(parameters, lr=0.01, momentum=0.9, **{optimiser: True})
-    images, labels = named_noise("images", [10, 1, 28, 28]), torch.arange(10, device=DEVICE)
-
-    def step() -> Tensors:
-        sgd.zero_grad()
-        logits = network(images)
-        functional.cross_entropy(logits, labels).backward()
-        sgd.step()
-        return {"logits": logits}
-
-    with torch.backends.cudnn.flags(
-        enabled=True, benchmark=True, benchmark_limit=0, allow_tf32=False
-    ):
-        yield step
-
-
 def variants(case: Json) -> Variants:
     op = case["problem"]["op"]
-    if op == "lenet":
-        return {f"{name} SGD": partial(lenet_step, name) for name in ("foreach", "fused")}
     ways: Variants = {"eager": partial(one_pass, case)}
     if not case["problem"].get("torch", {}).get("every_way"):
         return ways

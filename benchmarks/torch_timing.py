@@ -56,6 +56,10 @@ def cold_microseconds(call: Callable[[], object], calls: int) -> float:
 def variants(case: Json) -> Variants:
     if case["problem"]["op"] == "decode":
         return torch_decode.variants(case)
+    if case["problem"].get("from") == "training":
+        import torch_training  # It needs torchvision.
+
+        return torch_training.variants(case)
     if case["problem"]["op"] != "model":
         return torch_problems.variants(case)
     if case["problem"].get("from") == "onnx":

@@ -40,7 +40,9 @@ if(NOT SAFEDNN_SANITIZE AND NOT SAFEDNN_SANITIZE_THREADS)
   safednn_add_program(infer_many onnx/infer_many.cpp)
   target_link_libraries(infer_many PRIVATE protozero::protozero)
   target_compile_options(infer_many PRIVATE -O0)
-  add_dependencies(safednn_tests infer_many torch_bridge)
+  safednn_add_program(train_network training/train_network.cpp)
+  target_link_libraries(train_network PRIVATE nlohmann_json::nlohmann_json)
+  add_dependencies(safednn_tests infer_many torch_bridge train_network)
 endif()
 
 find_file(SAFEDNN_DRIVER_STUB libcuda.so NO_DEFAULT_PATH

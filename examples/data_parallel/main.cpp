@@ -1,4 +1,5 @@
-// LeNet's step across processes, which share out each batch and sum their gradients with NCCL.
+// LeNet's step across processes, which share out each batch and average their gradients with NCCL
+// while backward goes on.
 //
 //     mpirun -n 2 data_parallel [FILE.npy]
 
@@ -20,6 +21,7 @@ namespace {
 
 constexpr int batch = 20;
 constexpr int steps = 20;
+constexpr int bucket_bytes = 1 << 20;  // So that even LeNet has two buckets.
 
 void check(ncclResult_t result) {
   if (result != ncclSuccess)
@@ -54,31 +56,28 @@ void train(int rank, int processes, const char* save) {
   sd::check(cudaSetDevice(own_device()), "cudaSetDevice");
   const sd::Context gpu;
   const auto peers = connect(rank, processes);
-  lenet::Network network(gpu, share, sd::Policy().deterministic(), processes);
-  const auto exchange = [&] {
-    float* const all = network.gradients.mutable_data();
-    const auto count = static_cast<std::size_t>(network.gradients.shape().element_count());
-    check(ncclAllReduce(all, all, count, ncclFloat, ncclSum, peers.get(), gpu.stream().get()));
+  const auto average = [&](const sd::GradientBucket& bucket) {
+    check(ncclAllReduce(bucket.data, bucket.data, bucket.count, ncclFloat, ncclAvg, peers.get(),
+                        bucket.stream));
   };
-  exchange();  // NCCL sets its connections up on first use, which a capture would not allow.
-  const sd::CudaGraph step(gpu, [&] {
-    network.forward();
-    network.backward();
-    exchange();
-    network.update();
-  });
+  // NCCL sets its connections up on first use, which the recording of a step would not allow.
+  sd::Tensor<float> trial = gpu.zeros<float>({bucket_bytes});
+  average({trial.mutable_data(), bucket_bytes, sd::DataType::float32, gpu.stream().get()});
+  sd::Trainer trainer = lenet::trainer(share, sd::Policy().deterministic())
+                            .reduce_gradients(average, bucket_bytes)
+                            .build(gpu);
 
   const lenet::Digits digits = lenet::draw_digits(std::size_t{batch} * steps, 1);
   std::vector<std::size_t> which(static_cast<std::size_t>(share));
   for (int i = 0; i < steps; ++i) {
     std::iota(which.begin(), which.end(), i * batch + rank * share);
-    digits.upload(gpu, which, network.images, network.labels);
-    step.replay();
-    float loss = gpu.download(network.loss).at({}) / static_cast<float>(processes);
-    MPI_Allreduce(MPI_IN_PLACE, &loss, 1, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD);
+    const auto [images, labels] = digits.upload(gpu, which);
+    trainer.step(images, labels);
+    double loss = trainer.loss() / processes;
+    MPI_Allreduce(MPI_IN_PLACE, &loss, 1, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
     if (rank == 0) std::cout << "Step " << i + 1 << ": loss " << loss << '\n';
   }
-  if (rank == 0 && save != nullptr) sd::save_npy(save, gpu.download(network.weights));
+  if (rank == 0 && save != nullptr) sd::save_npy(save, lenet::weights_of(trainer));
 }
 
 }  // namespace

@@ -4,7 +4,6 @@
 
 #include <cstdint>
 #include <filesystem>
-#include <fstream>
 #include <set>
 #include <stdexcept>
 #include <string>
@@ -20,22 +19,6 @@ struct Config {
   std::int64_t longest;  ///< The most tokens in a sequence.
   std::set<std::int64_t> end_ids;
 };
-
-inline Settings read_settings(const std::filesystem::path& path) {
-  std::ifstream file(path, std::ios::binary);
-  if (!file || !std::filesystem::is_regular_file(path))
-    throw std::runtime_error("cannot open " + path.string() +
-                             ". Give the folder that has config.json and the safetensors.");
-  try {
-    Json object = Json::parse(file);
-    if (!object.is_object()) throw std::runtime_error(path.string() + " is not a JSON object.");
-    return {std::move(object), path.string() + ": "};
-  } catch (const Json::exception& error) {
-    const std::string cause = error.what();  // It may end in raw bytes of the file.
-    throw std::runtime_error(
-        path.string() + " is not JSON in UTF-8: " + cause.substr(0, cause.find("; last read")));
-  }
-}
 
 inline sd::RotaryBuilder<void> read_rotary(Settings& config, sd::DataType type) {
   config.ignore("rope_parameters");  // The older name wins, as in transformers.

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
+#include <fstream>
 #include <limits>
 #include <nlohmann/json.hpp>
 #include <set>
@@ -84,5 +86,21 @@ class Settings {
   std::string prefix_;
   std::set<std::string> read_;
 };
+
+inline Settings read_settings(const std::filesystem::path& path) {
+  std::ifstream file(path, std::ios::binary);
+  if (!file || !std::filesystem::is_regular_file(path))
+    throw std::runtime_error("cannot open " + path.string() +
+                             ". Give the folder that has config.json and the safetensors.");
+  try {
+    Json object = Json::parse(file);
+    if (!object.is_object()) throw std::runtime_error(path.string() + " is not a JSON object.");
+    return {std::move(object), path.string() + ": "};
+  } catch (const Json::exception& error) {
+    const std::string cause = error.what();  // It may end in raw bytes of the file.
+    throw std::runtime_error(
+        path.string() + " is not JSON in UTF-8: " + cause.substr(0, cause.find("; last read")));
+  }
+}
 
 }  // namespace llama

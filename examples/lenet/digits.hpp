@@ -18,22 +18,26 @@ namespace lenet {
 
 inline constexpr std::size_t pixels = std::size_t{28} * 28;
 
+struct Batch {
+  safednn::Tensor<float> images;
+  safednn::Tensor<std::int32_t> labels;
+};
+
 struct Digits {
   std::vector<std::uint8_t> images;
   std::vector<std::uint8_t> labels;
 
   /// Uploads the images `which`, scaled from 0 to 1, and their labels.
-  void upload(const safednn::Context& gpu, const std::vector<std::size_t>& which,
-              safednn::Tensor<float>& to_images, safednn::Tensor<std::int32_t>& to_labels) const {
-    safednn::HostTensor<float> x(to_images.shape());
-    safednn::HostTensor<std::int32_t> y(to_labels.shape());
+  [[nodiscard]] Batch upload(const safednn::Context& gpu,
+                             const std::vector<std::size_t>& which) const {
+    safednn::HostTensor<float> x({which.size(), 1, 28, 28});
+    safednn::HostTensor<std::int32_t> y({which.size()});
     for (std::size_t i = 0; i < which.size(); ++i) {
       y.values()[i] = labels[which[i]];
       for (std::size_t p = 0; p < pixels; ++p)
         x.values()[i * pixels + p] = static_cast<float>(images[which[i] * pixels + p]) / 255;
     }
-    gpu.upload_into(x, to_images);
-    gpu.upload_into(y, to_labels);
+    return {gpu.upload(x), gpu.upload(y)};
   }
 };
 

@@ -49,39 +49,34 @@ std::vector<std::size_t> in_order(const lenet::Digits& digits) {
   return order;
 }
 
-void train(const sd::Context& gpu, lenet::Network& network, const lenet::Digits& digits,
-           int epochs) {
-  const sd::CudaGraph step(gpu, [&] {
-    network.forward();
-    network.backward();
-    network.update();
-  });
+void train(const sd::Context& gpu, sd::Trainer& trainer, const lenet::Digits& digits, int epochs) {
   std::vector<std::size_t> order = in_order(digits);
   std::mt19937 engine(1);
   for (int epoch = 1; epoch <= epochs; ++epoch) {
     std::shuffle(order.begin(), order.end(), engine);
     for (std::size_t done = 0; done < order.size();) {
-      digits.upload(gpu, batch_at(order, done), network.images, network.labels);
-      step.replay();
+      const auto [images, labels] = digits.upload(gpu, batch_at(order, done));
+      trainer.step(images, labels);
       done = std::min(done + batch, order.size());
       if (done % 1000 != 0 && done < order.size()) continue;
       std::cerr << "\rEpoch " << epoch << " of " << epochs << ": " << std::setw(5) << done << " of "
                 << order.size() << " images, loss " << std::fixed << std::setprecision(4)
-                << gpu.download(network.loss).at({});
+                << trainer.loss();
     }
   }
   std::cerr << '\n';
 }
 
-std::size_t count_right(const sd::Context& gpu, lenet::Network& network,
+std::size_t count_right(const sd::Context& gpu, const sd::Trainer& trainer,
                         const lenet::Digits& digits) {
-  const auto guess = sd::argmax<float>().input(network.logits.layout()).axes({1}).build(gpu);
+  const sd::FusedGraph network = trainer.evaluation();
+  const auto guess = sd::argmax<float>().input(network.output_layout()).axes({1}).build(gpu);
   const std::vector<std::size_t> order = in_order(digits);
   std::size_t right = 0;
   for (std::size_t first = 0; first < order.size(); first += batch) {
-    digits.upload(gpu, batch_at(order, first), network.images, network.labels);
-    network.forward();
-    const std::vector<std::int64_t> guesses = gpu.download(guess(network.logits)).values();
+    const auto [images, labels] = digits.upload(gpu, batch_at(order, first));
+    const std::vector<sd::AnyTensor> outputs = network.outputs_for({images, labels});
+    const std::vector<std::int64_t> guesses = gpu.download(guess(outputs[0])).values();
     for (std::size_t i = 0; i < std::min(batch, order.size() - first); ++i)
       right += guesses[i] == digits.labels[first + i] ? 1U : 0U;
   }
@@ -102,11 +97,11 @@ int main(int argc, char** argv) {
               << " digits to train on, and " << held_out.labels.size() << " to test." << std::endl;
 
     const sd::Context gpu;
-    lenet::Network network(gpu, batch, sd::Policy().deterministic());
-    train(gpu, network, training, options.epochs);
-    std::cout << count_right(gpu, network, held_out) << " of " << held_out.labels.size()
+    sd::Trainer trainer = lenet::trainer(batch, sd::Policy().deterministic()).build(gpu);
+    train(gpu, trainer, training, options.epochs);
+    std::cout << count_right(gpu, trainer, held_out) << " of " << held_out.labels.size()
               << " are recognised.\n";
-    if (!options.save.empty()) sd::save_npy(options.save, gpu.download(network.weights));
+    if (!options.save.empty()) sd::save_npy(options.save, lenet::weights_of(trainer));
     return EXIT_SUCCESS;
   } catch (const std::exception& error) {
     std::cerr << "lenet: " << error.what() << '\n';

@@ -27,18 +27,25 @@ class Network {
   /// and fuses each sum and relu into the convolution before it.
   static sd::Graph graph(const Architecture& architecture, Weights weights,
                          const sd::Layout& images) {
-    Network network(std::move(weights));
-    sd::Graph& g = network.g_;
-    g.output(network.logits(architecture, g.input<sd::half>(images, "images")));
+    sd::Graph g;
+    g.output(Network(g, std::move(weights), /*learns=*/false)
+                 .logits(architecture, g.input<sd::half>(images, "images")));
     return g;
   }
 
+  /// The logits of a network for a trainer, whose layers have the type of the `images`.
+  static sd::Symbol learner(const sd::Graph& g, const Architecture& architecture, Weights weights,
+                            const sd::Symbol& images) {
+    return Network(g, std::move(weights), /*learns=*/true).logits(architecture, images);
+  }
+
  private:
-  explicit Network(Weights weights) : weights_(std::move(weights)) {}
+  Network(sd::Graph g, Weights weights, bool learns)
+      : g_(std::move(g)), weights_(std::move(weights)), learns_(learns) {}
 
   sd::Symbol logits(const Architecture& architecture, sd::Symbol x) {
     x = relu(convolve(x, "conv1", "bn1", 64, 7, 2));
-    x = g_.apply(sd::max_pooling<sd::half>().window({3, 3}).stride(2).padding(1), x);
+    x = g_.apply(sd::max_pooling(x.type()).window({3, 3}).stride(2).padding(1), x);
 
     for (std::size_t stage = 0; stage < 4; ++stage) {
       for (int i = 0; i < architecture.blocks.at(stage); ++i) {
@@ -48,9 +55,9 @@ class Network {
       }
     }
 
-    x = g_.apply(sd::reduction<sd::half>(sd::Reducer::mean).axes({2, 3}), x);
-    const sd::Symbol w = constant<sd::half>("fc.weight", {architecture.classes, x.shape()[1]});
-    return g_.apply(sd::linear<sd::half>(), x, w) + constant<sd::half>("fc.bias", {w.shape()[0]});
+    x = g_.apply(sd::reduction(x.type(), sd::Reducer::mean).axes({2, 3}), x);
+    const sd::Symbol w = weight(x.type(), "fc.weight", {architecture.classes, x.shape()[1]});
+    return g_.apply(sd::linear(x.type()), x, w) + weight(x.type(), "fc.bias", {w.shape()[0]});
   }
 
   sd::Symbol block(sd::Symbol x, const std::string& name, bool bottleneck, int width, int stride) {
@@ -74,23 +81,27 @@ class Network {
   /// A convolution and its batch norm.
   sd::Symbol convolve(const sd::Symbol& x, const std::string& name, const std::string& norm,
                       std::int64_t filters, int size, int stride) {
-    const sd::Symbol w = constant<sd::half>(name + ".weight", {filters, x.shape()[1], size, size});
-    const sd::Symbol y =
-        g_.apply(sd::convolution<sd::half>().stride(stride).padding(size / 2), x, w);
-    const auto of_norm = [&](const char* part) { return constant<float>(norm + part, {filters}); };
-    return g_.apply(sd::batch_norm<sd::half>(), y,
+    const sd::Symbol w = weight(x.type(), name + ".weight", {filters, x.shape()[1], size, size});
+    const sd::Symbol y = g_.apply(sd::convolution(x.type()).stride(stride).padding(size / 2), x, w);
+    const auto of_norm = [&](const char* part) {
+      return weight(sd::DataType::float32, norm + part, {filters});
+    };
+    return g_.apply(sd::batch_norm(x.type()).training(learns_), y,
                     {sd::scale(of_norm(".weight")), sd::bias(of_norm(".bias")),
                      sd::running_mean(of_norm(".running_mean")),
                      sd::running_variance(of_norm(".running_var"))});
   }
 
-  template <class T>
-  sd::Symbol constant(const std::string& name, const sd::Shape& shape) {
-    return g_.constant<T>(weights_(name, shape), name);
+  sd::Symbol weight(sd::DataType type, const std::string& name, const sd::Shape& shape) {
+    if (!learns_) return g_.constant(type, weights_(name, shape), name);
+    const bool is_statistic = name.find(".running_") != std::string::npos;
+    return is_statistic ? g_.state(weights_(name, shape), name)
+                        : g_.parameter(weights_(name, shape), name);
   }
 
-  Weights weights_;
   sd::Graph g_;
+  Weights weights_;
+  bool learns_;
 };
 
 }  // namespace resnet

@@ -141,19 +141,7 @@ def check(generate, tmp_path):
     return check
 
 
-def published(model):
-    if root := os.environ.get("SAFEDNN_MODELS"):
-        folder = Path(root, model)
-        return folder if folder.exists() else pytest.skip(f"there is no {folder}")
-    download = pytest.importorskip("huggingface_hub").hf_hub_download
-    try:
-        download(model, "config.json")
-        return Path(download(model, "model.safetensors")).parent
-    except OSError as error:
-        pytest.skip(f"cannot download {model}: {error}")
-
-
-def test_smollm2_gives_the_logits_of_transformers(check):
+def test_smollm2_gives_the_logits_of_transformers(check, published):
     torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")
     folder = published("HuggingFaceTB/SmolLM2-135M-Instruct")
     model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float)
