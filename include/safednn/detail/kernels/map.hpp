@@ -16,10 +16,12 @@
 namespace safednn::detail {
 
 /// Each thread takes ITEMS packs. It loads them all before it stores any, which keeps enough
-/// bytes in flight to fill the memory bus.
+/// bytes in flight to fill the memory bus. The blocks run backwards, since the end of what the last
+/// kernel wrote is still in the cache, and the next one starts at the beginning.
 inline constexpr const char* streaming_map_source = R"cuda(
   void kernel(const Arguments& a) {
-    const index first = index(blockIdx.x) * (THREADS * ITEMS) + threadIdx.x;
+    const index block = (index(a.count) - 1) / (THREADS * ITEMS) - index(blockIdx.x);
+    const index first = block * (THREADS * ITEMS) + threadIdx.x;
     Pack<Out, LANES> results[ITEMS];
     index targets[ITEMS];
 #pragma unroll
