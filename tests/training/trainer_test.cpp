@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "safednn/detail/graph/join_totals.hpp"
+#include "safednn/detail/graph/join_calls.hpp"
 #include "safednn/detail/training/training_step.hpp"
 #include "safednn/training/gradients.hpp"
 #include "support/kernels.hpp"
@@ -53,6 +53,36 @@ std::string pieces_of(const sd::Report& report) {
 double tolerance_of(sd::DataType type) {
   return type == sd::DataType::bfloat16 ? 0.06 : type == sd::DataType::float16 ? 0.008 : 1e-4;
 }
+
+/// One layer, with an activation whose gradient needs its input.
+struct Perceptron {
+  static constexpr int count = 6;
+
+  explicit Perceptron(test::Random& random)
+      : type(random.problem() % 2 == 0 ? sd::DataType::float16 : sd::DataType::bfloat16),
+        rows{random.between(2000, 4500), 64},
+        loss(describe(random)) {}
+
+  sd::Symbol describe(test::Random& random) {
+    const sd::Shape y{rows[0], random.pick({136, 392, 520})};
+    const bool is_transposed = random.one_in(2);
+    const sd::Shape w{y[1], rows[1]};
+    parameters = {
+        g.parameter(sd::init::xavier(1).values<float>(is_transposed ? sd::Shape{w[1], w[0]} : w),
+                    "w"),
+        g.parameter(random.tensor<float>({y[1]}), "b")};
+    const sd::Symbol sums = g.apply(sd::linear(type), g.input(type, rows),
+                                    is_transposed ? parameters[0].transposed() : parameters[0],
+                                    {sd::bias(parameters[1])});
+    return g.apply(sd::mse_loss(type), gelu(sums), g.constant(type, random.values(y, type)));
+  }
+
+  sd::DataType type;
+  sd::Shape rows;
+  sd::Graph g;
+  std::vector<sd::Symbol> parameters;
+  sd::Symbol loss;
+};
 
 /// One step of plain descent, whose loss and gradients must be those of the host.
 void check_step(const sd::Context& gpu, sd::Graph g, const sd::Symbol& loss,
@@ -134,6 +164,28 @@ TEST_CASE("products that gather totals and add up gradients match the host",
   });
 }
 
+TEST_CASE("a product that stores both sides of its activation matches the host",
+          "[gpu][sweep][training]") {
+  REQUIRE_GPU();
+  const sd::Context gpu;
+  test::sweep(Perceptron::count, [&](test::Random& random) {
+    const Perceptron network(random);
+    const Values x = random.values(network.rows, network.type);
+    check_step(gpu, network.g, network.loss, network.parameters, {"w", "b"},
+               {test::uploaded(gpu, network.type, network.rows, x)}, {x},
+               tolerance_of(network.type));
+  });
+}
+
+TEST_CASE("on Hopper, each of those products is one kernel", "[training]") {
+  test::sweep(Perceptron::count, [&](test::Random& random) {
+    const Perceptron network(random);
+    CHECK_THAT(
+        sd::trainer(network.g, network.loss, descent).check(sd::GpuProfile::h100()).to_string(),
+        ContainsSubstring("before and after its activation"));
+  });
+}
+
 TEST_CASE("many rows of layer norms and a large vocabulary match the host",
           "[gpu][sweep][training]") {
   REQUIRE_GPU();
@@ -163,6 +215,7 @@ TEST_CASE("a step has the fusions that decide its time, and rounds no weight", "
                          "convolution backward_data (accumulating) + tanh backward_from_output; "));
   CHECK_THAT(pieces, EndsWith("gradients ready; sgd; ") && !ContainsSubstring("conversion"));
   CHECK_THAT(report.to_string(), ContainsSubstring("forward, with its totals"));
+  CHECK_THAT(report.to_string(), ContainsSubstring("forward, before and after its activation"));
 }
 
 /// Adds the source of each kernel to `compiled`. Of a product's routes, it takes only the large
@@ -177,7 +230,7 @@ void compile_step(const sd::Graph& g, const sd::Symbol& loss, std::set<std::stri
   calls.reserve(pieces.size());
   for (const sd::detail::Piece& piece : pieces)
     calls.push_back(sd::detail::PieceWriter::write(graph, piece, 16));
-  join_totals(pieces, calls);
+  join_calls(graph, pieces, calls);
   for (sd::detail::PieceCall& call : calls) {
     std::vector<sd::detail::RouteOption>& routes = call.definition.routes();
     if (call.definition.is_product())
@@ -203,6 +256,7 @@ TEST_CASE("the kernels of a step compile", "[training]") {
   };
   CHECK((have("#define TALLY 1") && have("#define TALLY 3") && have("#define BROUGHT 1")));
   CHECK((have("safednn_norm_backward") && have("safednn_long_cross_entropy")));
+  CHECK(have("#define KEPT 1"));
 }
 
 TEST_CASE("a trainer refuses what would not learn, and names the fix", "[training]") {

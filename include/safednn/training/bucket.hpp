@@ -14,8 +14,9 @@ struct GradientBucket {
   void* data;
   std::size_t count;
   DataType type;  ///< Float, unless the parameters are double.
-  cudaStream_t
-      stream;  ///< Work on this starts once they are complete, and the update waits for it.
+
+  /// Work on this starts once they are complete, and the update waits for it.
+  cudaStream_t stream;
 };
 
 /// Enqueues on the bucket's stream what changes it in place, such as an `ncclAllReduce`.

@@ -64,8 +64,8 @@ inline void save_checkpoint(const std::filesystem::path& path, const Trainer& tr
   std::vector<detail::TensorToSave> tensors;
   for (const std::string& name : trainer.names())
     tensors.push_back({name, trainer.tensor(name).type(), trainer.tensor(name).shape()});
-  trainer.context()
-      .synchronize();  // Steps that met a bad label must not replace a good checkpoint.
+  // Steps that met a bad label must not replace a good checkpoint.
+  trainer.context().synchronize();
   const std::map<std::string, std::string> metadata{
       {detail::checkpoint_key, detail::checkpoint_format},
       {"steps", std::to_string(trainer.steps())}};

@@ -15,7 +15,7 @@
 #include <utility>
 #include <vector>
 
-#include "safednn/detail/graph/join_totals.hpp"
+#include "safednn/detail/graph/join_calls.hpp"
 #include "safednn/detail/graph/memory.hpp"
 #include "safednn/detail/planner/build.hpp"
 
@@ -177,7 +177,7 @@ class Schedule {
     std::vector<PieceCall> calls;
     for (const Piece& piece : pieces_)
       calls.push_back(PieceWriter::write(graph_, piece, alignment));
-    join_totals(pieces_, calls);
+    join_calls(graph_, pieces_, calls);
     return calls;
   }
 

@@ -11,10 +11,10 @@
 #include <utility>
 #include <vector>
 
+#include "safednn/detail/kernels/byproducts.hpp"
 #include "safednn/detail/kernels/sm90_convolution_source.hpp"
 #include "safednn/detail/kernels/sm90_tally_source.hpp"
 #include "safednn/detail/kernels/sm90_tiling.hpp"
-#include "safednn/detail/kernels/tally.hpp"
 
 namespace safednn::detail {
 
@@ -68,9 +68,16 @@ inline void add_large_factors(KernelCall& call, const ConvolutionPass& problem,
                              across ? product.terms() / 4 * product.quarters() : tiling.columns});
 }
 
+/// What a kernel with a staged result may write too.
+struct LargeByproducts {
+  std::optional<TensorRef> tally{};  ///< The `parts` of one.
+  std::optional<TensorRef> kept{};   ///< The result before its activation. There is no residual.
+};
+
 /// Declares the result and the epilogue.
 inline void add_large_result(KernelCall& call, const ConvolutionPass& problem,
-                             const LargeProduct& product, const LargeTiling& tiling) {
+                             const LargeProduct& product, const LargeTiling& tiling,
+                             const std::optional<TensorRef>& kept) {
   const TensorRef& result = problem.result();
   const bool staged = tiling.splits == 1 && has_staged_result(problem);
   Epilogue then = problem.epilogue;
@@ -85,9 +92,10 @@ inline void add_large_result(KernelCall& call, const ConvolutionPass& problem,
     std::swap(bias, then.bias);
     if (std::exchange(then.accumulates, false)) residual = result;
     call.tensor_map("result", {matrix(result), /*rows=*/16});  // Each warp stores its own.
+    if (kept) call.tensor_map("kept", {matrix(*kept), /*rows=*/16});
     if (residual) call.tensor_map("residual", {matrix(*residual), tiling.rows});
     const std::vector<TensorRef> inputs = then.inputs(result);
-    const bool has_room = !residual || tiling.columns >= tiling.rows;
+    const bool has_room = !kept && (!residual || tiling.columns >= tiling.rows);
     for (std::size_t i = 0; has_room && !brought && i < inputs.size(); ++i) {
       if (inputs[i].type != result.type || !pitch_of_channels(inputs[i], word_bytes)) continue;
       call.tensor_map("brought", {matrix(inputs[i]), tiling.rows});
@@ -103,20 +111,20 @@ inline void add_large_result(KernelCall& call, const ConvolutionPass& problem,
   call.define(message("#define STAGED ", staged ? 1 : 0, "\n#define RESIDUAL ", residual ? 1 : 0,
                       "\n#define BIAS ", bias ? 1 : 0, "\nconstexpr int RUN = ", run,
                       ";\nusing Real = float;\nusing Out = ", result.type, ';'));
-  call.define(message("#define BROUGHT ", brought ? 1 : 0));
+  call.define(message("#define BROUGHT ", brought ? 1 : 0, "\n#define KEPT ", kept ? 1 : 0));
   define_finish(call, then, result, {product.column_axis(), run}, brought);
 }
 
 /// For a pass that `is_sm90_convolution`, whose sources lie `in_aligned_rows`. With several splits,
-/// the result is the first of as many float tensors, one after the other, and has no epilogue. A
-/// `tally` is the `parts` of one.
+/// the result is the first of as many float tensors, one after the other, and has no epilogue.
 inline KernelCall sm90_convolution_kernel(const ConvolutionPass& problem, const LargeTiling& tiling,
-                                          const std::optional<TensorRef>& tally = {}) {
+                                          const LargeByproducts& also = {}) {
+  const std::optional<TensorRef>& tally = also.tally;
   const LargeProduct product(problem);
   KernelCall call("large_convolution", message(sm90_tally_source, sm90_convolution_source));
   use_hopper(call, product.type, tiling.columns, product.across(), product.is_transposed());
   add_large_factors(call, problem, product, tiling);
-  add_large_result(call, problem, product, tiling);
+  add_large_result(call, problem, product, tiling, also.kept);
   constexpr std::int64_t part_of_l2 = 1 << 22;
   call.tensor("weights", *problem.sources()[problem.pass == Pass::backward_data ? 0 : 1]);
   call.index_argument("prefetched",

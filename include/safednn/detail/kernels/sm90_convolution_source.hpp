@@ -7,7 +7,7 @@ namespace safednn::detail {
 /// A block takes tile after tile of ROWS by COLUMNS results. Its last warp fills a ring of slots,
 /// and the others empty it. A tile passes through one slot for each TERMS terms. If it is STAGED,
 /// it then passes through the slots in which its residual and one BROUGHT input of its sequel
-/// arrive, and its results leave. So the next tile loads meanwhile.
+/// arrive, and its results leave, with what is KEPT of them. So the next tile loads meanwhile.
 ///
 /// The rows are pixels and the columns are the result's channels. For a FILTER_GRADIENT, they are
 /// the filters and the weights of one filter, or in TF32 the reverse, and the terms are pixels. If
@@ -17,8 +17,8 @@ inline constexpr const char* sm90_convolution_source = R"cuda(
   constexpr int TERMS = 128 / sizeof(T), SQUARE = 64 * 128;
   constexpr int WARPS = ROWS / 16, PANEL = ROWS * 128, SLOT = PANEL + COLUMNS * 128;
   constexpr int PANELS = COLUMNS / 64;  // Of results. They go TOGETHER to a slot.
-  constexpr int TOGETHER = SLOT >= (1 + RESIDUAL * BROUGHT) * PANELS * PANEL ? PANELS : 1;
-  constexpr int BROUGHT_AT = RESIDUAL * TOGETHER * PANEL;
+  constexpr int TOGETHER = SLOT >= (1 + RESIDUAL * BROUGHT + KEPT) * PANELS * PANEL ? PANELS : 1;
+  constexpr int BROUGHT_AT = RESIDUAL * TOGETHER * PANEL, KEPT_AT = TOGETHER * PANEL;
   constexpr bool TRANSPOSED = FILTER_GRADIENT && sizeof(T) == 4;
 
   // The slots, and then a bias and two barriers for each.
@@ -239,6 +239,7 @@ inline constexpr const char* sm90_convolution_source = R"cuda(
         if (BIAS) sums[first * 32 + i * 8 + j] += widen(bias[j & ~2]);  // Its rows are alike.
         if (RESIDUAL) sums[first * 32 + i * 8 + j] += widen(residual[j]);
       }
+      if (KEPT) store_square<T>(square(i) + KEPT_AT, sums + first * 32 + i * 8);
     }
     Pack<T, 8> brought[TOGETHER * 4];
 #pragma unroll
@@ -253,8 +254,13 @@ inline constexpr const char* sm90_convolution_source = R"cuda(
     __syncwarp();
     if (lane == 0) {
 #pragma unroll
-      for (int i = 0; i < TOGETHER; ++i)
-        store_panel(rows + i * PANEL, a.result, tile.left + (first + i) * 64, tile.top + warp * 16);
+      for (int i = 0; i < TOGETHER; ++i) {
+        const int left = tile.left + (first + i) * 64, top = tile.top + warp * 16;
+#if KEPT
+        store_panel(rows + KEPT_AT + i * PANEL, a.kept, left, top);
+#endif
+        store_panel(rows + i * PANEL, a.result, left, top);
+      }
       commit_stores();
     }
     __syncwarp();

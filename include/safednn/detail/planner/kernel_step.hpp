@@ -11,8 +11,8 @@
 #include <utility>
 #include <vector>
 
+#include "safednn/detail/kernels/byproducts.hpp"
 #include "safednn/detail/kernels/epilogue.hpp"
-#include "safednn/detail/kernels/tally.hpp"
 #include "safednn/detail/planner/step.hpp"
 
 namespace safednn::detail {
@@ -31,17 +31,20 @@ class KernelStep final : public Step {
   /// Makes the kernel for one of the tilings. It gets a sequel only if the step has a result.
   using Maker = std::function<KernelCall(std::size_t, const Sequel&)>;
 
-  /// Makes the step anew with its sequel and a tally, or returns null.
-  using Tallier = std::function<SharedStep(const Sequel&, Tally&)>;
+  /// Each makes the step anew with a byproduct, or returns null.
+  struct Byproducts {
+    std::function<SharedStep(const Sequel&, Tally&)> tally;
+    std::function<SharedStep(const ActivatedCopy&)> copy;
+  };
 
   /// `tilings` are best first, or none if there is no choice. `result` is what a sequel works on.
   KernelStep(std::string its_name, std::vector<Tiling> tilings, Maker make,
-             const std::optional<TensorRef>& result, Tallier tallier = nullptr, Sequel sequel = {})
+             const std::optional<TensorRef>& result, Byproducts byproducts = {}, Sequel sequel = {})
       : Step(std::move(its_name), tilings.empty() ? Provider::own : Provider::tilings),
         tilings_(std::move(tilings)),
         make_(std::move(make)),
         result_(result),
-        tallier_(std::move(tallier)),
+        byproducts_(std::move(byproducts)),
         sequel_(std::move(sequel)) {}
 
   [[nodiscard]] const std::vector<Tiling>& tilings() const noexcept { return tilings_; }
@@ -79,14 +82,17 @@ class KernelStep final : public Step {
     if (!writes(result) || !sequel_.empty() || sequel.inputs.size() > most_inputs) return nullptr;
     const std::optional<Sequel> seen = sequel.seen_as(result.layout, result_->layout);
     if (!seen) return nullptr;
-    return make<KernelStep>(name + ", and the chain", tilings_, make_, result_, tallier_, *seen);
+    return make<KernelStep>(name + ", and the chain", tilings_, make_, result_, byproducts_, *seen);
   }
 
   [[nodiscard]] SharedStep with_tally(Tally& tally, const TensorRef& result) const override {
-    return tallier_ && writes(result) &&
-                   result.layout.element_count() == result_->layout.element_count()
-               ? tallier_(sequel_, tally)
-               : nullptr;
+    return byproducts_.tally && writes_all(result) ? byproducts_.tally(sequel_, tally) : nullptr;
+  }
+
+  [[nodiscard]] SharedStep with_copy(const ActivatedCopy& copy,
+                                     const TensorRef& result) const override {
+    if (!byproducts_.copy || !writes_all(result) || !sequel_.empty()) return nullptr;
+    return byproducts_.copy({copy.activation, copy.tensor.as(result_->layout)});
   }
 
   [[nodiscard]] bool needs_library() const noexcept override { return false; }
@@ -95,6 +101,10 @@ class KernelStep final : public Step {
   [[nodiscard]] bool writes(const TensorRef& result) const {
     return result_ && result_->buffer == result.buffer && result_->offset == result.offset &&
            result_->advance == 0 && result_->type == result.type;
+  }
+
+  [[nodiscard]] bool writes_all(const TensorRef& result) const {
+    return writes(result) && result.layout.element_count() == result_->layout.element_count();
   }
 
   class Loaded final : public Executable {
@@ -153,7 +163,7 @@ class KernelStep final : public Step {
   std::vector<Tiling> tilings_;
   Maker make_;
   std::optional<TensorRef> result_;
-  Tallier tallier_;
+  Byproducts byproducts_;
   Sequel sequel_;
 };
 
@@ -166,13 +176,13 @@ inline SharedStep kernel_step(std::string name, const KernelCall& call) {
 /// For a kernel that writes all of `result`, and can take in a sequel.
 inline SharedStep kernel_step(std::string name, const TensorRef& result,
                               std::function<KernelCall(const Sequel&)> make,
-                              KernelStep::Tallier tallier = nullptr) {
+                              KernelStep::Byproducts byproducts = {}) {
   return Step::make<KernelStep>(
       std::move(name), std::vector<KernelStep::Tiling>(),
       [make = std::move(make)](std::size_t /*tiling*/, const Sequel& sequel) {
         return make(sequel);
       },
-      result, std::move(tallier));
+      result, std::move(byproducts));
 }
 
 inline SharedStep epilogue_step(std::string name, const Epilogue& epilogue, const TensorRef& sum,
@@ -186,7 +196,7 @@ inline SharedStep epilogue_step(std::string name, const Epilogue& epilogue, cons
 /// estimated `microseconds`.
 template <class Tiling, class Make>
 SharedStep tiled_step(std::string name, const TensorRef& result, std::vector<Tiling> tilings,
-                      Make make, KernelStep::Tallier tallier = nullptr) {
+                      Make make, KernelStep::Byproducts byproducts = {}) {
   std::vector<KernelStep::Tiling> named;
   named.reserve(tilings.size());
   for (const Tiling& one : tilings)
@@ -196,7 +206,7 @@ SharedStep tiled_step(std::string name, const TensorRef& result, std::vector<Til
       [all = std::move(tilings), make](std::size_t i, const Sequel& sequel) {
         return make(all.at(i), sequel);
       },
-      result, std::move(tallier));
+      result, std::move(byproducts));
 }
 
 }  // namespace safednn::detail

@@ -95,6 +95,14 @@ class Route {
     return tally.parts;
   }
 
+  /// In the last step if that can write it too, and else in one of its own.
+  void add_copy(const ActivatedCopy& copy, const TensorRef& result) {
+    if (extend([&](const Step& last) { return last.with_copy(copy, result); })) return;
+    Epilogue then;
+    then.activation = copy.activation;
+    add(kernel_step("the activation", epilogue_kernel(then, result, copy.tensor)));
+  }
+
   /// `tensor` if it lies as a step needs it to, or else a temporary that does.
   [[nodiscard]] TensorRef stand_in(const TensorRef& tensor, const Placement& need) {
     return need.holds(tensor) ? tensor : scratch(tensor.type, need.layout);

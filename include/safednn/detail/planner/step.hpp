@@ -180,6 +180,12 @@ class Step : public Polymorphic<Step> {
     return nullptr;
   }
 
+  /// The same for a `copy`.
+  [[nodiscard]] virtual SharedStep with_copy(const ActivatedCopy& /*copy*/,
+                                             const TensorRef& /*result*/) const {
+    return nullptr;
+  }
+
   /// Whether it has cuDNN or cuBLASLt set itself up.
   [[nodiscard]] virtual bool needs_library() const noexcept { return true; }
 

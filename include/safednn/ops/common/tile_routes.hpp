@@ -123,7 +123,8 @@ inline SharedStep tallying_tiles_step(const ConvolutionPass& pass, std::vector<L
   for (LargeTiling& tiling : tilings) {  // Some SMs may then be idle.
     const Shape tiles = tiling.tiles(product);
     const std::int64_t rounds = divide_up(tiles[1], std::max<std::int64_t>(parts_of(tiling), 1));
-    tiling.microseconds *= counted(rounds) / counted(divide_up(tiles.element_count(), gpu.multiprocessors));
+    tiling.microseconds *=
+        counted(rounds) / counted(divide_up(tiles.element_count(), gpu.multiprocessors));
   }
   tilings = fastest_first(std::move(tilings));
   const std::int64_t parts = parts_of(tilings[0]);
@@ -137,22 +138,45 @@ inline SharedStep tallying_tiles_step(const ConvolutionPass& pass, std::vector<L
   return tiled_step(
       message(pass_name(pass.pass), ", with its totals"), pass.result(), std::move(tilings),
       [pass, totals = tally.parts](const LargeTiling& tiling, const Sequel& /*sequel*/) {
-        return sm90_convolution_kernel(pass, tiling, totals);
+        return sm90_convolution_kernel(pass, tiling, {totals});
+      });
+}
+
+/// The result and its copy leave through one slot, which needs room for two panels.
+inline SharedStep copying_tiles_step(const ConvolutionPass& pass, std::vector<LargeTiling> tilings,
+                                     const ActivatedCopy& copy) {
+  const Epilogue& then = pass.epilogue;
+  ConvolutionPass onward = pass.on(*pass.sources()[0], *pass.sources()[1], copy.tensor);
+  onward.epilogue.activation = copy.activation;
+  if (then.accumulates || then.residual || !then.activation.is_identity() ||
+      tilings[0].splits > 1 || !has_staged_result(pass) || !has_staged_result(onward))
+    return nullptr;
+  tilings.erase(std::remove_if(tilings.begin(), tilings.end(),
+                               [](const LargeTiling& one) { return one.columns < one.rows; }),
+                tilings.end());
+  return tiled_step(
+      message(pass_name(pass.pass), ", before and after its activation"), copy.tensor,
+      std::move(tilings),
+      [onward, kept = pass.result()](const LargeTiling& tiling, const Sequel& sequel) {
+        return sm90_convolution_kernel(onward.followed_by(sequel), tiling, {std::nullopt, kept});
       });
 }
 
 inline SharedStep large_tiles_step(const ConvolutionPass& pass,
                                    const std::vector<LargeTiling>& tilings, const Capacity& gpu) {
-  return tiled_step(
-      pass_name(pass.pass), pass.result(), tilings,
-      [pass](const LargeTiling& tiling, const Sequel& sequel) {
-        return sm90_convolution_kernel(pass.followed_by(sequel), tiling);
-      },
-      [pass, tilings, gpu](const Sequel& sequel, Tally& tally) {
-        return pass.result().shape()[1] == tally.channels
-                   ? tallying_tiles_step(pass.followed_by(sequel), tilings, gpu, tally)
-                   : nullptr;
-      });
+  return tiled_step(pass_name(pass.pass), pass.result(), tilings,
+                    [pass](const LargeTiling& tiling, const Sequel& sequel) {
+                      return sm90_convolution_kernel(pass.followed_by(sequel), tiling);
+                    },
+                    {[pass, tilings, gpu](const Sequel& sequel, Tally& tally) {
+                       return pass.result().shape()[1] == tally.channels
+                                  ? tallying_tiles_step(pass.followed_by(sequel), tilings, gpu,
+                                                        tally)
+                                  : nullptr;
+                     },
+                     [pass, tilings](const ActivatedCopy& copy) {
+                       return copying_tiles_step(pass, tilings, copy);
+                     }});
 }
 
 inline void add_whole_sums(Route& route, const ConvolutionPass& staged) {

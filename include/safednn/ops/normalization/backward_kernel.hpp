@@ -147,9 +147,10 @@ class NormBackwardKernel {
       tally.parts = tally.temporaries->take(DataType::float32, {1, kernel.blocks_, kernel.width_});
       return kernel_step("backward, with its totals", kernel.call(sequel, tally.parts));
     };
-    route.add(kernel_step(
-        "backward", kernel.dx_,
-        [kernel](const Sequel& sequel) { return kernel.call(sequel, std::nullopt); }, with_tally));
+    route.add(
+        kernel_step("backward", kernel.dx_,
+                    [kernel](const Sequel& sequel) { return kernel.call(sequel, std::nullopt); },
+                    {with_tally, nullptr}));
 
     RowReduction parts(kernel.of_scale_.shape(), {1, kernel.width_});
     parts.input("of_scale", kernel.of_scale_).input("of_bias", kernel.of_bias_);

@@ -1,9 +1,12 @@
 #pragma once
 
+// What a kernel can make of its result, besides storing it.
+
 #include <cstdint>
 #include <optional>
 
 #include "safednn/detail/cuda/tensor_ref.hpp"
+#include "safednn/specs/activation.hpp"
 
 namespace safednn::detail {
 
@@ -21,6 +24,12 @@ struct Tally {
 
   /// The kernel sets this: floats of (fields, parts, channels), with the fields of its `TotalKind`.
   std::optional<TensorRef> parts{};
+};
+
+/// An activation of a kernel's result, in another tensor that lies alike. Backward needs both.
+struct ActivatedCopy {
+  Activation activation;
+  TensorRef tensor;
 };
 
 }  // namespace safednn::detail
