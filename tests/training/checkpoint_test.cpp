@@ -52,6 +52,27 @@ TEST_CASE("a resumed run repeats the uninterrupted one, bit for bit", "[gpu][tra
   }
 }
 
+// Python's safetensors wrote the file, by the manual's table. It must open in every later release.
+TEST_CASE("a checkpoint of format 1 resumes", "[gpu][training]") {
+  REQUIRE_GPU();
+  const sd::Context gpu;
+  sd::Graph g;
+  const sd::Symbol w = g.parameter(sd::HostTensor<float>({2}), "w");
+  const sd::Symbol loss = g.apply(sd::mse_loss<float>(), w, g.input<float>({2}));
+  const auto adamw = sd::adamw<float>().learning_rate(0.125).loss_scaling();
+  sd::Trainer trainer = sd::trainer(g, loss, adamw.learning_rate()).build(gpu);
+  sd::load_checkpoint(test::data_path("checkpoint/format1.safetensors"), trainer);
+  trainer.step(gpu.zeros<float>({2}));
+
+  const auto pair = [](float a, float b) { return sd::HostTensor<float>({2}, {a, b}); };
+  const auto expected = sd::reference::step<float>(
+      adamw.parameter({2}).spec(), {pair(1, 2), pair(0.5, -0.25), pair(4, 1), 6}, pair(1, 2));
+  CHECK(sd::compare(gpu.download<float>(trainer.tensor("w")), expected.parameter, 1e-6).ok());
+  CHECK(gpu.download<float>(trainer.tensor("trainer.loss_scale")).values() ==
+        pair(1024, 4).values());
+  CHECK(trainer.steps() == 8);
+}
+
 TEST_CASE("a checkpoint of something else is refused, and changes nothing", "[gpu][training]") {
   REQUIRE_GPU();
   const sd::Context gpu;

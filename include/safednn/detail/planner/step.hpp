@@ -144,6 +144,7 @@ enum class Provider : std::uint8_t {
 };
 
 class Step;
+struct ActivatedCopy;
 struct Tally;
 using SharedStep = std::shared_ptr<const Step>;
 
