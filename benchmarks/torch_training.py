@@ -46,7 +46,9 @@ def gpt2(backend: Any) -> Iterator[Call]:
         model = Gpt()
     for name, tensor in model.state_dict().items():
         shape = list(tensor.shape)
-        tensor.copy_(named_noise(name, shape, 0.02) if len(shape) == 2 else named_weights(name, shape))
+        tensor.copy_(
+            named_noise(name, shape, 0.02) if len(shape) == 2 else named_weights(name, shape)
+        )
     inputs = [named_classes(name, [8, 1024], 50304) for name in ("tokens", "targets")]
     adamw = torch.optim.AdamW(model.parameters(), lr=1e-4, fused=True, capturable=True)
     compiled = torch.compile(model, fullgraph=True, dynamic=False)
@@ -70,7 +72,11 @@ def resnet50() -> Iterator[Call]:
 
 @contextmanager
 def lenet(optimiser: str) -> Iterator[Call]:
-    layers = {"conv": nn.Conv2d(1, 20, 5), "hidden": nn.Linear(2880, 100), "output": nn.Linear(100, 10)}
+    layers = {
+        "conv": nn.Conv2d(1, 20, 5),
+        "hidden": nn.Linear(2880, 100),
+        "output": nn.Linear(100, 10),
+    }
     named = nn.ModuleDict(layers).to(DEVICE)
     for name, tensor in named.state_dict().items():
         tensor.copy_(named_noise(name, list(tensor.shape), 0.03))
@@ -82,7 +88,9 @@ def lenet(optimiser: str) -> Iterator[Call]:
     with torch.backends.cudnn.flags(
         enabled=True, benchmark=True, benchmark_limit=0, allow_tf32=False
     ):
-        yield step_of(lambda: functional.cross_entropy(network(images), labels), sgd, checked, False)
+        yield step_of(
+            lambda: functional.cross_entropy(network(images), labels), sgd, checked, False
+        )
 
 
 def variants(case: Json) -> Variants:

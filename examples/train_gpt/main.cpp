@@ -63,9 +63,11 @@ void train(const Options& options, const gpt::Tokens& text, const sd::Graph& g,
               << ", " << std::setprecision(0)
               << static_cast<double>((done - first) * options.batch * options.length) / time.count()
               << " tokens/s   ";
-    if (!std::isfinite(now))
+    // In half, a step whose gradients overflow is skipped.
+    if (!std::isfinite(now) || (options.architecture.type != sd::DataType::float16 &&
+                                !std::isfinite(trainer.gradient_norm())))
       throw std::runtime_error(
-          "the loss is not finite, so nothing more is saved. Try a lower --rate.");
+          "the loss or its gradient is not finite, so nothing more is saved. Try a lower --rate.");
     if (saves_now) sd::save_checkpoint(options.checkpoint, trainer);
   }
   std::cerr << '\n';

@@ -40,8 +40,9 @@ inline Options parse(int argc, char** argv) {
   count("--length", options.length, "tokens in a sequence");
   count("--steps", options.steps, "in the whole run, over which the rate falls");
   count("--until", options.until, "stop early, after this step")->default_str("");
-  app.add_option("--rate", options.rate, "the highest learning rate")->check(CLI::PositiveNumber);
-  app.add_option("--dropout", a.dropout)->check(CLI::Range(0.0, 0.99));
+  app.add_option("--rate", options.rate, "the highest learning rate")
+      ->check(CLI::Range(1e-12, 1.0));
+  CLI::Option* const dropout = app.add_option("--dropout", a.dropout)->check(CLI::Range(0.0, 0.99));
   app.add_option("--type", type, "of the layers; the weights stay float")
       ->check(CLI::IsMember(types));
   app.add_option("--seed", options.seed, "of the weights and the batches");
@@ -52,7 +53,7 @@ inline Options parse(int argc, char** argv) {
   app.add_flag("--deterministic", options.deterministic, "repeat every bit, also after resuming");
   app.add_flag("--reference", options.reference,
                "only print the first batch's loss, computed on the host")
-      ->excludes(file);
+      ->excludes(file, dropout);
   try {
     app.parse(argc, argv);
     if (a.width % a.heads != 0) throw CLI::ValidationError("--heads", "it must divide --width");

@@ -11,6 +11,7 @@
 #include <safednn/safednn.hpp>
 #include <stdexcept>
 #include <string>
+#include <system_error>
 #include <vector>
 
 namespace gpt {
@@ -21,7 +22,7 @@ class Tokens {
     safednn::HostTensor<std::int32_t> tokens, targets;
   };
 
-  /// A .npy of whole numbers, or a .bin of nothing but 16-bit ones, as nanoGPT writes.
+  /// A .npy of whole numbers, or a .bin of 16-bit ones, as nanoGPT and llm.c write.
   Tokens(const std::filesystem::path& path, std::int64_t words, std::int64_t length)
       : ids_(path.extension() == ".bin" ? read_raw(path)
                                         : safednn::load_npy<std::int32_t>(path).values()) {
@@ -56,13 +57,25 @@ class Tokens {
 
  private:
   static std::vector<std::int32_t> read_raw(const std::filesystem::path& path) {
-    const std::uintmax_t bytes = std::filesystem::file_size(path);
+    std::error_code error;
+    const std::uintmax_t bytes = std::filesystem::file_size(path, error);
+    if (error)
+      throw std::runtime_error("cannot read " + path.string() + ": " + error.message() + '.');
     std::vector<std::uint16_t> ids(bytes / 2);
     std::ifstream file(path, std::ios::binary);
     if (bytes % 2 != 0 ||
         !file.read(reinterpret_cast<char*>(ids.data()), static_cast<std::streamsize>(bytes)))
       throw std::runtime_error("cannot read " + path.string() +
                                " as 16-bit ids. Check that it is whole, or give a .npy.");
+    constexpr std::ptrdiff_t header = 512;  // llm.c's, which starts with this number.
+    if (ids.size() >= header && ids[0] + 65536U * ids[1] == 20240520)
+      ids.erase(ids.begin(), ids.begin() + header);
+    bool looks_wider = ids.size() >= 16;
+    for (std::size_t i = 1; looks_wider && i < ids.size(); i += 2) looks_wider = ids[i] == 0;
+    if (looks_wider)
+      throw std::runtime_error(
+          "every second id of " + path.string() +
+          " is 0, so it seems to hold wider numbers. Save them as uint16, or as a .npy.");
     return {ids.begin(), ids.end()};
   }
 

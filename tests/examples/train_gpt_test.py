@@ -59,11 +59,22 @@ def test_the_loss_of_the_published_gpt2_is_that_of_transformers(bin_dir, tmp_pat
         (["--heads", 5], "divide"),
         (["--steps", 0], "--steps"),
         (["--from", "nowhere"], "config.json"),
+        (["--reference", "--dropout", 0.1], "excludes"),
     ],
 )
 def test_mistakes_are_named_before_a_gpu_is_needed(bin_dir, text, arguments, fragment):
     result = run(bin_dir, text, *arguments)
     assert result.returncode == 1 and fragment in result.stderr
+
+
+def test_a_bin_is_read_past_a_header_and_refused_if_its_ids_are_wider(bin_dir, tmp_path, text):
+    ids, file, options = np.load(text), tmp_path / "ids.bin", [*SMALL, "--reference"]
+    assert "cannot read" in run(bin_dir, file, *options).stderr
+    ids.astype(np.int32).tofile(file)
+    assert "uint16" in run(bin_dir, file, *options).stderr
+    header = np.array([20240520, 1, len(ids)] + [0] * 253, np.int32)
+    file.write_bytes(header.tobytes() + ids.astype(np.uint16).tobytes())
+    assert loss(run(bin_dir, file, *options)) == loss(run(bin_dir, text, *options))
 
 
 @pytest.mark.gpu

@@ -104,7 +104,6 @@ TEST_CASE("a graph refuses what it would otherwise ignore") {
   sd::Graph g, other;
   const sd::Symbol x = image(g);
   const auto softmax = sd::softmax<Half>();
-  CHECK_REFUSED(g.apply(softmax.training(), x), sd::InvalidArgument, "training()");
   CHECK_REFUSED(g.apply(softmax.policy(sd::Policy().tuned()), x), sd::InvalidArgument,
                 "graph.policy(");
   CHECK_REFUSED(g.apply(softmax.alignment(2), x), sd::InvalidArgument, "graph.alignment(");

@@ -125,7 +125,6 @@ TEST_CASE("the gradients of losses and norms may overwrite their operand", "[gpu
     };
     check_norm(sd::layer_norm<float>());
     check_norm(sd::batch_norm<float>().running_statistics(false));
-    
   }
 }
 
@@ -134,13 +133,20 @@ TEST_CASE("cuDNN's batch norm may also overwrite dy", "[gpu]") {
   const sd::Context gpu;
   test::Random random;
   for (const sd::Layout& layout : {sd::Layout{8, 16, 9, 9}, test::nhwc({32, 16, 40, 40})}) {
-    const auto norm = sd::batch_norm<sd::half>().input(layout).running_statistics(false).training().policy(sd::Policy().only_route("descriptor")).build(gpu);
+    const auto norm = sd::batch_norm<sd::half>()
+                          .input(layout)
+                          .running_statistics(false)
+                          .training()
+                          .policy(sd::Policy().only_route("descriptor"))
+                          .build(gpu);
     const auto drawn = [&] { return gpu.upload(random.tensor<sd::half>(layout.shape()), layout); };
     auto x = drawn(), dy = drawn(), y = drawn(), dx = drawn();
-    auto scale = gpu.upload(random.tensor<float>({16})), d_scale = gpu.zeros<float>({16}), d_bias = gpu.zeros<float>({16});
+    auto scale = gpu.upload(random.tensor<float>({16})), d_scale = gpu.zeros<float>({16}),
+         d_bias = gpu.zeros<float>({16});
     sd::Saved saved(norm);
     norm.forward(x, y, saved, {sd::scale(scale), sd::bias(d_bias)});
-    for (auto* const to : {&dx, &dy}) norm.backward(x, saved, dy, *to, d_scale, d_bias, sd::scale(scale));
+    for (auto* const to : {&dx, &dy})
+      norm.backward(x, saved, dy, *to, d_scale, d_bias, sd::scale(scale));
     test::check_matches(gpu.download(dy), gpu.download_as<double>(dx));
   }
 }

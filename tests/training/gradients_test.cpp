@@ -4,6 +4,7 @@
 #include <numeric>
 #include <vector>
 
+#include "safednn/detail/graph/passes/prepare.hpp"
 #include "support/sweep.hpp"
 #include "training/random_network.hpp"
 
@@ -131,15 +132,38 @@ TEST_CASE("a parameter's gradient is float, and is not rounded on the way", "[tr
   CHECK(sd::reference::forward(g, {test::filled<double>({257, 1}, 1)})[0].at({0, 0}) == 257);
 }
 
-TEST_CASE("the gradients of a tensor's thirds are written into it, and no chain passes it by", "[training]") {
+TEST_CASE("the gradients of a tensor's thirds are written into it, and no chain passes it by",
+          "[training]") {
   sd::Graph g;
   const sd::Symbol x = g.input<sd::half>({1, 2, 64, 192}), all = x * 2;
-  const sd::Symbol y = g.apply(sd::attention<sd::half>(), all.slice(3, 0, 64), all.slice(3, 64, 128), all.slice(3, 128, 192));
+  const sd::Symbol y = g.apply(sd::attention<sd::half>(), all.slice(3, 0, 64),
+                               all.slice(3, 64, 128), all.slice(3, 128, 192));
   g.output(sd::gradients(y, g.input<sd::half>(y.layout()), {x})[0]);
   const sd::Report report = g.check(sd::GpuProfile::h100());
   REQUIRE(report.plans.size() == 5);
   CHECK_THAT(report.plans[3].call, ContainsSubstring("(the gradients of views ->"));
   CHECK(report.plans[3].steps.empty());
+}
+
+TEST_CASE("a part of a gradient that is constant is still written", "[training]") {
+  sd::Graph g;
+  const sd::Symbol x = g.input<float>({2}), t = x.slice(0, 0, 1) + 1;
+  g.output(sd::gradients(t + t + tanh(x.slice(0, 1, 2)), {x})[0]);
+  const sd::detail::GraphNodes graph = sd::detail::prepared(sd::detail::GraphAccess::nodes(g), {});
+  std::size_t parts = 0;
+  for (const sd::detail::Value& value : graph.values) {
+    if (!value.lies_in) continue;
+    CHECK(value.as<sd::detail::Result>() != nullptr);
+    ++parts;
+  }
+  CHECK(parts == 2);
+}
+
+TEST_CASE("on the host, a smooth function of floats stays in double", "[training]") {
+  sd::Graph g;
+  g.output(exp(g.input<float>({1})));
+  CHECK(sd::reference::forward(g, {sd::HostTensor<double>({1}, {0.3})})[0].at({0}) ==
+        std::exp(0.3));
 }
 
 TEST_CASE("gradients that cannot be had are refused, and the graph stays as it was", "[training]") {

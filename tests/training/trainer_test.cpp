@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "safednn/detail/graph/join_calls.hpp"
+#include "safednn/detail/training/evaluation.hpp"
 #include "safednn/detail/training/training_step.hpp"
 #include "safednn/training/gradients.hpp"
 #include "support/kernels.hpp"
@@ -242,6 +243,66 @@ void compile_step(const sd::Graph& g, const sd::Symbol& loss, std::set<std::stri
   }
 }
 
+TEST_CASE("channels come last through batch norms that are trained", "[training]") {
+  sd::Graph g;
+  sd::Symbol x = g.input<sd::half>({256, 64, 19, 19});
+  const sd::HostTensor<float> each({64});
+  for (const std::string name : {"a", "b", "c"}) {
+    x = g.apply(sd::convolution<sd::half>().padding(1), x,
+                g.parameter(sd::HostTensor<float>({64, 64, 3, 3}), name));
+    x = relu(g.apply(sd::batch_norm<sd::half>().training().scale(false).bias(false), x,
+                     {sd::running_mean(g.state(each, name + ".mean")),
+                      sd::running_variance(g.state(each, name + ".variance"))}));
+  }
+  const sd::Symbol loss = g.apply(sd::reduction<sd::half>(sd::Reducer::mean), x);
+  const sd::Report report = sd::trainer(g, loss, descent).check(sd::GpuProfile::h100());
+  REQUIRE(report.ok());
+  const auto repacks = [](const sd::PlanReport& plan) {
+    return std::any_of(plan.steps.begin(), plan.steps.end(),
+                       [](const auto& step) { return step.name == "repack"; });
+  };
+  CHECK(std::count_if(report.plans.begin(), report.plans.end(), repacks) == 2);  // For the input.
+}
+
+TEST_CASE("a gradient that two parameters share is copied before a bucket may change it",
+          "[training]") {
+  sd::Graph g;
+  const sd::HostTensor<float> row({64});
+  const sd::Symbol x = g.input<float>({4, 64}), sum = g.parameter(row, "a") + g.parameter(row, "b");
+  const sd::Symbol y =
+      g.apply(sd::linear<float>(), x, g.constant(sd::HostTensor<float>({64, 64})), {sd::bias(sum)});
+  const sd::Report report = sd::trainer(g, g.apply(sd::mse_loss<float>(), y, x), descent)
+                                .reduce_gradients([](const sd::GradientBucket& /*bucket*/) {}, 4)
+                                .check(sd::GpuProfile::h100());
+  CHECK_THAT(pieces_of(report),
+             ContainsSubstring("conversion; conversion; gradients ready; gradients ready; "));
+}
+
+TEST_CASE("evaluation takes every kind of dropout out, or says why it cannot", "[training]") {
+  const auto for_evaluation = [](const sd::Graph& graph) {
+    return sd::detail::for_evaluation(sd::detail::GraphAccess::nodes(graph), {}, {});
+  };
+  sd::Graph g;
+  const sd::Symbol x = g.input<float>({2, 3, 8});
+  const auto drawn = sd::init::xavier(1);
+  g.output(
+      g.apply(sd::gru<float>().hidden_size(8).layers(2).dropout(0.5).seed(1).weights(drawn), x));
+  g.output(g.apply(
+      sd::multi_head_attention<float>().heads(2).dropout(0.5).output_dropout(0.5).seed(1).weights(
+          drawn),
+      x));
+  const sd::detail::GraphNodes plain = for_evaluation(g);
+  for (const sd::detail::Node& node : plain.nodes) {
+    const sd::detail::CallDefinition call = first_call_of(*node.definition);
+    for (const sd::detail::Parameter& one : call.parameters())
+      CHECK(one.role != sd::detail::Role::state);
+    CHECK(call.parameters().size() == node.operands.size() + node.results.size());
+  }
+  static_cast<void>(
+      sd::gradients(g.apply(sd::dropout<float>().probability(0.5).seed(1), x), x, {x}));
+  CHECK_REFUSED(for_evaluation(g), InvalidArgument, "dropout", "gradients()");
+}
+
 TEST_CASE("the kernels of a step compile", "[training]") {
   test::Random random;
   const SmallNetwork small(sd::DataType::float16, 8, {136, 12, /*dropout=*/0.5});
@@ -288,6 +349,16 @@ TEST_CASE("a trainer refuses what would not learn, and names the fix", "[trainin
   CHECK_THAT(error_of(sd::trainer(g, loss_of(g.apply(norm, x, named)), descent)),
              ContainsSubstring("Add .training()"));
   CHECK(error_of(sd::trainer(g, loss_of(g.apply(norm.frozen(), x, named)), descent)).empty());
+  const sd::Symbol standard = g.apply(norm.scale(false).bias(false), x, {named[2], named[3]});
+  CHECK_THAT(error_of(sd::trainer(g, loss_of(standard * w), descent)),
+             ContainsSubstring("Add .training()"));
+  const sd::Symbol scaled = g.apply(sd::mse_loss<float>().gradient_scale(8), x * w, x);
+  CHECK_THAT(error_of(sd::trainer(g, scaled, descent)), ContainsSubstring("multiply the loss"));
+  const sd::Symbol sequence =
+      g.apply(sd::gru<float>().hidden_size(2).weights(sd::init::xavier(1)), x.reshaped({1, 4, 2}),
+              {sd::lengths(g.input<std::int32_t>({1}))});
+  CHECK_THAT(error_of(sd::trainer(g, loss_of(sequence.reshaped({4, 2}) * w), descent)),
+             ContainsSubstring("the host reads its lengths"));
   static_cast<void>(g.state(two, "trainer.updates"));
   CHECK_THAT(error_of(sd::trainer(g, loss, descent)),
              ContainsSubstring("Rename \"trainer.updates\""));

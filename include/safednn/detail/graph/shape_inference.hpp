@@ -156,8 +156,8 @@ class NodeWriter {
   void check_state(const Parameter& parameter, ValueId id) const {
     require(graph_[graph_.owner(id)].is_state(), [&] {
       return message(parameter.name,
-                     " is updated in place, so the graph has to hold it. Give a tensor on the "
-                     "device to state(), and pass that symbol.");
+                     " is updated in place, so the graph has to hold it. Declare it with state(), "
+                     "and pass that symbol.");
     });
     require(graph_[id].layout == parameter.layout, [&] {
       return message(parameter.name, " is updated in place as ", parameter.layout, ", but it is ",

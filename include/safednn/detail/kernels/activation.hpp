@@ -76,9 +76,12 @@ inline std::string gradient_from_input(const Activation& activation) {
     case Kind::gelu:
       return gradient("x1 * (normal_cdf(x) + x * exp(-x * x / 2) * R(0.39894228040143267794))");
     case Kind::gelu_tanh:
-      return with("logistic(x * fma(x * x, R(0.044715 * 1.59576912160573071176), R(1.59576912160573071176)))",
-                  "s * (1 - s) == 0 ? s : "  // Where the square of x may overflow.
-                  "fma(s * (1 - s), x * fma(x * x, R(3 * 0.044715 * 1.59576912160573071176), R(1.59576912160573071176)), s)");
+      return with(
+          "logistic(x * fma(x * x, R(0.044715 * 1.59576912160573071176), "
+          "R(1.59576912160573071176)))",
+          "s * (1 - s) == 0 ? s : "  // Where the square of x may overflow.
+          "fma(s * (1 - s), x * fma(x * x, R(3 * 0.044715 * 1.59576912160573071176), "
+          "R(1.59576912160573071176)), s)");
     case Kind::swish: return with(sigmoid, "s * (1 + x * (1 - s))");
     case Kind::mish: return with("tanh(log1p(exp(x)))", "s + x * (1 - s * s) / (1 + exp(-x))");
   }

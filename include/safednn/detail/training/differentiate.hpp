@@ -156,7 +156,8 @@ class Differentiator {
     });
     require(found != calls.rend(), [&] {
       return message("it has no gradient for ", operand,
-                     ". To keep that out of the training, give it as symbol.detached().");
+                     ". To keep that out of the training, give it as symbol.detached().",
+                     operand == "mask" ? " To learn it, give it as sd::bias()." : "");
     });
     return &*found;
   }

@@ -12,7 +12,9 @@
 
 #include "safednn/detail/graph/shape_inference.hpp"
 #include "safednn/detail/training/parameters.hpp"
+#include "safednn/ops/multi_head_attention/spec.hpp"
 #include "safednn/ops/normalization/spec.hpp"
+#include "safednn/ops/recurrent/spec.hpp"
 
 namespace safednn::detail {
 
@@ -25,24 +27,34 @@ struct TrainedTensor {
 using TrainedTensors = std::map<std::string, TrainedTensor>;
 
 inline void switch_to_inference(GraphNodes& graph, Node& node) {
+  const auto is_generator = [&](const Edge& edge) {
+    return graph[edge.value].is_held() && graph[edge.value].is_state();
+  };
+  std::vector<Edge>& operands = node.operands;
+  require(!node.origin ||
+              !(node.updates_state || std::any_of(operands.begin(), operands.end(), is_generator)),
+          [&] {
+            return message("gradients() has tied its ", node.label,
+                           " to training. Write the graph for gradients() without dropout, and "
+                           "with frozen() batch norms.");
+          });
   if (node.as<DropoutArguments>() != nullptr) {
-    const ValueId x = node.operands[0].value, y = node.results[0].value;
-    node = conversion_node(graph, x, y, node.where);
+    node = conversion_node(graph, operands[0].value, node.results[0].value, node.where);
     return;
   }
   std::unique_ptr<Definition> definition = node.definition->clone();
   if (auto* const norm = definition->as<NormArguments>()) {
     norm->training = node.updates_state = false;
+  } else if (auto* const recurrent = definition->as<RecurrentArguments>()) {
+    recurrent->dropout = 0;
   } else if (auto* const scores = definition->as<ScoreArguments>()) {
     scores->dropout = 0;
-    const auto is_generator = [&](const Edge& edge) {
-      return graph[edge.value].is_held() && graph[edge.value].is_state();
-    };
-    node.operands.erase(std::remove_if(node.operands.begin(), node.operands.end(), is_generator),
-                        node.operands.end());
+    if (auto* const layer = definition->as<MultiHeadAttentionArguments>())
+      layer->output_dropout = 0;
   } else {
     return;
   }
+  operands.erase(std::remove_if(operands.begin(), operands.end(), is_generator), operands.end());
   node.definition = std::move(definition);
 }
 

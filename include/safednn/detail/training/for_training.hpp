@@ -39,17 +39,17 @@ inline void split_activations(GraphNodes& graph) {
   graph.move_nodes(end, places);
 }
 
-/// Without `training()`, a batch norm would learn its scale and its bias, but never its statistics.
-inline void freeze_if_it_does_not_measure(const GraphNodes& graph, const Node& node,
-                                          NormArguments& norm) {
-  if (norm.kind != NormKind::batch || !norm.running_statistics || norm.training) return;
+/// Whether it is a batch norm without `training()`. Throws if its statistics are state all the
+/// same.
+inline bool only_reads_statistics(const GraphNodes& graph, const Node& node,
+                                  const NormArguments& norm) {
+  if (norm.kind != NormKind::batch || !norm.running_statistics || norm.training) return false;
   require(norm.frozen || !graph[graph.owner(*find_edge(node.operands, "running_mean"))].is_state(),
           [] {
             return "it would be trained on running statistics that nothing updates. Add "
-                   ".training() to its builder, "
-                   "or .frozen() to keep them as they are.";
+                   ".training() to its builder, or .frozen() to keep them as they are.";
           });
-  norm.frozen = true;
+  return true;
 }
 
 /// The node's operation, with the calls for the gradients of the operands that are `wanted`.
@@ -58,8 +58,7 @@ inline std::shared_ptr<const Definition> for_training(const GraphNodes& graph, c
   for (const Edge& edge : node.operands) {
     require(!graph[edge.value].is_held() || graph[edge.value].is_state(), [] {
       return "it holds its own weights, and so has no gradient in a graph. Write it with "
-             "parameter(), linear() and "
-             "the other operations, or call its backward() yourself.";
+             "parameter(), linear() and the other operations, or call its backward() yourself.";
     });
   }
   std::unique_ptr<Definition> operation = (node.origin ? node.origin : node.definition)->clone();
@@ -67,7 +66,7 @@ inline std::shared_ptr<const Definition> for_training(const GraphNodes& graph, c
     return is_rounded_copy(graph, node.operands[i].value);
   };
   if (auto* const norm = operation->as<NormArguments>())
-    freeze_if_it_does_not_measure(graph, node, *norm);
+    norm->frozen = only_reads_statistics(graph, node, *norm) || norm->frozen;
   if (auto* const any = operation->as<ResultArguments>()) {
     any->training = true;
     any->output_gradient.reset();
@@ -89,7 +88,13 @@ inline std::shared_ptr<const Definition> for_training(const GraphNodes& graph, c
   }
   if (auto* const scores = operation->as<ScoreArguments>())
     scores->bias_gradient = find_edge(wanted, "bias").has_value();
-  if (auto* const loss = operation->as<LossArguments>()) loss->is_inner = true;
+  if (auto* const loss = operation->as<LossArguments>()) {
+    require(loss->gradient_scale == 1, [] {
+      return "its gradient_scale() would make the gradients those of another loss. Leave it out, "
+             "and multiply the loss instead.";
+    });
+    loss->is_inner = true;
+  }
   return operation;
 }
 

@@ -19,7 +19,8 @@ inline constexpr std::size_t least_recomputed_bytes = 32 << 20;
 inline ValueId add_again(GraphNodes& graph, NodeId id) {
   Node again = graph.nodes[id];
   const Value first = graph[again.results[0].value];
-  const ValueId result = again.results[0].value = graph.add({first.type, first.layout, first.source, "", first.where});
+  const ValueId result = again.results[0].value =
+      graph.add({first.type, first.layout, first.source, "", first.where});
   graph.add(std::move(again));
   return result;
 }
@@ -33,9 +34,12 @@ inline void recompute_activations(GraphNodes& graph, const std::vector<ValueId>&
   }
   std::vector<NodeId> places;
   for (const ValueId normalized : applications) {
-    if (readers[normalized].size() != 1 || span_bytes(graph[normalized].type, graph[normalized].layout) < least_recomputed_bytes) continue;
+    if (readers[normalized].size() != 1 ||
+        span_bytes(graph[normalized].type, graph[normalized].layout) < least_recomputed_bytes)
+      continue;
     const NodeId activation = readers[normalized][0];
-    if (!graph.nodes[activation].pointwise || !graph.nodes[activation].pointwise->activation) continue;
+    if (!graph.nodes[activation].pointwise || !graph.nodes[activation].pointwise->activation)
+      continue;
     const ValueId kept = graph.nodes[activation].results[0].value;
     const auto in_backward = [&](NodeId id) { return graph.nodes[id].call >= Call::backward; };
     const auto first = std::find_if(readers[kept].begin(), readers[kept].end(), in_backward);
@@ -46,7 +50,8 @@ inline void recompute_activations(GraphNodes& graph, const std::vector<ValueId>&
     graph.nodes.back().operands[0].value = sums;
     places.insert(places.end(), 2, *first);
     for (auto reader = first; reader != readers[kept].end(); ++reader) {
-      for (Edge& edge : graph.nodes[*reader].operands) edge.value = edge.value == kept ? again : edge.value;
+      for (Edge& edge : graph.nodes[*reader].operands)
+        edge.value = edge.value == kept ? again : edge.value;
     }
   }
   graph.move_nodes(end, places);

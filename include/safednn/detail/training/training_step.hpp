@@ -21,6 +21,7 @@
 #include "safednn/detail/training/parameters.hpp"
 #include "safednn/detail/training/recompute.hpp"
 #include "safednn/detail/training/split_batch_norms.hpp"
+#include "safednn/ops/recurrent/spec.hpp"
 #include "safednn/ops/sgd/spec.hpp"
 #include "safednn/training/trainer_arguments.hpp"
 
@@ -47,6 +48,7 @@ class TrainingStep {
     const Policy& policy = GraphAccess::policy(arguments.graph);
     const ValueId loss = take_parameters(arguments);
     add_output(graph, loss, where);
+    check_nodes();
     graph = with_constants_prepared(std::move(graph), policy, cache);
     lay_out_filters(graph, policy);
     LayoutChooser::choose(graph, policy);
@@ -89,6 +91,8 @@ class TrainingStep {
         return message("names that start with \"", own_prefix, "\" are its own. Rename \"",
                        value.name, "\".");
       });
+      require(value.name != "__metadata__",
+              [] { return "a checkpoint cannot hold the name \"__metadata__\". Rename it."; });
       if (!value.is_parameter) continue;
       require(value.type == optimizer_->type(), [&] {
         return message("the parameter \"", value.name, "\" is ", value.type,
@@ -104,6 +108,24 @@ class TrainingStep {
              "constant().";
     });
     return loss;
+  }
+
+  /// Also those that no gradient passes through.
+  void check_nodes() const {
+    const Usage use = graph.usage();
+    for (NodeId id = 0; id < graph.nodes.size(); ++id) {
+      const Node& node = graph.nodes[id];
+      if (!use.runs[id]) continue;
+      with_error_location(node.definition->name(), node.where, [&] {
+        if (const auto* const any_norm = node.as<NormArguments>())
+          only_reads_statistics(graph, node, *any_norm);
+        const auto* const recurrent = node.as<RecurrentArguments>();
+        require(recurrent == nullptr || !recurrent->lengths, [] {
+          return "the host reads its lengths, which a step's CUDA graph cannot do. Run it in a "
+                 "graph of its own, and give the trainer its output.";
+        });
+      });
+    }
   }
 
   ValueId add_state(const char* name, DataType type, const Shape& shape,
@@ -137,7 +159,8 @@ class TrainingStep {
       slots[i].gradient = with_error_location("parameter", value.where, [&] {
         require(found[i].has_value(), [&] {
           return message("the loss does not depend on \"", value.name,
-                         "\", which so would never learn. Use it, or give it to constant().");
+                         "\", or only through integers or detached(), so it would never learn. Use "
+                         "it; or to freeze it, give it to constant<T>(), with its layer's type.");
         });
         return *found[i];
       });
@@ -151,10 +174,12 @@ class TrainingStep {
   /// Those that decay come first, and otherwise those whose gradients do.
   void fill_buffers(const TrainerArguments::Decays& decays) {
     std::vector<std::size_t> reads = count_reads(graph);
+    // A gradient with another reader is copied, since its bucket may be reduced before that runs.
+    for (const Slot& slot : slots) ++reads[graph.owner(slot.gradient)];
     for (Slot& slot : slots) {
       const Value own = graph[slot.parameter];
       const ValueId whole = graph.owner(slot.gradient);
-      if (graph.producer(whole) == nullptr || reads[whole]++ > 0 ||
+      if (graph.producer(whole) == nullptr || reads[whole] > 1 ||
           graph[whole].layout.span() != own.layout.span())
         slot.gradient = add_conversion(graph, slot.gradient, own.type, own.layout, own.where);
       slot.decays = !decays || decays(own.name, own.shape());

@@ -66,7 +66,8 @@ class GivenOperands {
   void take(const std::vector<std::optional<Layout>*>& layouts, const char* what) const {
     require(count() == layouts.size(), [&] {
       return message("it is applied to ", count(), " operand(s), but takes ", layouts.size(),
-                     ". Give ", what, ", and then any named operands in braces.");
+                     ". Give ", what,
+                     ", and then any named operands in braces, as in {sd::bias(b)}.");
     });
     for (std::size_t i = 0; i < layouts.size(); ++i) {
       std::optional<Layout>& declared = *layouts[i];
@@ -180,9 +181,13 @@ std::optional<Layout>* output_of(Arguments& /*arguments*/, long /*otherwise*/) {
 }
 
 /// The arguments that the spec is made from.
-template <class Arguments>
+template <class Arguments, class = void>
 struct WithoutGenerator {
   using Type = Arguments;
+};
+template <class Arguments>
+struct WithoutGenerator<Arguments, std::void_t<typename Arguments::ForSpec>> {
+  using Type = typename Arguments::ForSpec;
 };
 
 /// An operation as its builder left it, of any kind. All that needs its spec makes that anew, and

@@ -12,6 +12,8 @@ namespace safednn::detail {
 /// A spec's `Arguments`, with the generator that only the built operation needs.
 template <class SpecArguments>
 struct WithGenerator : SpecArguments {
+  using ForSpec = SpecArguments;
+
   std::optional<Generator> generator;
 
   /// The one that was given, or a new one from the seed; none if nothing `draws`.
@@ -24,11 +26,6 @@ struct WithGenerator : SpecArguments {
     });
     return generator;
   }
-};
-
-template <class SpecArguments>
-struct WithoutGenerator<WithGenerator<SpecArguments>> {
-  using Type = SpecArguments;
 };
 
 /// The setters of operations that draw random numbers.

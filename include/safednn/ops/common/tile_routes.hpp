@@ -135,11 +135,12 @@ inline SharedStep tallying_tiles_step(const ConvolutionPass& pass, std::vector<L
                 tilings.end());
   tally.parts = tally.temporaries->take(DataType::float32,
                                         {tally.of_moments ? 3 : 1, parts, product.columns});
-  return tiled_step(
-      message(pass_name(pass.pass), ", with its totals"), pass.result(), std::move(tilings),
-      [pass, totals = tally.parts](const LargeTiling& tiling, const Sequel& /*sequel*/) {
-        return sm90_convolution_kernel(pass, tiling, {totals});
-      });
+  return tiled_step(message(pass_name(pass.pass), ", with its totals"), pass.result(),
+                    std::move(tilings),
+                    [pass, totals = tally.parts](const LargeTiling& tiling, const Sequel& later) {
+                      Expects(later.empty());  // The totals would be of values from before it.
+                      return sm90_convolution_kernel(pass, tiling, {totals});
+                    });
 }
 
 /// The result and its copy leave through one slot, which needs room for two panels.

@@ -50,6 +50,9 @@ struct MultiHeadAttentionArguments : ScoreArguments {
   [[nodiscard]] static const char* name() noexcept { return "multi_head_attention"; }
 };
 
+template <>
+inline constexpr std::string_view tag_of<MultiHeadAttentionArguments> = "multi_head_attention";
+
 }  // namespace detail
 
 /// A validated attention layer on inputs (B, S, E): each is projected as `x W^T + b` and split into

@@ -66,6 +66,9 @@ struct RecurrentArguments : UnaryArguments, RandomArguments {
   [[nodiscard]] const char* name() const { return cell_name(cell); }
 };
 
+template <>
+inline constexpr std::string_view tag_of<RecurrentArguments> = "recurrent";
+
 /// What sizes a `Saved`, and only a GPU can tell.
 struct RecurrentReserve {
   DataType type;          ///< The `working_type`.

@@ -26,7 +26,10 @@ class ScatterElementsSpec : public detail::IndexedSpec {
       : IndexedSpec(type, arguments, detail::Selects::elements),
         updates_(arguments.updates.value_or(indices().shape())),
         adds_(arguments.adds) {
-    detail::require(!trains(), [] { return "it has no gradient. Leave out training()."; });
+    detail::require(!trains(), [] {
+      return "it has no gradient. Leave out training(); or in a graph, give its operands as "
+             "detached().";
+    });
     detail::require(updates_.shape() == indices().shape(), [&] {
       return detail::message("updates ", updates_.shape(), " and indices ", indices().shape(),
                              " differ. Give one update for each index: slice() or broadcast_to() "

@@ -80,6 +80,9 @@ SAFEDNN_INLINE void describe_calls(const FunctionSpec& spec, CallList& calls) {
 
 /// It starts from what a kernel would hold, since a rounding or a test can jump at the last bit.
 SAFEDNN_INLINE HostResults on_host(const FunctionSpec& spec, const HostOperands& given) {
+  // A step has to fall where it does on the GPU. The rest stay in double, for finite differences.
+  if (is_floating_point(spec.type()) && apply_function(spec.function(), 0.5).slope != 0)
+    return only_result(reference::forward(spec, given[0]));
   return only_result(reference::forward(spec, converted(given[0], accumulator_of(spec.type()))));
 }
 

@@ -60,7 +60,7 @@ class ConstantFolder {
     return !node.results.empty() &&
            std::all_of(node.results.begin(), node.results.end(), [&](const Edge& edge) {
              const Value& result = graph_[edge.value];
-             return !result.is_output &&
+             return !result.is_output && !result.lies_in &&
                     result.shape().element_count() <= std::max(largest, few_elements);
            });
   }

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "safednn/detail/graph/nodes.hpp"
+#include "safednn/ops/normalization/spec.hpp"
 
 namespace safednn::detail {
 
@@ -122,7 +123,9 @@ class LayoutMover {
     for (const Edge& edge : node.operands) {
       if (graph_[graph_.owner(edge.value)].is_held()) return false;
     }
-    return node.results.size() == 1 && !node.updates_state &&
+    // State stays as it lies. A batch norm's are named operands, which never move.
+    return node.results.size() == 1 &&
+           (!node.updates_state || node.as<NormArguments>() != nullptr) &&
            node.definition->clone()->output() != nullptr;
   }
 
