@@ -13,7 +13,6 @@ from operands import (
     Tensors,
     Variants,
     load_named_weights,
-    named_noise,
     operands_of,
 )
 from torch import nn

@@ -6,7 +6,7 @@ import subprocess
 import numpy as np
 import pytest
 
-SMALL = "--words 61 --width 64 --layers 2 --heads 2 --length 32".split()
+SMALL = ["--words", "61", "--width", "64", "--layers", "2", "--heads", "2", "--length", "32"]
 
 
 def run(bin_dir, *arguments):

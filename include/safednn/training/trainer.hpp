@@ -106,17 +106,16 @@ class TrainerBuilder {
   explicit TrainerBuilder(Arguments arguments) : arguments_(std::move(arguments)) {}
 
   /// The weight decay applies only to the parameters for whose name and shape this is true.
-  [[nodiscard]] TrainerBuilder decay_if(Arguments::Decays decays) const {
-    return TrainerBuilder(detail::changed(arguments_, &Arguments::decays, std::move(decays)));
+  [[nodiscard]] TrainerBuilder decay_if(const Arguments::Decays& decays) const {
+    return TrainerBuilder(detail::changed(arguments_, &Arguments::decays, decays));
   }
 
   /// For several GPUs. `build()` calls `reduce` for each bucket of about that many bytes, and
   /// records what it enqueues into the step, where it runs beside the rest of the backward pass.
-  [[nodiscard]] TrainerBuilder reduce_gradients(BucketReducer reduce,
+  [[nodiscard]] TrainerBuilder reduce_gradients(const BucketReducer& reduce,
                                                 Integer bucket_bytes = 25 << 20) const {
-    return TrainerBuilder(
-        detail::changed(detail::changed(arguments_, &Arguments::reduce, std::move(reduce)),
-                        &Arguments::bucket_bytes, +bucket_bytes));
+    return TrainerBuilder(detail::changed(detail::changed(arguments_, &Arguments::reduce, reduce),
+                                          &Arguments::bucket_bytes, +bucket_bytes));
   }
 
   /// Throws `InvalidArgument`, `Unsupported` or `OutOfMemory`.

@@ -113,6 +113,7 @@ class Assembly {
       CallDefinition call({Call::backward}, type, static_cast<std::size_t>(alignment));
       const TensorRef y = call.result("y", layout);
       std::vector<TensorRef> sources;
+      sources.reserve(given.size());
       for (const auto& [its_type, its_layout] : given)
         sources.push_back(call.operand(
             {"a part", Access::read, its_type, its_layout, static_cast<std::size_t>(alignment)}));
