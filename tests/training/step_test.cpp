@@ -141,6 +141,33 @@ TEST_CASE("products that gather totals and add up gradients match the host",
   });
 }
 
+TEST_CASE("statistics that a product gathers cover the whole range", "[gpu][training]") {
+  REQUIRE_GPU();
+  const sd::Context gpu;
+  constexpr auto type = sd::DataType::bfloat16;
+  const sd::Shape images{5, 64, 33, 31};
+  test::Random random(1);
+  sd::HostTensor<float> filter = random.tensor<float>({72, 64, 1, 1});
+  constexpr std::array sizes{1.0F, 1e30F, 1e-25F, 1e15F, 1e36F};  // Of the channels, in turn.
+  for (std::size_t i = 0; i < filter.values().size(); ++i)
+    filter.values()[i] *= sizes.at(i / 64 % sizes.size());
+
+  sd::Graph g;
+  const sd::Symbol y = g.output(g.apply(
+      sd::batch_norm(type).training().scale(false).bias(false).epsilon(1e-36),
+      g.apply(sd::convolution(type), g.input(type, test::nhwc(images)), g.parameter(filter, "w")),
+      {sd::running_mean(g.state(sd::HostTensor<float>({72}), "mean")),
+       sd::running_variance(g.state(sd::HostTensor<float>({72}), "variance"))}));
+  sd::Trainer trainer =
+      sd::trainer(g, g.apply(sd::reduction(type, sd::Reducer::mean), y), descent).build(gpu);
+  INFO(trainer.explain());
+  CHECK_THAT(trainer.explain().to_string(), ContainsSubstring("with its totals"));
+  const Values x = random.values(images, type);
+  trainer.step(test::uploaded(gpu, type, test::nhwc(images), x));
+  const Values expected = sd::reference::forward(g, {x})[0];
+  CHECK(distance(gpu.download_as<double>(trainer.output()), expected) <= 0.01 * norm_of(expected));
+}
+
 TEST_CASE("a product that stores both sides of its activation matches the host",
           "[gpu][sweep][training]") {
   REQUIRE_GPU();

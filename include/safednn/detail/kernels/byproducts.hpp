@@ -13,12 +13,7 @@ namespace safednn::detail {
 /// Totals over each channel of a kernel's result, which that kernel gathers in parts as it stores
 /// it.
 struct Tally {
-  /// The values are divided by this first. Squares then neither overflow below 10^25, nor
-  /// underflow where an epsilon of `least_epsilon` would not hide them.
-  static constexpr std::int64_t divisor = std::int64_t{1} << 32;
-  static constexpr double least_epsilon = 0x1p-38;
-
-  bool of_moments;        ///< Or else of sums, which are not divided.
+  bool of_moments;        ///< Or else of sums.
   std::int64_t channels;  ///< They are innermost in the result.
   Arena* temporaries;
 

@@ -165,9 +165,7 @@ inline KernelCall sm90_convolution_kernel(const ConvolutionPass& problem, const 
   call.divisors("tiles", tiles.extents());
   call.index_argument("count", tiles.element_count());
   call.set_threads((tiling.rows / 16 + 1) * 32);
-  call.define(message("#define TALLY ", tally ? tally->shape()[0] : 0,
-                      "\nconstexpr float TALLY_UNIT = 1.0 / ",
-                      tally && tally->shape()[0] > 1 ? Tally::divisor : 1, ';'));
+  call.define(message("#define TALLY ", tally ? tally->shape()[0] : 0));
   if (tally) call.tensor("tally", *tally);
   call.set_blocks(tally ? tally->shape()[1] * tiles[2] : tiles.element_count());
   call.make_persistent(slots * slot);

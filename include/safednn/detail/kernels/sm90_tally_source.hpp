@@ -22,8 +22,8 @@ inline constexpr const char* sm90_tally_source = R"cuda(
         for (int side = 0; side < 2; ++side) {
           const int i = panel * 2 + side;
           const float x = widen(T{(unsigned short)(bits >> 16 * side)});
-          if (TALLY > 1 && row == 0 && count == 0) origin[i] = x * TALLY_UNIT;
-          const float distance = fmaf(x, TALLY_UNIT, -origin[i]);
+          if (TALLY > 1 && row == 0 && count == 0) origin[i] = x;
+          const float distance = x - origin[i];
           if (row < rows) sum[i] += distance, squares[i] = fmaf(distance, distance, squares[i]);
         }
       }

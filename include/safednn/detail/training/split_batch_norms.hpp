@@ -52,7 +52,7 @@ inline std::vector<ValueId> split_batch_norms(GraphNodes& graph) {
       continue;
     const Node* const product = graph.producer(whole.operands[0].value);
     if (product == nullptr || product->as<FusionArguments>() == nullptr ||
-        norm->epsilon < Tally::least_epsilon || !NormSpec(whole.origin->type(), *norm).measures())
+        !NormSpec(whole.origin->type(), *norm).measures())
       continue;
     graph.nodes[id] = half_of_batch_norm(whole, /*measures=*/true);
     graph.add(half_of_batch_norm(whole, /*measures=*/false));

@@ -25,13 +25,31 @@ inline SharedStep row_reduction_step(std::string name, const RowReduction& reduc
                             : kernel_step(std::move(name), make({}));
 }
 
+/// A `Tally` has no unit. A channel that needs one is read again, in as many shares as it has
+/// parts.
+inline constexpr const char* moments_of_share_source = R"cuda(
+  template <class T>
+  Moments moments_of_share(const T* x, int64_t pixels, int64_t channels, int64_t shares,
+                           int64_t channel, int64_t share, Real unit) {
+    constexpr int64_t STRETCH = 1024;
+    Moments all;
+    if (channel >= channels) return all;
+    for (int64_t pixel = share; pixel < pixels;) {
+      Running<Moments> some;
+      for (int k = 0; k < STRETCH && pixel < pixels; ++k, pixel += shares)
+        some.add(widen(x[pixel * channels + channel]) * unit, 0);
+      all.merge(some.total());
+    }
+    return all;
+  }
+)cuda";
+
 /// A row reduction of few, long rows as three: the totals of each part of a row, the totals of
 /// those, and the elements.
 class RowReductionInParts {
  public:
   static void write(Route& route, const RowReduction& whole, std::int64_t parts) {
-    std::size_t part_axis = 0;
-    while (whole.rows[part_axis] == whole.shape[part_axis]) ++part_axis;
+    const std::size_t part_axis = part_axis_of(whole);
     RowReduction first = without_results(whole);
     RowReduction second = on_parts(whole, whole.rows.with(part_axis, parts));
 
@@ -77,8 +95,7 @@ class RowReductionInParts {
 
   /// `whole`, which has no elements, from the `parts` of a `Tally` of its one total.
   static RowReduction from_tally(const RowReduction& whole, const TensorRef& parts) {
-    std::size_t part_axis = 0;
-    while (whole.rows[part_axis] == whole.shape[part_axis]) ++part_axis;
+    const std::size_t part_axis = part_axis_of(whole);
     RowReduction all = on_parts(whole, whole.rows.with(part_axis, parts.shape()[1]));
     Integers strides = Layout(whole.rows).strides();
     strides[part_axis] = parts.shape()[2];
@@ -87,12 +104,17 @@ class RowReductionInParts {
       fields.push_back(message("of_part", i));
       all.input(fields.back(), parts.narrowed(0, i, 1).as(Layout::strided(all.shape, strides)));
     }
+    const TensorRef first_pixel = all.inputs[0].tensor;
     all.inputs[0].tensor = all.inputs.back().tensor;  // The threads follow the first.
     const RowReduction::Total& total = whole.totals.at(0);
-    return all.total(
-        total.name, total.kind,
-        message(total.kind.name, '{', join(fields, ", "), '}',
-                fields.size() > 1 ? message(".times(unit * ", Tally::divisor, ')') : ""));
+    std::string part = message(total.kind.name, '{', join(fields, ", "), '}');
+    if (fields.size() > 1 && whole.scaling != RowReduction::Scaling::none) {
+      all.input("tallied", first_pixel).index_terms().define(moments_of_share_source);
+      all.real("parts", counted(parts.shape()[1])).real("channels", counted(parts.shape()[2]));
+      part = "unit == 1 ? " + part +
+             " : moments_of_share(a.tallied, a.n, a.channels, a.parts, row_number, i, unit)";
+    }
+    return all.total(total.name, total.kind, part);
   }
 
   static std::size_t scratch_bytes(const RowReduction& whole, std::int64_t parts) {
@@ -102,6 +124,12 @@ class RowReductionInParts {
   }
 
  private:
+  static std::size_t part_axis_of(const RowReduction& whole) {
+    std::size_t axis = 0;
+    while (whole.rows[axis] == whole.shape[axis]) ++axis;
+    return axis;
+  }
+
   static RowReduction without_results(RowReduction reduction) {
     reduction.values.clear();
     reduction.results.clear();
