@@ -162,6 +162,12 @@ void check_fused(const sd::Context& gpu, const Built& conv, Random& random,
     const Guarded before = make.output(spec.output());
     conv.backward_activation(y.view(), dy.view(), before.view());
     make.check(before, sd::reference::backward_activation(spec, y.fetch(), dy.initial()));
+    const Guarded twice = make.output(spec.output());
+    conv.backward_activation(y.view(), dy.view(), twice.view());
+    conv.backward_activation(y.view(), dy.view(), sd::accumulate(twice.view()));
+    sd::HostTensor<double> doubled = before.fetch();
+    for (double& value : doubled.values()) value *= 2;
+    make.check(twice, doubled);
     dz = before.view();
     host_dz = before.fetch();
   }

@@ -81,14 +81,15 @@ class WeightedCalls {
 
   /// Adds that call, if the layer has it.
   void add_backward_activation(CallList& calls) const {
-    if (!spec_.trains() || fusion_.activation().is_identity()) return;
-    CallDefinition& call = calls.add(Call::backward_activation, spec_);
-    const TensorRef y = call.input("y", spec_.output(), "output");
-    const TensorRef dy = declare_dy(call, spec_, /*may_be_dx=*/true);
-    const TensorRef dz =
-        call.operand_gradient(sums, call.parameter("dz", Access::write, spec_.output(), "output"));
-    call.mark_as_minor();
-    add_map_route(call, dz, gradient_from_result(fusion_.activation(), spec_.type()), {y, dy});
+    if (fusion_.activation().is_identity()) return;
+    calls.add_gradient(Call::backward_activation, spec_, [&](CallDefinition& call) {
+      const TensorRef y = call.input("y", spec_.output(), "output");
+      const TensorRef dy = declare_dy(call, spec_, /*may_be_dx=*/true);
+      const TensorRef dz =
+          declare_gradient(call, "dz", sums, spec_.type(), spec_.output(), "output");
+      call.mark_as_minor();
+      add_map_route(call, dz, gradient_from_result(fusion_.activation(), spec_.type()), {y, dy});
+    });
   }
 
  private:

@@ -29,7 +29,7 @@ class WeightedOperation : public TypedOperation<T, Spec> {
   /// With a fused activation, the first step back: from `forward`'s result and its gradient to
   /// the gradient before the activation, which is also the residual's. `dz` may be `dy`. The other
   /// backward calls then take `sd::before_activation(dz)`.
-  void backward_activation(Input<T> y, Input<T> dy, Output<T> dz,
+  void backward_activation(Input<T> y, Input<T> dy, Gradient<T> dz,
                            const Extras<T>& extras = {}) const {
     this->require_training("backward_activation");
     require(!this->spec().activation().is_identity(), [&] {
