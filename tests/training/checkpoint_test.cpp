@@ -103,6 +103,37 @@ TEST_CASE("a checkpoint of something else is refused, and changes nothing", "[gp
   CHECK((bytes_of(folder / "own") == saved));
 }
 
+TEST_CASE("a parameter that is too large for half changes nothing", "[gpu][training]") {
+  REQUIRE_GPU();
+  const sd::Context gpu;
+  const test::TemporaryFolder folder;
+  const auto all = [](const sd::Shape& shape, float value) {
+    return sd::HostTensor<float>(shape, std::vector(std::size_t(shape.element_count()), value));
+  };
+  const auto in = [&](sd::DataType type) {
+    sd::Graph g;
+    const sd::Symbol x = g.apply(sd::layer_norm(type).bias(false), g.input(type, {2, 8}),
+                                 {sd::scale(g.parameter(all({8}, 1), "scale"))});
+    const sd::Symbol y = g.apply(sd::linear(type), x, g.parameter(all({8, 8}, 1), "w"));
+    return sd::trainer(g, g.apply(sd::reduction(type, sd::Reducer::mean), y),
+                       sd::sgd<float>().learning_rate().loss_scaling())
+        .build(gpu);
+  };
+  sd::Trainer wide = in(sd::DataType::bfloat16), narrow = in(sd::DataType::float16);
+  narrow.assign("scale", all({8}, 1e5));  // The norm reads it in float.
+  wide.assign("w", all({8, 8}, 1e5));
+  sd::save_checkpoint(folder / "wide", wide);
+  sd::save_checkpoint(folder / "before", narrow);
+  CHECK_REFUSED(narrow.assign("w", all({8, 8}, 1e5)), sd::InvalidArgument, "\"w\"", "half");
+  CHECK_REFUSED(sd::load_checkpoint(folder / "wide", narrow), sd::InvalidArgument, "\"w\"");
+  sd::save_checkpoint(folder / "after", narrow);
+  CHECK((bytes_of(folder / "after") == bytes_of(folder / "before")));
+
+  narrow.set_learning_rate(1);
+  sd::load_checkpoint(folder / "before", narrow);
+  CHECK_REFUSED(narrow.step(gpu.zeros<sd::half>({2, 8})), sd::InvalidArgument, "learning rate");
+}
+
 TEST_CASE("what is written as safetensors reads back, whatever its names", "[training]") {
   const test::TemporaryFolder folder;
   const auto write = [&](const std::string& name) {

@@ -69,8 +69,9 @@ TEST_CASE("random graphs' gradients can be planned", "[training]") {
 TEST_CASE("random graphs' gradients on the GPU are those of the host", "[gpu][sweep][training]") {
   REQUIRE_GPU();
   const sd::Context gpu;
-  test::sweep(64, [&](test::Random& random) {
-    const sd::DataType type = random.one_in(2) ? sd::DataType::float32 : sd::DataType::float64;
+  test::sweep(500, [&](test::Random& random) {
+    const sd::DataType type =
+        random.problem() % 3 == 0 ? sd::DataType::float32 : sd::DataType::float64;
     test::RandomNetwork network(random, type, /*learns=*/false,
                                 /*smooth=*/type == sd::DataType::float32);
     add_outputs(network);

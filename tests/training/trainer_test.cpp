@@ -36,6 +36,8 @@ TEST_CASE("a trainer refuses what would not learn, and names the fix", "[trainin
   CHECK_THAT(error_of(sd::trainer(g, x * w, descent)),
              ContainsSubstring("one floating-point number"));
   CHECK_THAT(error_of(sd::trainer(sd::Graph(), loss, descent)), ContainsSubstring("another graph"));
+  CHECK_REFUSED(sd::trainer(g, loss, sd::sgd<float>().policy(sd::Policy().deterministic())),
+                InvalidArgument, "policy");
   CHECK_THAT(error_of(sd::trainer(g, loss, sd::sgd<float>())), ContainsSubstring("learning_rate"));
   CHECK_THAT(error_of(sd::trainer(g, loss, sd::adamw<sd::half>().learning_rate(1))),
              ContainsSubstring("sd::adamw<float>()"));

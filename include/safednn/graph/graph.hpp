@@ -177,8 +177,7 @@ class Graph {
   std::vector<Symbol> apply_all(const detail::Builder<Derived, Built>& operation,
                                 const std::vector<Symbol>& operands, const Named& named = {},
                                 SourceLocation where = SourceLocation::current()) {
-    require_no_own(operation.arguments_.name(), operation.policy_, operation.arguments_.alignment,
-                   where);
+    require_no_own(operation, where);
     return add_node(definition_of(operation), operands, named, where);
   }
   template <class Derived, class Built>
@@ -249,6 +248,13 @@ class Graph {
   /// Otherwise it takes the node back, whose updates of state would still run.
   Symbol only(const std::vector<Symbol>& results, const char* operation, SourceLocation where);
 
+  /// A builder's policy or alignment would be ignored.
+  template <class Derived, class Built>
+  static void require_no_own(const detail::Builder<Derived, Built>& operation,
+                             SourceLocation where) {
+    require_no_own(operation.arguments_.name(), operation.policy_, operation.arguments_.alignment,
+                   where);
+  }
   static void require_no_own(const char* operation, const Policy& policy, std::int64_t alignment,
                              SourceLocation where);
 
@@ -269,6 +275,11 @@ struct GraphAccess {
   static Symbol beside(const Symbol& x, std::size_t id) { return {x.graph_, id}; }
   static const Policy& policy(const Graph& graph) noexcept { return graph.policy_; }
   static std::size_t alignment(const Graph& graph) noexcept { return graph.alignment_; }
+
+  template <class Derived, class Built>
+  static void require_no_own(const Builder<Derived, Built>& operation, SourceLocation where) {
+    Graph::require_no_own(operation, where);
+  }
 
   /// `values` must be packed, and fit in `type`.
   static Symbol constant(Graph& graph, DataType type, const HostConstant& values, std::string name);

@@ -79,18 +79,22 @@ inline void save_checkpoint(const std::filesystem::path& path, const Trainer& tr
 }
 
 /// Throws `FileError`, before it changes anything, unless the file is of the same network and the
-/// same kind of optimiser. The file's learning rate replaces the trainer's.
+/// same kind of optimiser; and `InvalidArgument` if a parameter is too large for its layer's type.
+/// The file's learning rate replaces the trainer's.
 inline void load_checkpoint(const std::filesystem::path& path, Trainer& trainer) {
   const Safetensors file(path);
+  const auto load = [&](const std::string& name, auto use) {
+    detail::with_element_type(trainer.tensor(name).type(),
+                              [&](auto zero) { use(file.load<decltype(zero)>(name)); });
+  };
   const std::int64_t steps = detail::naming_file(
       "resume from", path, [&] { return detail::check_checkpoint(file, trainer); });
   for (const std::string& name : trainer.names()) {
-    if (steps == 0 && name == "trainer.learning_rate" && file.load<double>(name).values()[0] == 0)
-      continue;  // It had not been set yet.
-    detail::with_element_type(trainer.tensor(name).type(), [&](auto zero) {
-      trainer.assign(name, file.load<decltype(zero)>(name));
-    });
+    if (name.rfind("trainer.", 0) != 0)
+      load(name, [&](const auto& values) { trainer.check_assign(name, values); });
   }
+  for (const std::string& name : trainer.names())
+    load(name, [&](const auto& values) { trainer.assign(name, values); });
   trainer.set_steps(steps);
 }
 

@@ -49,7 +49,7 @@ SAFEDNN_INLINE void Trainer::set_steps(Integer count) {
 }
 
 SAFEDNN_INLINE void Trainer::set_learning_rate(double rate) {
-  const std::string name = detail::message(detail::own_prefix, "learning_rate");
+  const std::string name = detail::TrainerState::rate_name();
   const HostTensor<double> value(Shape(), {detail::within("trainer: set_learning_rate", rate, 0)});
   with_float_type(tensor(name).type(),
                   [&](auto zero) { assign(name, value.as<decltype(zero)>()); });
@@ -95,20 +95,12 @@ SAFEDNN_INLINE AnyView Trainer::gradient(const std::string& name) const {
   return of_last_step(state(), *found.gradient).read_only();
 }
 
-SAFEDNN_INLINE void Trainer::assign(const std::string& name, DataType type, const Shape& shape,
-                                    const void* values) {
-  detail::TrainerState& own = state();
-  const detail::TrainedTensor& found = own.find(name);
-  detail::require(found.values.type() == type && found.values.shape() == shape, [&] {
-    return detail::message("trainer: \"", name, "\" is ", found.values.type(), ' ',
-                           found.values.shape(), ", but the values are ", type, ' ', shape,
-                           ". Give that type and that shape.");
-  });
+SAFEDNN_INLINE void Trainer::assign(const std::string& name, DataType type, const void* tensor,
+                                    bool only_check) {
   detail::with_element_type(type, [&](auto zero) {
-    const auto* const first = static_cast<const decltype(zero)*>(values);
-    own.assign(found, HostTensor<decltype(zero)>(shape, {first, first + shape.element_count()}));
+    const auto& values = *static_cast<const HostTensor<decltype(zero)>*>(tensor);
+    only_check ? state().check_values(name, values) : state().assign(name, values);
   });
-  own.has_rate = own.has_rate || name == detail::message(detail::own_prefix, "learning_rate");
 }
 
 SAFEDNN_INLINE FusedGraph Trainer::evaluation(SourceLocation where) const {

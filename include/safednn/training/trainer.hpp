@@ -61,10 +61,17 @@ class Trainer {
   /// A parameter's, from the last step. It is not clipped, and still has any loss scale.
   [[nodiscard]] AnyView gradient(const std::string& name) const;
 
-  /// Overwrites one of the tensors. The `values` must have its shape and its type.
+  /// Overwrites one of the tensors. The `values` must have its shape and its type, and fit in the
+  /// type in which the layers read them.
   template <class T>
   void assign(const std::string& name, const HostTensor<T>& values) {
-    assign(name, data_type_of<T>, values.shape(), values.values().data());
+    assign(name, data_type_of<T>, &values, /*only_check=*/false);
+  }
+
+  /// Throws what that would, and changes nothing.
+  template <class T>
+  void check_assign(const std::string& name, const HostTensor<T>& values) {
+    assign(name, data_type_of<T>, &values, /*only_check=*/true);
   }
 
   /// Goes on counting from there, as after a checkpoint was loaded.
@@ -93,7 +100,8 @@ class Trainer {
 
   [[nodiscard]] detail::TrainerState& state() const { return *detail::alive(state_, "Trainer"); }
 
-  void assign(const std::string& name, DataType type, const Shape& shape, const void* values);
+  /// `tensor` is a `HostTensor` of that type.
+  void assign(const std::string& name, DataType type, const void* tensor, bool only_check);
 
   std::shared_ptr<detail::TrainerState> state_;
 };
@@ -134,7 +142,9 @@ class TrainerBuilder {
 /// `optimizer` is an `adamw<float>()` or an `sgd<float>()`, which needs only its learning rate.
 template <class Derived, class Built>
 [[nodiscard]] TrainerBuilder trainer(const Graph& graph, const Symbol& loss,
-                                     const detail::OptimizerBuilder<Derived, Built>& optimizer) {
+                                     const detail::OptimizerBuilder<Derived, Built>& optimizer,
+                                     SourceLocation where = SourceLocation::current()) {
+  detail::GraphAccess::require_no_own(optimizer, where);
   return TrainerBuilder({graph, loss, definition_of(optimizer)});
 }
 

@@ -91,6 +91,8 @@ struct Value {
     if (const auto* const tensor = as<DeviceTensor>()) return tensor->is_state;
     return as<NewState>() != nullptr || (as<Held>() != nullptr && as<Held>()->is_state);
   }
+
+  [[nodiscard]] bool is_generator() const noexcept { return is_held() && is_state(); }
 };
 
 /// A node's value for one parameter of its call.
@@ -107,10 +109,14 @@ inline std::optional<ValueId> find_edge(const std::vector<Edge>& edges, std::str
 }
 
 /// The call of an operation that a graph runs.
-inline CallDefinition first_call_of(const Definition& definition) {
+inline std::vector<CallDefinition> all_calls_of(const Definition& operation) {
   CallList calls;
-  definition.describe(calls);
-  return std::move(calls.take().front());
+  operation.describe(calls);
+  return calls.take();
+}
+
+inline CallDefinition first_call_of(const Definition& operation) {
+  return std::move(all_calls_of(operation).front());
 }
 
 /// The first call of one operation.

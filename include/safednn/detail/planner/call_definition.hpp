@@ -16,10 +16,12 @@
 
 namespace safednn::detail {
 
+using RouteWriter = std::function<void(Route&)>;
+
 /// One way to compute a call.
 struct RouteOption {
   std::string name;
-  std::function<void(Route&)> write;  ///< Called only if the route is tried.
+  RouteWriter write;  ///< Called only if the route is tried.
 
   /// Taken only if no earlier route works, and never timed against one.
   bool last_resort = false;
@@ -89,19 +91,17 @@ class CallDefinition {
   void describe_through_temporaries(FunctionRef<void(CallDefinition&)> describe) {
     stand_ins_.emplace(workspace_buffer, allocation_alignment);
     describe(*this);
-    for (RouteOption& option : routes_) {
-      option.write = [sums = sums_, overwrite = std::move(option.write)](Route& route) {
-        for (const auto& [sum, term] : sums)
-          static_cast<void>(route.scratch(term.type, term.layout));
-        overwrite(route);
-        std::vector<KernelCall> additions;
-        for (const auto& [sum, term] : sums) {
-          if (!sum.shape().empty()) additions.push_back(map_kernel(sum, "x0 + x1", {sum, term}));
-        }
-        for (const KernelCall& launch : in_few_launches(additions))
-          route.add(kernel_step("add up", launch));
-      };
-    }
+    begin_routes_with([sums = sums_](Route& route) {
+      for (const auto& [sum, term] : sums) static_cast<void>(route.scratch(term.type, term.layout));
+    });
+    end_routes_with([sums = sums_](Route& route) {
+      std::vector<KernelCall> additions;
+      for (const auto& [sum, term] : sums) {
+        if (!sum.shape().empty()) additions.push_back(map_kernel(sum, "x0 + x1", {sum, term}));
+      }
+      for (const KernelCall& launch : in_few_launches(additions))
+        route.add(kernel_step("add up", launch));
+    });
   }
 
   /// An operand that the operation holds.
@@ -127,12 +127,20 @@ class CallDefinition {
     return tensor_at(index);
   }
 
-  RouteOption& route(std::string name, std::function<void(Route&)> write) {
+  RouteOption& route(std::string name, RouteWriter write) {
     return routes_.emplace_back(RouteOption{std::move(name), std::move(write)});
   }
 
-  RouteOption& last_resort(std::string name, std::function<void(Route&)> write) {
+  RouteOption& last_resort(std::string name, RouteWriter write) {
     return routes_.emplace_back(RouteOption{std::move(name), std::move(write), true});
+  }
+
+  /// These add steps to all the routes so far.
+  void begin_routes_with(const RouteWriter& first) {
+    for (RouteOption& option : routes_) option.write = in_turn(first, std::move(option.write));
+  }
+  void end_routes_with(const RouteWriter& last) {
+    for (RouteOption& option : routes_) option.write = in_turn(std::move(option.write), last);
   }
 
   /// It is one sum of products, and at most a pointwise function of that.
@@ -181,6 +189,13 @@ class CallDefinition {
   [[nodiscard]] std::vector<RouteOption>& routes() noexcept { return routes_; }
 
  private:
+  static RouteWriter in_turn(RouteWriter one, RouteWriter other) {
+    return [first = std::move(one), second = std::move(other)](Route& route) {
+      first(route);
+      second(route);
+    };
+  }
+
   CallVariant variant_;
   std::string name_;
   DataType type_;

@@ -25,12 +25,6 @@ namespace safednn::detail {
 /// The last operand of a node whose call accumulates: what its result starts as.
 inline constexpr const char* earlier_gradient = "the gradient so far";
 
-inline std::vector<CallDefinition> all_calls_of(const Definition& operation) {
-  CallList calls;
-  operation.describe(calls);
-  return calls.take();
-}
-
 /// Null if there is none.
 inline const CallDefinition* find_call(const std::vector<CallDefinition>& calls,
                                        const CallVariant& variant) {
@@ -68,12 +62,7 @@ inline void start_from_earlier(CallDefinition& call) {
                                        cudaMemcpyDeviceToDevice, on.stream),
                        "copying a gradient");
       });
-  for (RouteOption& option : call.routes()) {
-    option.write = [copy, rest = std::move(option.write)](Route& route) {
-      route.add(copy);
-      rest(route);
-    };
-  }
+  call.begin_routes_with([copy](Route& route) { route.add(copy); });
 }
 
 /// `operation` is planned for training, and `call` is one of its calls.

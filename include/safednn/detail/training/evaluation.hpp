@@ -22,14 +22,13 @@ namespace safednn::detail {
 struct TrainedTensor {
   AnyView values;
   std::optional<AnyView> gradient{}, rounded{};  ///< Of a parameter.
+  bool is_rounded = false;                       ///< Whether the step reads that copy.
 };
 
 using TrainedTensors = std::map<std::string, TrainedTensor>;
 
 inline void switch_to_inference(GraphNodes& graph, Node& node) {
-  const auto is_generator = [&](const Edge& edge) {
-    return graph[edge.value].is_held() && graph[edge.value].is_state();
-  };
+  const auto is_generator = [&](const Edge& edge) { return graph[edge.value].is_generator(); };
   std::vector<Edge>& operands = node.operands;
   require(!node.origin ||
               !(node.updates_state || std::any_of(operands.begin(), operands.end(), is_generator)),

@@ -28,7 +28,7 @@ class TrainerState {
         policy(GraphAccess::policy(arguments.graph)),
         alignment(GraphAccess::alignment(arguments.graph)),
         fused(GraphAccess::build(step.graph, policy, default_alignment, gpu, cache)),
-        has_rate(step.first_rate.has_value()) {
+        has_rate(step.has_rate) {
     name_tensors(step);
     for (const TrainingStep::Slot& slot : step.slots) {
       with_float_type(step.graph[slot.parameter].type, [&](auto zero) {
@@ -38,7 +38,7 @@ class TrainerState {
         slot.initial.for_each_block<T>([&](gsl::span<const T> block) {
           values.insert(values.end(), block.data(), block.data() + block.size());
         });
-        assign(find(step.graph[slot.parameter].name),
+        assign(step.graph[slot.parameter].name,
                HostTensor<T>(slot.initial.view.shape(), std::move(values)));
       });
     }
@@ -61,16 +61,44 @@ class TrainerState {
     return found->second;
   }
 
+  /// Throws unless `assign` would take the `values`.
   template <class T>
-  void assign(const TrainedTensor& tensor, const HostTensor<T>& values) const {
-    gpu.upload_into(values, tensor.values);
+  void check_values(const std::string& name, const HostTensor<T>& values) const {
+    const TrainedTensor& tensor = find(name);
+    require(tensor.values.type() == data_type_of<T> && tensor.values.shape() == values.shape(),
+            [&] {
+              return message("trainer: \"", name, "\" is ", tensor.values.type(), ' ',
+                             tensor.values.shape(), ", but the values are ", data_type_of<T>, ' ',
+                             values.shape(), ". Give that type and that shape.");
+            });
     if constexpr (is_floating_point(data_type_of<T>)) {
-      if (!tensor.rounded) return;
-      with_float_type(tensor.rounded->type(), [&](auto zero) {
-        gpu.upload_into(values.template as<decltype(zero)>(), *tensor.rounded);
+      if (!tensor.is_rounded) return;
+      const std::string prefix =
+          message("trainer: \"", name, "\" is read in ", tensor.rounded->type());
+      with_error_prefix(prefix.c_str(), [&] {
+        with_float_type(tensor.rounded->type(), [&](auto zero) {
+          static_cast<void>(values.template as<decltype(zero)>());
+        });
       });
     }
   }
+
+  template <class T>
+  void assign(const std::string& name, const HostTensor<T>& values) {
+    check_values(name, values);
+    const TrainedTensor& tensor = find(name);
+    gpu.upload_into(values, tensor.values);
+    if constexpr (is_floating_point(data_type_of<T>)) {
+      if (name == rate_name()) has_rate = !is_nan(element_cast<double>(values.values()[0]));
+      if (!tensor.rounded) return;
+      with_float_type(tensor.rounded->type(), [&](auto zero) {
+        gpu.upload_into(values.template cast<decltype(zero)>(), *tensor.rounded);
+      });
+    }
+  }
+
+  /// That tensor is NaN until the rate is set.
+  [[nodiscard]] static std::string rate_name() { return message(own_prefix, "learning_rate"); }
 
   [[nodiscard]] FusedGraph evaluation(GraphNodes graph, const Policy& its_policy,
                                       std::size_t its_alignment) const {
@@ -109,7 +137,8 @@ class TrainerState {
       };
       tensors.emplace(value.name, TrainedTensor{part(step.parameters), part(step.gradients),
                                                 step.rounded ? std::optional(part(*step.rounded))
-                                                             : std::nullopt});
+                                                             : std::nullopt,
+                                                slot.is_rounded});
       for (const ValueId id : step.per_element)
         tensors.emplace(message(graph[id].name, '.', value.name), TrainedTensor{part(id)});
     }

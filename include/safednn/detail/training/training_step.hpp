@@ -37,6 +37,7 @@ class TrainingStep {
     HostConstant initial;
     ValueId gradient = 0;
     bool decays = true;
+    bool is_rounded = false;  ///< Whether a layer reads its copy in `rounded`.
     std::int64_t offset = 0;
   };
 
@@ -66,11 +67,11 @@ class TrainingStep {
   GraphNodes graph;  ///< Its last output is the loss.
   std::shared_ptr<BucketExchange> exchange;
   std::vector<Slot> slots;
-  ValueId parameters = 0, gradients = 0, rate = 0;
+  ValueId parameters = 0, gradients = 0;
   std::optional<ValueId> rounded, norm;
   std::vector<ValueId> per_element;  ///< What the optimiser keeps.
   std::vector<ValueId> scalars;      ///< The rest of that.
-  std::optional<double> first_rate;
+  bool has_rate = false;
 
  private:
   [[nodiscard]] OptimizerArguments& settings() const {
@@ -198,12 +199,12 @@ class TrainingStep {
     gradients = add_state("gradients", optimizer_->type(), {length_});
 
     const std::vector<std::vector<ValueId>> aliases = graph.aliases();
-    std::vector<std::int64_t> offsets(graph.values.size());
-    for (const Slot& slot : slots) {
-      offsets[slot.parameter] = slot.offset;
+    std::vector<Slot*> slot_of(graph.values.size());
+    for (Slot& slot : slots) {
+      slot_of[slot.parameter] = &slot;
       place_gradient(graph.owner(slot.gradient), slot.offset, reads);
     }
-    take_over_rounding(offsets, aliases);
+    take_over_rounding(slot_of, aliases);
     for (const Slot& slot : slots)
       move_into(graph, slot.parameter, aliases[slot.parameter], {parameters, slot.offset});
   }
@@ -220,14 +221,16 @@ class TrainingStep {
   }
 
   /// The optimiser writes the copies, if they are all of one type; or else those of the first.
-  void take_over_rounding(const std::vector<std::int64_t>& offsets,
+  void take_over_rounding(const std::vector<Slot*>& slot_of,
                           const std::vector<std::vector<ValueId>>& aliases) {
     for (Node& node : graph.nodes) {
       if (!rounds_a_parameter(graph, node)) continue;
       const ValueId copy = node.results[0].value;
       if (!rounded) rounded = add_state("rounded", graph[copy].type, {length_});
       if (graph[copy].type != graph[*rounded].type) continue;
-      move_into(graph, copy, aliases[copy], {*rounded, offsets[node.operands[0].value]});
+      Slot& slot = *slot_of[node.operands[0].value];
+      slot.is_rounded = true;
+      move_into(graph, copy, aliases[copy], {*rounded, slot.offset});
       node.results.clear();
     }
   }
@@ -257,8 +260,10 @@ class TrainingStep {
   void add_update() {
     const DataType type = optimizer_->type();
     OptimizerArguments& given = settings();
-    if (!given.scheduled)
-      first_rate = within("learning_rate", detail::given(given.learning_rate, "learning_rate"), 0);
+    has_rate = !given.scheduled;
+    const double first_rate =
+        has_rate ? within("learning_rate", detail::given(given.learning_rate, "learning_rate"), 0)
+                 : std::numeric_limits<double>::quiet_NaN();
     given.learning_rate.reset();
 
     const auto* const sgd = optimizer_->as<SgdArguments>();
@@ -272,7 +277,7 @@ class TrainingStep {
     for (const auto* const some : {&per_element, &scalars}) {
       for (const ValueId id : *some) operands.push_back({"", id});
     }
-    rate = add_state("learning_rate", type, Shape(), {{first_rate.value_or(0)}});
+    const ValueId rate = add_state("learning_rate", type, Shape(), {{first_rate}});
     scalars.push_back(rate);
     operands.push_back({"learning_rate", rate});
     if (rounded) operands.push_back({"rounded_copy", *rounded});
