@@ -56,16 +56,16 @@ void train(const Options& options, const gpt::Tokens& text, const sd::Graph& g,
     const std::int64_t done = trainer.steps();
     const bool saves_now = saves && (done % options.every == 0 || done == last);
     if (done % 10 != 0 && done != first + 1 && done != last && !saves_now) continue;
-    const double now = trainer.loss();
+    const double now = trainer.loss(), norm = trainer.gradient_norm();
     const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
     std::cerr << "\rStep " << done << " of " << options.steps << ": loss " << std::fixed
-              << std::setprecision(4) << now << ", gradient norm " << trainer.gradient_norm()
-              << ", " << std::setprecision(0)
+              << std::setprecision(4) << now << ", gradient norm " << norm << ", "
+              << std::setprecision(0)
               << static_cast<double>((done - first) * options.batch * options.length) / time.count()
               << " tokens/s   ";
     // In half, a step whose gradients overflow is skipped.
-    if (!std::isfinite(now) || (options.architecture.type != sd::DataType::float16 &&
-                                !std::isfinite(trainer.gradient_norm())))
+    if (!std::isfinite(now) ||
+        (options.architecture.type != sd::DataType::float16 && !std::isfinite(norm)))
       throw std::runtime_error(
           "the loss or its gradient is not finite, so nothing more is saved. Try a lower --rate.");
     if (saves_now) sd::save_checkpoint(options.checkpoint, trainer);

@@ -142,4 +142,15 @@ class Integers {
   std::size_t size_ = 0;
 };
 
+namespace detail {
+
+/// The permutation that undoes `order`.
+[[nodiscard]] inline Integers inverse_of(const Integers& order) {
+  Integers back = order;
+  for (std::size_t i = 0; i < order.size(); ++i)
+    back[static_cast<std::size_t>(order[i])] = Integer(i);
+  return back;
+}
+
+}  // namespace detail
 }  // namespace safednn

@@ -44,7 +44,7 @@ inline std::vector<NodeId> deadlines(const GraphNodes& graph, const Usage& use) 
     std::vector<std::pair<ValueId, bool>> touched;
     for (const Edge& edge : node.operands) {
       const Value& owner = graph[graph.owner(edge.value)];
-      const bool draws = owner.is_state() && owner.is_held();
+      const bool draws = owner.is_generator();
       const ValueId key = draws ? generators : graph.owner(edge.value);
       const bool updates = draws || (owner.is_state() && node.updates_state);
       all[id] = std::min(all[id], (updates ? next_use : next_update)[key]);

@@ -28,14 +28,8 @@ inline TensorRef adopt_operand(PieceCall& maker, const PieceCall& next, std::siz
   return maker.definition.operand(next.definition.parameters()[i]);
 }
 
-template <class Write>
-void end_routes_with(PieceCall& maker, const PieceCall& next, Write write) {
-  for (RouteOption& option : maker.definition.routes()) {
-    option.write = [head = std::move(option.write), write](Route& route) {
-      head(route);
-      write(route);
-    };
-  }
+inline void end_routes_with(PieceCall& maker, const PieceCall& next, const RouteWriter& write) {
+  maker.definition.end_routes_with(write);
   maker.description += ", and " + next.description;
 }
 

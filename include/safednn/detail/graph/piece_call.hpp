@@ -98,13 +98,8 @@ class PieceWriter {
     add_links();
     call_.description += ", then " + chain_.expression();
     call_.definition.totals.reset();
-    for (RouteOption& option : call_.definition.routes()) {
-      option.write = [head = std::move(option.write), y,
-                      sequel = chain_.as_sequel()](Route& route) {
-        head(route);
-        route.add_sequel(sequel, y);
-      };
-    }
+    call_.definition.end_routes_with(
+        [y, sequel = chain_.as_sequel()](Route& route) { route.add_sequel(sequel, y); });
   }
 
   void add_links() {

@@ -35,16 +35,14 @@ struct Sequel {
     if (result == view) return *this;
     if (!result.is_dense() || !view.is_dense() || result.span() != view.span()) return std::nullopt;
     const Integers order = view.axis_order();
-    Integers back = order;
-    for (std::size_t i = 0; i < order.size(); ++i)
-      back[static_cast<std::size_t>(order[i])] = Integer(i);
+
     Sequel other = *this;
     for (TensorRef& input : other.inputs) {
       const std::optional<Layout> in_memory =
           reshaped(input.layout.broadcast_to(result.shape()).permuted(result.axis_order()),
                    view.permuted(order).shape());
       if (!in_memory) return std::nullopt;
-      input.layout = in_memory->permuted(back);
+      input.layout = in_memory->permuted(inverse_of(order));
     }
     return other;
   }

@@ -207,14 +207,6 @@ inline Integers counting(std::size_t first, std::size_t end) {
   return all;
 }
 
-/// The order of axes that undoes this one.
-inline Integers inverse_of(const Integers& order) {
-  Integers back = order;
-  for (std::size_t i = 0; i < order.size(); ++i)
-    back[static_cast<std::size_t>(order[i])] = Integer(i);
-  return back;
-}
-
 // A chain ends at a view, so these make none that is not needed.
 
 inline Symbol reshaped(const Symbol& x, const Shape& shape) {

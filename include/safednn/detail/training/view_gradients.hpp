@@ -63,10 +63,8 @@ inline ValueId seen_as_whole(GraphNodes& graph, ValueId gradient, const Layout& 
       reshaped(graph[gradient].layout.permuted(view.axis_order()), whole.permuted(order).shape());
   if (!in_order)
     return graph.add_alias(conformed(graph, gradient, graph[gradient].type, view, where), whole);
-  Integers back = order;
-  for (std::size_t i = 0; i < order.size(); ++i)
-    back[static_cast<std::size_t>(order[i])] = Integer(i);
-  return graph.add_alias(gradient, in_order->permuted(back));
+
+  return graph.add_alias(gradient, in_order->permuted(inverse_of(order)));
 }
 
 /// The node that puts the gradients of views, of which none is a broadcast, into zeros.

@@ -3,6 +3,7 @@
 #include <array>
 #include <cstddef>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "safednn/detail/cuda/overwritten.hpp"
@@ -81,7 +82,8 @@ SAFEDNN_INLINE void describe_calls(const FunctionSpec& spec, CallList& calls) {
 /// It starts from what a kernel would hold, since a rounding or a test can jump at the last bit.
 SAFEDNN_INLINE HostResults on_host(const FunctionSpec& spec, const HostOperands& given) {
   // A step has to fall where it does on the GPU. The rest stay in double, for finite differences.
-  if (is_floating_point(spec.type()) && apply_function(spec.function(), 0.5).slope != 0)
+  const char* const gradient = formulas_of(spec.function()).gradient;
+  if (is_floating_point(spec.type()) && gradient != nullptr && gradient != std::string_view("0"))
     return only_result(reference::forward(spec, given[0]));
   return only_result(reference::forward(spec, converted(given[0], accumulator_of(spec.type()))));
 }
