@@ -10,34 +10,34 @@ namespace safednn::detail {
 
 SAFEDNN_INLINE void StrideEquation::add(std::int64_t stride, std::int64_t lowest,
                                         std::int64_t highest) {
-  if (stride == 0 || (lowest == 0 && highest == 0)) return;
+  least_sum_ += stride * lowest;
+  if (stride == 0 || lowest == highest) return;
+  const auto step = static_cast<std::uint64_t>(stride);
   std::size_t i = 0;
-  while (i < size_ && terms_[i].stride > stride) ++i;
-  if (i == size_ || terms_[i].stride != stride) {
+  while (i < size_ && terms_[i].stride > step) ++i;
+  if (i == size_ || terms_[i].stride != step) {
     for (std::size_t j = size_++; j > i; --j) terms_[j] = terms_[j - 1];
-    terms_[i] = {stride, 0, 0};
+    terms_[i] = {step, 0};
   }
-  terms_[i].lowest += lowest;
-  terms_[i].highest += highest;
+  terms_[i].highest += static_cast<std::uint64_t>(highest) - static_cast<std::uint64_t>(lowest);
 }
 
 SAFEDNN_INLINE bool StrideEquation::may_have_solution(std::int64_t target) const {
   int steps_left = 100'000;
-  return search(0, target, steps_left);
+  return target >= least_sum_ &&
+         search(0, static_cast<std::uint64_t>(target) - static_cast<std::uint64_t>(least_sum_),
+                steps_left);
 }
 
-SAFEDNN_INLINE bool StrideEquation::search(std::size_t i, Wide target, int& steps_left) const {
+SAFEDNN_INLINE bool StrideEquation::search(std::size_t i, std::uint64_t target,
+                                           int& steps_left) const {
   if (i == size_) return target == 0;
-  Wide least = 0;
-  Wide most = 0;
-  for (std::size_t j = i + 1; j < size_; ++j) {
-    least += Wide{terms_[j].stride} * terms_[j].lowest;
-    most += Wide{terms_[j].stride} * terms_[j].highest;
-  }
+  std::uint64_t most = 0;  // That the later terms can add.
+  for (std::size_t j = i + 1; j < size_; ++j) most += terms_[j].stride * terms_[j].highest;
   const Term& term = terms_[i];
-  const Wide first = std::max<Wide>(term.lowest, -floor_divide(most - target, term.stride));
-  const Wide last = std::min<Wide>(term.highest, floor_divide(target - least, term.stride));
-  for (Wide x = first; x <= last; ++x) {
+  const std::uint64_t first = target > most ? divide_up(target - most, term.stride) : 0;
+  const std::uint64_t last = std::min(term.highest, target / term.stride);
+  for (std::uint64_t x = first; x <= last; ++x) {
     if (--steps_left < 0 || search(i + 1, target - x * term.stride, steps_left)) return true;
   }
   return false;

@@ -14,6 +14,7 @@ namespace safednn::detail {
 /// interleaved tensors (slices of one buffer) from overlapping ones. Never allocates.
 class StrideEquation {
  public:
+  /// `stride` is not negative. The least and the greatest sum must fit an `int64_t`.
   void add(std::int64_t stride, std::int64_t lowest, std::int64_t highest);
 
   /// Real layouts nest, and take a few steps. The general problem is NP-hard, so a search that
@@ -21,20 +22,18 @@ class StrideEquation {
   [[nodiscard]] bool may_have_solution(std::int64_t target) const;
 
  private:
-  // Two spans of up to 2^63 bytes each can meet in one sum.
-  using Wide = __int128_t;
-
+  /// With its range moved to start at 0. Two spans of up to 2^63 bytes each can meet in one sum,
+  /// which then takes all 64 bits.
   struct Term {
-    std::int64_t stride, lowest, highest;
+    std::uint64_t stride, highest;
   };
 
-  static Wide floor_divide(Wide a, Wide b) { return a / b - (a % b < 0 ? 1 : 0); }
-
   // NOLINTNEXTLINE(misc-no-recursion): as deep as there are terms.
-  bool search(std::size_t i, Wide target, int& steps_left) const;
+  bool search(std::size_t i, std::uint64_t target, int& steps_left) const;
 
   std::array<Term, 2 * max_rank + 1> terms_{};  // By falling stride.
   std::size_t size_ = 0;
+  std::int64_t least_sum_ = 0;
 };
 
 /// Whether two indices of `layout` name the same element, so that it cannot be written.
