@@ -155,7 +155,7 @@ TEST_CASE("every stored type converts, in either byte order", "[io]") {
 TEST_CASE("the longdouble of another kind of processor is refused", "[io]") {
   using Words = std::array<std::uint64_t, 2>;
   const Words on_x86{1ULL << 63U, 0x3fff}, on_arm{0, 0x3fffULL << 48U};  // Both are 1.
-  const bool is_x86 = std::numeric_limits<long double>::digits == 64;
+  const bool is_x86 = std::numeric_limits<long double>::digits != 113;
   CHECK(load<double>(scalar('f', is_x86 ? on_x86 : on_arm)).at({}) == 1);
   CHECK_REFUSED(load<double>(scalar('f', is_x86 ? on_arm : on_x86)), FileError, "np.float64");
 }

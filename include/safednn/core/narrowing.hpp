@@ -16,20 +16,11 @@
 
 #include "safednn/core/data_type.hpp"
 #include "safednn/core/error.hpp"
+#include "safednn/core/exact_value.hpp"
 #include "safednn/core/floating_point.hpp"
 #include "safednn/core/integers.hpp"
 
 namespace safednn::detail {
-
-/// Holds every value of every element type, and of every type that a file may store.
-using ExactValue = long double;
-static_assert(std::numeric_limits<ExactValue>::digits >= 64);
-
-/// Scaled down first, since a finite value may be too large for a double.
-inline bool is_exactly_infinite(ExactValue value) noexcept {
-  return is_infinite(
-      static_cast<double>(std::ldexp(value, -std::numeric_limits<ExactValue>::max_exponent)));
-}
 
 /// `value` as a `To`. Nothing if that is an integer type that cannot hold it exactly, or a float
 /// type that would round it from finite to infinite.
@@ -37,19 +28,15 @@ template <class To, class From>
 std::optional<To> fitted(From value) noexcept {
   if constexpr (is_floating_point(data_type_of<To>)) {
     const To rounded = element_cast<To>(value);
-    if (is_infinite(element_cast<double>(rounded)) &&
-        !is_exactly_infinite(element_cast<ExactValue>(value)))
+    if (is_infinite(element_cast<double>(rounded)) && element_cast<ExactValue>(value).is_finite())
       return std::nullopt;
     return rounded;
   } else {
-    using Whole = std::conditional_t<std::is_same_v<To, std::byte>, std::uint8_t, To>;
-    const auto exact = element_cast<ExactValue>(value);
-    if (is_nan(static_cast<double>(exact)) || exact < std::numeric_limits<Whole>::min() ||
-        exact > std::numeric_limits<Whole>::max())
-      return std::nullopt;
-    const auto whole = static_cast<Whole>(exact);
-    if (static_cast<ExactValue>(whole) != exact) return std::nullopt;
-    return static_cast<To>(whole);
+    using Limits =
+        std::numeric_limits<std::conditional_t<std::is_same_v<To, std::byte>, std::uint8_t, To>>;
+    const std::optional<std::int64_t> whole = element_cast<ExactValue>(value).to_integer();
+    if (!whole || *whole < Limits::min() || *whole > Limits::max()) return std::nullopt;
+    return static_cast<To>(*whole);
   }
 }
 

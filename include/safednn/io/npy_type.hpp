@@ -51,7 +51,7 @@ inline constexpr std::array<NpyTypeFacts, 13> npy_types{{
     {NpyType::float16, "float16", 'f', 2, 5, DataType::float16},
     {NpyType::float32, "float32", 'f', 4, 9, DataType::float32},
     {NpyType::float64, "float64", 'f', 8, 17, DataType::float64},
-    {NpyType::longdouble, "longdouble", 'f', sizeof(long double), 21, std::nullopt},
+    {NpyType::longdouble, "longdouble", 'f', 16, 21, std::nullopt},
 }};
 
 constexpr const NpyTypeFacts& facts_of(NpyType type) {

@@ -3,40 +3,19 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <cstdlib>
 #include <cstring>
 #include <gsl/assert>
 #include <gsl/span>
-#include <limits>
 #include <vector>
 
 #include "safednn/core/data_type.hpp"
 #include "safednn/core/error.hpp"
 #include "safednn/core/layout.hpp"
 #include "safednn/detail/io/element_conversion.hpp"
+#include "safednn/detail/io/long_doubles.hpp"
 #include "safednn/detail/io/npy_header.hpp"
 
 namespace safednn::detail {
-
-/// A header calls both x86's 80 bits, padded to 16 bytes, and Arm's 128 bits "f16". They keep their
-/// exponents in different bytes, and only those of the saving machine's format are in double's
-/// range.
-inline void require_own_long_doubles(gsl::span<const std::byte> bytes) {
-  if (sizeof(long double) != 16) return;
-  constexpr bool extended = std::numeric_limits<long double>::digits == 64;
-  const auto is_exponent = [&](std::size_t at) {
-    const int biased =
-        std::to_integer<int>(bytes[at]) + std::to_integer<int>(bytes[at + 1]) % 128 * 256;
-    return std::abs(biased - 16383) <= 1074;
-  };
-  for (std::size_t at = 0; at < bytes.size(); at += 16) {
-    require<FileError>(
-        is_exponent(at + (extended ? 8 : 14)) || !is_exponent(at + (extended ? 14 : 8)), [] {
-          return "its longdouble is that of another kind of processor. Save it there as "
-                 "a.astype(np.float64).";
-        });
-  }
-}
 
 /// Fills `values` from `bytes`, which hold elements of `type` in this machine's byte order.
 inline void decode(NpyType type, gsl::span<const std::byte> bytes, gsl::span<ExactValue> values) {
@@ -53,9 +32,7 @@ inline void decode(NpyType type, gsl::span<const std::byte> bytes, gsl::span<Exa
     case NpyType::float16: return decode_as<half>(bytes, values);
     case NpyType::float32: return decode_as<float>(bytes, values);
     case NpyType::float64: return decode_as<double>(bytes, values);
-    case NpyType::longdouble:
-      require_own_long_doubles(bytes);
-      return decode_as<long double>(bytes, values);
+    case NpyType::longdouble: return decode_long_doubles(bytes, values);
   }
 }
 

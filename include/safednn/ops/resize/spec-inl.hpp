@@ -35,7 +35,7 @@ inline ScaleFraction in_lowest_terms(std::int64_t outputs, std::int64_t inputs) 
 inline ScaleFraction as_fraction(double scale, ExactValue limit) {
   ScaleFraction last{0, 1}, best{1, 0};
   for (ExactValue rest = scale;;) {
-    const ExactValue whole = std::floor(rest);
+    const ExactValue whole = floor(rest);
     const ScaleFraction next{whole * best.outputs + last.outputs,
                              whole * best.inputs + last.inputs};
     if (best.outputs * best.inputs > 0 && std::max(next.outputs, next.inputs) > limit) return best;
@@ -122,7 +122,7 @@ SAFEDNN_INLINE void ResizeSpec::add_axis(std::size_t axis, std::optional<double>
   detail::require(!scale || static_cast<double>(inputs) * *scale >= 0.25, [&] {
     return problem() + " shrinks it to nothing. Give a scale that suits the size.";
   });
-  const detail::ScaleFraction ratio = scale ? detail::as_fraction(*scale, 0x1p57L / std::max(n, m))
+  const detail::ScaleFraction ratio = scale ? detail::as_fraction(*scale, 0x1p57 / std::max(n, m))
                                             : detail::in_lowest_terms(outputs, inputs);
   const bool widens = antialias_ && ratio.inputs > ratio.outputs;
 
@@ -142,17 +142,15 @@ SAFEDNN_INLINE void ResizeSpec::add_axis(std::size_t axis, std::optional<double>
   const ExactValue width = widens ? unit / ratio.outputs * ratio.inputs : unit;
   if (inputs == outputs && (inputs == 1 || (origin == 0 && step == unit && width == unit))) return;
 
-  const ExactValue bound = std::abs(origin) + m * step + n * unit + 3 * width;
-  detail::require(bound < 0x1p62L, [&] {
+  const ExactValue bound = abs(origin) + m * step + n * unit + 3 * width;
+  detail::require(bound < 0x1p62, [&] {
     return problem() + " needs coordinates of over 64 bits. Use a simpler ratio.";
   });
   detail::require(!exclude_outside_ || (origin > -unit && origin + (m - 1) * step < n * unit), [&] {
     return problem() + " puts outputs a whole pixel outside the input. Give a scale that suits " +
            "the size, or leave out exclude_outside().";
   });
-  const auto whole = [](ExactValue value) {
-    return static_cast<std::int64_t>(std::llround(value));
-  };
+  const auto whole = [](ExactValue value) { return static_cast<std::int64_t>(value); };
   const std::int64_t offset = radius() == 0 ? detail::rounding_offset(rounding_, whole(unit)) : 0;
   axes_.push_back({axis, inputs, outputs, whole(unit), whole(origin) + offset, whole(step),
                    whole(width), whole(bound)});

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <algorithm>
-#include <cmath>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -15,8 +14,8 @@ namespace safednn::detail {
 /// An angle in units of 2^-64 turns. Multiples of it drop their whole turns by overflowing, and
 /// so are as accurate at any position as at the first.
 inline std::uint64_t fixed_point_turns(double radians) {
-  const long double turns = radians / radians_per_turn;
-  return static_cast<std::uint64_t>(std::ldexp(turns - std::floor(turns), 64));
+  const ExactValue turns = radians / radians_per_turn;
+  return static_cast<std::uint64_t>((turns - floor(turns)) * 0x1p64);
 }
 
 /// Gives the source `Pack<Real, 2> <name>(a, batch, token, pair)`: the cosine and the sine of that

@@ -28,14 +28,15 @@ inline std::vector<double> rotated_values(const RotarySpec& spec, std::vector<do
   };
   const std::size_t pairs = rotation.frequencies().size();
   for (std::int64_t row = 0; row < shape[0] * shape[1] * shape[2]; ++row) {
-    // A double would lose the last digits of an angle of millions of radians.
-    const auto position = static_cast<long double>(
-        direction * position_of(row / shape[2] / shape[1], row % shape[2]));
+    const ExactValue position = direction * position_of(row / shape[2] / shape[1], row % shape[2]);
     double* const head = values.data() + row * shape[3];
     for (std::size_t pair = 0; pair < pairs; ++pair) {
-      const long double angle = position * rotation.frequencies()[pair];
-      const double cosine = rotation.amplitude() * static_cast<double>(std::cos(angle));
-      const double sine = rotation.amplitude() * static_cast<double>(std::sin(angle));
+      // One double would lose the last digits of an angle of millions of radians.
+      const ExactValue angle = position * rotation.frequencies()[pair];
+      const auto most = static_cast<double>(angle), rest = static_cast<double>(angle - most);
+      const double c = rotation.amplitude() * std::cos(most), c_rest = std::cos(rest);
+      const double s = rotation.amplitude() * std::sin(most), s_rest = std::sin(rest);
+      const double cosine = c * c_rest - s * s_rest, sine = s * c_rest + c * s_rest;
       double& u = head[rotation.is_interleaved() ? 2 * pair : pair];
       double& v = head[rotation.is_interleaved() ? 2 * pair + 1 : pair + pairs];
       v = std::exchange(u, u * cosine - v * sine) * sine + v * cosine;

@@ -83,7 +83,7 @@ struct FrequencyScaler {
  private:
   /// At one radian per position.
   static double turns_in(std::int64_t length) {
-    return static_cast<double>(static_cast<long double>(length) / radians_per_turn);
+    return static_cast<double>(length / radians_per_turn);
   }
 
   static void check(const char* setter, double factor, std::int64_t original_length) {

@@ -6,12 +6,13 @@
 #include <variant>
 #include <vector>
 
+#include "safednn/core/exact_value.hpp"
 #include "safednn/specs/rules.hpp"
 
 namespace safednn {
 namespace detail {
 
-inline constexpr long double radians_per_turn = 6.283185307179586476925286766559L;
+inline constexpr ExactValue radians_per_turn = ExactValue::scaled(false, 0xc90fdaa22168c235, -61);
 
 struct LinearScaling {
   double factor;
