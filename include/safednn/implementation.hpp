@@ -10,7 +10,11 @@
 #error "safednn: include implementation.hpp before any other header of safednn."
 #endif
 
+#include "safednn/core/hide_macros.hpp"  // First.
+
 #define SAFEDNN_WITH_DEFINITIONS
 #include "safednn/safednn.hpp"
 #include "safednn/training/gradients.hpp"
 #include "safednn/training/trainer.hpp"
+
+#include "safednn/core/restore_macros.hpp"

@@ -2,6 +2,8 @@
 
 // Networks from ONNX files. Optional: it needs protozero.
 
+#include "safednn/core/hide_macros.hpp"  // First.
+
 #include <algorithm>
 #include <cstddef>
 #include <filesystem>
@@ -166,3 +168,5 @@ class OnnxModel {
 };
 
 }  // namespace safednn
+
+#include "safednn/core/restore_macros.hpp"

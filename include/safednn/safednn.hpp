@@ -2,6 +2,8 @@
 
 // The whole library.
 
+#include "safednn/core/hide_macros.hpp"  // First.
+
 #include "safednn/descriptors/cudnn.hpp"
 
 #ifndef SAFEDNN_CUDNN_TOO_OLD  // Its #error is then the only one.
@@ -97,3 +99,5 @@
 #include "safednn/reference/compare.hpp"
 #include "safednn/reference/selection.hpp"
 #endif
+
+#include "safednn/core/restore_macros.hpp"

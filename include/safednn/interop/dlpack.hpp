@@ -3,6 +3,8 @@
 // Tensors from and to PyTorch, JAX, CuPy and others, with no copy. Needs DLPack 0.6 or later, and
 // uses a copy of its header that was included first, such as <ATen/dlpack.h>.
 
+#include "safednn/core/hide_macros.hpp"  // First.
+
 #ifndef DLPACK_DLPACK_H_
 #include <dlpack/dlpack.h>
 #endif
@@ -239,3 +241,5 @@ class Export {
 #endif
 
 }  // namespace safednn
+
+#include "safednn/core/restore_macros.hpp"

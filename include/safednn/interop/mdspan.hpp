@@ -3,6 +3,8 @@
 // Makes an mdspan over device memory an operand. It includes no mdspan of its own, and takes that
 // of std, of cuda::std or of Kokkos alike.
 
+#include "safednn/core/hide_macros.hpp"  // First.
+
 #include <cstddef>
 #include <type_traits>
 
@@ -53,3 +55,5 @@ struct ViewTraits<Span, detail::if_mdspan<Span>> {
 };
 
 }  // namespace safednn
+
+#include "safednn/core/restore_macros.hpp"

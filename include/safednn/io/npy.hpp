@@ -1,5 +1,7 @@
 #pragma once
 
+#include "safednn/core/hide_macros.hpp"  // First.
+
 #include <cstddef>
 #include <filesystem>
 #include <gsl/span>
@@ -61,3 +63,5 @@ void save_bool_npy(const std::filesystem::path& path, HostTensor<std::uint8_t> t
 #ifdef SAFEDNN_WITH_DEFINITIONS
 #include "safednn/io/npy-inl.hpp"
 #endif
+
+#include "safednn/core/restore_macros.hpp"

@@ -2,6 +2,8 @@
 
 // Named arrays from NumPy's .npz files. Needs libzip, so safednn.hpp leaves it out.
 
+#include "safednn/core/hide_macros.hpp"  // First.
+
 #include <filesystem>
 #include <gsl/span>
 #include <memory>
@@ -68,3 +70,5 @@ class Npz {
 };
 
 }  // namespace safednn
+
+#include "safednn/core/restore_macros.hpp"

@@ -2,6 +2,8 @@
 
 // Named tensors from a .safetensors file. Needs nlohmann-json, so safednn.hpp leaves it out.
 
+#include "safednn/core/hide_macros.hpp"  // First.
+
 #include <filesystem>
 #include <gsl/span>
 #include <map>
@@ -74,3 +76,5 @@ class Safetensors {
 };
 
 }  // namespace safednn
+
+#include "safednn/core/restore_macros.hpp"

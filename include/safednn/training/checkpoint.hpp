@@ -2,6 +2,8 @@
 
 // A `Trainer` in a .safetensors file. Needs nlohmann-json, so safednn.hpp leaves it out.
 
+#include "safednn/core/hide_macros.hpp"  // First.
+
 #include <algorithm>
 #include <cstdint>
 #include <filesystem>
@@ -99,3 +101,5 @@ inline void load_checkpoint(const std::filesystem::path& path, Trainer& trainer)
 }
 
 }  // namespace safednn
+
+#include "safednn/core/restore_macros.hpp"

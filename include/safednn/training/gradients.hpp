@@ -2,6 +2,8 @@
 
 // Gradients of a `Graph`, as more of its symbols. safednn.hpp leaves this header out.
 
+#include "safednn/core/hide_macros.hpp"  // First.
+
 #include <vector>
 
 #include "safednn/graph/graph.hpp"
@@ -25,3 +27,5 @@ namespace safednn {
 #ifdef SAFEDNN_WITH_DEFINITIONS
 #include "safednn/training/gradients-inl.hpp"
 #endif
+
+#include "safednn/core/restore_macros.hpp"

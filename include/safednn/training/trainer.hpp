@@ -2,6 +2,8 @@
 
 // Training a `Graph`. safednn.hpp leaves this header out.
 
+#include "safednn/core/hide_macros.hpp"  // First.
+
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -153,3 +155,5 @@ template <class Derived, class Built>
 #ifdef SAFEDNN_WITH_DEFINITIONS
 #include "safednn/training/trainer-inl.hpp"
 #endif
+
+#include "safednn/core/restore_macros.hpp"
