@@ -9,8 +9,17 @@
 #include <utility>
 
 #include "safednn/core/config.hpp"
+#include "safednn/core/utf8.hpp"
 
 namespace safednn::detail {
+
+/// Whether `T` is a `std::filesystem::path` of Windows. That would print itself in the user's code
+/// page, and throw for a letter that the page lacks.
+template <class T, class = void>
+inline constexpr bool is_wide_path = false;
+template <class T>
+inline constexpr bool is_wide_path<T, std::void_t<decltype(std::declval<T>().native())>> =
+    std::is_same_v<typename T::string_type, std::wstring>;
 
 /// A borrowed printable value. Erasing its type keeps each message site down to a few stores,
 /// which matters in a header-only library that has hundreds of them.
@@ -25,7 +34,11 @@ class Printable {
  private:
   template <class T>
   static void print_value(std::ostream& out, const void* value) {
-    out << *static_cast<const T*>(value);
+    if constexpr (is_wide_path<T>) {
+      out << '"' << utf8_from_utf16(static_cast<const T*>(value)->native()) << '"';
+    } else {
+      out << *static_cast<const T*>(value);
+    }
   }
   static void print_text(std::ostream& out, const void* text) {
     out << static_cast<const char*>(text);

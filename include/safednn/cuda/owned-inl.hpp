@@ -5,6 +5,6 @@
 
 namespace safednn::detail {
 
-SAFEDNN_INLINE bool is_exiting() noexcept { return exit_has_begun; }
+SAFEDNN_INLINE bool is_exiting() noexcept { return libraries_may_be_gone(); }
 
 }  // namespace safednn::detail

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdlib>
 #include <filesystem>
 #include <memory>
 #include <mutex>
@@ -9,6 +8,7 @@
 #include <vector>
 
 #include "safednn/detail/io/cache_state.hpp"
+#include "safednn/detail/platform/paths.hpp"
 #include "safednn/io/plan_cache.hpp"
 
 namespace safednn {
@@ -37,8 +37,7 @@ SAFEDNN_INLINE PlanCache::PlanCache(const std::filesystem::path& file, Mode mode
 }
 
 SAFEDNN_INLINE std::filesystem::path PlanCache::environment_path() {
-  const char* const file = std::getenv("SAFEDNN_PLAN_CACHE");
-  return file != nullptr ? file : "";
+  return detail::path_from_environment("SAFEDNN_PLAN_CACHE");
 }
 
 SAFEDNN_INLINE PlanCache PlanCache::from_environment(Mode mode, Trust trust) {

@@ -17,7 +17,7 @@
 #include "safednn/detail/core/text.hpp"
 #include "safednn/detail/platform/file.hpp"
 #include "safednn/detail/platform/locked_file.hpp"
-#include "safednn/detail/platform/other_writers.hpp"
+#include "safednn/detail/platform/paths.hpp"
 
 namespace safednn::detail {
 

@@ -11,6 +11,7 @@
 #include "safednn/detail/core/hash.hpp"
 #include "safednn/detail/core/text.hpp"
 #include "safednn/detail/platform/file.hpp"
+#include "safednn/detail/platform/paths.hpp"
 
 namespace safednn::detail {
 
@@ -52,19 +53,21 @@ inline std::string excerpt(std::string_view bytes, std::size_t limit = 32) {
 /// A name from a file, as a message shows it.
 inline std::string quoted_name(std::string_view name) { return excerpt(name, 128); }
 
-/// The normal form of a path that one file gives to another. Links are not resolved: Hugging
-/// Face's cache consists of them. `fix` says what to put where.
+/// The normal form, in UTF-8, of a path that one file gives to another. Links are not resolved:
+/// Hugging Face's cache consists of them. `fix` says what to put where.
 inline std::string inside_folder(const std::string& name, const char* fix) {
   constexpr std::size_t longest_name = 1024;
   const auto is_control = [](unsigned char c) { return c < ' '; };
   const bool is_name = !name.empty() && name.size() <= longest_name &&
                        std::none_of(name.begin(), name.end(), is_control);
-  const auto path = std::filesystem::path(is_name ? name : "..").lexically_normal();
-  require<FileError>(!path.has_root_path() && *path.begin() != "..", [&] {
+  const auto path = path_from_utf8(is_name ? name : "..").lexically_normal();
+  const bool is_inside = !path.has_root_path() && *path.begin() != ".." &&
+                         std::all_of(path.begin(), path.end(), is_plain_name);
+  require<FileError>(is_inside, [&] {
     return message("it names ", quoted_name(name), ", which is no file inside its folder. Put ",
                    fix, ", and give their plain names.");
   });
-  return path.string();
+  return utf8_of(path);
 }
 
 /// If a failed download left the text that starts with `bytes`, what it is and the fix. Else null.

@@ -14,6 +14,7 @@
 #include "safednn/detail/io/safetensors_index.hpp"
 #include "safednn/detail/io/safetensors_reader.hpp"
 #include "safednn/detail/platform/file.hpp"
+#include "safednn/detail/platform/paths.hpp"
 
 namespace safednn::detail {
 
@@ -82,7 +83,7 @@ class SafetensorsFiles {
 
   void open_shards(const SafetensorsIndex& index) {
     for (const auto& [name, shard] : index) {
-      if (files_.count(shard) == 0) open(path_.parent_path() / shard, shard, index);
+      if (files_.count(shard) == 0) open(path_.parent_path() / path_from_utf8(shard), shard, index);
     }
     std::sort(tensors_.begin(), tensors_.end(),
               [](const Located& a, const Located& b) { return a.name() < b.name(); });

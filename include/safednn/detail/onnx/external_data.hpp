@@ -9,11 +9,11 @@
 #include <map>
 #include <memory>
 #include <string>
-#include <system_error>
 #include <utility>
 
 #include "safednn/detail/io/file_signatures.hpp"
 #include "safednn/detail/platform/file.hpp"
+#include "safednn/detail/platform/paths.hpp"
 
 namespace safednn::detail::onnx {
 
@@ -33,13 +33,14 @@ class ExternalData {
   std::shared_ptr<const void> read(const std::string& location, std::uint64_t offset,
                                    std::size_t size) {
     const std::filesystem::path path =
-        model_.parent_path() / inside_folder(location, "the weights beside the model");
+        model_.parent_path() /
+        path_from_utf8(inside_folder(location, "the weights beside the model"));
     return with_error_prefix(("its weights in " + quoted_name(location)).c_str(), [&] {
-      const std::filesystem::path target = resolved(path);
+      const std::filesystem::path target = resolved_path(path);
       // Hugging Face's cache has links to both files, which lie together elsewhere.
       require<FileError>(
-          is_inside(target, resolved(model_.parent_path() / ".")) ||
-              target.parent_path() == resolved(model_).parent_path(),
+          is_inside(target, resolved_path(model_.parent_path() / ".")) ||
+              target.parent_path() == resolved_path(model_).parent_path(),
           [] { return "it is a link that leads out of the model's folder. Copy the file there."; });
       Taken& taken = taken_[target];
       std::shared_ptr<const void>& bytes = taken.ranges[{offset, size}];
@@ -65,13 +66,6 @@ class ExternalData {
     std::map<std::pair<std::uint64_t, std::size_t>, std::shared_ptr<const void>> ranges;
     std::uint64_t total = 0;
   };
-
-  static std::filesystem::path resolved(const std::filesystem::path& path) {
-    std::error_code error;
-    std::filesystem::path result = std::filesystem::canonical(path, error);
-    require<FileError>(!error, [&] { return explain_errno(error.value()); });
-    return result;
-  }
 
   static bool is_inside(const std::filesystem::path& path, const std::filesystem::path& folder) {
     return std::mismatch(folder.begin(), folder.end(), path.begin(), path.end()).first ==

@@ -2,12 +2,6 @@
 
 // A file that processes share, and that only its owner may write.
 
-#include <fcntl.h>
-#include <sys/file.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
-#include <cerrno>
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
@@ -15,35 +9,25 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <system_error>
 
-#include "safednn/detail/platform/file.hpp"
-#include "safednn/detail/platform/other_writers.hpp"
+#include "safednn/detail/platform/file_status.hpp"
+
+#ifdef _WIN32
+#include "safednn/detail/platform/windows/file_lock.hpp"
+#include "safednn/detail/platform/windows/other_writers.hpp"
+#else
+#include "safednn/detail/platform/posix/file_lock.hpp"
+#include "safednn/detail/platform/posix/other_writers.hpp"
+#endif
 
 namespace safednn::detail {
 
-/// True only if it is known not to be there.
-inline bool is_missing(const std::filesystem::path& path) {
-  return ::access(path.c_str(), F_OK) != 0 && errno == ENOENT;
-}
-
-inline void require_readable(const std::filesystem::path& path) {
-  require_system(::access(path.c_str(), R_OK) == 0);
-}
-
-/// With its parents, each for its owner alone.
-inline void create_private_folder(const std::filesystem::path& folder) {
-  if (folder.empty() || !is_missing(folder)) return;
-  create_private_folder(folder.parent_path());
-  const bool made = ::mkdir(folder.c_str(), S_IRWXU) == 0;
-  require_system(made || errno == EEXIST);
-  if (made) ::chmod(folder.c_str(), S_IRWXU);  // Whatever the umask.
-}
-
 /// An open file, with a lock where the file system has them. It is private to its owner, if
-/// created. Opening does not block, in case it is a pipe.
+/// created.
 class LockedFile {
  public:
-  enum class Mode : std::uint8_t { read, append };
+  using Mode = LockMode;
 
   struct Facts {
     std::size_t size;
@@ -52,41 +36,33 @@ class LockedFile {
     std::optional<std::string> other_writer;  ///< As from the function of that name.
   };
 
-  LockedFile(const std::filesystem::path& path, Mode mode)
-      : path_(path),
-        file_(path, O_NONBLOCK | (mode == Mode::read ? O_RDONLY : O_RDWR | O_APPEND | O_CREAT),
-              S_IRUSR | S_IWUSR) {
-    const int lock = mode == Mode::read ? LOCK_SH : LOCK_EX;
-    while (::flock(file_.get(), lock) != 0 && errno == EINTR) continue;
-  }
-  LockedFile(const LockedFile&) = delete;
-  LockedFile& operator=(const LockedFile&) = delete;
-  ~LockedFile() { ::flock(file_.get(), LOCK_UN); }  // Closing is not enough after a fork.
+  LockedFile(const std::filesystem::path& path, Mode mode) : path_(path), lock_(path, mode) {}
 
   [[nodiscard]] Facts facts() const {
-    const struct stat status = file_.status();
-    Facts facts{static_cast<std::size_t>(status.st_size), status.st_ino, std::nullopt,
-                other_writer(path_, status)};
-    if (!S_ISREG(status.st_mode))
-      facts.not_a_file =
-          S_ISDIR(status.st_mode) ? explain_errno(EISDIR) : "it is no ordinary file. Name one.";
-    return facts;
+    const FileStatus status = lock_.file().status();
+    if (status.kind == FileKind::regular)
+      return {status.size, status.identity, std::nullopt, other_writer(path_, lock_.file())};
+    return {0, 0,
+            status.kind == FileKind::folder ? explain_file_error(std::errc::is_a_directory)
+                                            : "it is no ordinary file. Name one.",
+            std::nullopt};
   }
 
   /// As many of the `size` bytes from `offset` as there are.
   [[nodiscard]] std::string read(std::size_t offset, std::size_t size) const {
     std::string text(size, '\0');
-    return text.erase(file_.read_at(offset, gsl::as_writable_bytes(gsl::span(text.data(), size))));
+    return text.erase(
+        lock_.file().read_at(offset, gsl::as_writable_bytes(gsl::span(text.data(), size))));
   }
 
-  void append(std::string_view text) const { file_.write(text); }
+  void append(std::string_view text) const { lock_.file().write(text); }
 
-  /// A umask may have taken the owner's own permissions from a new file.
-  void allow_owner() const { ::fchmod(file_.get(), file_.status().st_mode | S_IRUSR | S_IWUSR); }
+  /// Call it for a new file.
+  void allow_owner() const { lock_.allow_owner(); }
 
  private:
   std::filesystem::path path_;
-  OpenFile file_;
+  FileLock lock_;
 };
 
 }  // namespace safednn::detail

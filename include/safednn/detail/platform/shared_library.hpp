@@ -1,48 +1,28 @@
 #pragma once
 
-#include <dlfcn.h>
-#include <sys/auxv.h>
-
-#include <algorithm>
-#include <filesystem>
-#include <fstream>
-#include <memory>
 #include <optional>
 #include <string>
-#include <system_error>
 #include <utility>
-#include <vector>
 
 #include "safednn/core/error.hpp"
 
+#ifdef _WIN32
+#include "safednn/detail/platform/windows/loader.hpp"
+#else
+#include "safednn/detail/platform/posix/loader.hpp"
+#endif
+
 namespace safednn::detail {
-
-// The files of NVIDIA's libraries, for a version of CUDA.
-inline constexpr const char* driver_file = "libcuda.so.1";
-inline constexpr const char* cudnn_graph_file = "libcudnn_graph.so.9";
-inline std::string cublas_lt_file(int major) { return message("libcublasLt.so.", major); }
-inline std::string nvrtc_file(int major) { return message("libnvrtc.so.", major); }
-inline std::string nvrtc_builtins_file(int major, int minor) {
-  return message("libnvrtc-builtins.so.", major, '.', minor);
-}
-
-struct LibraryCloser {
-  void operator()(void* library) const noexcept { dlclose(library); }
-};
-using OpenLibrary = std::unique_ptr<void, LibraryCloser>;
 
 /// A library that is loaded when first needed instead of linked, so that a program that never
 /// needs it neither pays for it at start-up nor fails without it.
 class SharedLibrary {
  public:
   /// Throws `Unsupported`, naming the file.
-  explicit SharedLibrary(std::string name)
-      : name_(std::move(name)),
-        // CUDA's libraries register exit handlers, and must not be unloaded before those run.
-        library_(dlopen(name_.c_str(), RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE)) {
+  explicit SharedLibrary(std::string name) : name_(std::move(name)), library_(open_library(name_)) {
     require<Unsupported>(library_ != nullptr, [&] {
-      return message(name_, " is needed, but could not be loaded (", dlerror(),  // NOLINT
-                     "). Install it, or add its folder to LD_LIBRARY_PATH.");
+      return message(name_, " is needed, but could not be loaded (", loader_error(),
+                     "). Install it, or add its folder to ", library_path_variable, '.');
     });
   }
 
@@ -57,7 +37,7 @@ class SharedLibrary {
 
   template <class Function>
   [[nodiscard]] Function* find(const char* symbol) const {
-    void* const address = dlsym(library_.get(), symbol);
+    void* const address = find_symbol(library_, symbol);
     require<Unsupported>(address != nullptr, [&] {
       return message(name_, " has no function ", symbol, ". Update it.");
     });
@@ -68,46 +48,5 @@ class SharedLibrary {
   std::string name_;
   OpenLibrary library_;
 };
-
-/// The folders in which a `dlopen` by the loaded `library` looks. They have its own run path, but
-/// not the program's.
-inline std::vector<std::filesystem::path> search_path_of(void* library) {
-  Dl_serinfo size{};
-  if (dlinfo(library, RTLD_DI_SERINFOSIZE, &size) != 0) return {};
-  std::vector<Dl_serinfo> room(size.dls_size / sizeof size + 1, size);
-  if (dlinfo(library, RTLD_DI_SERINFO, room.data()) != 0) return {};
-  std::vector<std::filesystem::path> folders;
-  const Dl_serpath* const entries = room.front().dls_serpath;
-  for (unsigned i = 0; i < size.dls_cnt; ++i) folders.emplace_back(entries[i].dls_name);
-  return folders;
-}
-
-/// Whether ldconfig has listed a file called `name`. Its cache ends in their paths, as C strings.
-inline bool is_in_loader_cache(const std::string& name) {
-  if (getauxval(AT_BASE) == 0) return false;  // Run as `ld.so PROGRAM`, perhaps --inhibit-cache.
-  std::ifstream cache("/etc/ld.so.cache", std::ios::binary);
-  const std::string ending = '/' + name;
-  std::error_code ignored;
-  for (std::string path; std::getline(cache, path, '\0');) {
-    if (path.size() > ending.size() &&
-        path.compare(path.size() - ending.size(), ending.size(), ending) == 0 &&
-        std::filesystem::exists(path, ignored))
-      return true;
-  }
-  return false;
-}
-
-/// Whether the library `user` is loaded, and would fail to open `name`. Loads nothing.
-inline bool is_hidden_from(const char* user, const std::string& name) {
-  const OpenLibrary library(dlopen(user, RTLD_LAZY | RTLD_NOLOAD));
-  const OpenLibrary loaded(dlopen(name.c_str(), RTLD_LAZY | RTLD_NOLOAD));
-  if (!library || loaded) return false;
-  const std::vector<std::filesystem::path> folders = search_path_of(library.get());
-  const auto has_it = [&](const std::filesystem::path& folder) {
-    std::error_code ignored;
-    return std::filesystem::exists(folder / name, ignored);
-  };
-  return std::none_of(folders.begin(), folders.end(), has_it) && !is_in_loader_cache(name);
-}
 
 }  // namespace safednn::detail

@@ -15,7 +15,7 @@
 #include <system_error>
 #include <vector>
 
-#include "safednn/detail/platform/file.hpp"
+#include "safednn/detail/platform/posix/open_file.hpp"
 
 namespace safednn::detail {
 
@@ -56,6 +56,11 @@ inline std::optional<std::string> other_writer(const std::filesystem::path& path
     return std::nullopt;
   return message(by_all ? "every user" : "its group", " can write ", folder ? "the folder " : "",
                  path, ". Run chmod go-w on it, use another path");
+}
+
+inline std::optional<std::string> other_writer(const std::filesystem::path& path,
+                                               const OpenFile& file) {
+  return other_writer(path, file.native_status());
 }
 
 /// The same for each folder and symbolic link on the way to the absolute `path`, and for the file
