@@ -3,7 +3,6 @@
 // Runs many plans of one problem, with one upload and one download for them all.
 
 #include <cuda_runtime_api.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cstddef>
@@ -103,7 +102,7 @@ class Drafter {
     for (const sd::detail::Choice& choice : draft.choices) {
       const sd::detail::Executable& step = *choice.executable;
       if (folder_.empty() || !step.compiled || is_an_engine(step.code_key)) continue;
-      const std::filesystem::path unfinished = folder_ / std::to_string(::getpid());
+      const std::filesystem::path unfinished = folder_ / std::to_string(process_id());
       std::ofstream(unfinished, std::ios::binary) << step.code();
       std::filesystem::rename(unfinished, file_of(step.code_key));
     }

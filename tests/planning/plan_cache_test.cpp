@@ -27,8 +27,8 @@ TEST_CASE("a cache's file and folder are made with the first entry, for their ow
   const sd::PlanCache cache(folder / "new/plans");
   CHECK_FALSE(fs::exists(folder / "new"));
   add(cache, "key");
-  CHECK(fs::status(folder / "new").permissions() == fs::perms::owner_all);
-  CHECK(fs::status(cache.path()).permissions() == (fs::perms::owner_read | fs::perms::owner_write));
+  CHECK(test::is_private(folder / "new"));
+  CHECK(test::is_private(cache.path()));
   CHECK(has(sd::PlanCache(cache.path(), read_only), "key"));
   CHECK(cache.problems().empty());
 }
@@ -62,11 +62,11 @@ TEST_CASE("a cache that cannot be written keeps its entries in memory, and says 
 
 TEST_CASE("the environment names the file, or else the cache is in memory") {
   const test::TemporaryFolder folder;
-  const auto restore = gsl::finally([] { ::unsetenv("SAFEDNN_PLAN_CACHE"); });
-  ::setenv("SAFEDNN_PLAN_CACHE", (folder / "plans").c_str(), 1);
+  const auto restore = gsl::finally([] { test::set_environment("SAFEDNN_PLAN_CACHE", ""); });
+  test::set_environment("SAFEDNN_PLAN_CACHE", folder / "plans");
   CHECK(sd::PlanCache::from_environment().path() == folder / "plans");
   CHECK(sd::PlanCache().path().empty());
-  ::setenv("SAFEDNN_PLAN_CACHE", "", 1);
+  test::set_environment("SAFEDNN_PLAN_CACHE", "");
   CHECK(sd::PlanCache::from_environment().path().empty());
   CHECK_REFUSED(sd::PlanCache::from_environment(read_only), sd::InvalidArgument,
                 "SAFEDNN_PLAN_CACHE is not set");

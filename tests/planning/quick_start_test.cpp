@@ -1,7 +1,6 @@
 // Policy().quick_start(): the planner's and the tuner's decisions, and what a process then loads.
 
-#include <fstream>
-#include <sstream>
+#include <safednn/detail/platform/loaded_libraries.hpp>
 
 #include "detail/planner/scenario.hpp"
 #include "ops/convolution/tile_cases.hpp"
@@ -76,10 +75,9 @@ TEST_CASE("a quick start gathers a stem's few channels before it pads them") {
 }
 
 bool has_loaded_engines() {
-  std::ostringstream maps;
-  maps << std::ifstream("/proc/self/maps").rdbuf();
-  return maps.str().find("libcublasLt") != std::string::npos ||
-         maps.str().find("libcudnn_engines") != std::string::npos;
+  const std::string files = sd::detail::join(sd::detail::loaded_paths(), " ");
+  return files.find("cublasLt") != std::string::npos ||
+         files.find("cudnn_engines") != std::string::npos;
 }
 
 TEST_CASE("a network that starts quickly loads neither cuBLASLt nor cuDNN's engines", "[gpu]") {

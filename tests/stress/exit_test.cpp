@@ -1,12 +1,9 @@
 // A context that is destroyed while the process exits, after much that it uses has been.
 
-#include <spawn.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
 #include <thread>
 
 #include "support/operands.hpp"
+#include "support/system.hpp"
 
 namespace exit_test {
 
@@ -66,21 +63,11 @@ TEST_CASE("exit: local to another thread", "[.]") {
 
 /// Runs a hidden test case in a process of its own, and returns its wait status. Freed memory is
 /// overwritten there, so that a use of it does not pass by luck.
-int status_of(std::string name, bool early = false) {
-  std::string program = std::filesystem::read_symlink("/proc/self/exe");
-  std::string poison = "GLIBC_TUNABLES=glibc.malloc.tcache_count=0:glibc.malloc.perturb=165";
-  std::string setting = "SAFEDNN_TEST_BEFORE_MAIN=1";
-  std::vector<char*> arguments{program.data(), name.data(), nullptr};
-  std::vector<char*> environment{poison.data()};
-  if (early) environment.push_back(setting.data());
-  for (char** entry = environ; *entry != nullptr; ++entry) environment.push_back(*entry);
-  environment.push_back(nullptr);
-  pid_t child = 0;
-  REQUIRE(::posix_spawn(&child, program.c_str(), nullptr, nullptr, arguments.data(),
-                        environment.data()) == 0);
-  int status = 0;
-  REQUIRE(::waitpid(child, &status, 0) == child);
-  return status;
+int status_of(const std::string& name, bool early = false) {
+  std::vector<std::string> settings{
+      "GLIBC_TUNABLES=glibc.malloc.tcache_count=0:glibc.malloc.perturb=165"};
+  if (early) settings.emplace_back("SAFEDNN_TEST_BEFORE_MAIN=1");
+  return test::Process(name, settings).wait();
 }
 
 TEST_CASE("a static context exits cleanly", "[gpu]") {

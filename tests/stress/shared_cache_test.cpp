@@ -2,6 +2,7 @@
 
 #include <safednn/detail/io/cache_access.hpp>
 
+#include "io/files.hpp"
 #include "safednn/ops/convolution.hpp"
 #include "support/catch.hpp"
 #include "support/threads.hpp"
@@ -47,7 +48,7 @@ TEST_CASE("threads that share a cache all take the first choice", "[threads]") {
   SECTION("in memory") { check_agreement(sd::PlanCache()); }
   SECTION("in a file") { check_agreement(sd::PlanCache(folder / "plans")); }
   SECTION("in a file that cannot be written") {
-    const sd::PlanCache cache("/dev/null/plans");
+    const sd::PlanCache cache(files::write(folder / "file", "") / "plans");
     check_agreement(cache);
     CHECK(cache.problems().size() == 1);
   }

@@ -4,7 +4,6 @@
 
 #include <cuda_runtime_api.h>
 #include <cudnn.h>
-#include <malloc.h>
 
 #include <atomic>
 #include <cstddef>
@@ -43,11 +42,6 @@ PretendedCudnn::~PretendedCudnn() { pretended_version = 0; }
 
 std::int64_t live_objects() noexcept { return objects; }
 
-double heap_bytes() noexcept {
-  const struct mallinfo2 heap = ::mallinfo2();
-  return static_cast<double>(heap.uordblks + heap.hblkhd);
-}
-
 }  // namespace test
 
 // NOLINTBEGIN(bugprone-macro-parentheses, readability-identifier-naming)
@@ -77,7 +71,11 @@ double heap_bytes() noexcept {
     return test::pretended_version != 0 ? test::pretended_version : __real_##name(); \
   }
 
+#ifdef _WIN32
+WRAP_NEW(_Znwy)
+#else
 WRAP_NEW(_Znwm)
+#endif
 WRAP_VERSION(cudnnGetVersion)
 WRAP_CUDNN(cudnnCreate)
 WRAP_DESTROY(cudnnDestroy)

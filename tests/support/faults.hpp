@@ -6,6 +6,8 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "support/system.hpp"
+
 namespace test {
 
 enum class Fault : std::uint8_t {
@@ -42,8 +44,5 @@ class PretendedCudnn {
 
 /// Descriptors, handles, streams, events and pools that were created and not yet destroyed.
 [[nodiscard]] std::int64_t live_objects() noexcept;
-
-/// The bytes that `malloc` has handed out.
-[[nodiscard]] double heap_bytes() noexcept;
 
 }  // namespace test

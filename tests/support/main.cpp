@@ -3,23 +3,26 @@
 #include <cuda_runtime_api.h>
 #include <cudnn.h>
 #include <cxxabi.h>
+
+#ifndef _WIN32
 #include <dlfcn.h>
+#endif
 
 #include <catch2/catch_session.hpp>
 #include <catch2/catch_test_case_info.hpp>
 #include <catch2/internal/catch_test_case_registry_impl.hpp>
 #include <catch2/reporters/catch_reporter_event_listener.hpp>
 #include <catch2/reporters/catch_reporter_registrars.hpp>
-#include <cerrno>
 #include <cstdlib>
 #include <iostream>
 #include <memory>
 #include <optional>
+#include <random>
 #include <set>
-#include <system_error>
 #include <typeinfo>
 
 #include "support/catch.hpp"
+#include "support/system.hpp"
 
 namespace {
 
@@ -39,7 +42,9 @@ std::string_view environment(const char* name) {
 // cuDNN offers run-time compiled engines for a GPU profile only if libcuda.so.1 loads. The
 // toolkit's stub has that soname, so once it is open it answers for a driver that is missing.
 void load_driver_or_stub() {
+#ifndef _WIN32
   if (dlopen("libcuda.so.1", RTLD_LAZY) == nullptr) dlopen(SAFEDNN_DRIVER_STUB, RTLD_LAZY);
+#endif
 }
 
 // Prints the calls that cmake/SafednnTestCases.cmake evaluates.
@@ -89,10 +94,10 @@ std::filesystem::path data_path(const std::filesystem::path& name) {
 }
 
 TemporaryFolder::TemporaryFolder() {
-  std::string name = std::filesystem::temp_directory_path() / "safednn-XXXXXX";
-  if (mkdtemp(name.data()) == nullptr)
-    throw std::system_error(errno, std::generic_category(), name);
-  path_ = name;
+  std::random_device random;
+  do {
+    path_ = std::filesystem::temp_directory_path() / ("safednn-" + std::to_string(random()));
+  } while (!create_new_folder(path_));
 }
 
 TemporaryFolder::~TemporaryFolder() {

@@ -2,22 +2,22 @@
 
 // Runs a check on many random problems, and sums up what it finds.
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <chrono>
 #include <cmath>
-#include <csignal>
 #include <cstdint>
 #include <cstdlib>
 #include <exception>
 #include <functional>
+#include <future>
 #include <iostream>
 #include <map>
 #include <string>
+#include <thread>
 
 #include "support/catch.hpp"
 #include "support/random.hpp"
+#include "support/system.hpp"
 
 namespace test {
 
@@ -35,13 +35,22 @@ inline std::uint64_t from_environment(const char* name, std::uint64_t usual) {
 /// tell where it hung.
 class Watchdog {
  public:
-  explicit Watchdog(unsigned seconds) {
-    static_cast<void>(std::signal(SIGALRM, [](int) { std::abort(); }));
-    ::alarm(seconds);
-  }
+  explicit Watchdog(unsigned seconds)
+      : watcher_([seconds, ended = ended_.get_future()] {
+          if (seconds > 0 &&
+              ended.wait_for(std::chrono::seconds(seconds)) == std::future_status::timeout)
+            std::abort();
+        }) {}
   Watchdog(const Watchdog&) = delete;
   Watchdog& operator=(const Watchdog&) = delete;
-  ~Watchdog() { ::alarm(0); }
+  ~Watchdog() {
+    ended_.set_value();
+    watcher_.join();
+  }
+
+ private:
+  std::promise<void> ended_;
+  std::thread watcher_;
 };
 
 /// This process's share of a sweep. A problem depends only on the seed and its number. Those of one

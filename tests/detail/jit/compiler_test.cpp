@@ -109,7 +109,7 @@ TEST_CASE("another batch size needs no other kernel") {
 
 TEST_CASE("a missing library is named") {
   CHECK_REFUSED(SharedLibrary("libnvrtc.so.0"), sd::Unsupported, "libnvrtc.so.0",
-                "LD_LIBRARY_PATH");
+                sd::detail::library_path_variable);
 }
 
 }  // namespace compiler_test
