@@ -14,6 +14,16 @@ target_link_libraries(safednn_interop INTERFACE
 set(SAFEDNN_TEST_FILES "*_test.cpp" CACHE STRING "Patterns, under tests/, of the tests to build")
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS support/*.cpp ${SAFEDNN_TEST_FILES})
 
+# Each system has the folders of its name. <windows.h> is kept from the other files.
+if(WIN32)
+  list(FILTER sources EXCLUDE REGEX "/posix/[^/]*$")
+  set(with_macros ${sources})
+  list(FILTER with_macros INCLUDE REGEX "/windows/[^/]*$")
+  set_source_files_properties(${with_macros} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+else()
+  list(FILTER sources EXCLUDE REGEX "/windows/[^/]*$")
+endif()
+
 safednn_add_program(safednn_tests ${sources})
 target_link_libraries(safednn_tests PRIVATE safednn_interop Catch2::Catch2)
 target_include_directories(safednn_tests PRIVATE .)
@@ -28,6 +38,25 @@ list(TRANSFORM wrapped REPLACE "^WRAP_[A-Z]+\\(([_A-Za-z]+).*" "LINKER:--wrap=\\
 target_link_options(safednn_tests PRIVATE ${wrapped})
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS support/faults.cpp)
 set_source_files_properties(support/faults.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
+find_file(SAFEDNN_DRIVER_STUB libcuda.so NO_DEFAULT_PATH
+          PATHS "${CUDAToolkit_LIBRARY_DIR}" "${CUDAToolkit_TARGET_DIR}/lib" PATH_SUFFIXES stubs)
+set_source_files_properties(support/main.cpp PROPERTIES
+  SKIP_UNITY_BUILD_INCLUSION ON
+  SKIP_PRECOMPILE_HEADERS ON
+  COMPILE_OPTIONS -O0
+  COMPILE_DEFINITIONS "SAFEDNN_DRIVER_STUB=\"${SAFEDNN_DRIVER_STUB}\";\
+SAFEDNN_TEST_DATA=\"${CMAKE_CURRENT_SOURCE_DIR}/data\"")
+
+# With this file in it, bin/ is a ctest folder of its own, wherever it is copied to.
+configure_file("${PROJECT_SOURCE_DIR}/cmake/SafednnTestCases.cmake"
+               "${SAFEDNN_BIN_DIR}/CTestTestfile.cmake" COPYONLY)
+file(CONFIGURE OUTPUT enter_bin.cmake CONTENT [[subdirs("@SAFEDNN_BIN_DIR@")]])
+set_property(DIRECTORY PROPERTY TEST_INCLUDE_FILES "${CMAKE_CURRENT_BINARY_DIR}/enter_bin.cmake")
+
+if(WIN32) # The rest needs the tools of Linux.
+  return()
+endif()
 
 # Python loads this, so it is not built under a sanitizer. It has no run path: it takes PyTorch's cuDNN.
 add_library(torch_bridge MODULE EXCLUDE_FROM_ALL interop/torch_bridge.cpp)
@@ -44,21 +73,6 @@ if(NOT SAFEDNN_SANITIZE AND NOT SAFEDNN_SANITIZE_THREADS)
   target_link_libraries(train_network PRIVATE nlohmann_json::nlohmann_json)
   add_dependencies(safednn_tests infer_many torch_bridge train_network)
 endif()
-
-find_file(SAFEDNN_DRIVER_STUB libcuda.so NO_DEFAULT_PATH
-          PATHS "${CUDAToolkit_LIBRARY_DIR}" "${CUDAToolkit_TARGET_DIR}/lib" PATH_SUFFIXES stubs)
-set_source_files_properties(support/main.cpp PROPERTIES
-  SKIP_UNITY_BUILD_INCLUSION ON
-  SKIP_PRECOMPILE_HEADERS ON
-  COMPILE_OPTIONS -O0
-  COMPILE_DEFINITIONS "SAFEDNN_DRIVER_STUB=\"${SAFEDNN_DRIVER_STUB}\";\
-SAFEDNN_TEST_DATA=\"${CMAKE_CURRENT_SOURCE_DIR}/data\"")
-
-# With this file in it, bin/ is a ctest folder of its own, wherever it is copied to.
-configure_file("${PROJECT_SOURCE_DIR}/cmake/SafednnTestCases.cmake"
-               "${SAFEDNN_BIN_DIR}/CTestTestfile.cmake" COPYONLY)
-file(CONFIGURE OUTPUT enter_bin.cmake CONTENT [[subdirs("@SAFEDNN_BIN_DIR@")]])
-set_property(DIRECTORY PROPERTY TEST_INCLUDE_FILES "${CMAKE_CURRENT_BINARY_DIR}/enter_bin.cmake")
 
 add_subdirectory(compile_checks)
 add_subdirectory(docs)

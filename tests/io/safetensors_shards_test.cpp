@@ -61,7 +61,7 @@ TEST_CASE("an index opens its shards as one file", "[io]") {
 
 TEST_CASE("a shard may be a link to another folder", "[io]") {
   const Checkpoint checkpoint, blobs;
-  fs::create_symlink(blobs.folder / "two", checkpoint.folder / "link");
+  test::require_symlink(blobs.folder / "two", checkpoint.folder / "link");
   CHECK(checkpoint.open_map(R"("b":"link")").load<float>("b").values()[0] == 2);
 }
 
@@ -69,11 +69,28 @@ TEST_CASE("an index names no file outside its folder", "[io]") {
   const Checkpoint checkpoint, other;
   const fs::path outside = other.folder / "one";
   const std::string around = "../" + outside.parent_path().filename().string() + "/one";
-  for (const std::string& shard : {outside.string(), around, "x/../" + around, std::string(),
-                                   std::string(R"(one\u0000)"), std::string(2000, 'x')}) {
+  for (const std::string& shard :
+       {outside.generic_string(), around, "x/../" + around, std::string(),
+        std::string(R"(one\u0000)"), std::string(2000, 'x')}) {
     CHECK_REFUSED(checkpoint.open_map(R"("a":")" + shard + '"'), FileError,
                   "no file inside its folder");
   }
+}
+
+TEST_CASE("on Windows, an index names no drive, stream or device", "[io]") {
+  if (!test::on_windows) SKIP("they are ordinary names here");
+  const Checkpoint checkpoint;
+  for (const std::string shard :
+       {R"(..\\one)", R"(\\\\server\\one)", "C:one", "one:stream", "NUL", ".. /one"}) {
+    CHECK_REFUSED(checkpoint.open_map(R"("a":")" + shard + '"'), FileError,
+                  "no file inside its folder");
+  }
+}
+
+TEST_CASE("an index that is a device is refused", "[io]") {
+  const test::TemporaryFolder folder;
+  test::require_symlink(test::null_device, folder / "device.json");
+  CHECK_REFUSED(sd::Safetensors(folder / "device.json"), FileError, "a pipe or a device");
 }
 
 TEST_CASE("an index that does not fit its shards is refused on opening", "[io]") {
@@ -92,9 +109,6 @@ TEST_CASE("an index that does not fit its shards is refused on opening", "[io]")
   CHECK_REFUSED(checkpoint.open("version https://git-lfs.github.com"), FileError, "git lfs pull");
   CHECK_REFUSED(checkpoint.open(std::string(R"({"weight_map":{"a":"one"}})") + '\0'), FileError,
                 "at its byte 26");
-  fs::create_symlink("/dev/null", checkpoint.folder / "device.json");
-  CHECK_REFUSED(sd::Safetensors(checkpoint.folder / "device.json"), FileError,
-                "a pipe or a device");
   CHECK_REFUSED(checkpoint.open(R"({"hidden_size":64})"), FileError, "no weight_map");
   CHECK_REFUSED(checkpoint.open(R"({"weight_map":["one"]})"), FileError, "a file's name");
   CHECK_REFUSED(checkpoint.open(std::string("{}\0x", 4)), FileError, "UTF-8 at its byte 2.");

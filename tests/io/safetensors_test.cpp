@@ -1,7 +1,5 @@
 #include "safednn/io/safetensors.hpp"
 
-#include <sys/stat.h>
-
 #include <chrono>
 #include <cmath>
 #include <cstdint>
@@ -392,8 +390,6 @@ TEST_CASE("a file that is no safetensors file is named for what it is", "[safete
   CHECK_REFUSED(sd::Safetensors(folder / "absent"), FileError, "absent", "no such file");
   CHECK_REFUSED(sd::Safetensors(folder.path()), FileError, "it is a folder");
   CHECK_REFUSED(sd::Safetensors(files::Pipe(two_tensors()).path()), FileError, "it is a pipe");
-  REQUIRE(::mkfifo((folder / "no writer").c_str(), 0600) == 0);
-  CHECK_REFUSED(sd::Safetensors(folder / "no writer"), FileError, "it is a pipe");
 }
 
 TEST_CASE("a tensor past 4 GiB loads without the ones before it", "[safetensors]") {

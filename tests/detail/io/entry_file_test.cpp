@@ -1,15 +1,19 @@
 #include "safednn/detail/io/entry_file.hpp"
 
+#ifndef _WIN32
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
+#endif
 
+#include <chrono>
 #include <csignal>
 #include <ctime>
 #include <fstream>
 #include <functional>
 #include <limits>
 #include <string>
+#include <thread>
 #include <vector>
 
 #include "io/files.hpp"
@@ -27,25 +31,6 @@ std::string value_of(const std::string& key, std::size_t padding = 0) {
 
 void add(EntryFile& file, const std::string& key, std::size_t padding = 0) {
   file.put(key, value_of(key, padding), /*replace=*/false);
-}
-
-/// Runs `work` in a process of its own.
-pid_t start(const std::function<void()>& work) {
-  const pid_t child = ::fork();
-  REQUIRE(child >= 0);
-  if (child > 0) return child;
-  try {
-    work();
-  } catch (...) {
-    ::_exit(1);
-  }
-  ::_exit(0);
-}
-
-int status_of(pid_t child) {
-  int status = 0;
-  REQUIRE(::waitpid(child, &status, 0) == child);
-  return status;
 }
 
 TEST_CASE("a file in format 1 is read, and written the same way", "[io]") {
@@ -112,7 +97,8 @@ TEST_CASE("a reader that saw half of a line takes the entry once the rest has co
     CAPTURE(size);
     EntryFile reader(files::write(folder / "copy", bytes.substr(0, size)));
     reader.refresh();
-    std::ofstream(reader.path(), std::ios::app) << bytes.substr(size);  // As cp does: no lock.
+    std::ofstream(reader.path(), std::ios::app | std::ios::binary)
+        << bytes.substr(size);  // As cp does: no lock.
     REQUIRE(reader.find("first") == value_of("first"));
     REQUIRE(reader.find("second") == value_of("second"));
     REQUIRE(reader.damaged() == 0);
@@ -140,22 +126,32 @@ TEST_CASE("a changed byte anywhere in an entry makes it a miss, and spares the o
   }
 }
 
+TEST_CASE("child: one of 8 writers", "[.]") {
+  EntryFile file(safednn::detail::path_from_environment("SAFEDNN_TEST_PATH"));
+  const std::string me = safednn::detail::path_from_environment("SAFEDNN_TEST_WRITER").string();
+  add(file, "ready " + me);
+  for (int other = 0, patience = 60'000; other < 8; --patience) {
+    REQUIRE(patience > 0);
+    if (file.find(message("ready ", other))) ++other;
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+  for (std::size_t i = 0; i < 100; ++i) {
+    add(file, message(me, '.', i), i * 101);
+    const std::string taken = file.put(message("shared ", i), me, false).value_or(me);
+    file.put(message(me, " took ", i), taken, false);
+  }
+}
+
 TEST_CASE("8 processes that write at once lose nothing, and agree on a shared key", "[io]") {
   const test::TemporaryFolder folder;
   const fs::path path = folder / "new/folder/cache";
-  std::vector<pid_t> children;
+  std::vector<test::Process> children;
   while (children.size() < 8) {
-    children.push_back(start([&, me = children.size()] {
-      EntryFile file(path);
-      for (std::size_t i = 0; i < 100; ++i) {
-        add(file, message(me, '.', i), i * 101);
-        const std::string mine = message(me);
-        const std::string taken = file.put(message("shared ", i), mine, false).value_or(mine);
-        file.put(message(me, " took ", i), taken, false);
-      }
-    }));
+    children.push_back(test::Process("child: one of 8 writers",
+                                     {"SAFEDNN_TEST_PATH=" + safednn::detail::utf8_of(path),
+                                      message("SAFEDNN_TEST_WRITER=", children.size())}));
   }
-  for (const pid_t child : children) CHECK(status_of(child) == 0);
+  for (const test::Process& child : children) CHECK(child.wait() == 0);
   EntryFile file(path);
   for (std::size_t me = 0; me < 8; ++me) {
     for (std::size_t i = 0; i < 100; ++i) {
@@ -167,22 +163,32 @@ TEST_CASE("8 processes that write at once lose nothing, and agree on a shared ke
 }
 
 TEST_CASE("a process that is killed in mid-write loses only that entry", "[io]") {
+#ifdef _WIN32
+  SKIP("Windows has no limit on a file's size with which to cut a write short");
+#else
   const test::TemporaryFolder folder;
   EntryFile survivor(folder / "cache");
   add(survivor, "first");
   constexpr int kills = 12;
   for (int round = 0; round < kills; ++round) {
     // The kernel cuts a write short at the size limit, and kills the process at the next.
-    const pid_t victim = start([&] {
-      EntryFile file(survivor.path());
-      add(file, message("finished ", round));
-      const rlim_t size = fs::file_size(file.path()) + 2 + 83 * static_cast<rlim_t>(round);
-      const rlimit limit{size, size};
-      ::setrlimit(RLIMIT_FSIZE, &limit);
-      static_cast<void>(std::signal(SIGXFSZ, [](int) { static_cast<void>(std::raise(SIGKILL)); }));
-      add(file, message("torn ", round), 1000);
-    });
-    const int status = status_of(victim);
+    const pid_t victim = ::fork();
+    REQUIRE(victim >= 0);
+    if (victim == 0) {
+      [&]() noexcept {
+        EntryFile file(survivor.path());
+        add(file, message("finished ", round));
+        const rlim_t size = fs::file_size(file.path()) + 2 + 83 * static_cast<rlim_t>(round);
+        const rlimit limit{size, size};
+        ::setrlimit(RLIMIT_FSIZE, &limit);
+        static_cast<void>(
+            std::signal(SIGXFSZ, [](int) { static_cast<void>(std::raise(SIGKILL)); }));
+        add(file, message("torn ", round), 1000);
+      }();
+      ::_exit(0);
+    }
+    int status = 0;
+    REQUIRE(::waitpid(victim, &status, 0) == victim);
     REQUIRE((WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL));
     add(survivor, message("after ", round));  // So its lock has gone with it.
   }
@@ -193,6 +199,7 @@ TEST_CASE("a process that is killed in mid-write loses only that entry", "[io]")
       CHECK(file.find(key) == value_of(key));
   }
   CHECK(file.damaged() == kills);
+#endif
 }
 
 TEST_CASE("a file that is deleted, emptied or replaced is read anew", "[io]") {
