@@ -2,9 +2,15 @@ cmake_minimum_required(VERSION 3.22...3.31)
 project(safednn VERSION 0.1.0 LANGUAGES CXX
         DESCRIPTION "A header-only C++17 library over cuDNN")
 
-option(SAFEDNN_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
-option(SAFEDNN_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
-option(SAFEDNN_BUILD_BENCHMARKS "Build the benchmarks" ${PROJECT_IS_TOP_LEVEL})
+# This project's own programs use the tools of Linux. scripts/test-windows builds the tests with MinGW.
+if(PROJECT_IS_TOP_LEVEL AND NOT WIN32)
+  set(with_programs ON)
+else()
+  set(with_programs OFF)
+endif()
+option(SAFEDNN_BUILD_TESTS "Build the tests" ${with_programs})
+option(SAFEDNN_BUILD_EXAMPLES "Build the examples" ${with_programs})
+option(SAFEDNN_BUILD_BENCHMARKS "Build the benchmarks" ${with_programs})
 option(SAFEDNN_INSTALL "Generate install rules" ${PROJECT_IS_TOP_LEVEL})
 option(SAFEDNN_DOWNLOAD "Download the dependencies that are not installed" ON)
 option(SAFEDNN_SANITIZE "Build this project's programs with ASan and UBSan" OFF)
@@ -39,6 +45,14 @@ target_link_libraries(safednn INTERFACE
   Threads::Threads
   ${CMAKE_DL_LIBS})
 
+# One file has more sections than a plain object file of Windows can hold.
+set(msvc_options /bigobj /permissive- /Zc:__cplusplus)
+list(TRANSFORM msvc_options PREPEND -Xcompiler= OUTPUT_VARIABLE through_nvcc)
+target_compile_options(safednn INTERFACE
+  "$<$<COMPILE_LANG_AND_ID:CXX,MSVC>:${msvc_options}>"
+  "$<$<AND:$<PLATFORM_ID:Windows>,$<COMPILE_LANG_AND_ID:CUDA,NVIDIA>>:${through_nvcc}>"
+  "$<$<AND:$<PLATFORM_ID:Windows>,$<COMPILE_LANG_AND_ID:CXX,GNU>>:-Wa,-mbig-obj>")
+
 include(SafednnCompiled)
 
 if(SAFEDNN_INSTALL)
@@ -62,7 +76,9 @@ endif()
 if(SAFEDNN_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)
-  add_subdirectory(tests/fuzz)
+  if(NOT WIN32)
+    add_subdirectory(tests/fuzz)
+  endif()
 endif()
 if(PROJECT_IS_TOP_LEVEL)
   include(SafednnReference)

@@ -14,4 +14,9 @@ if(CMAKE_CXX_COMPILER_LOADED AND NOT TARGET safednn_compiled)
   # It may go into a shared library, and its functions may still be inlined into each other.
   set_target_properties(safednn_compiled PROPERTIES POSITION_INDEPENDENT_CODE ON)
   target_compile_options(safednn_compiled PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-semantic-interposition>)
+
+  # Unoptimised, it has more names than MinGW's assembler can write.
+  if(MINGW)
+    target_compile_options(safednn_compiled PRIVATE $<$<OR:$<CONFIG:Debug>,$<CONFIG:>>:-Og>)
+  endif()
 endif()

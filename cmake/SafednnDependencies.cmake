@@ -59,6 +59,9 @@ endfunction()
 
 # Defines libzip::zip, from the same places. Debian's CMake package fails without libzip's tools.
 function(safednn_require_libzip)
+  if(WIN32 AND NOT TARGET libzip::zip)
+    find_package(libzip CONFIG QUIET)
+  endif()
   if(TARGET libzip::zip)
     return()
   endif()
@@ -81,7 +84,8 @@ endfunction()
 
 # Defines CUDNN::cudnn. A checkout on a machine with no usable cuDNN gets NVIDIA's wheel in .deps/.
 function(safednn_require_cudnn)
-  if(SAFEDNN_DOWNLOAD AND PROJECT_IS_TOP_LEVEL AND NOT CUDNN_ROOT AND NOT DEFINED ENV{CUDNN_ROOT})
+  if(SAFEDNN_DOWNLOAD AND PROJECT_IS_TOP_LEVEL AND NOT CUDNN_ROOT AND NOT DEFINED ENV{CUDNN_ROOT}
+     AND NOT WIN32)
     find_package(CUDNN ${SAFEDNN_MINIMUM_CUDNN} QUIET)
     if(NOT CUDNN_FOUND)
       set(wheel nvidia-cudnn-cu${CUDAToolkit_VERSION_MAJOR})

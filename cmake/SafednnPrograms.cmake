@@ -29,7 +29,7 @@ function(safednn_use_own_flags name)
   target_link_options(${name} PRIVATE ${sanitizers})
 endfunction()
 
-if(PROJECT_IS_TOP_LEVEL)
+if(PROJECT_IS_TOP_LEVEL AND NOT MSVC)
   safednn_use_own_flags(safednn_compiled)
   target_compile_options(safednn_compiled PRIVATE $<$<CONFIG:Release>:-O2>)
   if(SAFEDNN_SANITIZE) # The examples' tests run the host reference on whole images.
@@ -55,7 +55,9 @@ function(safednn_add_program name)
   set_target_properties(${name} PROPERTIES
     RUNTIME_OUTPUT_DIRECTORY "$<1:${SAFEDNN_BIN_DIR}>"
     BUILD_RPATH "${cudnn_dir};${CUDAToolkit_LIBRARY_DIR};$ORIGIN")
-  target_link_options(${name} PRIVATE LINKER:--enable-new-dtags)
+  if(NOT WIN32)
+    target_link_options(${name} PRIVATE LINKER:--enable-new-dtags)
+  endif()
 
   if(SAFEDNN_SANITIZE) # LeakSanitizer reports NVRTC's start-up allocations if cuDNN is the one to load it.
     target_link_libraries(${name} PRIVATE
