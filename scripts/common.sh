@@ -32,10 +32,32 @@ pip_install() {
   export PYTHONPATH=$folder${PYTHONPATH:+:$PYTHONPATH} PATH=$folder/bin:$PATH
 }
 
+# need_debian_packages NAME...: installs those that are missing. Without root, the script is skipped.
+need_debian_packages() {
+  local name missing=()
+  for name; do
+    [[ $(dpkg-query --show --showformat '${db:Status-Status}' "$name" 2>/dev/null) == installed ]] ||
+      missing+=("$name")
+  done
+  ((${#missing[@]})) || return 0
+  if ((EUID != 0)) || ! command -v apt-get >/dev/null; then
+    skip "this needs the Debian packages ${missing[*]}"
+  fi
+  echo "Installing ${missing[*]}" >&2
+  apt-get -qq update >&2
+  DEBIAN_FRONTEND=noninteractive apt-get -qq install --no-install-recommends "${missing[@]}" >/dev/null
+}
+
 need_cmake() {
   local version
   version=$(cmake --version 2>/dev/null | grep -Eom1 '[0-9]+\.[0-9]+') || version=0
   printf '3.22\n%s\n' "$version" | sort --version-sort --check=quiet || pip_install cmake cmake
+}
+
+need_build_tools() {
+  need_cmake
+  command -v ninja >/dev/null || command -v make >/dev/null || pip_install ninja ninja
+  if command -v ninja >/dev/null; then export CMAKE_GENERATOR=${CMAKE_GENERATOR:-Ninja}; fi
 }
 
 # Puts into .deps/ the libraries that are not installed. CMake clones any that this cannot get.
@@ -64,10 +86,8 @@ END
 
 # configure [CMAKE_ARGUMENT...]: sets $build_dir up, and finds or downloads the dependencies.
 configure() {
-  need_cmake
+  need_build_tools
   fetch_libraries
-  command -v ninja >/dev/null || command -v make >/dev/null || pip_install ninja ninja
-  if command -v ninja >/dev/null; then export CMAKE_GENERATOR=${CMAKE_GENERATOR:-Ninja}; fi
   cmake -S "$root" -B "$build_dir" --log-level=WARNING -DCMAKE_EXPORT_COMPILE_COMMANDS=ON "$@" >&2
 }
 
