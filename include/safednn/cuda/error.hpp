@@ -28,7 +28,18 @@ inline bool succeeded(cudaError_t status) noexcept {
   return status == cudaSuccess;
 }
 
+/// Both versions are 12030 for CUDA 12.3.
+[[SAFEDNN_COLD]] inline std::string describe_old_driver(int driver, int runtime) {
+  return message("the NVIDIA driver is too old: it supports CUDA ", driver / 1000, '.',
+                 driver % 1000 / 10, ", but this program was built with CUDA ", runtime / 1000,
+                 ". Update the driver, or build with an older toolkit, from CUDA 12 on.");
+}
+
 [[noreturn, SAFEDNN_COLD]] inline void throw_cuda_error(cudaError_t status, const char* call) {
+  int driver = 0;  // It stays so if there is none.
+  if (status == cudaErrorInsufficientDriver && succeeded(cudaDriverGetVersion(&driver)) &&
+      driver > 0 && driver / 1000 < CUDART_VERSION / 1000)
+    throw NoDevice(describe_old_driver(driver, CUDART_VERSION));
   const std::string text =
       message(call, " failed with ", cudaGetErrorName(status), ": ", cudaGetErrorString(status));
   switch (status) {

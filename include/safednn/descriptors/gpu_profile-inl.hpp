@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <filesystem>
 #include <memory>
 #include <string>
@@ -9,8 +10,8 @@
 #include <utility>
 
 #include "safednn/descriptors/gpu_profile.hpp"
+#include "safednn/detail/cuda/architecture.hpp"
 #include "safednn/detail/cuda/capacity.hpp"
-#include "safednn/detail/cuda/device_queries.hpp"
 #include "safednn/detail/cudnn/backend_descriptor.hpp"
 #include "safednn/detail/platform/output_file.hpp"
 
@@ -34,7 +35,11 @@ SAFEDNN_INLINE GpuProfile GpuProfile::of_device(int device) {
   detail::BackendDescriptor node(CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR);
   node.set(CUDNN_ATTR_DEVICEPROP_DEVICE_ID, detail::existing_device(device))
       .finalize("describing the GPU");
-  return GpuProfile(node.text(json_attribute));
+  const GpuProfile real(node.text(json_attribute));
+  const int architecture = detail::architecture_of(device);
+  if (architecture == real.architecture()) return real;
+  return real.with("deviceVer", 10 * architecture)
+      .with("maxSharedMemoryPerBlockOptin", detail::shared_bytes_of(architecture));
 }
 
 SAFEDNN_INLINE GpuProfile GpuProfile::h100() {
@@ -89,6 +94,12 @@ SAFEDNN_INLINE std::string_view GpuProfile::value_of(const char* key) const {
   const std::size_t colon = json().find(':', json().find(detail::message('"', key, '"')));
   const std::size_t value = json_.find_first_not_of(": \t\r\n", colon);
   return std::string_view(json_).substr(std::min(value, json_.size()));
+}
+
+SAFEDNN_INLINE GpuProfile GpuProfile::with(const char* key, std::int64_t value) const {
+  const std::string_view old = value_of(key);
+  return GpuProfile(detail::message(json_.substr(0, json_.size() - old.size()), value,
+                                    old.substr(old.find_first_not_of("0123456789"))));
 }
 
 SAFEDNN_INLINE std::string GpuProfile::with_later_fields(std::string json) {

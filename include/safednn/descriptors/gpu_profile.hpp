@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <cstdlib>
 #include <filesystem>
 #include <memory>
@@ -57,6 +58,9 @@ class GpuProfile {
   [[nodiscard]] int number(const char* key) const {
     return static_cast<int>(std::strtol(value_of(key).data(), nullptr, 10));
   }
+
+  /// With another number in a field that it has.
+  [[nodiscard]] GpuProfile with(const char* key, std::int64_t value) const;
 
   /// Newer cuDNNs refuse a profile without these fields. One from an older cuDNN gets an H100's.
   static std::string with_later_fields(std::string json);

@@ -14,6 +14,7 @@
 namespace safednn {
 
 SAFEDNN_INLINE Context Context::on_stream(Stream stream, std::shared_ptr<MemoryResource> resource) {
+  detail::require_recent_device(stream.device());  // cuDNN would only give a status.
   Context context = on_handle(Handle(std::move(stream)), std::move(resource));
   context.state_->handle_is_shared = false;
   return context;
@@ -21,6 +22,7 @@ SAFEDNN_INLINE Context Context::on_stream(Stream stream, std::shared_ptr<MemoryR
 
 SAFEDNN_INLINE Context Context::on_handle(const Handle& handle,
                                           std::shared_ptr<MemoryResource> resource) {
+  detail::require_recent_device(handle.device());
   const auto state = std::make_shared<detail::ContextState>(handle.share(), std::move(resource));
   state->allocator.heap().before_release = [weak = std::weak_ptr(state)] {
     if (const auto context = weak.lock()) {

@@ -25,7 +25,7 @@ struct ContextState;
 
 /// A GPU to work on: a stream, a cuDNN handle, a memory resource, and the workspace that its
 /// operations share. Move-only. Serves one thread at a time, and refuses a second with
-/// `InvalidArgument`. Throws `NoDevice` if there is no GPU.
+/// `InvalidArgument`. Throws `NoDevice` if there is no GPU, or if it or its driver is too old.
 class Context {
  public:
   /// On the current device, with a stream of its own.

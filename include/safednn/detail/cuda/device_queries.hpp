@@ -40,12 +40,6 @@ inline std::string device_name(int device) {
   return properties.name;
 }
 
-/// 90 for compute capability 9.0.
-inline int architecture_of(int device) {
-  return 10 * detail::device_attribute(cudaDevAttrComputeCapabilityMajor, device) +
-         detail::device_attribute(cudaDevAttrComputeCapabilityMinor, device);
-}
-
 /// Makes `device` current for a scope. Destructors use it, so it does not throw: if it fails,
 /// the call that it guards fails too, and says why.
 class DeviceScope {

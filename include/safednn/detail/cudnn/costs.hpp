@@ -53,10 +53,7 @@ inline Units units_for(DataType type, const Platform& on, const Policy& policy) 
 /// Of one SM, over that of Hopper's.
 inline double speed_of(Units units, DataType type, const Platform& on) {
   if (units == Units::plain) return type == DataType::float64 ? 0.5 : 1;
-  return on.architecture / 10 == 10 ? 2
-         : on.architecture == 90    ? 1
-         : on.architecture == 80    ? 0.6
-                                    : 0.3;
+  return on.hardware / 10 == 10 ? 2 : on.hardware == 90 ? 1 : on.hardware == 80 ? 0.6 : 0.3;
 }
 
 inline double estimate_of(const ProductJob& job, double bytes, const Platform& on,
@@ -135,7 +132,7 @@ class ConvolutionCost {
 
   /// Whether it was written for this GPU. cuDNN falls back on Ampere's where Hopper's do not fit.
   [[nodiscard]] bool is_native() const {
-    return on_.architecture != 90 ||
+    return on_.hardware != 90 ||
            errata::runs_on(job_, Pass::forward, false, {38, 48, 58, 62, 67}) ||
            errata::runs_on(job_, Pass::forward, true, {32, 39, 41, 51}) ||
            errata::runs_on(job_, Pass::backward_data, false, {43, 63, 67, 71}) ||

@@ -376,8 +376,10 @@ inline const Erratum* find_erratum(const Platform& on, const Job& job, const Pol
   };
   for (const Erratum& erratum : errata::table) {
     if (erratum.excuse != nullptr && (policy.*erratum.excuse)()) continue;
-    if (!erratum.architectures.has(static_cast<std::size_t>(on.architecture)) || !meets(erratum))
+    if (!erratum.architectures.has(static_cast<std::size_t>(on.architecture)) &&
+        !erratum.architectures.has(static_cast<std::size_t>(on.hardware)))
       continue;
+    if (!meets(erratum)) continue;
     const std::size_t version = erratum.library == Library::cudnn ? on.cudnn
                                 : on.cublas                       ? *on.cublas
                                                                   : installed_cublas_version();

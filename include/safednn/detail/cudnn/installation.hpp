@@ -10,7 +10,7 @@
 
 #include "safednn/core/message.hpp"
 #include "safednn/descriptors/cudnn.hpp"
-#include "safednn/detail/cuda/device_queries.hpp"
+#include "safednn/detail/cuda/architecture.hpp"
 #include "safednn/detail/jit/compiler.hpp"
 #include "safednn/detail/platform/loaded_libraries.hpp"
 #include "safednn/detail/platform/shared_library.hpp"

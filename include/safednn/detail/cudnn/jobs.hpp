@@ -11,8 +11,8 @@
 #include <variant>
 
 #include "safednn/descriptors/cudnn.hpp"
+#include "safednn/detail/cuda/architecture.hpp"
 #include "safednn/detail/cuda/capacity.hpp"
-#include "safednn/detail/cuda/device_queries.hpp"
 #include "safednn/detail/cuda/tensor_ref.hpp"
 #include "safednn/ops/convolution/spec.hpp"
 #include "safednn/ops/pooling/spec.hpp"
@@ -33,15 +33,21 @@ struct Platform {
   Capacity capacity{};
   bool shapes_vary = false;  ///< The plan is one of many, for a `Dynamic`.
 
-  /// The most that one block can have. An SM has 1 KiB more from Ampere on.
-  [[nodiscard]] std::int64_t shared_bytes() const noexcept {
-    if (architecture >= 90 && architecture < 120) return 227 << 10;
-    return (architecture == 80 || architecture == 87 ? 163 : architecture >= 80 ? 99 : 64) << 10;
+  /// What cuDNN and cuBLASLt see. It is newer than `architecture` under SAFEDNN_ARCHITECTURE.
+  int hardware = architecture;
+
+  [[nodiscard]] std::int64_t shared_bytes() const noexcept { return shared_bytes_of(architecture); }
+
+  /// Before Ampere, neither cuDNN nor cuBLASLt multiplies bfloat16.
+  [[nodiscard]] bool lacks(DataType type) const noexcept {
+    return type == DataType::bfloat16 && architecture > 0 && architecture < 80;
   }
 
   [[nodiscard]] static Platform of_device(int device) {
-    return {architecture_of(device),
-            detail::device_attribute(cudaDevAttrMultiProcessorCount, device)};
+    Platform found{architecture_of(device),
+                   detail::device_attribute(cudaDevAttrMultiProcessorCount, device)};
+    found.hardware = hardware_of(device);
+    return found;
   }
 };
 

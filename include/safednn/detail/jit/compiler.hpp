@@ -26,9 +26,11 @@ class Compiler {
   }
   Compiler() : Compiler(CUDART_VERSION / 1000) {}
 
-  /// Machine code for `architecture` (90 for Hopper), or PTX for a GPU newer than this NVRTC.
-  /// Throws `Unsupported` with NVRTC's log, which names a missing builtins library.
-  [[nodiscard]] std::string compile(const std::string& source, int architecture) const {
+  /// Machine code for `architecture` (90 for Hopper); or PTX, which later GPUs can run too, if that
+  /// is asked for or the GPU is newer than this NVRTC. Throws `Unsupported` with NVRTC's log, which
+  /// names a missing builtins library.
+  [[nodiscard]] std::string compile(const std::string& source, int architecture,
+                                    bool as_ptx = false) const {
     nvrtcProgram program = nullptr;
     check(nvrtc_.find<decltype(nvrtcCreateProgram)>("nvrtcCreateProgram")(
         &program, source.c_str(), "safednn.cu", 0, nullptr, nullptr));
@@ -36,7 +38,7 @@ class Compiler {
     const auto cleanup = gsl::finally([&] { destroy(&program); });
 
     const int known = newest_architecture_up_to(architecture);
-    const bool native = known == architecture;
+    const bool native = known == architecture && !as_ptx;
     const std::string target = message("--gpu-architecture=", native ? "sm_" : "compute_", known,
                                        native && known == 90 ? "a" : "");  // With wgmma.
     const std::array<const char*, 3> options{target.c_str(), "--std=c++17", "-default-device"};

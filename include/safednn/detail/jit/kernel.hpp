@@ -14,7 +14,7 @@
 #include "safednn/cuda/device.hpp"
 #include "safednn/cuda/error.hpp"
 #include "safednn/cuda/owned.hpp"
-#include "safednn/detail/cuda/device_queries.hpp"
+#include "safednn/detail/cuda/architecture.hpp"
 #include "safednn/detail/jit/kernel_call.hpp"
 #include "safednn/detail/platform/shared_library.hpp"
 
@@ -50,6 +50,11 @@ class Kernel {
   /// For a `CodeStore`.
   [[nodiscard]] const std::string& key() const noexcept { return key_; }
   [[nodiscard]] const std::string& image() const noexcept { return image_; }
+
+  /// Whether the GPU has the shared memory that `call` asks for, beside the kernel's fixed share.
+  [[nodiscard]] bool has_room_for(const KernelCall& call) const noexcept {
+    return call.block_shape().shared_bytes <= most_shared_bytes_;
+  }
 
   void launch(const KernelCall& call, const Addresses& addresses, cudaStream_t stream) const {
     CUresult result = try_launch(call, addresses, stream);
@@ -99,14 +104,19 @@ class Kernel {
     check_driver(driver_.find<Function>(name)(arguments...), name);
   }
 
-  void allow_all_shared_memory() const {
+  void allow_all_shared_memory() {
     int fixed = 0;
     call_driver<decltype(cuFuncGetAttribute)>("cuFuncGetAttribute", &fixed,
                                               CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, function_);
-    call_driver<decltype(cuFuncSetAttribute)>(
-        "cuFuncSetAttribute", function_, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
-        detail::device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin, current_device()) -
-            fixed);
+    const int device = current_device();
+    most_shared_bytes_ =
+        std::min<std::int64_t>(
+            shared_bytes_of(architecture_of(device)),
+            detail::device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin, device)) -
+        fixed;
+    call_driver<decltype(cuFuncSetAttribute)>("cuFuncSetAttribute", function_,
+                                              CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                                              static_cast<int>(most_shared_bytes_));
   }
 
 #ifdef CUDA_API_PER_THREAD_DEFAULT_STREAM
@@ -124,6 +134,7 @@ class Kernel {
   MapEncoders encoders_;
   Shared<CUmodule> module_;
   CUfunction function_ = nullptr;
+  std::int64_t most_shared_bytes_ = 0;
   std::int64_t most_blocks_ = std::numeric_limits<std::int64_t>::max();
 };
 

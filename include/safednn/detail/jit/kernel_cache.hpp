@@ -16,7 +16,7 @@
 
 #include "safednn/cuda/error.hpp"
 #include "safednn/detail/core/hash.hpp"
-#include "safednn/detail/cuda/device_queries.hpp"
+#include "safednn/detail/cuda/architecture.hpp"
 #include "safednn/detail/jit/compiler.hpp"
 #include "safednn/detail/jit/kernel.hpp"
 #include "safednn/detail/kernels/blas_library.hpp"
@@ -62,9 +62,10 @@ class KernelCache {
       latest_.front().wait();
       latest_.pop_front();
     }
-    latest_.push_back(std::async([&nvrtc = compiler(), source, target = architecture()] {
-      return nvrtc.compile(source, target);
-    }));
+    latest_.push_back(
+        std::async([&nvrtc = compiler(), source, target = architecture(), held = is_held()] {
+          return nvrtc.compile(source, target, held);
+        }));
     compiling_.emplace(std::move(source), latest_.back());
   }
 
@@ -92,6 +93,8 @@ class KernelCache {
     return message("code of ", call.entry_point(), " with source ", Hash().add(source).text());
   }
 
+  [[nodiscard]] bool is_held() const { return architecture() != hardware_of(device_); }
+
   const Compiler& compiler() { return compiler_ ? *compiler_ : compiler_.emplace(); }
 
   std::shared_ptr<const Kernel> load(const KernelCall& call, const std::string& source,
@@ -106,7 +109,7 @@ class KernelCache {
     }
     const auto started = compiling_.extract(source);
     std::string image =
-        started ? started.mapped().get() : compiler().compile(source, architecture());
+        started ? started.mapped().get() : compiler().compile(source, architecture(), is_held());
     ++compilations_;
     return std::make_shared<const Kernel>(key, std::move(image), call);
   }

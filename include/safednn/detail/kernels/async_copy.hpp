@@ -21,6 +21,12 @@ inline constexpr const char* async_copy_source = R"cuda(
     copy_word(unsigned(__cvta_generic_to_shared(to)), from, exists);
   }
 
+  // Starts to copy the first `bytes` of a word, and zeros for the rest. Only from Ampere on.
+  void copy_part_of_word(unsigned to, const void* from, int bytes) {
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "r"(bytes)
+                 : "memory");
+  }
+
   // Only a hint, and so safe while earlier kernels still run.
   void warm(const void* line) { asm volatile("prefetch.global.L2 [%0];" ::"l"(line)); }
 

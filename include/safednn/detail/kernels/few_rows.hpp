@@ -121,7 +121,7 @@ inline constexpr const char* few_rows_source = R"cuda(
 
   using Shares = float2[WARPS][ROWS * 8];
 
-#if SIXTEEN_BITS && __CUDA_ARCH__ >= 800
+#if SIXTEEN_BITS && (IS_HALF || __CUDA_ARCH__ >= 800)
   // The weights are the left factor, and the terms may come in any order that both factors share.
   struct Sums {
     float sums[4] = {};
@@ -261,10 +261,7 @@ class FewRows {
     call.await_by_itself();
     call.define(message("using T = ", x.type, ";\nusing Real = float;\n#define SIXTEEN_BITS ",
                         is_16_bit_float(x.type) ? 1 : 0));
-    if (is_16_bit_float(x.type)) {
-      define_ptx_type(call, x.type);
-      call.define(message("#if __CUDA_ARCH__ >= 800", tensor_core_source, "#endif"));
-    }
+    if (is_16_bit_float(x.type)) use_tensor_cores(call, x.type);
     call.constant("ROWS", power_of_two_for(x.shape()[0], 8));
     call.tensor("x", x);
     call.index_argument("x_stride", x.layout.strides()[0]);

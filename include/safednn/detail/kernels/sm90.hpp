@@ -5,11 +5,12 @@
 #include <cstdint>
 #include <string>
 
+#include "safednn/detail/kernels/panels.hpp"
 #include "safednn/detail/kernels/tensor_cores.hpp"
 
 namespace safednn::detail {
 
-/// Shared memory has 32-bit addresses. Panels are those of a `TensorMap`, aligned to 1,024 bytes.
+/// Panels are those of a `TensorMap`, aligned to 1,024 bytes.
 inline constexpr const char* hopper_source = R"cuda(
   // A phase ends when enough threads, and all the bytes that they announced, have arrived.
   struct Barrier {
@@ -47,10 +48,6 @@ inline constexpr const char* hopper_source = R"cuda(
 
   // The TMA sees what this thread has written to shared memory.
   void fence_async_proxy() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
-
-  unsigned word_in(unsigned panel, int row, int word) {
-    return panel + row * 128 + (word ^ (row % 8)) * 16;
-  }
 
   void prefetch(const TensorMap& map) { asm volatile("prefetch.tensormap [%0];" ::"l"(&map)); }
 
@@ -121,37 +118,6 @@ inline constexpr const char* hopper_source = R"cuda(
     for (int i = 0; i < COUNT; ++i) asm volatile("" : "+f"(sums[i])::"memory");
   }
 
-  unsigned load_shared(unsigned from) {
-    unsigned bits;
-    asm volatile("ld.shared.b32 %0, [%1];" : "=r"(bits) : "r"(from) : "memory");
-    return bits;
-  }
-
-  // Four squares of 8 by 8 elements. Each lane names one row, and gets a pair from each square.
-  template <bool TRANSPOSED>
-  Pack<unsigned, 4> ldmatrix_x4(unsigned from) {
-    Pack<unsigned, 4> pairs;
-#define LDMATRIX(how)                                                                    \
-    asm volatile("ldmatrix.sync.aligned.m8n8.x4" how ".shared.b16 {%0, %1, %2, %3}, [%4];" \
-                 : "=r"(pairs.lane[0]), "=r"(pairs.lane[1]), "=r"(pairs.lane[2]),          \
-                   "=r"(pairs.lane[3])                                                     \
-                 : "r"(from)                                                               \
-                 : "memory")
-    if constexpr (TRANSPOSED)
-      LDMATRIX(".trans");
-    else
-      LDMATRIX("");
-    return pairs;
-  }
-
-  // (16, 8) += (16, 8) (8, 8), in a 16-bit type.
-  void multiply_add_square(float* sums, const unsigned* left, unsigned right) {
-    asm volatile("mma.sync.aligned.m16n8k8.row.col.f32." TYPE "." TYPE
-                 ".f32 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
-                 : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
-                 : "r"(left[0]), "r"(left[1]), "r"(right));
-  }
-
   // A warp's 16 by 16 elements, in the order of its sums. Lane i names word i / 16 of row i % 16.
   template <class T>
   Pack<T, 8> load_square(unsigned from) {
@@ -202,11 +168,6 @@ inline constexpr const char* panel_product_source = R"cuda(
   }
 )cuda";
 
-/// Which factors of a product lie across their terms. Only 16-bit ones may.
-struct Across {
-  bool left = false, right = false;
-};
-
 /// Defines `name<ADDS = 1>(sums, left, right)` as one `wgmma` with `columns`, in a 16-bit `type` or
 /// else in TF32.
 inline void define_wgmma(KernelCall& call, const std::string& name, DataType type,
@@ -239,6 +200,7 @@ inline void define_wgmma(KernelCall& call, const std::string& name, DataType typ
 
 inline void use_hopper(KernelCall& call, DataType type) {
   define_ptx_type(call, type);
+  call.define(panels_source);
   call.define(hopper_source);
   call.require(Gpus::hopper);
 }

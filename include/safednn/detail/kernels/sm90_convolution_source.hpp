@@ -4,22 +4,16 @@
 
 namespace safednn::detail {
 
-/// A block takes tile after tile of ROWS by COLUMNS results. Its last warp fills a ring of slots,
+/// A block takes tile after tile. Its last warp fills a ring of slots,
 /// and the others empty it. A tile passes through one slot for each TERMS terms. If it is STAGED,
 /// it then passes through the slots in which its residual and one BROUGHT input of its sequel
 /// arrive, and its results leave, with what is KEPT of them. So the next tile loads meanwhile.
-///
-/// The rows are pixels and the columns are the result's channels. For a FILTER_GRADIENT, they are
-/// the filters and the weights of one filter, or in TF32 the reverse, and the terms are pixels. If
-/// there are groups, of GROUP channels each, a tile has 64 columns, and reads only those same
-/// channels of the image.
 inline constexpr const char* sm90_convolution_source = R"cuda(
-  constexpr int TERMS = 128 / sizeof(T), SQUARE = 64 * 128;
+  constexpr int SQUARE = 64 * 128;
   constexpr int WARPS = ROWS / 16, PANEL = ROWS * 128, SLOT = PANEL + COLUMNS * 128;
   constexpr int PANELS = COLUMNS / 64;  // Of results. They go TOGETHER to a slot.
   constexpr int TOGETHER = SLOT >= (1 + RESIDUAL * BROUGHT + KEPT) * PANELS * PANEL ? PANELS : 1;
   constexpr int BROUGHT_AT = RESIDUAL * TOGETHER * PANEL, KEPT_AT = TOGETHER * PANEL;
-  constexpr bool TRANSPOSED = FILTER_GRADIENT && sizeof(T) == 4;
 
   // The slots, and then a bias and two barriers for each.
   struct Ring {
@@ -40,21 +34,6 @@ inline constexpr const char* sm90_convolution_source = R"cuda(
     }
   };
 
-  // One split of a tile's sums: the steps from `first` up to `end`.
-  struct Tile {
-    int split, top, left, first, end;
-  };
-
-  template <class Visit>
-  void for_each_tile(const Arguments& a, Visit visit) {
-    for (index i = blockIdx.x; i < index(a.count); i += gridDim.x) {
-      const Position<3> at(i, a.tiles);
-      const int first = int(at.at[0]) * int(a.split_steps);
-      visit(Tile{int(at.at[0]), int(at.at[1]) * ROWS, int(at.at[2]) * COLUMNS, first,
-                 min(first + int(a.split_steps), int(a.steps))});
-    }
-  }
-
   // The windows of successive pixels.
   struct Windows {
     int pixel, n, h, w;
@@ -70,26 +49,6 @@ inline constexpr const char* sm90_convolution_source = R"cuda(
       if (POINTWISE) return load_panel(to, done, a.image, channel, pixel);
       load_windows(to, done, a.image, channel, w, h, n, across * int(a.dilation[1]),
                    down * int(a.dilation[0]));
-    }
-  };
-
-  // The filter's tap that meets this one of the window.
-  int tap_along(const Arguments& a, int axis, int tap) {
-    return a.flips ? int(a.window[axis].value) - 1 - tap : tap;
-  }
-
-  // A filter's weights are counted tap by tap, with each tap's channels filled up to whole panels.
-  // Past the last panel there are no channels.
-  struct Weight {
-    int down, across, channel;
-
-    Weight() = default;
-    Weight(const Arguments& a, int panel, int within = 0) {
-      const Position<3> at(panel, a.step_extent);
-      const bool exists = at.at[0] < index(a.window[0].value);
-      down = exists ? at.at[0] : 0;
-      across = at.at[1];
-      channel = (exists ? int(at.at[2]) : int(a.step_extent[2].value)) * TERMS + within;
     }
   };
 
@@ -124,8 +83,7 @@ inline constexpr const char* sm90_convolution_source = R"cuda(
     int down = first.at[0], across = first.at[1], channel = first.at[2] * TERMS;
 #pragma unroll 1
     for (int step = tile.first; step < tile.end; ++step, ring.advance()) {
-      const int tap = tap_along(a, 0, down) * int(a.tap_steps[0]) +
-                      tap_along(a, 1, across) * int(a.tap_steps[1]);
+      const int tap = tap_of(a, down, across);
       ring.claim(PANEL + COLUMNS * (RIGHT_ACROSS ? 32 * QUARTERS : 128));
       windows.load(a, ring.slot(), ring.filled(), GROUP ? tile.left : channel, down, across);
       if (!RIGHT_ACROSS)
@@ -194,16 +152,8 @@ inline constexpr const char* sm90_convolution_source = R"cuda(
     Position<5> place(const Arguments& a, int i) const {
       const int last_row = min(row(i), int(a.rows) - 1);
       const int last_column = min(column(i), int(a.columns) - RUN);
-      if (!FILTER_GRADIENT) {
-        const Position<4> pixel(last_row, a.pixels);
-        return {{pixel.at[0], last_column, pixel.at[1], pixel.at[2], pixel.at[3]}};
-      }
-      const Weight w = weight(a, i);
-      const int channel = min(w.channel, int(a.channels) - (TRANSPOSED ? 1 : RUN));
-      const Position<2> in_row = MERGED ? Position<2>(channel, a.merged)
-                                        : Position<2>({tap_along(a, 1, w.across), channel});
-      return {{TRANSPOSED ? last_column : last_row, in_row.at[1], 0, tap_along(a, 0, w.down),
-               in_row.at[0]}};
+      if (!FILTER_GRADIENT) return place_of_pixel(a, last_row, last_column);
+      return place_of_weight(a, TRANSPOSED ? last_column : last_row, weight(a, i));
     }
 
     template <int COUNT>
@@ -302,27 +252,6 @@ inline constexpr const char* sm90_convolution_source = R"cuda(
     }
   }
 #endif
-
-  // Each group has products of its own. Zeros between them would not do: they would pass a NaN on.
-  // A square of weights has 8 filters, and 8 channels of their group.
-  __forceinline__ void add_group_products(float* sums, unsigned pixels, unsigned weights, int lane) {
-    constexpr int WORDS = GROUP ? GROUP / 8 : 1;
-    Pack<unsigned, 4> left[4];
-#pragma unroll
-    for (int i = 0; i < 4; ++i)
-      left[i] = ldmatrix_x4<false>(word_in(pixels, lane % 16, i * 2 + lane / 16));
-#pragma unroll
-    for (int i = 0; i < 2 * WORDS; ++i) {
-      const auto right = ldmatrix_x4<DATA_GRADIENT>(word_in(weights, i % 2 * 32 + lane, i / 2));
-#pragma unroll
-      for (int j = 0; j < 4; ++j) {
-        const int filters = i % 2 * 4 + j, channels = filters / WORDS * WORDS + i / 2;
-        const int terms = DATA_GRADIENT ? filters : channels,
-                  columns = DATA_GRADIENT ? channels : filters;
-        multiply_add_square(sums + columns * 4, left[terms / 2].lane + terms % 2 * 2, right[j]);
-      }
-    }
-  }
 
   // The panel has a row for each term. Its registers must not change until the product has ended.
   template <class Sums>

@@ -1,35 +1,18 @@
 #pragma once
 
-// The sizes of large tiles, and what each is expected to take.
+// The sizes of Hopper's large tiles, and what each is expected to take.
 
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
-#include <string>
 #include <utility>
 #include <vector>
 
-#include "safednn/detail/kernels/sm90_product.hpp"
+#include "safednn/detail/kernels/large_tiles.hpp"
 
 namespace safednn::detail {
 
-/// How the work is shared out.
-struct LargeTiling {
-  std::int64_t rows, columns;
-  std::int64_t splits = 1;  ///< Of each sum. None is empty.
-  double microseconds = 0;
-
-  [[nodiscard]] std::string id() const { return message(rows, 'x', columns); }
-
-  [[nodiscard]] Shape tiles(const LargeProduct& product) const {
-    return {splits, divide_up(product.rows, rows), divide_up(product.columns, columns)};
-  }
-
-  /// Of one step's operands.
-  [[nodiscard]] std::int64_t slot_bytes() const noexcept {
-    return (rows + columns) * TensorMap::row_bytes;
-  }
-
+struct Sm90Tiling : LargeTiling {
   /// Every tiling with that many splits, best first. Small tiles occupy more SMs, and large ones
   /// load less for each product.
   [[nodiscard]] static std::vector<LargeTiling> all(const ConvolutionPass& problem,
@@ -42,7 +25,8 @@ struct LargeTiling {
     const bool staged = splits == 1 && has_staged_result(problem);
     for (LargeTiling& tiling : list) {
       tiling.splits = splits;
-      tiling.microseconds = gpu.microseconds(tiling.effort(problem, product, staged, gpu));
+      tiling.microseconds =
+          gpu.microseconds(Sm90Tiling{tiling}.effort(problem, product, staged, gpu));
     }
     return fastest_first(std::move(list));
   }

@@ -284,6 +284,7 @@ inline KernelCall small_convolution_kernel(const ConvolutionPass& problem,
   KernelCall call = window_kernel("small_convolution", small_convolution_source,
                                   problem.geometry.window, problem.y.type, y.with(1, 1), 1);
   use_tensor_cores(call, problem.y.type);
+  if (problem.y.type != DataType::float16) call.require(Gpus::from_ampere);
   call.fit_blocks(1);
   call.constant("TAP_WORDS", problem.x.shape()[1] / 8);
   call.constant("POINTWISE", is_pointwise(problem.geometry) ? 1 : 0);

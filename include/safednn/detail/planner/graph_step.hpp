@@ -100,8 +100,21 @@ class GraphStep final : public Step {
 
   [[nodiscard]] const char* objection_on(const Platform& platform, const Engine& engine,
                                          const Policy& policy) const {
+    if (platform.architecture != platform.hardware && !exists_when_held(engine))
+      return "is too new for SAFEDNN_ARCHITECTURE";
     return objection_to(engine, graph_,
                         engines_ == Engines::with_tf32 ? policy.allow_tf32() : policy, platform);
+  }
+
+  /// Whether cuDNN would also take it on the older GPU that this one runs as.
+  [[nodiscard]] bool exists_when_held(const Engine& engine) const {
+    try {
+      if (!held_) held_.emplace(graph_.finalize(nullptr), GpuProfile::of_device(current_device()));
+      static_cast<void>(Engine::named(engine.id(), held_->first, &held_->second));
+      return true;
+    } catch (const CudnnError&) {
+      return false;
+    }
   }
 
   /// The heuristics know no price of memory, and may put first an engine that wants several times
@@ -227,6 +240,7 @@ class GraphStep final : public Step {
   CudnnGraph graph_;
   Engines engines_;
   mutable std::optional<BackendDescriptor> described_;
+  mutable std::optional<std::pair<BackendDescriptor, GpuProfile>> held_;
 };
 
 inline SharedStep graph_step(std::string name, CudnnGraph graph, Engines engines = Engines::any) {

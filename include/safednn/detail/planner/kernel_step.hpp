@@ -98,6 +98,8 @@ class KernelStep final : public Step {
   [[nodiscard]] bool needs_library() const noexcept override { return false; }
 
  private:
+  static constexpr const char* too_large = "needs more shared memory than this GPU has";
+
   [[nodiscard]] bool writes(const TensorRef& result) const {
     return result_ && result_->buffer == result.buffer && result_->offset == result.offset &&
            result_->advance == 0 && result_->type == result.type;
@@ -112,6 +114,7 @@ class KernelStep final : public Step {
     Loaded(const KernelCall& call, const Target& target) : call_(call) {
       const std::size_t before = target.kernels->compilations();
       kernel_ = target.kernels->get(call, target.stored_code);
+      require<Unsupported>(kernel_->has_room_for(call), [] { return too_large; });
       code_key = kernel_->key();
       compiled = target.kernels->compilations() > before;
     }
@@ -134,12 +137,14 @@ class KernelStep final : public Step {
         id_ = step.tilings_[tiling].id;
         microseconds = step.tilings_[tiling].microseconds;
       }
-      if (call_.gpus() == Gpus::all) return;
+      if (call_.gpus() == Gpus::all && call_.block_shape().shared_bytes == 0) return;
       const int architecture = target.platform().architecture;
       if (call_.gpus() == Gpus::hopper && architecture != 90) {
         objection = "needs a Hopper GPU";
-      } else if (architecture < 80) {
+      } else if (call_.gpus() == Gpus::from_ampere && architecture < 80) {
         objection = "needs the tensor cores of Ampere or a later GPU";
+      } else if (call_.block_shape().shared_bytes > shared_bytes_of(architecture)) {
+        objection = too_large;
       }
     }
 

@@ -23,7 +23,11 @@ inline constexpr const char* fragments_source = R"cuda(
 #if SIXTEEN_BITS
   unsigned pair_of(float first, float second) {
     unsigned pair;
+#if __CUDA_ARCH__ >= 800
     asm("cvt.rn." TYPE "x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(second), "f"(first));
+#else
+    pair = narrow<T>(first).bits | unsigned(narrow<T>(second).bits) << 16;
+#endif
     return pair;
   }
   void store_pair(T* to, float first, float second) { *(unsigned*)to = pair_of(first, second); }
@@ -261,8 +265,12 @@ inline constexpr const char* differentiation_source = R"cuda(
 
     // A swamped score that is computed again may round to a whole step above the maximum.
     float probability(float score) const {
-      float exponent;
-      asm("min.NaN.f32 %0, %1, 0.0;" : "=f"(exponent) : "f"(score - most));
+      float exponent = score - most;
+#if __CUDA_ARCH__ >= 800
+      asm("min.NaN.f32 %0, %0, 0.0;" : "+f"(exponent));
+#else
+      if (exponent > 0) exponent = 0;
+#endif
 #ifdef SWAMPED
       return quick_exp(exponent) * share;
 #else

@@ -23,6 +23,7 @@ inline void on_tensor_cores(Route& route, const AttentionPass& pass, std::int64_
                             AttentionWriter attend, const StagedHeads::Needs& needs = {}) {
   require<Unsupported>(std::max(pass.q.shape()[3], pass.v.shape()[3]) <= largest_head,
                        [&] { return message("it takes heads of up to ", largest_head); });
+  route.set_handicap({slowdown_of_products(pass.q.type, route.platform().architecture)});
   const StagedHeads staged(route, pass, needs);
   with_bias_gradient(route, staged.pass, attend);
   staged.unpack();

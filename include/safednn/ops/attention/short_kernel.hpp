@@ -1,6 +1,6 @@
 #pragma once
 
-// Attention's forward pass in small tiles, for any GPU from Ampere on. On Hopper it is for floats,
+// Attention's forward pass in small tiles, for any GPU. On Hopper it is for floats,
 // and for few keys and small heads. It also mends the rows that cuDNN gets wrong.
 
 #include "safednn/ops/attention/tile_products.hpp"

@@ -61,7 +61,9 @@ inline constexpr const char* tile_products_source = R"cuda(
 #pragma unroll
     for (int i = 0; i < STAGE; i += THREADS)
       unused[i / THREADS] = CLEARS && i + threadIdx.x < STAGE && is_unused(i + threadIdx.x);
+#if __CUDA_ARCH__ >= 800
     asm volatile("cp.async.wait_all;" ::: "memory");
+#endif
     __syncthreads();
     if (!CLEARS) return;
 #pragma unroll

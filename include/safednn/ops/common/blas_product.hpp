@@ -92,11 +92,7 @@ class BlasProductWriter {
            partial});
       route_.add(kernel_step("add up", map_kernel(total, "x0 + x1", {total, partial})));
     });
-    Epilogue then;
-    then.residual = whole_.addend;
-    if (whole_.bias) then.bias = whole_.bias->as({job_.columns});
-    if (whole_.relu) then.activation = Activation::relu();
-    route_.add(kernel_step("store", epilogue_kernel(then, total, whole_.result)));
+    store(whole_, total);
   }
 
   static Placement near(const TensorRef& matrix) {
@@ -110,7 +106,31 @@ class BlasProductWriter {
     return route_.gathered(source, near(source)).broadcast_to(matrix.shape());
   }
 
+  [[nodiscard]] TensorRef in_float(const TensorRef& matrix) const {
+    const bool shared = matrix.shape().rank() == 3 && matrix.layout.strides()[0] == 0;
+    const TensorRef source = shared ? matrix.narrowed(0, 0, 1) : matrix;
+    const TensorRef copy = route_.scratch(DataType::float32, source.shape());
+    route_.copy("widen", source, copy);
+    return copy.broadcast_to(matrix.shape());
+  }
+
+  void on_float_copies(const BlasProduct& product) const {
+    const TensorRef a = in_float(product.a), b = in_float(product.b);
+    const TensorRef sums = route_.scratch(DataType::float32, product.result.shape());
+    BlasProductWriter(route_, name_, {a, b, sums}).write();
+    store(product, sums);
+  }
+
+  void store(const BlasProduct& product, const TensorRef& sums) const {
+    Epilogue then;
+    then.residual = product.addend;
+    if (product.bias) then.bias = product.bias->as({job_of(product).columns});
+    if (product.relu) then.activation = Activation::relu();
+    route_.add(epilogue_step("store", then, sums, product.result));
+  }
+
   void add(BlasProduct product) const {
+    if (route_.platform().lacks(job_.type)) return on_float_copies(product);
     product.a = gathered(product.a);
     product.b = gathered(product.b);
     if (product.addend) product.addend = gathered(*product.addend);

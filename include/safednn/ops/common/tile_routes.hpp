@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "safednn/detail/kernels/sm80_convolution.hpp"
 #include "safednn/detail/kernels/sm90_convolution.hpp"
 #include "safednn/detail/kernels/small_convolution.hpp"
 #include "safednn/detail/planner/call_definition.hpp"
@@ -17,8 +18,22 @@
 
 namespace safednn::detail {
 
-/// The `RouteOption::kernel` of the routes that end in `sm90_convolution_kernel`.
-inline constexpr const char* sm90_tiles = "large tiles";
+/// The `RouteOption::kernel` of the routes that end in `large_tiles_kernel`.
+inline constexpr const char* large_tiles = "large tiles";
+
+/// Those of the kernel that suits the GPU, best first.
+inline std::vector<LargeTiling> large_tilings(const ConvolutionPass& pass, std::int64_t splits,
+                                              const Platform& on) {
+  return on.architecture == 90
+             ? Sm90Tiling::all(pass, splits, on.capacity)
+             : Sm80Tiling::all(pass, splits, on.capacity, on.architecture, on.hardware);
+}
+
+inline KernelCall large_tiles_kernel(const ConvolutionPass& pass, const LargeTiling& tiling,
+                                     const LargeByproducts& also = {}) {
+  return tiling.stages > 0 ? sm80_convolution_kernel(pass, tiling, also)
+                           : sm90_convolution_kernel(pass, tiling, also);
+}
 
 /// Whether every tensor has its channels last, in whole words of 16 bytes.
 inline bool lies_in_tiles(const ConvolutionPass& pass) {
@@ -105,7 +120,7 @@ inline ConvolutionPass staged_for_large_tiles(Route& route, const ConvolutionPas
 }
 
 inline void require_large_tiles(const ConvolutionPass& staged) {
-  require<Unsupported>(is_sm90_convolution(staged), [] {
+  require<Unsupported>(suits_large_tiles(staged), [] {
     return "its kernel does not suit this window, these groups or these sizes";
   });
 }
@@ -118,13 +133,14 @@ inline SharedStep tallying_tiles_step(const ConvolutionPass& pass, std::vector<L
   const LargeProduct product(pass);
   const auto parts_of = [&](const LargeTiling& tiling) {
     const Shape tiles = tiling.tiles(product);
-    return std::min(tiles[1], gpu.multiprocessors / tiles[2]);
+    return std::min(tiles[1], gpu.multiprocessors * tiling.resident / tiles[2]);
   };
   for (LargeTiling& tiling : tilings) {  // Some SMs may then be idle.
     const Shape tiles = tiling.tiles(product);
     const std::int64_t rounds = divide_up(tiles[1], std::max<std::int64_t>(parts_of(tiling), 1));
     tiling.microseconds *=
-        counted(rounds) / counted(divide_up(tiles.element_count(), gpu.multiprocessors));
+        counted(rounds) /
+        counted(divide_up(tiles.element_count(), gpu.multiprocessors * tiling.resident));
   }
   tilings = fastest_first(std::move(tilings));
   const std::int64_t parts = parts_of(tilings[0]);
@@ -139,11 +155,11 @@ inline SharedStep tallying_tiles_step(const ConvolutionPass& pass, std::vector<L
                     std::move(tilings),
                     [pass, totals = tally.parts](const LargeTiling& tiling, const Sequel& later) {
                       Expects(later.empty());  // The totals would be of values from before it.
-                      return sm90_convolution_kernel(pass, tiling, {totals});
+                      return large_tiles_kernel(pass, tiling, {totals});
                     });
 }
 
-/// The result and its copy leave through one slot, which needs room for two panels.
+/// On Hopper, the result and its copy leave through one slot, which needs room for two panels.
 inline SharedStep copying_tiles_step(const ConvolutionPass& pass, std::vector<LargeTiling> tilings,
                                      const ActivatedCopy& copy) {
   const Epilogue& then = pass.epilogue;
@@ -159,7 +175,7 @@ inline SharedStep copying_tiles_step(const ConvolutionPass& pass, std::vector<La
       message(pass_name(pass.pass), ", before and after its activation"), copy.tensor,
       std::move(tilings),
       [onward, kept = pass.result()](const LargeTiling& tiling, const Sequel& sequel) {
-        return sm90_convolution_kernel(onward.followed_by(sequel), tiling, {std::nullopt, kept});
+        return large_tiles_kernel(onward.followed_by(sequel), tiling, {std::nullopt, kept});
       });
 }
 
@@ -167,7 +183,7 @@ inline SharedStep large_tiles_step(const ConvolutionPass& pass,
                                    const std::vector<LargeTiling>& tilings, const Capacity& gpu) {
   return tiled_step(pass_name(pass.pass), pass.result(), tilings,
                     [pass](const LargeTiling& tiling, const Sequel& sequel) {
-                      return sm90_convolution_kernel(pass.followed_by(sequel), tiling);
+                      return large_tiles_kernel(pass.followed_by(sequel), tiling);
                     },
                     {[pass, tilings, gpu](const Sequel& sequel, Tally& tally) {
                        return pass.result().shape()[1] == tally.channels
@@ -184,8 +200,8 @@ inline void add_whole_sums(Route& route, const ConvolutionPass& staged) {
   require_large_tiles(staged);
   require<Unsupported>(LargeProduct(staged).least_splits() == 1,
                        [] { return "it may lose terms of a sum this long"; });
-  const Capacity& gpu = route.platform().capacity;
-  route.add(large_tiles_step(staged, LargeTiling::all(staged, 1, gpu), gpu));
+  const Platform& on = route.platform();
+  route.add(large_tiles_step(staged, large_tilings(staged, 1, on), on.capacity));
 }
 
 inline void convolve_in_large_tiles(Route& route, const ConvolutionPass& pass,
@@ -201,12 +217,13 @@ inline void convolve_in_split_tiles(Route& route, const ConvolutionPass& given) 
   const LargeProduct product(pass);
   const Capacity& gpu = route.platform().capacity;
   std::vector<LargeTiling> best;
-  for (const LargeTiling& whole : LargeTiling::all(pass, 1, gpu)) {
+  for (const LargeTiling& whole : large_tilings(pass, 1, route.platform())) {
     const std::int64_t wanted =
-        std::max({gpu.multiprocessors / whole.tiles(product).element_count(),
+        std::max({gpu.multiprocessors * std::min<std::int64_t>(whole.resident, 2) /
+                      whole.tiles(product).element_count(),
                   product.least_splits(), std::int64_t{2}});
     const std::int64_t splits = divide_up(product.steps(), divide_up(product.steps(), wanted));
-    std::vector<LargeTiling> tilings = LargeTiling::all(pass, splits, gpu);
+    std::vector<LargeTiling> tilings = large_tilings(pass, splits, route.platform());
     if (best.empty() || tilings[0].microseconds < best[0].microseconds) best = std::move(tilings);
   }
   const TensorRef& result = pass.result();
@@ -230,11 +247,11 @@ inline void convolve_in_small_tiles(Route& route, ConvolutionPass pass) {
 
 inline void add_tile_routes(CallDefinition& call, const ConvolutionPass& pass) {
   const bool as_given = lies_in_tiles(pass);
-  if (is_sm90_convolution(pass)) {
+  if (suits_large_tiles(pass)) {
     const bool copies = !as_given || LargeProduct(pass).needs_a_copy();
     const auto add = [&](const char* name, bool repacks) {
       call.route(name, [=](Route& route) { convolve_in_large_tiles(route, pass, repacks); })
-          .kernel = sm90_tiles;
+          .kernel = large_tiles;
     };
     if (!copies) add("large tiles, no copy", /*repacks=*/false);
     if (copies || gains_by_sectors(pass, *pass.sources()[0]) ||
@@ -246,7 +263,7 @@ inline void add_tile_routes(CallDefinition& call, const ConvolutionPass& pass) {
                                        pass.result().layout.element_count() <= small_result)) {
       call.route("large tiles, split sums",
                  [=](Route& route) { convolve_in_split_tiles(route, pass); })
-          .kernel = sm90_tiles;
+          .kernel = large_tiles;
     }
   }
   if (as_given && pass.geometry.groups == 1 && !pass.geometry.flips_filter &&

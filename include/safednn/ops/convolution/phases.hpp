@@ -83,7 +83,7 @@ inline void add_phases_route(CallDefinition& call, const ConvolutionPass& pass) 
     return;
   call.route("large tiles, a phase at a time",
              [=](Route& route) { convolve_in_phases(route, pass); })
-      .kernel = sm90_tiles;
+      .kernel = large_tiles;
 }
 
 }  // namespace safednn::detail

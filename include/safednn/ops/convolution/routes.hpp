@@ -49,7 +49,7 @@ inline void add_reshaped_routes(CallDefinition& call, const ConvolutionPass& pas
                                                     : convolve_in_large_tiles(route, inner);
               });
             })
-        .kernel = sm90_tiles;
+        .kernel = large_tiles;
   };
   const bool pads = Reshaping(pass, Gathered::none, last).pads();
   if (pads) add_cudnn_route("channels padded", Gathered::none);

@@ -56,9 +56,10 @@ inline std::vector<InnerProductJob> inner_products(const RecurrentSpec& spec, bo
   return jobs;
 }
 
-/// The type of what cuDNN is given. A 16-bit network that an erratum forbids runs in TF32, which
-/// holds all of its values.
+/// The type of what cuDNN is given. A 16-bit network that an erratum or the GPU forbids runs in
+/// TF32 or float, which hold all of its values.
 inline DataType working_type(const RecurrentSpec& spec, bool training, const Platform& on) {
+  if (on.lacks(spec.type())) return DataType::float32;
   for (const InnerProductJob& job : inner_products(spec, training)) {
     if (find_erratum(on, job) != nullptr) return DataType::float32;
   }

@@ -52,7 +52,7 @@ TEST_CASE("large tiles compile for groups, and for a float result of 16-bit fact
   } else {
     pass.x.type = sd::DataType::float32;
   }
-  REQUIRE(is_sm90_convolution(pass));
+  REQUIRE(suits_large_tiles(pass));
   const std::string source = sm90_convolution_kernel(pass, {128, 64}).source();
   CHECK_THAT(source, ContainsSubstring("using T = half;"));
   CHECK_THAT(Compiler().compile(source, 90), StartsWith("\177ELF"));
@@ -65,7 +65,7 @@ TEST_CASE("large tiles compile for a filter gradient in TF32") {
   pass.x.type = pass.w.type = pass.y.type = sd::DataType::float32;
   pass.y.layout = LargeProduct(pass).layout_for(pass, pass.y, sector_bytes);
   CHECK(pass.y.layout.strides() == sd::Integers{47 * 47, 4424, 47, 1});
-  REQUIRE(is_sm90_convolution(pass));
+  REQUIRE(suits_large_tiles(pass));
   CHECK_THAT(Compiler().compile(sm90_convolution_kernel(pass, {192, 128}).source(), 90),
              StartsWith("\177ELF"));
 }

@@ -9,7 +9,7 @@
 #include <utility>
 
 #include "safednn/detail/kernels/convolution.hpp"
-#include "safednn/detail/kernels/sm90.hpp"
+#include "safednn/detail/kernels/panels.hpp"
 
 namespace safednn::detail {
 
@@ -170,8 +170,8 @@ struct LargeProduct {
   }
 };
 
-/// Whether the kernel takes a pass with these sizes. Floats are multiplied in TF32.
-inline bool is_sm90_convolution(const ConvolutionPass& problem) {
+/// Whether the kernels take a pass with these sizes. Floats are multiplied in TF32.
+inline bool suits_large_tiles(const ConvolutionPass& problem) {
   const Window& window = problem.geometry.window;
   const auto is_strided = [](const WindowAxis& axis) { return axis.stride > 1; };
   const DataType type = problem.type();
@@ -194,7 +194,8 @@ inline bool is_sm90_convolution(const ConvolutionPass& problem) {
                    problem.w.shape()[1], product.steps(), product.rows, product.columns}) <= most;
 }
 
-/// Whether the results can leave through the TMA, which then also brings the bias and the residual.
+/// Whether the results leave in whole words, as byproducts need. Hopper's TMA then takes them, and
+/// brings the bias and the residual.
 inline bool has_staged_result(const ConvolutionPass& problem) {
   const TensorRef& result = problem.result();
   const auto suits = [&](const TensorRef& tensor) {
