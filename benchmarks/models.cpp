@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <cstdlib>
+#include <gsl/util>
 #include <map>
 #include <memory>
 #include <string>
@@ -75,14 +77,27 @@ bench::Json measure_model(const std::string& model, int batch, const sd::PlanCac
   return one;
 }
 
-void models(const sd::Context& /*gpu*/) {
+std::vector<bench::Json> measure_models() {
   const sd::PlanCache cache = sd::PlanCache();  // For the kernels that they share.
   std::vector<bench::Json> cases;
   for (const char* const model : {"resnet50", "mobilenet_v2", "efficientnet_b0", "convnext_tiny",
                                   "vit_b_16", "minilm", "go_tower"}) {
     for (const int batch : {1, 32}) cases.push_back(measure_model(model, batch, cache));
   }
-  bench::report_ratio("models_vs_torch", cases, "models_worst_vs_torch");
+  return cases;
+}
+
+void models(const sd::Context& /*gpu*/) {
+  bench::report_ratio("models_vs_torch", measure_models(), "models_worst_vs_torch");
+}
+
+/// PyTorch keeps the kernels of the real GPU.
+void models_as_ampere(const sd::Context& /*gpu*/) {
+  setenv("SAFEDNN_ARCHITECTURE", "80", 1);
+  const auto restore = gsl::finally([] { unsetenv("SAFEDNN_ARCHITECTURE"); });
+  std::vector<bench::Json> cases = measure_models();
+  for (bench::Json& one : cases) one["problem"]["only"] = "eager";
+  bench::report_ratio("models_sm80_vs_eager", cases, "models_sm80_worst_vs_eager");
 }
 
 constexpr const char* resnet_child = "resnet50_in_a_new_process";
@@ -124,6 +139,8 @@ void resnet_start_up(const sd::Context& /*gpu*/) {
 
 const bench::Benchmark models_benchmark("models", models,
                                         {"models_vs_torch", "models_worst_vs_torch"});
+const bench::Benchmark ampere_benchmark("as_ampere", models_as_ampere,
+                                        {"models_sm80_vs_eager", "models_sm80_worst_vs_eager"});
 const bench::Benchmark start_benchmark("resnet_start_up", resnet_start_up,
                                        {"cold_start_vs_torch", "warm_start_vs_torch"});
 const bench::Benchmark child_benchmark(resnet_child, start_resnet, {}, /*is_hidden=*/true);

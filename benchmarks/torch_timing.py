@@ -68,7 +68,8 @@ def variants(case: Json) -> Variants:
         return onnx_models.variants(case)
     import torch_models  # It needs torchvision.
 
-    return torch_models.variants(case)
+    only = case["problem"].get("only", "")
+    return {name: way for name, way in torch_models.variants(case).items() if only in name}
 
 
 @cache

@@ -36,6 +36,8 @@ class Harness {
             [=](sd::Graph& g, const std::vector<sd::Symbol>& operands,
                 const sd::Graph::Named& named) { return g.apply_all(builder, operands, named); }) {}
 
+  [[nodiscard]] const auto& calls() const { return calls_; }
+
   /// That operand has whole numbers from `least` to `most`. The others have fractions from -1 to 1.
   Harness& whole(const std::string& operand, std::int64_t least, std::int64_t most) {
     ranges_[operand] = {least, most};
@@ -294,7 +296,9 @@ class Harness {
     for (const Parameter& one : parameters()) {
       if (one.role == Role::result) outputs.push_back(tensors.at(one.name));
     }
-    g.build(gpu).forward(inputs, outputs);
+    const sd::FusedGraph fused = g.build(gpu);
+    CHECK(fused.verify().error == "");
+    fused.forward(inputs, outputs);
     return written(gpu, tensors);
   }
 

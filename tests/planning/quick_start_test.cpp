@@ -83,7 +83,7 @@ bool has_loaded_engines() {
 }
 
 TEST_CASE("a network that starts quickly loads neither cuBLASLt nor cuDNN's engines", "[gpu]") {
-  test::require_hopper();
+  test::require_large_tiles();
   const sd::Context gpu;
   if (has_loaded_engines()) SKIP("this process has loaded them already");
 

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "ops/convolution/tile_cases.hpp"
 #include "safednn/detail/graph/join_calls.hpp"
 #include "safednn/detail/training/evaluation.hpp"
 #include "safednn/detail/training/training_step.hpp"
@@ -142,7 +143,7 @@ TEST_CASE("products that gather totals and add up gradients match the host",
 }
 
 TEST_CASE("statistics that a product gathers cover the whole range", "[gpu][training]") {
-  REQUIRE_GPU();
+  test::require_large_tiles();
   const sd::Context gpu;
   constexpr auto type = sd::DataType::bfloat16;
   const sd::Shape images{5, 64, 33, 31};

@@ -80,6 +80,9 @@ class FusedGraph : public detail::Operation {
   /// them.
   [[nodiscard]] Report time_pieces() const;
 
+  /// As of an operation, for each piece.
+  [[nodiscard]] Report verify() const;
+
  private:
   friend struct detail::GraphAccess;
 

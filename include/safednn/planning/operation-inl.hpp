@@ -5,6 +5,7 @@
 #include <gsl/util>
 #include <initializer_list>
 #include <memory>
+#include <vector>
 
 #include "safednn/detail/planner/operation_state.hpp"
 #include "safednn/detail/planner/saved_parts.hpp"
@@ -47,6 +48,17 @@ SAFEDNN_INLINE Operation::Operation(const Context& gpu, const BuildRequest& requ
     : state_(std::make_shared<OperationState>(
           gpu.state(), request_for(request),
           [&](const Request& one) { return plan_on(*gpu.state(), one); })) {}
+
+SAFEDNN_INLINE Report Operation::verify_calls(FunctionRef<void(CallList&)> describe_calls) const {
+  CallList list;
+  describe_calls(list);
+  const std::vector<CallDefinition> calls = list.take();
+  const OperationState& own = state();
+  return verified(own.context(), own.report(), [&](std::size_t i) {
+    return Verifier(own.context(), calls.at(i), Verifier::Extent::whole)
+        .check(own.plan(i), own.report().plans[i], own.report().policy);
+  });
+}
 
 SAFEDNN_INLINE const char* Operation::name() const { return state().name(); }
 

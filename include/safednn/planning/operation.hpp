@@ -65,6 +65,9 @@ class Operation {
   void require_alive() const { alive(state_, "operation"); }
   [[nodiscard]] const Allocator& allocator() const;
 
+  /// `describe_calls` gives those that it was built from.
+  [[nodiscard]] Report verify_calls(FunctionRef<void(CallList&)> describe_calls) const;
+
   /// Unwritten memory on the operation's context.
   [[nodiscard]] Allocation allocate(DataType type, const Layout& layout) const;
 

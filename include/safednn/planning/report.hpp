@@ -82,7 +82,7 @@ struct PlanReport {
   std::vector<StepReport> steps;
   std::vector<Rejection> rejected;
   std::vector<Trial> trials;  ///< If it was just tuned: the finalists, then the rest, each by time.
-  std::string check;          ///< Likewise: how the winner's values were checked.
+  std::string check;          ///< How its values were checked, if they were.
 };
 
 /// Where the choices of a build came from.
@@ -103,7 +103,8 @@ struct Report {
   std::vector<std::string>
       notes;  ///< What went less well than asked, such as trouble with a cache.
   std::vector<std::string> hints;  ///< Changes to the problem that would make it faster.
-  std::string error;               ///< What `build()` would throw while it validates and plans.
+  std::string error;  ///< What `build()` would throw while it validates and plans, or what
+                      ///< `verify()` found.
 
   [[nodiscard]] bool ok() const noexcept { return error.empty(); }
   [[nodiscard]] std::string to_string() const { return detail::message(*this); }

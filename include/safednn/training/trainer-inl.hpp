@@ -122,6 +122,7 @@ SAFEDNN_INLINE FusedGraph Trainer::evaluation(const Graph& graph, SourceLocation
 
 SAFEDNN_INLINE Report Trainer::explain() const { return state().fused.explain(); }
 SAFEDNN_INLINE Report Trainer::time_pieces() const { return state().fused.time_pieces(); }
+SAFEDNN_INLINE Report Trainer::verify() const { return state().fused.verify(); }
 SAFEDNN_INLINE const Context& Trainer::context() const { return state().gpu; }
 
 SAFEDNN_INLINE Trainer TrainerBuilder::build(const Context& gpu, SourceLocation where) const {

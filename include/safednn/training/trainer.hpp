@@ -89,6 +89,7 @@ class Trainer {
   /// As of a `FusedGraph`, for a whole step.
   [[nodiscard]] Report explain() const;
   [[nodiscard]] Report time_pieces() const;
+  [[nodiscard]] Report verify() const;
 
   [[nodiscard]] const Context& context() const;
 

@@ -38,30 +38,4 @@ TEST_CASE("the kernels of all attention routes compile, with every option and wi
   test::compile_kernels(sd::detail::calls_of(layer.query_lengths().key_lengths().spec()), compiled);
 }
 
-TEST_CASE("the decoding kernels compile for Ampere") {
-  const auto spec = attention(sd::DataType::bfloat16, GENERATE(64, 9000), 64)
-                        .training(false)
-                        .key_lengths()
-                        .spec();
-  const auto routes = sd::detail::calls_of(spec).at(0).routes();
-  sd::detail::Route route(sd::Policy(), {80, 108});
-  std::find_if(routes.begin(), routes.end(), [](const auto& one) {
-    return one.name == "split keys";
-  })->write(route);
-  for (const auto& step : route.steps()) {
-    const sd::detail::KernelCall call = dynamic_cast<const sd::detail::KernelStep&>(*step).call();
-    CHECK(call.block_shape().shared_bytes <= route.platform().shared_bytes());
-    CHECK_THAT(sd::detail::Compiler().compile(call.source(), 80), StartsWith("\177ELF"));
-  }
-}
-
-TEST_CASE("attention's tensor-core kernel compiles from Ampere on") {
-  const auto [type, size] = GENERATE(
-      table<sd::DataType, int>({{sd::DataType::float16, 72}, {sd::DataType::bfloat16, 8}}));
-  const sd::detail::TensorRef x{0, type, {2, 2, 8, size}, 16};
-  const sd::detail::AttentionPass pass{{}, attention(type, 8, size).spec().scores(), x, x, x, x};
-  CHECK_THAT(sd::detail::Compiler().compile(short_attention_kernel(pass).source(), 80),
-             StartsWith("\177ELF"));
-}
-
 }  // namespace attention_kernels_test

@@ -1,17 +1,17 @@
-// The library's own kernel for convolutions and linear layers on Hopper.
+// The library's own kernels for convolutions and linear layers from Ampere on.
 
 #include <future>
 #include <safednn/detail/jit/compiler.hpp>
-#include <safednn/detail/kernels/sm90_convolution.hpp>
 #include <safednn/detail/platform/output_file.hpp>
+#include <safednn/ops/common/tile_routes.hpp>
 
 #include "ops/convolution/tile_cases.hpp"
 #include "ops/layer_checks.hpp"
 
-namespace sm90_convolution_test {
+namespace large_tiles_test {
 
 using test::nhwc;
-using test::require_hopper;
+using test::require_large_tiles;
 
 sd::Policy large_tiles() { return sd::Policy().only_route("large tiles"); }
 sd::Policy no_copy() { return sd::Policy().only_route("large tiles, no copy"); }
@@ -20,7 +20,7 @@ using Case = test::TileCase<2>;
 
 TEST_CASE("large tiles grow as the result does") {
   const auto best = [](const Case& c) {
-    return sd::detail::LargeTiling::all(c.pass(), 1, test::h100())[0];
+    return sd::detail::Sm90Tiling::all(c.pass(), 1, test::h100())[0];
   };
   CHECK(best({5, 72, 56, 3, {}}).id() == "64x64");
   const sd::detail::LargeTiling large = best({200, 256, 256, 3, {}});
@@ -31,7 +31,7 @@ TEST_CASE("large tiles grow as the result does") {
 TEST_CASE("each large tiling compiles, for one of the passes") {
   using namespace sd::detail;  // NOLINT(google-build-using-namespace)
   ConvolutionPass pass = Case{47, 64, 72, 3, {}}.pass();
-  const std::vector<LargeTiling> tilings = LargeTiling::all(pass, 1, test::h100());
+  const std::vector<LargeTiling> tilings = Sm90Tiling::all(pass, 1, test::h100());
   for (std::size_t i = 0; i < tilings.size(); ++i) {
     pass.pass = static_cast<Pass>(i % 3);
     KernelCall call = sm90_convolution_kernel(pass, tilings[i]);
@@ -152,20 +152,42 @@ TEST_CASE("large tiles are offered only for products of two matrices") {
   CHECK(offered(product.right({64, 24}).training()));
 }
 
-TEST_CASE("large tiles say that they need Hopper") {
-  const test::TemporaryFolder folder;
-  const std::string version = GENERATE("800", "1000");
-  std::string json = sd::GpuProfile::h100().json();
-  const std::string key = "\"deviceVer\":";
-  json.replace(json.find(key) + key.size(), 3, version);
-  sd::detail::replace_file(folder / "gpu.json", json);
+TEST_CASE("each of Ampere's tilings fits each GPU, and compiles for one of the passes") {
+  using namespace sd::detail;  // NOLINT(google-build-using-namespace)
+  ConvolutionPass pass = Case{47, 64, 64, 3, {}}.pass();
+  const int architecture = GENERATE(80, 89);
+  if (architecture == 89) pass.x.type = pass.w.type = pass.y.type = sd::DataType::float32;
+  const auto tilings = Sm80Tiling::all(pass, 1, test::h100(), architecture, architecture);
+  for (std::size_t i = 0; i < tilings.size(); ++i) {
+    pass.pass = static_cast<Pass>(i % 3);
+    KernelCall call = sm80_convolution_kernel(pass, tilings[i]);
+    CHECK(call.block_shape().shared_bytes <= shared_bytes_of(architecture));
+    if (i % 2 == 1) call.widen_index_for(std::int64_t{1} << 40);
+    CHECK_THAT(Compiler().compile(call.source(), architecture), StartsWith("\177ELF"));
+  }
+}
+
+TEST_CASE("Ampere's tiles compile for groups, and with each byproduct") {
+  using namespace sd::detail;  // NOLINT(google-build-using-namespace)
+  ConvolutionPass pass = Case{47, 64, 64, 3, {}}.pass();
+  pass.geometry.groups = 4;
+  pass.w.layout = nhwc({64, 16, 3, 3});
+  pass.epilogue.bias = pass.y.as({1, 64, 1, 1});
+  const LargeTiling tiling = Sm80Tiling::all(pass, 1, test::h100(), 80, 80)[0];
+  const TensorRef parts{0, sd::DataType::float32, {3, 5, 64}, 16};
+  for (const LargeByproducts& also : {LargeByproducts{parts}, {std::nullopt, pass.y}})
+    CHECK_THAT(Compiler().compile(sm80_convolution_kernel(pass, tiling, also).source(), 80),
+               StartsWith("\177ELF"));
+}
+
+TEST_CASE("large tiles say that they need Ampere") {
   const auto builder = Case{14, 64, 64, 3, {}}.builder().policy(large_tiles());
-  CHECK_THAT(sd::detail::message(builder.check(sd::GpuProfile::load(folder / "gpu.json"))),
-             ContainsSubstring("needs a Hopper GPU"));
+  CHECK_THAT(builder.check(sd::GpuProfile::load(test::data_path("profiles/t4.json"))).error,
+             ContainsSubstring("Ampere or a later GPU"));
 }
 
 TEST_CASE("large tiles match the reference in every pass", "[gpu][memcheck]") {
-  require_hopper();
+  require_large_tiles();
   const sd::Context gpu;
   // No extent is a multiple of a tile's. In the last, a block takes several tiles.
   const Case c = GENERATE(Case{5, 72, 56, 3, {}}, Case{23, 8, 72, 3, {}}, Case{135, 8, 72, 1, {}});
@@ -177,7 +199,7 @@ TEST_CASE("large tiles match the reference in every pass", "[gpu][memcheck]") {
 
 TEST_CASE("large tiles match the reference where a row of the window is one tap",
           "[gpu][memcheck]") {
-  require_hopper();
+  require_large_tiles();
   const auto builder = Case{11, GENERATE(8, 16, 136), 24, 3, {}}.builder().padding(0).training();
   test::Random random;
   CHECK(test::check_tiled_routes(sd::Context(), builder, {}, "large tiles, no copy", random) == 3);
@@ -185,7 +207,7 @@ TEST_CASE("large tiles match the reference where a row of the window is one tap"
 
 TEST_CASE("large tiles match the reference in TF32, and on the phases of a stride",
           "[gpu][memcheck]") {
-  require_hopper();
+  require_large_tiles();
   const auto [size, stride, route, calls] =
       GENERATE(table<int, int, std::string, int>({{3, 1, "repacked", 3},
                                                   {3, 1, "split sums", 3},
@@ -202,7 +224,7 @@ TEST_CASE("large tiles match the reference in TF32, and on the phases of a strid
 }
 
 TEST_CASE("large tiles take groups, and a pointwise volume", "[gpu][memcheck]") {
-  require_hopper();
+  require_large_tiles();
   const sd::Context gpu;
   const auto [width, groups] = GENERATE(table<int, int>({{8, 11}, {16, 5}, {32, 3}, {64, 2}}));
   const auto layer = sd::convolution<sd::half>().bias().residual().training();
@@ -217,7 +239,7 @@ TEST_CASE("large tiles take groups, and a pointwise volume", "[gpu][memcheck]") 
 }
 
 TEST_CASE("large tiles match the reference at the limits of a window", "[gpu]") {
-  require_hopper();
+  require_large_tiles();
   const sd::Context gpu;
   const auto builder = sd::convolution<sd::half>()
                            .input(nhwc({2, 8, 3, 140}))
@@ -230,7 +252,7 @@ TEST_CASE("large tiles match the reference at the limits of a window", "[gpu]") 
 }
 
 TEST_CASE("large tiles are right to the last of more than 2^31 elements", "[gpu][large]") {
-  require_hopper();
+  require_large_tiles();
   const sd::Context gpu;
   constexpr std::int64_t rows = (1 << 22) + 100, last = 200;
   test::Random random;
@@ -246,7 +268,7 @@ TEST_CASE("large tiles are right to the last of more than 2^31 elements", "[gpu]
 }
 
 TEST_CASE("large tiles run on a thread that has not used CUDA", "[gpu]") {
-  require_hopper();
+  require_large_tiles();
   const sd::Context gpu;
   const auto ones = gpu.upload(test::filled<sd::half>({8, 8}, 1));
   auto y = gpu.zeros<sd::half>({8, 8});
@@ -257,7 +279,7 @@ TEST_CASE("large tiles run on a thread that has not used CUDA", "[gpu]") {
 }
 
 TEST_CASE("a large-tile kernel that starts early waits for what it reads and overwrites", "[gpu]") {
-  require_hopper();
+  require_large_tiles();
   const sd::Context gpu;
   // Each call adds 1. It has too few tiles to fill the GPU, so the next finds free SMs.
   constexpr int rows = 1000, width = 256, calls = 200;
@@ -286,7 +308,7 @@ TEST_CASE("a large-tile kernel that starts early waits for what it reads and ove
 }
 
 TEST_CASE("random convolutions in large tiles match the reference", "[gpu][sweep]") {
-  require_hopper();
+  require_large_tiles();
   const sd::Context gpu;
   test::sweep(160, [&](test::Random& random) {
     test::RandomProblem p(random);
@@ -325,7 +347,7 @@ TEST_CASE("random convolutions in large tiles match the reference", "[gpu][sweep
 }
 
 TEST_CASE("random products in large tiles match the reference", "[gpu][sweep]") {
-  require_hopper();
+  require_large_tiles();
   const sd::Context gpu;
   test::sweep(160, [&](test::Random& random) {
     test::with_random_product(random, [&](const auto& builder, const sd::Policy& policy) {
@@ -337,17 +359,17 @@ TEST_CASE("random products in large tiles match the reference", "[gpu][sweep]") 
 TEST_CASE("random linear layers match the reference in large and in small tiles", "[gpu][sweep]") {
   REQUIRE_GPU();
   const sd::Context gpu;
-  const bool is_hopper = sd::detail::architecture_of(gpu.device()) == 90;
+  const bool is_turing = sd::detail::architecture_of(gpu.device()) < 80;
   test::sweep(64, [&](test::Random& random) {
     const std::int64_t inputs = 8 * random.between(1, 40), rows = random.between(1, 200);
     const auto builder =
-        sd::linear(random.pick({sd::DataType::float16, sd::DataType::bfloat16}))
+        sd::linear(is_turing || random.one_in(2) ? sd::DataType::float16 : sd::DataType::bfloat16)
             .input(random.pick({sd::Shape{inputs}, sd::Shape{rows, inputs}, {3, rows, inputs}}))
             .weight({8 * random.between(1, 40), inputs})
-            .policy(sd::Policy().only_route(random.one_in(3) || !is_hopper ? "small tiles"
-                                                                           : "large tiles"));
+            .policy(sd::Policy().only_route(random.one_in(3) || is_turing ? "small tiles"
+                                                                          : "large tiles"));
     test::check_against_reference(gpu, with_random_epilogue(random, builder).build(gpu), random);
   });
 }
 
-}  // namespace sm90_convolution_test
+}  // namespace large_tiles_test

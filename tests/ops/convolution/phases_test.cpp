@@ -68,7 +68,7 @@ TEST_CASE("phases are refused where a bias would miss the pixels that no tap mee
 }
 
 TEST_CASE("random convolutions match the reference a phase at a time", "[gpu][sweep]") {
-  test::require_hopper();
+  test::require_large_tiles();
   const sd::Context gpu;
   test::sweep(96, [&](test::Random& random) {
     test::RandomProblem p(random);
@@ -98,7 +98,7 @@ TEST_CASE("random convolutions match the reference a phase at a time", "[gpu][sw
 }
 
 TEST_CASE("phases take a transposed convolution's bias, residual and activation", "[gpu]") {
-  test::require_hopper();
+  test::require_large_tiles();
   const auto layer = sd::transposed_convolution<sd::half>()
                          .input(test::nhwc({2, 40, 9, 7}))
                          .filter({40, 24, 4, 3})

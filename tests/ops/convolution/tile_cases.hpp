@@ -9,10 +9,10 @@
 
 namespace test {
 
-inline void require_hopper() {
+inline void require_large_tiles() {
   REQUIRE_GPU();
-  if (sd::detail::architecture_of(sd::current_device()) != 90)
-    SKIP("large tiles need a Hopper GPU");
+  if (sd::detail::architecture_of(sd::current_device()) < 80)
+    SKIP("large tiles need Ampere or a later GPU");
 }
 
 inline sd::detail::Capacity h100() { return sd::GpuProfile::h100().capacity(); }

@@ -32,13 +32,14 @@ struct Platform {
   /// Set only for planning.
   Capacity capacity{};
   bool shapes_vary = false;  ///< The plan is one of many, for a `Dynamic`.
+  bool is_plain = false;     ///< The plan is to check another, and so should use no library.
 
   /// What cuDNN and cuBLASLt see. It is newer than `architecture` under SAFEDNN_ARCHITECTURE.
   int hardware = architecture;
 
   [[nodiscard]] std::int64_t shared_bytes() const noexcept { return shared_bytes_of(architecture); }
 
-  /// Before Ampere, neither cuDNN nor cuBLASLt multiplies bfloat16.
+  /// Whether cuBLASLt may have no kernel for it, as for bfloat16 before Ampere.
   [[nodiscard]] bool lacks(DataType type) const noexcept {
     return type == DataType::bfloat16 && architecture > 0 && architecture < 80;
   }

@@ -31,10 +31,10 @@ class PieceExecutable final : public Executable {
     std::int64_t offset;
   };
 
-  PieceExecutable(Plan plan, std::vector<Parameter> parameters, std::vector<Place> places)
+  PieceExecutable(Plan plan, std::shared_ptr<const CallDefinition> call, std::vector<Place> places)
       : Executable(plan.workspace_bytes()),
         plan_(std::move(plan)),
-        parameters_(std::move(parameters)),
+        call_(std::move(call)),
         places_(std::move(places)),
         buffers_(1 + places_.size()) {}
 
@@ -49,11 +49,14 @@ class PieceExecutable final : public Executable {
     plan_.enqueue(on.handle, on.stream, buffers_, on.addresses.faults);
   }
 
+  [[nodiscard]] const Plan& plan() const noexcept { return plan_; }
+  [[nodiscard]] const CallDefinition& call() const noexcept { return *call_; }
+
   /// On operands of its own. Nothing if it cannot be replayed, since the host reads one of them.
   [[nodiscard]] std::optional<double> time(ContextState& context, const Handle& recorder) const {
-    if (!Testbed::can_replay(parameters_)) return std::nullopt;
+    if (!Testbed::can_replay(call_->parameters())) return std::nullopt;
     constexpr int repeats = 10;
-    Testbed testbed(context, recorder, parameters_);
+    Testbed testbed(context, recorder, call_->parameters());
     static_cast<void>(testbed.run_once(plan_));
     const std::unique_ptr<Stopwatch> stopwatch = testbed.stopwatch(plan_, repeats);
     return std::min(
@@ -62,7 +65,7 @@ class PieceExecutable final : public Executable {
 
  private:
   Plan plan_;
-  std::vector<Parameter> parameters_;
+  std::shared_ptr<const CallDefinition> call_;
   std::vector<Place> places_;
   mutable std::vector<void*> buffers_;  // A context runs one call at a time.
 };
@@ -159,14 +162,17 @@ class Schedule {
     result.report.origin = Origin::cache;
     Plan all{{}, {{1, 0, pieces_.size()}}, intermediates_.bytes()};
     std::vector<Plans> planned;
+    std::vector<std::shared_ptr<const CallDefinition>> calls;
     for (std::size_t i = 0; i < pieces_.size(); ++i) {
       const Node& first = graph_.nodes[pieces_[i].front()];
       const std::size_t kind = pieces.of_piece[i];
-      if (kind == planned.size())
+      if (kind == planned.size()) {
+        calls.push_back(std::make_shared<const CallDefinition>(calls_[i].definition));
         planned.push_back(with_error_location(first.definition->name(), first.where,
                                               [&] { return planning(pieces.distinct[kind]); }));
-      all.steps.push_back(Executable::make<PieceExecutable>(
-          planned[kind].plans[0], calls_[i].definition.parameters(), places_of(calls_[i])));
+      }
+      all.steps.push_back(Executable::make<PieceExecutable>(planned[kind].plans[0], calls[kind],
+                                                            places_of(calls_[i])));
       add_report(result.report, planned[kind].report, i);
     }
     result.plans.push_back(std::move(all));

@@ -197,6 +197,12 @@ class KernelCall {
   /// that. This one has other things to do meanwhile, and calls `await_earlier_kernels` itself.
   void await_by_itself() noexcept { awaits_by_itself_ = true; }
 
+  /// Only about that `share` of the blocks then works: the first, the last, and others at random.
+  void sample_blocks(double share) {
+    int64_argument("sampled", static_cast<std::int64_t>(std::min(share, 1.0) * 0x1p32));
+    is_sampled_ = true;
+  }
+
   void require(Gpus gpus) noexcept { gpus_ = gpus; }
 
   [[nodiscard]] Gpus gpus() const noexcept { return gpus_; }
@@ -212,11 +218,14 @@ class KernelCall {
   [[nodiscard]] const std::array<std::int64_t, 2>& blocks() const noexcept { return blocks_; }
 
   [[nodiscard]] std::string source() const {
-    return message(early_start_source, device_code(),
-                   "extern \"C\" __global__ __launch_bounds__(THREADS",
-                   resident_blocks_ > 0 ? message(", ", resident_blocks_) : "", ") void ",
-                   entry_point(), "(const __grid_constant__ Arguments a) { ",
-                   awaits_by_itself_ ? "" : "await_earlier_kernels(); ", "kernel(a); }\n");
+    return message(
+        early_start_source, device_code(), "extern \"C\" __global__ __launch_bounds__(THREADS",
+        resident_blocks_ > 0 ? message(", ", resident_blocks_) : "", ") void ", entry_point(),
+        "(const __grid_constant__ Arguments a) { ",
+        awaits_by_itself_ ? "" : "await_earlier_kernels(); ",
+        is_sampled_ ? "if (blockIdx.x * 0x9e3779b9u <= a.sampled || blockIdx.x == gridDim.x - 1) "
+                    : "",
+        "kernel(a); }\n");
   }
 
   void use_shared_memory() noexcept { uses_shared_memory_ = true; }
@@ -333,6 +342,7 @@ class KernelCall {
   bool wide_ = false;
   bool is_persistent_ = false;
   bool awaits_by_itself_ = false;
+  bool is_sampled_ = false;
   bool uses_shared_memory_ = false;
 };
 

@@ -10,11 +10,16 @@
 #include "safednn/cuda/device.hpp"
 #include "safednn/cuda/owned.hpp"
 #include "safednn/detail/cuda/device_queries.hpp"
+#include "safednn/detail/platform/loaded_libraries.hpp"
 #include "safednn/detail/platform/shared_library.hpp"
 
 namespace safednn::detail {
 
 inline SharedLibrary open_cublas() { return SharedLibrary(cublas_lt_file(CUDART_VERSION / 1000)); }
+
+inline bool is_cublas_loaded() {
+  return !loaded_libraries("libcublasLt", CUDART_VERSION / 1000).empty();
+}
 
 /// 130601 for 13.6.1. Needs no GPU. Throws `Unsupported` if there is none.
 inline std::size_t installed_cublas_version() {

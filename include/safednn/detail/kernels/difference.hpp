@@ -1,9 +1,10 @@
 #pragma once
 
-// The kernels by which the tuner checks one plan against another.
+// The kernels that check one plan against another.
 
 #include <algorithm>
 #include <cstdint>
+#include <optional>
 
 #include "safednn/detail/jit/kernel_call.hpp"
 
@@ -26,6 +27,7 @@ inline constexpr const char* difference_source = R"cuda(
     for (index i = index(blockIdx.x) * THREADS + threadIdx.x; i < index(a.count);
          i += gridDim.x * THREADS) {
       const auto x = widen(a.x[i]), y = widen(a.y[i]);
+      if (a.is_sample && (y != y || (a.has_before && y == widen(a.before[i])))) continue;
       if (abs(x) < infinity && abs(y) < infinity) {
         most[LARGEST] = max(most[LARGEST], float(abs(x - y)));
         most[MAGNITUDE] = max(most[MAGNITUDE], float(min(abs(x), abs(y))));
@@ -65,12 +67,18 @@ inline KernelCall over_a_vector(const char* name, const char* source, const Tens
   return call;
 }
 
-/// Raises each of the `figures`, which are a `Difference`, to that of the vectors `x` and `y`.
+/// Raises each of the `figures`, which are a `Difference`, to that of the vectors `x` and `y`. If
+/// `y` `is_sample`, it counts only where it is no NaN, and differs from any values that it had
+/// `before`.
 inline KernelCall difference_kernel(const TensorRef& x, const TensorRef& y,
-                                    const TensorRef& figures) {
+                                    const TensorRef& figures, bool is_sample = false,
+                                    const std::optional<TensorRef>& before = {}) {
   KernelCall call = over_a_vector("difference", difference_source, y);
   call.tensor("x", x);
   call.tensor("figures", figures);
+  call.tensor("before", before.value_or(y));
+  call.int64_argument("is_sample", is_sample ? 1 : 0);
+  call.int64_argument("has_before", before ? 1 : 0);
   return call;
 }
 

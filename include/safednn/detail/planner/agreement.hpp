@@ -34,16 +34,20 @@ class Agreement {
 
   /// How far apart they are. Empty if they agree.
   [[nodiscard]] std::string dispute(const Draft& a, const Draft& b) {
-    for (const Difference& found : meter_.differences(a.plan(), b.plan(), std::nullopt)) {
-      if (found.unlike > 0) return "with NaN, infinities or unwritten elements that differ";
-      if (found.largest > tolerance_ * found.magnitude)
-        return message("off by ", found.largest, " in values of up to ", found.magnitude);
-    }
-    return a.is_inexact() || b.is_inexact() ? "" : dispute_on_whole_numbers(a.plan(), b.plan());
+    std::string text = dispute_on_fractions(a.plan(), b.plan());
+    if (!text.empty() || a.is_inexact() || b.is_inexact()) return text;
+    return dispute_on_whole_numbers(a.plan(), b.plan());
+  }
+
+  /// The same in one kind of data. For a product that is whole numbers, so that a step in its
+  /// epilogue cannot magnify a rounding.
+  [[nodiscard]] std::string quick_dispute(const Plan& a, const Plan& b, bool is_inexact) {
+    return is_product_ && !is_inexact ? dispute_on_whole_numbers(a, b) : dispute_on_fractions(a, b);
   }
 
  private:
   static constexpr int most_thinnings = 8;
+  static constexpr const char* unlike = "with NaN, infinities or unwritten elements that differ";
 
   /// Whole numbers that differ at all differ by more.
   static constexpr double half_a_term = 0.5;
@@ -51,6 +55,15 @@ class Agreement {
   void narrow_to(double tolerance, double exact_up_to) noexcept {
     tolerance_ = std::max(tolerance_, tolerance);
     exact_up_to_ = std::min(exact_up_to_, exact_up_to);
+  }
+
+  [[nodiscard]] std::string dispute_on_fractions(const Plan& a, const Plan& b) {
+    for (const Difference& found : meter_.differences(a, b, std::nullopt)) {
+      if (found.unlike > 0) return unlike;
+      if (found.largest > tolerance_ * found.magnitude)
+        return message("off by ", found.largest, " in values of up to ", found.magnitude);
+    }
+    return "";
   }
 
   /// Among fractions, one term of a long sum is lost in the rounding. So the terms become 1 and -1,
@@ -63,6 +76,7 @@ class Agreement {
       // A partial sum can be larger than the largest total.
       const double limit = found.fraction > 0 ? half_a_term / tolerance_ : exact_up_to_ / 2;
       if (found.magnitude <= limit) {
+        if (found.unlike > 0 && is_product_) return unlike;
         if (found.largest < half_a_term) break;
         return message("off by ", found.largest, " on whole numbers");
       }

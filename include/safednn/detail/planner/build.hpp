@@ -8,7 +8,6 @@
 #include <cstddef>
 #include <exception>
 #include <gsl/util>
-#include <iomanip>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -16,26 +15,12 @@
 #include <vector>
 
 #include "safednn/detail/io/cache_access.hpp"
+#include "safednn/detail/planner/proof.hpp"
 #include "safednn/detail/planner/request.hpp"
 #include "safednn/detail/planner/testbed.hpp"
 #include "safednn/detail/planner/tuner.hpp"
 
 namespace safednn::detail {
-
-/// All that the choice depends on. `machine` is `ContextState::machine`.
-inline std::string plan_key(const Request& request, const std::string& machine) {
-  std::string key =
-      message(std::setprecision(17), "plan on ", machine, "; ", request.spec, "; ", request.policy);
-  for (const CallDefinition& call : request.calls) {
-    key += "; " + call.name() + ':';
-    for (const Parameter& operand : call.parameters()) {
-      // A cache file knows a `Saved` by this alignment. The spec has the true one.
-      key += message(' ', operand.type, operand.layout, '@',
-                     operand.role == Role::saved ? 16 : operand.alignment);
-    }
-  }
-  return key;
-}
 
 /// Under which a cache has the plan. An untuned choice is only as good as the estimates that made
 /// it, so their `edition` is a part of its key.
@@ -52,8 +37,13 @@ class Build {
         cache_(context.handle.cache()     ? &*context.handle.cache()
                : request.hints != nullptr ? &request.hints->cache
                                           : nullptr),
-        target_{context.handle.get(), &context.kernels, nullptr,
-                cache_ != nullptr ? &stored_code_ : nullptr, request.hints != nullptr} {}
+        target_{context.handle.get(),
+                &context.kernels,
+                nullptr,
+                cache_ != nullptr ? &stored_code_ : nullptr,
+                request.hints != nullptr,
+                false,
+                context.cublas} {}
   Build(const Build&) = delete;
   Build& operator=(const Build&) = delete;
 
@@ -64,6 +54,7 @@ class Build {
     const RelaxedCaptureScope relaxed;
     context_.unload_spare_kernels();
     Plans result = cache_ != nullptr ? through_cache() : decide();
+    if (proof_.has_run()) context_.allocator.release_unused();
     context_.require_compatible_libraries();
 
     const Policy& policy = request_.policy;
@@ -86,8 +77,10 @@ class Build {
     if (cache_ != nullptr && CacheAccess::find(*cache_, entry_key(request_, context_.machine)))
       return;
     const auto scope = context_.handle.stream().scope();
-    for (const CallDefinition& call : request_.calls)
-      Planner(target_, request_.policy.tuned(false), call).anticipate();
+    for (const CallDefinition& call : request_.calls) {
+      if (Planner(target_, request_.policy.tuned(false), call).anticipate())
+        proof_.anticipate(call);
+    }
   }
 
  private:
@@ -140,7 +133,8 @@ class Build {
     std::optional<Plans> result;
     std::string failure;
     while (const std::optional<std::string> entry = CacheAccess::find(*cache_, key)) {
-      failure = Planner::failure_of([&] { result = follow(*entry, Origin::cache); });
+      failure = Planner::failure_of(
+          [&] { result = follow(*entry, Origin::cache, origin == Origin::borrowed); });
       if (result) {
         result->report.origin = origin;
         on_disk_ = CacheAccess::is_on_disk(*cache_, key);
@@ -153,7 +147,7 @@ class Build {
   }
 
   /// Throws `Error` unless every call can follow its recipe.
-  [[nodiscard]] Plans follow(std::string_view recipes, Origin origin) const {
+  [[nodiscard]] Plans follow(std::string_view recipes, Origin origin, bool is_borrowed) {
     Plans result(request_, context_.gpu_name);
     result.report.origin = origin;
     for (const CallDefinition& call : request_.calls) {
@@ -161,6 +155,10 @@ class Build {
       Planner planner(target_, request_.policy, call);
       PlannedCall planned = planner.finish(planner.recall(recipe, origin));
       if (origin == Origin::cache) planned.report.microseconds = recipe.microseconds;
+      if (!is_borrowed) {
+        if (const auto objection = proof_.objection_to(call, planned))
+          throw Unsupported(message(name_of(planned.report), ' ', *objection));
+      }
       result.add(std::move(planned));
     }
     return result;
@@ -176,10 +174,12 @@ class Build {
     return text;
   }
 
-  [[nodiscard]] Plans by_estimates() const {
+  [[nodiscard]] Plans by_estimates() {
     Plans result(request_, context_.gpu_name);
     result.plan_all(request_.calls, [&](const CallDefinition& call) {
-      return plan_by_heuristics(target_, request_.policy.tuned(false), call);
+      return proof_.first_sound(call, [&](const std::vector<Suspects>& suspects) {
+        return plan_by_heuristics(target_, request_.policy.tuned(false), call, suspects);
+      });
     });
     return result;
   }
@@ -187,25 +187,29 @@ class Build {
   Plans decide() {
     if (request_.hints != nullptr && !request_.hints->recipes.empty()) {
       std::optional<Plans> borrowed;
-      const std::string failure = Planner::failure_of(
-          [&] { borrowed = follow(request_.hints->recipes, Origin::borrowed); });
+      const std::string failure = Planner::failure_of([&] {
+        borrowed = follow(request_.hints->recipes, Origin::borrowed, /*is_borrowed=*/true);
+      });
       if (borrowed) return std::move(*borrowed);
       notes_.push_back("the nearest shape's choice does not fit: " + failure);
     }
-    if (request_.calls.size() > 1) anticipate();
+    if (request_.calls.size() > 1 || (!request_.is_piece && proof_.is_needed())) anticipate();
     if (!request_.policy.is_tuned()) return by_estimates();
     Plans result(request_, context_.gpu_name);
     result.report.origin = Origin::tuning;
     const Handle recorder(Stream::create(context_.handle.device(), cudaStreamNonBlocking));
     result.plan_all(request_.calls, [&](const CallDefinition& call) {
-      return tune(call, recorder, result.report);
+      return proof_.first_sound(call, [&](const std::vector<Suspects>& suspects) {
+        return tune(call, suspects, recorder, result.report);
+      });
     });
     context_.allocator.release_unused();
     return result;
   }
 
-  PlannedCall tune(const CallDefinition& call, const Handle& recorder, const Report& so_far) {
-    Planner planner(target_, request_.policy, call);
+  PlannedCall tune(const CallDefinition& call, const std::vector<Suspects>& suspects,
+                   const Handle& recorder, const Report& so_far) {
+    Planner planner(target_, request_.policy, call, suspects);
     const Draft usual = planner.untuned_choice();
     if (!Testbed::can_replay(call.parameters())) return planner.finish(usual);
     std::optional<Testbed> testbed;
@@ -274,6 +278,7 @@ class Build {
   const PlanCache* cache_;
   CodeStore stored_code_ = [this](const std::string& key) { return find_code(key); };
   Target target_;
+  Proof proof_{context_, request_, target_, cache_};
   std::vector<std::string> notes_;
   bool provisional_ = false;
   bool on_disk_ = false;

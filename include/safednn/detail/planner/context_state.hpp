@@ -8,6 +8,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 
@@ -18,6 +19,7 @@
 #include "safednn/detail/kernels/map.hpp"
 #include "safednn/detail/planner/shared_workspace.hpp"
 #include "safednn/detail/planner/thread_guard.hpp"
+#include "safednn/io/plan_cache.hpp"
 #include "safednn/planning/report.hpp"
 
 namespace safednn::detail {
@@ -92,6 +94,8 @@ struct ContextState {
   unsigned long long libraries_checked = 0;
   std::size_t kernels_in_use = 0;  ///< When the spare ones were last unloaded.
   SharedWorkspace workspace;
+  PlanCache verdicts;                 ///< Those that no cache of the user's takes.
+  std::optional<std::size_t> cublas;  ///< A version to take cuBLASLt for. Only tests set it.
   FaultRecord* faults = handle.stream().timeline().faults();
   std::map<std::uint64_t, std::uint64_t> seeds_used;
 };

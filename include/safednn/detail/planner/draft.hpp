@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <memory>
+#include <string>
 #include <vector>
 
 #include "safednn/detail/planner/call_definition.hpp"
@@ -34,5 +35,19 @@ struct Draft {
                        [](const Choice& choice) { return choice.candidate->inexact; });
   }
 };
+
+/// Those of the steps that had a choice.
+inline std::string engine_names(const Draft& draft) {
+  std::string names;
+  for (const Choice& choice : draft.choices) {
+    if (!choice.candidate->id().empty())
+      names += (names.empty() ? "" : " + ") + choice.candidate->name();
+  }
+  return names.empty() && !draft.choices.empty() ? draft.choices.back().candidate->name() : names;
+}
+
+inline std::string name_of(const Draft& draft) {
+  return message(engine_names(draft), " on route \"", draft.option->name, '"');
+}
 
 }  // namespace safednn::detail

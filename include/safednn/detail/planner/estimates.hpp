@@ -66,9 +66,7 @@ inline std::vector<const RouteOption*> quick_routes(const std::vector<Contender>
   for (const Contender& one : all) least = std::min(least, one.microseconds);
   std::vector<const RouteOption*> quick;
   for (const Contender& one : all) {
-    const std::vector<SharedStep>& steps = one.draft.route->steps();
-    if (std::none_of(steps.begin(), steps.end(),
-                     [](const SharedStep& step) { return step->needs_library(); }) &&
+    if (!one.draft.route->needs_library() &&
         (!are_rivals || one.microseconds <= several * least + trifle))
       quick.push_back(one.draft.option);
   }

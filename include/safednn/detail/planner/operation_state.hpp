@@ -59,7 +59,7 @@ class OperationState {
   [[nodiscard]] ContextState& context() const noexcept { return *context_; }
   [[nodiscard]] const Report& report() const noexcept { return report_; }
   [[nodiscard]] std::size_t workspace_bytes() const noexcept { return workspace_bytes_; }
-  [[nodiscard]] const Plan& first_plan() const { return calls_->front().plan; }
+  [[nodiscard]] const Plan& plan(std::size_t call) const { return calls_->at(call).plan; }
 
   /// The operands that a `Saved` stands for. Throws `InvalidArgument` if there are none.
   [[nodiscard]] gsl::span<const Parameter> saved_parameters() const {

@@ -17,6 +17,7 @@ struct Plan {
   std::vector<SharedExecutable> steps;
   std::vector<Loop> loops;
   std::size_t scratch_bytes = 0;
+  bool is_sample = false;  ///< It writes only some of its results, to check another plan.
 
   [[nodiscard]] std::size_t workspace_bytes() const noexcept {
     std::size_t most = 0;

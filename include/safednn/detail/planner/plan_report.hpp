@@ -3,6 +3,8 @@
 // What `explain()` says of a draft.
 
 #include <cstddef>
+#include <string>
+#include <vector>
 
 #include "safednn/detail/planner/estimates.hpp"
 #include "safednn/planning/report.hpp"
@@ -11,6 +13,14 @@ namespace safednn::detail {
 
 inline StepStatus status_of(const Candidate& candidate, const Target& target) noexcept {
   return target.profile != nullptr ? candidate.on_profile : StepStatus::planned;
+}
+
+inline std::string name_of(const PlanReport& plan) {
+  std::vector<std::string> engines;
+  for (const StepReport& step : plan.steps) {
+    if (!step.id.empty()) engines.push_back(step.engine);
+  }
+  return message(join(engines, " + "), engines.empty() ? "" : " on ", "route \"", plan.route, '"');
 }
 
 /// All but the call's name and what was rejected.

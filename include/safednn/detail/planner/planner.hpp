@@ -20,17 +20,34 @@ struct PlannedCall {
   Plan plan;
   PlanReport report;
   const char* family = nullptr;
-  bool provisional = false;  ///< Its tuning was cut short, so no cache should keep it.
+  bool provisional = false;              ///< Its tuning was cut short, so no cache should keep it.
+  std::vector<std::string> suppliers{};  ///< The `family` of each step that is a library's.
+  bool uses_cublas = false;
+};
+
+/// The engines or algorithms of a draft that has given wrong values.
+struct Suspects {
+  std::vector<std::string> families;  ///< Without any, all of the libraries' are.
+  std::string name, reason;
+
+  [[nodiscard]] bool has(const Candidate& candidate) const {
+    return families.empty() ||
+           std::find(families.begin(), families.end(), candidate.family()) != families.end();
+  }
 };
 
 /// Makes drafts for one problem that keep the policy, and notes what it rejects on the way.
 class Planner {
  public:
-  Planner(const Target& target, Policy policy, const CallDefinition& call)
+  Planner(const Target& target, Policy policy, const CallDefinition& call,
+          std::vector<Suspects> suspects = {})
       : target_(target),
         policy_(std::move(policy)),
         call_(call),
-        pinned_(pinned_for(policy_, call.name())) {}
+        pinned_(pinned_for(policy_, call.name())),
+        suspects_(std::move(suspects)) {
+    for (const Suspects& some : suspects_) rejected_.push_back({some.name, some.reason});
+  }
   Planner(const Planner&) = delete;
   Planner& operator=(const Planner&) = delete;
 
@@ -48,12 +65,17 @@ class Planner {
                               join(rejected_, "\n  "), '\n', advice()));
   }
 
-  /// Starts to compile the kernels that `first` is likely to take.
-  void anticipate() {
+  /// Starts to compile the kernels that `first` is likely to take. Tells whether that is also
+  /// likely to need a library.
+  bool anticipate() {
     for (const Options& rivals : in_turn()) {
       const std::vector<Contender> all = contenders(rivals);
-      if (!all.empty()) return anticipate(*std::min_element(all.begin(), all.end())->draft.route);
+      if (all.empty()) continue;
+      const Route& route = *std::min_element(all.begin(), all.end())->draft.route;
+      anticipate(route);
+      return route.needs_library();
     }
+    return false;
   }
 
   /// Whether `Policy::quick_start` puts this route before the others.
@@ -66,7 +88,7 @@ class Planner {
   /// What the tuner has to beat. A policy may leave only engines that need it to be tuned.
   [[nodiscard]] Draft untuned_choice() {
     try {
-      return Planner(target_, policy_.tuned(false), call_).first();
+      return Planner(target_, policy_.tuned(false), call_, suspects_).first();
     } catch (const Unsupported&) {
       return first();
     }
@@ -180,6 +202,11 @@ class Planner {
 
   [[nodiscard]] PlannedCall finish(const Draft& draft) {
     PlannedCall result{draft.plan(), report_on(draft, target_), draft.option->family};
+    for (std::size_t i = 0; i < draft.choices.size(); ++i) {
+      const Step& step = *draft.route->steps()[i];
+      if (step.needs_library()) result.suppliers.push_back(draft.choices[i].candidate->family());
+      result.uses_cublas = result.uses_cublas || step.provider == Provider::blas;
+    }
     result.report.call = call_.name();
     result.report.rejected = std::exchange(rejected_, {});
     return result;
@@ -367,6 +394,9 @@ class Planner {
   /// As far as can be told without preparing it.
   void require_usable(const Candidate& candidate, const Step& step, const Route& route) const {
     if (candidate.objection != nullptr) throw Unsupported(candidate.objection);
+    for (const Suspects& some : suspects_) {
+      if (step.needs_library() && some.has(candidate)) throw Unsupported(some.reason);
+    }
     if (step.provider == Provider::cudnn) require_allowed(candidate);
     require_fit(route.scratch_bytes() + candidate.workspace_bytes);
   }
@@ -426,6 +456,7 @@ class Planner {
   Policy policy_;
   const CallDefinition& call_;
   const EngineId* pinned_;
+  std::vector<Suspects> suspects_;
   std::optional<Options> quick_;
   std::vector<Rejection> rejected_;
 };

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <iomanip>
 #include <limits>
 #include <string>
 #include <string_view>
@@ -33,6 +34,21 @@ struct Request {
   std::size_t least_workspace = 0;  ///< That no choice of routes can spare.
   bool is_piece = false;            ///< Of a graph.
 };
+
+/// All that the choice depends on. `machine` is `ContextState::machine`.
+inline std::string plan_key(const Request& request, const std::string& machine) {
+  std::string key =
+      message(std::setprecision(17), "plan on ", machine, "; ", request.spec, "; ", request.policy);
+  for (const CallDefinition& call : request.calls) {
+    key += "; " + call.name() + ':';
+    for (const Parameter& operand : call.parameters()) {
+      // A cache file knows a `Saved` by this alignment. The spec has the true one.
+      key += message(' ', operand.type, operand.layout, '@',
+                     operand.role == Role::saved ? 16 : operand.alignment);
+    }
+  }
+  return key;
+}
 
 inline void add_new(std::vector<std::string>& texts, const std::vector<std::string>& more) {
   for (const std::string& text : more) {
@@ -131,8 +147,9 @@ struct Plans {
 
 /// The plan of one call, with nothing timed.
 inline PlannedCall plan_by_heuristics(const Target& target, const Policy& policy,
-                                      const CallDefinition& call) {
-  Planner planner(target, policy, call);
+                                      const CallDefinition& call,
+                                      const std::vector<Suspects>& suspects = {}) {
+  Planner planner(target, policy, call, suspects);
   return planner.finish(planner.first());
 }
 

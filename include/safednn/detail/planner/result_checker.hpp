@@ -124,10 +124,8 @@ class ResultChecker {
         !planner_.policy().required_route().empty())
       return std::nullopt;
     Route route(planner_.policy());
-    if (!Planner::failure_of([&] { last.write(route); }).empty()) return std::nullopt;
-    for (const SharedStep& step : route.steps()) {
-      if (step->needs_library()) return std::nullopt;
-    }
+    if (!Planner::failure_of([&] { last.write(route); }).empty() || route.needs_library())
+      return std::nullopt;
     return planner_.try_route(last);
   }
 

@@ -154,6 +154,12 @@ class Route {
     in_parts_ = false;
   }
 
+  /// Whether a step is cuDNN's or cuBLASLt's.
+  [[nodiscard]] bool needs_library() const {
+    return std::any_of(steps_.begin(), steps_.end(),
+                       [](const SharedStep& step) { return step->needs_library(); });
+  }
+
   [[nodiscard]] const std::vector<SharedStep>& steps() const noexcept { return steps_; }
   [[nodiscard]] const std::vector<Loop>& loops() const noexcept { return loops_; }
   [[nodiscard]] std::size_t scratch_bytes() const noexcept {

@@ -29,6 +29,8 @@ struct Target {
   const GpuProfile* profile = nullptr;
   const CodeStore* stored_code = nullptr;
   bool shapes_vary = false;
+  bool is_plain = false;
+  std::optional<std::size_t> cublas{};  ///< As in `Platform`.
 
   [[nodiscard]] Platform platform() const {
     if (profile == nullptr && kernels == nullptr) return {};
@@ -37,6 +39,8 @@ struct Target {
                          : Platform::of_device(current_device());
     found.capacity = profile != nullptr ? profile->capacity() : kernels->capacity();
     found.shapes_vary = shapes_vary;
+    found.is_plain = is_plain;
+    found.cublas = cublas;
     return found;
   }
 };

@@ -21,21 +21,38 @@
 
 namespace safednn::detail {
 
-/// Runs plans for the tuner: on operands of its own, so that the caller's are never touched, and by
-/// graph replay, so that it times the GPU and not the launches.
+/// Runs plans to time or to check them: on operands of its own, so that the caller's are never
+/// touched, and by graph replay, so that it times the GPU and not the launches.
 class Testbed final : public Meter {
  public:
-  /// Throws `OutOfMemory` if there is no room for the operands. The context's stream may be a
-  /// default one, which cannot be captured, so `recorder` has another.
-  Testbed(ContextState& context, const Handle& recorder, const std::vector<Parameter>& parameters)
+  /// Throws `OutOfMemory` if there is no room for the operands.
+  Testbed(ContextState& context, const std::vector<Parameter>& parameters)
       : context_(context),
         stream_(context.handle.stream()),
-        recorder_(recorder),
         parameters_(parameters),
         buffers_{nullptr} {
     for (const Parameter& parameter : parameters) {
       operands_.push_back(allocate(parameter.type, parameter.layout.span()));
       buffers_.push_back(ViewAccess::address(operands_.back()));
+    }
+  }
+
+  /// For timing too. The context's stream may be a default one, which cannot be captured, so
+  /// `recorder` has another.
+  Testbed(ContextState& context, const Handle& recorder, const std::vector<Parameter>& parameters)
+      : Testbed(context, parameters) {
+    recorder_ = &recorder;
+  }
+
+  /// Starts to compile the kernels of `differences`.
+  static void anticipate(KernelCache& kernels, const std::vector<Parameter>& parameters) {
+    for (const Parameter& parameter : parameters) {
+      if (!is_floating_point(parameter.type)) continue;
+      const TensorRef values{0, parameter.type, {1}, allocation_alignment};
+      kernels.anticipate(whole_numbers_kernel(values, {}, 0));
+      if (parameter.access != Access::read)
+        kernels.anticipate(
+            difference_kernel(values, values, {0, DataType::float32, {1}, allocation_alignment}));
     }
   }
 
@@ -57,11 +74,12 @@ class Testbed final : public Meter {
   }
 
   [[nodiscard]] std::unique_ptr<Stopwatch> stopwatch(const Plan& plan, int repeats) override {
+    Expects(recorder_ != nullptr);
     fill_for_timing();
     reserve(plan.workspace_bytes());
-    Recording recording(recorder_.stream(), [&] {
+    Recording recording(recorder_->stream(), [&] {
       for (int i = 0; i < repeats; ++i)
-        plan.enqueue(recorder_.get(), recorder_.stream().get(), buffers_);
+        plan.enqueue(recorder_->get(), recorder_->stream().get(), buffers_);
     });
     return std::make_unique<Replayer>(stream_, std::move(recording), repeats, workspace_);
   }
@@ -69,17 +87,17 @@ class Testbed final : public Meter {
   [[nodiscard]] std::vector<Difference> differences(const Plan& a, const Plan& b,
                                                     std::optional<double> density) override {
     workspace_.reset();  // The largest candidate's may leave no room for the copies.
-    run_afresh(a, density);
-    std::vector<AnyView> copies;
-    for (std::size_t i = 0; i < operands_.size(); ++i) {
-      const AnyView& result = operands_[i];
-      copies.push_back(allocate(result.type(), is_compared(i) ? result.shape()[0] : 0));
-      copy(ViewAccess::address(copies.back()), result.data(), span_bytes(copies.back()));
-    }
-    run_afresh(b, density);
+    fill_afresh(density);
+    run(a);
+    const std::vector<AnyView> copies = copies_of([&](std::size_t i) { return is_compared(i); });
+    fill_afresh(density);
+    const std::vector<AnyView> before = copies_of([&](std::size_t i) {
+      return b.is_sample && is_compared(i) && parameters_[i].access == Access::accumulate;
+    });
+    run(b);
     std::vector<Difference> found;
     for (std::size_t i = 0; i < operands_.size(); ++i) {
-      if (is_compared(i)) found.push_back(compare(copies[i], operands_[i]));
+      if (is_compared(i)) found.push_back(compare(copies[i], operands_[i], b.is_sample, before[i]));
     }
     return found;
   }
@@ -130,9 +148,9 @@ class Testbed final : public Meter {
       parameters_[i].rises_to ? fill_rising(i) : fill_with_noise(operands_[i]);
   }
 
-  /// With NaN in what it must write. Lengths and masks hide some elements, so that a plan which
+  /// With NaN in what a plan must write. Lengths and masks hide some elements, so that a plan which
   /// ignores them shows.
-  void run_afresh(const Plan& plan, std::optional<double> density) {
+  void fill_afresh(std::optional<double> density) {
     holds_noise_ = false;
     for (std::size_t i = 0; i < operands_.size(); ++i) {
       const Parameter& parameter = parameters_[i];
@@ -150,7 +168,17 @@ class Testbed final : public Meter {
         fill_with_noise(operands_[i]);
       }
     }
-    run(plan);
+  }
+
+  /// Those of the other operands are empty.
+  [[nodiscard]] std::vector<AnyView> copies_of(FunctionRef<bool(std::size_t)> is_wanted) const {
+    std::vector<AnyView> copies;
+    for (std::size_t i = 0; i < operands_.size(); ++i) {
+      const AnyView& operand = operands_[i];
+      copies.push_back(allocate(operand.type(), is_wanted(i) ? operand.shape()[0] : 0));
+      copy(ViewAccess::address(copies.back()), operand.data(), span_bytes(copies.back()));
+    }
+    return copies;
   }
 
   [[nodiscard]] bool is_compared(std::size_t i) const {
@@ -171,12 +199,15 @@ class Testbed final : public Meter {
     launch(whole_numbers_kernel(ref(1 + i, operands_[i]), numbers, Integer(1 + i)), buffers_);
   }
 
-  [[nodiscard]] Difference compare(const AnyView& a, const AnyView& b) const {
+  [[nodiscard]] Difference compare(const AnyView& a, const AnyView& b, bool is_sample,
+                                   const AnyView& before) const {
     const AnyView figures = allocate(DataType::float32, sizeof(Difference) / sizeof(float));
     fill(figures, 0);
     const std::array buffers{ViewAccess::address(a), ViewAccess::address(b),
-                             ViewAccess::address(figures)};
-    launch(difference_kernel(ref(0, a), ref(1, b), ref(2, figures)), buffers);
+                             ViewAccess::address(figures), ViewAccess::address(before)};
+    launch(difference_kernel(ref(0, a), ref(1, b), ref(2, figures), is_sample,
+                             before.shape().empty() ? std::nullopt : std::optional(ref(3, before))),
+           buffers);
     Difference found;
     copy_to_host(stream_, figures, &found);
     return found;
@@ -232,7 +263,7 @@ class Testbed final : public Meter {
 
   ContextState& context_;
   const Stream& stream_;
-  const Handle& recorder_;
+  const Handle* recorder_ = nullptr;
   const std::vector<Parameter>& parameters_;
   std::vector<AnyView> operands_;
   std::shared_ptr<Storage> workspace_;

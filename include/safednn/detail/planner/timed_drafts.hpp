@@ -40,20 +40,6 @@ inline bool beats(const Timing& challenger, const Timing& holder) noexcept {
   return challenger.microseconds < holder.microseconds - noise;
 }
 
-/// Those of the steps that had a choice.
-inline std::string engine_names(const Draft& draft) {
-  std::string names;
-  for (const Choice& choice : draft.choices) {
-    if (!choice.candidate->id().empty())
-      names += (names.empty() ? "" : " + ") + choice.candidate->name();
-  }
-  return names.empty() && !draft.choices.empty() ? draft.choices.back().candidate->name() : names;
-}
-
-inline std::string name_of(const Draft& draft) {
-  return message(engine_names(draft), " on route \"", draft.option->name, '"');
-}
-
 struct TimedDraft {
   Draft draft;
   Timing timing;

@@ -166,6 +166,13 @@ class OperationOn : public Operation {
     return spec_;
   }
 
+  /// Runs each call beside the library's plain kernels, on operands of its own, and waits for that.
+  /// It is `explain()` with the `check` of each plan, and with an `error` if one gives wrong
+  /// values.
+  [[nodiscard]] Report verify() const {
+    return verify_calls([&](CallList& calls) { describe_calls(spec(), calls); });
+  }
+
   /// Hands on what the operations of one `Dynamic` share. Most have nothing.
   template <class Arguments>
   void share_state_with(Arguments& /*arguments*/) const noexcept {}

@@ -18,13 +18,6 @@
 
 namespace safednn::detail {
 
-/// `result = a b`, then the epilogue. All have one rank, and their batch axes broadcast; one that
-/// only the result lacks is summed over.
-struct MatrixProduct {
-  TensorRef a, b, result;
-  Epilogue epilogue{};
-};
-
 /// Sees a product as one batch of matrices. A batch axis that only two of its tensors have can
 /// instead lengthen the side that those two share, which makes fewer and larger matrices.
 class ProductAxes {
@@ -193,23 +186,6 @@ inline CudnnGraph product_graph(const MatrixProduct& product,
   if (then.bias) value = g.add(value, g.input(then.bias->as({1, 1, result.shape()[2]})));
   g.finish(g.activate(then.activation, value), sequel, result);
   return g;
-}
-
-/// Slow, but it takes any strides and needs no workspace.
-inline RowReduction product_rows(const MatrixProduct& product) {
-  const std::size_t depth = product.result.shape().rank() - 1;
-  require<Unsupported>(depth + 1 < max_rank, [] { return "it takes up to five batch axes"; });
-  const auto widened = [](const TensorRef& tensor, std::size_t axis) {
-    return tensor.as(tensor.layout.unsqueezed(axis));
-  };
-  const TensorRef a = widened(product.a, depth + 1), b = widened(product.b, depth - 1),
-                  result = widened(product.result, depth);
-  Shape all = a.shape();
-  for (std::size_t axis = 0; axis < all.rank(); ++axis)
-    all = all[axis] == 1 ? all.with(axis, b.shape()[axis]) : all;
-  RowReduction reduction(all, result.shape());
-  reduction.input("left", a).input("right", b).total("all", totals::sum, "left * right");
-  return reduction.finish(result, "all.value", product.epilogue, product.result, depth);
 }
 
 /// A product as a pass of a convolution of images of one pixel, if it is one product of two

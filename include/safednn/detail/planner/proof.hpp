@@ -1,0 +1,112 @@
+#pragma once
+
+// On a platform that no sweep has covered, a build takes a library's plan only once it has been
+// verified there.
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "safednn/detail/cudnn/coverage.hpp"
+#include "safednn/detail/io/cache_access.hpp"
+#include "safednn/detail/planner/request.hpp"
+#include "safednn/detail/planner/verifier.hpp"
+
+namespace safednn::detail {
+
+class Proof {
+ public:
+  /// `cache` may be null.
+  Proof(ContextState& context, const Request& request, const Target& target, const PlanCache* cache)
+      : context_(context), request_(request), target_(target), cache_(cache) {}
+
+  /// Whether every plan of a library needs it. Otherwise only those on cuBLASLt may.
+  [[nodiscard]] bool is_needed() const { return !is_covered(target_.platform(), target_.cublas); }
+
+  void anticipate(const CallDefinition& call) const {
+    if (is_needed()) verifier_of(call).anticipate(call.routes().back().family);
+  }
+
+  /// Why `planned` must not be taken, or nothing. Its report then tells how it was checked.
+  [[nodiscard]] std::optional<std::string> objection_to(const CallDefinition& call,
+                                                        PlannedCall& planned) {
+    if (planned.suppliers.empty()) return std::nullopt;
+    const std::optional<std::size_t> cublas = cublas_of(planned);
+    if (is_covered(target_.platform(), cublas)) return std::nullopt;
+    const Verification found = verdict_on(call, planned, cublas);
+    if (found.outcome == Verification::Outcome::wrong) return found.text;
+    planned.report.check += (planned.report.check.empty() ? "" : "; ") + found.text;
+    return std::nullopt;
+  }
+
+  /// The first plan that has no objection. `plan` leaves out the suspects that it is given.
+  [[nodiscard]] PlannedCall first_sound(
+      const CallDefinition& call, FunctionRef<PlannedCall(const std::vector<Suspects>&)> plan) {
+    constexpr std::size_t most_tries = 4;
+    for (std::vector<Suspects> suspects;;) {
+      PlannedCall planned = plan(suspects);
+      std::optional<std::string> reason = objection_to(call, planned);
+      if (!reason) return planned;
+      if (suspects.size() + 1 == most_tries) planned.suppliers.clear();
+      suspects.push_back(
+          {std::move(planned.suppliers), name_of(planned.report), std::move(*reason)});
+    }
+  }
+
+  /// Whether it has taken any memory.
+  [[nodiscard]] bool has_run() const noexcept { return has_run_; }
+
+ private:
+  static constexpr char right = '+', wrong = '-';
+
+  [[nodiscard]] Verifier verifier_of(const CallDefinition& call) const {
+    return {context_, call, Verifier::Extent::sample, target_.stored_code};
+  }
+
+  /// One of cuDNN's engines that hands its work on has loaded cuBLASLt by now. Loading it only to
+  /// ask would take tenths of a second.
+  [[nodiscard]] std::optional<std::size_t> cublas_of(const PlannedCall& planned) const {
+    if (target_.cublas) return target_.cublas;
+    if (!planned.uses_cublas && !is_cublas_loaded()) return std::nullopt;
+    return installed_cublas_version();
+  }
+
+  [[nodiscard]] std::string key_of(const CallDefinition& call, const PlannedCall& planned,
+                                   std::optional<std::size_t> cublas) const {
+    const Recipe recipe = recipe_of(planned.report);
+    const std::string plan = message(plan_key(request_, ""), "; ", call.name(), "; ", recipe.route,
+                                     '|', join(recipe.engines, "|"));
+    return message("verdict on ", context_.machine, ", cuBLAS ", cublas.value_or(0), "; plan ",
+                   Hash().add(plan).text());
+  }
+
+  [[nodiscard]] Verification verdict_on(const CallDefinition& call, const PlannedCall& planned,
+                                        std::optional<std::size_t> cublas) {
+    using Outcome = Verification::Outcome;
+    const std::string key = key_of(call, planned, cublas);
+    for (const PlanCache* const store : {cache_, &std::as_const(context_.verdicts)}) {
+      const std::string kept = store != nullptr ? CacheAccess::find(*store, key).value_or("") : "";
+      if (!kept.empty())
+        return {kept[0] == right ? Outcome::right : Outcome::wrong, kept.substr(1)};
+    }
+    has_run_ = true;
+    Verification found = verifier_of(call).check(planned.plan, planned.report, request_.policy);
+    if (found.outcome == Outcome::open) return found;
+    const PlanCache& store =
+        cache_ != nullptr && !cache_->is_read_only() ? *cache_ : context_.verdicts;
+    CacheAccess::mark_edition(store);
+    CacheAccess::put(store, key, (found.outcome == Outcome::right ? right : wrong) + found.text,
+                     /*replace=*/false);
+    return found;
+  }
+
+  ContextState& context_;
+  const Request& request_;
+  const Target& target_;
+  const PlanCache* cache_;
+  bool has_run_ = false;
+};
+
+}  // namespace safednn::detail
