@@ -10,9 +10,18 @@
 
 #include "safednn/detail/kernels/epilogue.hpp"
 #include "safednn/detail/planner/matmul_step.hpp"
-#include "safednn/detail/planner/route.hpp"
+#include "safednn/ops/common/plain_product.hpp"
+#include "safednn/ops/common/row_reduction_routes.hpp"
 
 namespace safednn::detail {
+
+inline Epilogue epilogue_of(const BlasProduct& product) {
+  Epilogue then;
+  then.residual = product.addend;
+  if (product.bias) then.bias = product.bias->as({job_of(product).columns});
+  if (product.relu) then.activation = Activation::relu();
+  return then;
+}
 
 /// Copies the matrices whose rows lie too far apart, and cuts a side that is too long into parts.
 /// At most one side can be: two of them would make a matrix of 2^40 elements.
@@ -92,11 +101,7 @@ class BlasProductWriter {
            partial});
       route_.add(kernel_step("add up", map_kernel(total, "x0 + x1", {total, partial})));
     });
-    Epilogue then;
-    then.residual = whole_.addend;
-    if (whole_.bias) then.bias = whole_.bias->as({job_.columns});
-    if (whole_.relu) then.activation = Activation::relu();
-    route_.add(kernel_step("store", epilogue_kernel(then, total, whole_.result)));
+    store(whole_, total);
   }
 
   static Placement near(const TensorRef& matrix) {
@@ -110,7 +115,27 @@ class BlasProductWriter {
     return route_.gathered(source, near(source)).broadcast_to(matrix.shape());
   }
 
+  [[nodiscard]] TensorRef in_float(const TensorRef& matrix) const {
+    const bool shared = matrix.shape().rank() == 3 && matrix.layout.strides()[0] == 0;
+    const TensorRef source = shared ? matrix.narrowed(0, 0, 1) : matrix;
+    const TensorRef copy = route_.scratch(DataType::float32, source.shape());
+    route_.copy("widen", source, copy);
+    return copy.broadcast_to(matrix.shape());
+  }
+
+  void on_float_copies(const BlasProduct& product) const {
+    const TensorRef a = in_float(product.a), b = in_float(product.b);
+    const TensorRef sums = route_.scratch(DataType::float32, product.result.shape());
+    BlasProductWriter(route_, name_, {a, b, sums}).write();
+    store(product, sums);
+  }
+
+  void store(const BlasProduct& product, const TensorRef& sums) const {
+    route_.add(epilogue_step("store", epilogue_of(product), sums, product.result));
+  }
+
   void add(BlasProduct product) const {
+    if (route_.platform().lacks(job_.type)) return on_float_copies(product);
     product.a = gathered(product.a);
     product.b = gathered(product.b);
     if (product.addend) product.addend = gathered(*product.addend);
@@ -129,7 +154,9 @@ class BlasProductWriter {
 
 /// Adds the steps for `product`, which as a rule are one `matmul_step`.
 inline void multiply(Route& route, const std::string& name, const BlasProduct& product) {
-  BlasProductWriter(route, name, product).write();
+  if (!route.platform().is_plain) return BlasProductWriter(route, name, product).write();
+  write_row_reduction(route,
+                      product_rows({product.a, product.b, product.result, epilogue_of(product)}));
 }
 
 }  // namespace safednn::detail
