@@ -56,7 +56,7 @@ inline const SafetensorsType* find_safetensors_type(std::string_view name) noexc
 }
 
 inline const char* safetensors_name(DataType type) noexcept {
-  const auto* found = safetensors_types.begin();
+  const auto* found = safetensors_types.data();
   while (found->data_type != type) ++found;
   return found->name;
 }

@@ -105,7 +105,7 @@ SAFEDNN_INLINE HostResults weights_on_host(const MultiHeadBuild& arguments,
   const HostAttentionWeights<double> host = arguments.host_weights(spec);
   HostResults all;
   for (const bool biases : {false, true}) {
-    const auto* next = projections.begin();
+    const auto* next = projections.data();
     for (const Shape& weight : spec.stored_weights()) {
       if (biases && !spec.has_projection_bias()) break;
       const Shape shape = biases ? Shape{weight[0]} : weight;
