@@ -56,7 +56,7 @@ TEST_CASE("exact arithmetic rounds as x86's long double does", "[core]") {
     const auto [b, y] = draw(random, i % 2 == 0 ? 2 : 40);
     if (!same(a + b, x + y) || !same(a - b, x - y) || !same(a * b, x * y) || !same(a / b, x / y) ||
         !same(floor(a * b), std::floor(x * y)) || (a < b) != (x < y) || (a == b) != (x == y))
-      FAIL(message(std::hexfloat, x, " and ", y));
+      FAIL(std::hexfloat << x << " and " << y);
   }
   SUCCEED();
 }
@@ -69,7 +69,7 @@ TEST_CASE("an exact value is rounded once, to subnormals and infinity too", "[co
     const auto real = static_cast<double>(x);
     if (!same(static_cast<double>(a), real) || !same(real, real) ||
         !same(static_cast<float>(a), static_cast<float>(x)))
-      FAIL(message(std::hexfloat, x));
+      FAIL(std::hexfloat << x);
   }
   SUCCEED();
 }

@@ -1,5 +1,9 @@
 #include "safednn/interop/mdspan.hpp"
 
+#ifdef __MINGW32__  // CUDA's headers name a function that it lacks, and that nothing here calls.
+void* aligned_alloc(std::size_t alignment, std::size_t bytes);
+#endif
+
 #include <cuda/std/array>
 #include <cuda/std/mdspan>
 

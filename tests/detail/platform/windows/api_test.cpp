@@ -107,8 +107,8 @@ static_assert(win::lockfile_exclusive_lock == LOCKFILE_EXCLUSIVE_LOCK);
 static_assert(win::file_rename_flag_replace_if_exists == FILE_RENAME_FLAG_REPLACE_IF_EXISTS);
 static_assert(win::file_rename_flag_posix_semantics == FILE_RENAME_FLAG_POSIX_SEMANTICS);
 static_assert(win::file_rename_info == FileRenameInfo);
+static_assert(win::file_rename_info_ex == FileIdExtdDirectoryRestartInfo + 2);  // MinGW hides it.
 static_assert(win::file_disposition_info == FileDispositionInfo);
-static_assert(win::file_rename_info_ex == FileRenameInfoEx);
 static_assert(win::load_library_search_dll_load_dir == LOAD_LIBRARY_SEARCH_DLL_LOAD_DIR);
 static_assert(win::load_library_search_system32 == LOAD_LIBRARY_SEARCH_SYSTEM32);
 static_assert(win::load_library_search_default_dirs == LOAD_LIBRARY_SEARCH_DEFAULT_DIRS);
