@@ -40,7 +40,7 @@ if(TARGET data_parallel)
 endif()
 
 safednn_require_package(CLI11 TARGET CLI11::CLI11 GIT https://github.com/CLIUtils/CLI11.git TAG v2.4.2)
-foreach(name autotune convolve encoder generate infer lenet resnet train_gpt)
+foreach(name autotune convolve doctor encoder generate infer lenet resnet train_gpt)
   if(TARGET ${name})
     target_link_libraries(${name} PRIVATE CLI11::CLI11)
   endif()

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <safednn/detail/kernels/difference.hpp>
+#include <safednn/detail/platform/file.hpp>
 
 #include "ops/every_operation.hpp"
 
@@ -10,18 +11,38 @@ namespace architectures_test {
 using sd::DataType;
 using sd::detail::KernelCall;
 
-/// The first of each name. Those that multiply differ in their instructions, and so come in each
-/// type.
+/// All the device code in the library's headers.
+std::set<std::string> device_code() {
+  const std::string start = "R\"cuda(", end = ")cuda\"";
+  std::set<std::string> all;
+  for (const auto& file :
+       std::filesystem::recursive_directory_iterator(test::data_path("../../include"))) {
+    if (!file.is_regular_file()) continue;
+    const std::string text = sd::detail::read_text_file(file.path(), 1 << 20);
+    for (std::size_t at = text.find(start); at != std::string::npos; at = text.find(start, at)) {
+      at += start.size();
+      all.insert(text.substr(at, text.find(end, at) - at));
+    }
+  }
+  return all;
+}
+
+/// Keeps a kernel if it has a new name or new code. Those that multiply differ in their
+/// instructions, and so come in each type.
 class Kernels {
  public:
   explicit Kernels(int architecture) : architecture_(architecture) {}
 
   void add(const KernelCall& call, DataType type) {
-    const std::string name = call.name().substr(0, call.name().rfind("_x"));
     const std::string source = call.source();
-    const bool multiplies = source.find("#define TYPE") != std::string::npos;
-    names.insert(name);
-    sources.emplace(multiplies ? sd::detail::message(name, " in ", type) : name, source);
+    std::string name = call.name();
+    if (source.find("#define TYPE") != std::string::npos) name += sd::detail::message(" in ", type);
+    for (auto code = unseen.begin(); code != unseen.end();) {
+      const bool has_it = source.find(*code) != std::string::npos;
+      if (has_it && sources.count(name) > 0) name += '\'';
+      code = has_it ? unseen.erase(code) : std::next(code);
+    }
+    sources.emplace(name, source);
   }
 
   void add(const std::vector<sd::detail::CallDefinition>& calls, DataType type) {
@@ -34,7 +55,7 @@ class Kernels {
     add(sd::detail::calls_of(builder.spec()), builder.spec().type());
   }
 
-  std::set<std::string> names;
+  std::set<std::string> unseen = device_code();
   std::map<std::string, std::string> sources;
 
  private:
@@ -67,9 +88,8 @@ void add_special_kernels(Kernels& add, DataType type) {
   add.add(whole_numbers_kernel(values, {-1, 2, 2, 0.5}, 1), type);
 }
 
-TEMPLATE_TEST_CASE_SIG("every kernel compiles for an architecture", "[architectures]",
-                       ((int Architecture), Architecture), 75, 80, 86, 89, 90, 100, 120) {
-  Kernels kernels(Architecture);
+Kernels kernels_for(int architecture) {
+  Kernels kernels(architecture);
   for (const DataType type : {DataType::bfloat16, DataType::float16, DataType::float32})
     add_special_kernels(kernels, type);
   test::Random random;
@@ -77,9 +97,22 @@ TEMPLATE_TEST_CASE_SIG("every kernel compiles for an architecture", "[architectu
     for (const test::Harness& one : test::every_operation(type, random))
       kernels.add(one.calls(), type);
   }
-  std::cout << sd::detail::join(kernels.names, " ") << '\n';
+  return kernels;
+}
+
+TEST_CASE("the kernels that are compiled for each architecture have all the device code") {
+  const std::set<std::string> on_hopper = kernels_for(90).unseen;
+  REQUIRE(on_hopper.size() < device_code().size() / 10);
+  for (const std::string& code : kernels_for(80).unseen) {
+    if (on_hopper.count(code) > 0)
+      FAIL_CHECK("add a problem whose kernel has:" << code.substr(0, 200));
+  }
+}
+
+TEMPLATE_TEST_CASE_SIG("every kernel compiles for an architecture", "[architectures]",
+                       ((int Architecture), Architecture), 75, 80, 86, 89, 90, 100, 120) {
   const sd::detail::Compiler compiler;
-  for (const auto& [name, source] : kernels.sources) {
+  for (const auto& [name, source] : kernels_for(Architecture).sources) {
     INFO(name);
     CHECK_NOTHROW(compiler.compile(source, Architecture));
   }

@@ -72,7 +72,11 @@ inline constexpr const char* partial_sums_source = R"cuda(
       splits_per_key = fmin(__fdividef(float(a.blocks_per_head), work), float(a.most_splits_per_key));
       for (index batch = threadIdx.x % 32; batch < index(a.sequences); batch += 32)
         shares += shares_of(a, batch);
+#if __CUDA_ARCH__ >= 800
       shares = __reduce_add_sync(~0u, int(shares));
+#else
+      for (int apart = 16; apart > 0; apart /= 2) shares += __shfl_xor_sync(~0u, shares, apart);
+#endif
     }
 
     // The shares of one tile of one head are neighbours.
