@@ -74,7 +74,7 @@ CallDefinition faulty_product(std::int64_t rows, bool adds) {
                                        adds ? std::optional(y) : std::nullopt}));
   });
   call.last_resort("direct", [=](Route& route) {
-    write_row_reduction(route, product_rows({a, b, y, {adds}}));
+    write_row_reduction(route, product_rows(MatrixProduct{a, b, y, {adds}}));
   });
   return call;
 }

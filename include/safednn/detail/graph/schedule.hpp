@@ -56,7 +56,7 @@ class PieceExecutable final : public Executable {
   [[nodiscard]] std::optional<double> time(ContextState& context, const Handle& recorder) const {
     if (!Testbed::can_replay(call_->parameters())) return std::nullopt;
     constexpr int repeats = 10;
-    Testbed testbed(context, recorder, call_->parameters());
+    Testbed testbed(context, recorder, *call_);
     static_cast<void>(testbed.run_once(plan_));
     const std::unique_ptr<Stopwatch> stopwatch = testbed.stopwatch(plan_, repeats);
     return std::min(

@@ -74,19 +74,19 @@ struct Sm80Tiling : LargeTiling {
   [[nodiscard]] Effort effort(const ConvolutionPass& problem, const LargeProduct& product,
                               int hardware) const {
     // Of 16-bit factors. Other GPUs' tensor cores have a quarter to a half of an A100's rate.
-    const double products_per_cycle = hardware == 90 || hardware / 10 == 10 ? 1150
+    const double products_per_cycle = hardware == 90 || hardware / 10 == 10 ? 1000
                                       : hardware == 80                      ? 900
                                                                             : 350;
     const double area = counted(rows * columns), sides = counted(rows + columns);
     const double terms =
         product.grouped ? 2 * counted(product.channels) : 16 * counted(product.quarters());
-    const double step = std::hypot(area * terms / products_per_cycle, 2.5 * sides);
+    const double step = std::hypot(area * terms / products_per_cycle, 3.1 * sides);
     const double steps = counted(divide_up(product.steps(), splits));
     const double run =
         counted(std::min<std::int64_t>(widest_run(problem.result(), product.column_axis()), 8));
     const double results = counted(problem.result().layout.element_count()) * counted(splits);
     return {problem.bytes() + (splits > 1 ? 4 * results : 0),
-            counted(tiles(product).element_count()), 300 + steps * step + area * (0.05 + 0.3 / run),
+            counted(tiles(product).element_count()), 300 + steps * step + area * (0.09 + 0.3 / run),
             2 + area / 4096 + 0.5 * steps / counted(stages - 1), counted(resident)};
   }
 };

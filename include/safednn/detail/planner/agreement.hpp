@@ -58,9 +58,12 @@ class Agreement {
   }
 
   [[nodiscard]] std::string dispute_on_fractions(const Plan& a, const Plan& b) {
-    for (const Difference& found : meter_.differences(a, b, std::nullopt)) {
+    const std::vector<Difference> all = meter_.differences(a, b, std::nullopt);
+    // A result may cancel to nothing but rounding, as a query's gradient does beside one key.
+    const float least = worst_of(all).magnitude / 128;
+    for (const Difference& found : all) {
       if (found.unlike > 0) return unlike;
-      if (found.largest > tolerance_ * found.magnitude)
+      if (found.largest > tolerance_ * std::max(found.magnitude, least))
         return message("off by ", found.largest, " in values of up to ", found.magnitude);
     }
     return "";

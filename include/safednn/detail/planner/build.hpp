@@ -214,7 +214,7 @@ class Build {
     if (!Testbed::can_replay(call.parameters())) return planner.finish(usual);
     std::optional<Testbed> testbed;
     try {
-      testbed.emplace(context_, recorder, call.parameters());
+      testbed.emplace(context_, recorder, call);
     } catch (const OutOfMemory&) {
       notes_.push_back(
           message(call.name(), " was not tuned, for want of memory for a set of operands."));

@@ -138,6 +138,7 @@ class CallDefinition {
   /// These add steps to all the routes so far.
   void begin_routes_with(const RouteWriter& first) {
     for (RouteOption& option : routes_) option.write = in_turn(first, std::move(option.write));
+    if (primer) primer->write = in_turn(first, std::move(primer->write));
   }
   void end_routes_with(const RouteWriter& last) {
     for (RouteOption& option : routes_) option.write = in_turn(std::move(option.write), last);
@@ -171,6 +172,10 @@ class CallDefinition {
   /// Set if it only stores what follows from one sum, or the moments, of its first operand. The
   /// kernel that makes that operand may then gather those.
   std::optional<RowReduction> totals;
+
+  /// Set if its routes agree only on what a forward call would have saved. This writes that, from
+  /// the other operands, before plans are compared.
+  std::optional<RouteOption> primer;
 
   /// Whether one of its routes ends in such a kernel.
   bool may_tally = false;

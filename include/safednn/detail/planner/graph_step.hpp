@@ -42,8 +42,8 @@ class GraphStep final : public Step {
     if (choosy && source == Source::fallback) return {};
     constexpr std::array modes{CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_B, CUDNN_HEUR_MODE_FALLBACK};
     const Platform platform = target.platform();
-    std::vector<Engine> engines = suggested_engines(
-        described(target), modes.at(static_cast<std::size_t>(source)), target.profile);
+    std::vector<Engine> engines =
+        suggestions(target, platform, modes.at(static_cast<std::size_t>(source)));
     put_frugal_first(engines, platform, policy);
     Candidates list;
     for (const Engine& engine : engines) {
@@ -100,21 +100,43 @@ class GraphStep final : public Step {
 
   [[nodiscard]] const char* objection_on(const Platform& platform, const Engine& engine,
                                          const Policy& policy) const {
-    if (platform.architecture != platform.hardware && !exists_when_held(engine))
-      return "is too new for SAFEDNN_ARCHITECTURE";
-    return objection_to(engine, graph_,
-                        engines_ == Engines::with_tf32 ? policy.allow_tf32() : policy, platform);
+    const char* const objection = objection_to(
+        engine, graph_, engines_ == Engines::with_tf32 ? policy.allow_tf32() : policy, platform);
+    if (objection != nullptr || platform.architecture == platform.hardware) return objection;
+    return if_accepted(engine, held().first, &held().second)
+               ? nullptr
+               : "is too new for SAFEDNN_ARCHITECTURE";
   }
 
-  /// Whether cuDNN would also take it on the older GPU that this one runs as.
-  [[nodiscard]] bool exists_when_held(const Engine& engine) const {
+  /// The graph for the older GPU that this one runs as, and that GPU.
+  [[nodiscard]] const std::pair<BackendDescriptor, GpuProfile>& held() const {
+    if (!held_) held_.emplace(graph_.finalize(nullptr), GpuProfile::of_device(current_device()));
+    return *held_;
+  }
+
+  static std::optional<Engine> if_accepted(const Engine& engine, const BackendDescriptor& graph,
+                                           const GpuProfile* profile) {
     try {
-      if (!held_) held_.emplace(graph_.finalize(nullptr), GpuProfile::of_device(current_device()));
-      static_cast<void>(Engine::named(engine.id(), held_->first, &held_->second));
-      return true;
-    } catch (const CudnnError&) {
-      return false;
+      return Engine::named(engine.id(), graph, profile);
+    } catch (const CudnnError& error) {
+      if (ends_planning(error.status())) throw;
+      return std::nullopt;
     }
+  }
+
+  /// Under SAFEDNN_ARCHITECTURE, what the older GPU would get comes first, if this one takes it
+  /// too.
+  [[nodiscard]] std::vector<Engine> suggestions(const Target& target, const Platform& platform,
+                                                cudnnBackendHeurMode_t mode) const {
+    std::vector<Engine> own = suggested_engines(described(target), mode, target.profile);
+    if (platform.architecture == platform.hardware) return own;
+    std::vector<Engine> all;
+    for (const Engine& engine : suggested_engines(held().first, mode, &held().second)) {
+      if (auto here = if_accepted(engine, described(target), nullptr))
+        all.push_back(std::move(*here));
+    }
+    all.insert(all.end(), own.begin(), own.end());
+    return all;
   }
 
   /// The heuristics know no price of memory, and may put first an engine that wants several times

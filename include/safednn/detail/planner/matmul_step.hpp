@@ -76,6 +76,7 @@ class MatmulStep final : public Step {
     void enqueue(const Launch& on) const override {
       matmul_->enqueue(algorithm_, on.addresses, on.workspace, on.stream);
     }
+    [[nodiscard]] const BlasProduct* product() const override { return &matmul_->problem(); }
 
    private:
     SharedMatmul matmul_;

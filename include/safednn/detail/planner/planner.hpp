@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <optional>
 #include <string>
@@ -16,23 +17,35 @@
 
 namespace safednn::detail {
 
+/// What does a step that is cuDNN's or cuBLASLt's.
+struct Supplier {
+  Provider provider;
+  std::string id, family;
+};
+
 struct PlannedCall {
   Plan plan;
   PlanReport report;
   const char* family = nullptr;
-  bool provisional = false;              ///< Its tuning was cut short, so no cache should keep it.
-  std::vector<std::string> suppliers{};  ///< The `family` of each step that is a library's.
-  bool uses_cublas = false;
+  bool provisional = false;  ///< Its tuning was cut short, so no cache should keep it.
+  std::vector<Supplier> suppliers{};
 };
 
-/// The engines or algorithms of a draft that has given wrong values.
+/// What a plan that has given wrong values ran on.
 struct Suspects {
-  std::vector<std::string> families;  ///< Without any, all of the libraries' are.
+  /// The same engine may be right with other knobs, or cuBLASLt's algorithm with other splits.
+  enum class Scope : std::uint8_t { these, their_families, all_libraries };
+
+  Scope scope;
+  std::vector<Supplier> suppliers;
   std::string name, reason;
 
   [[nodiscard]] bool has(const Candidate& candidate) const {
-    return families.empty() ||
-           std::find(families.begin(), families.end(), candidate.family()) != families.end();
+    return scope == Scope::all_libraries ||
+           std::any_of(suppliers.begin(), suppliers.end(), [&](const Supplier& one) {
+             return scope == Scope::these ? one.id == candidate.id()
+                                          : one.family == candidate.family();
+           });
   }
 };
 
@@ -204,8 +217,9 @@ class Planner {
     PlannedCall result{draft.plan(), report_on(draft, target_), draft.option->family};
     for (std::size_t i = 0; i < draft.choices.size(); ++i) {
       const Step& step = *draft.route->steps()[i];
-      if (step.needs_library()) result.suppliers.push_back(draft.choices[i].candidate->family());
-      result.uses_cublas = result.uses_cublas || step.provider == Provider::blas;
+      const Candidate& chosen = *draft.choices[i].candidate;
+      if (step.needs_library())
+        result.suppliers.push_back({step.provider, chosen.id(), chosen.family()});
     }
     result.report.call = call_.name();
     result.report.rejected = std::exchange(rejected_, {});

@@ -3,6 +3,7 @@
 // On a platform that no sweep has covered, a build takes a library's plan only once it has been
 // verified there.
 
+#include <algorithm>
 #include <cstddef>
 #include <optional>
 #include <string>
@@ -26,7 +27,7 @@ class Proof {
   [[nodiscard]] bool is_needed() const { return !is_covered(target_.platform(), target_.cublas); }
 
   void anticipate(const CallDefinition& call) const {
-    if (is_needed()) verifier_of(call).anticipate(call.routes().back().family);
+    if (is_needed() && call.is_product()) verifier_of(call).anticipate();
   }
 
   /// Why `planned` must not be taken, or nothing. Its report then tells how it was checked.
@@ -44,14 +45,16 @@ class Proof {
   /// The first plan that has no objection. `plan` leaves out the suspects that it is given.
   [[nodiscard]] PlannedCall first_sound(
       const CallDefinition& call, FunctionRef<PlannedCall(const std::vector<Suspects>&)> plan) {
-    constexpr std::size_t most_tries = 4;
+    using Scope = Suspects::Scope;
     for (std::vector<Suspects> suspects;;) {
       PlannedCall planned = plan(suspects);
       std::optional<std::string> reason = objection_to(call, planned);
       if (!reason) return planned;
-      if (suspects.size() + 1 == most_tries) planned.suppliers.clear();
+      const Scope scope = suspects.size() < 4   ? Scope::these
+                          : suspects.size() < 6 ? Scope::their_families
+                                                : Scope::all_libraries;
       suspects.push_back(
-          {std::move(planned.suppliers), name_of(planned.report), std::move(*reason)});
+          {scope, std::move(planned.suppliers), name_of(planned.report), std::move(*reason)});
     }
   }
 
@@ -65,11 +68,17 @@ class Proof {
     return {context_, call, Verifier::Extent::sample, target_.stored_code};
   }
 
+  static std::size_t cublas_steps(const PlannedCall& planned) {
+    return static_cast<std::size_t>(
+        std::count_if(planned.suppliers.begin(), planned.suppliers.end(),
+                      [](const Supplier& one) { return one.provider == Provider::blas; }));
+  }
+
   /// One of cuDNN's engines that hands its work on has loaded cuBLASLt by now. Loading it only to
   /// ask would take tenths of a second.
   [[nodiscard]] std::optional<std::size_t> cublas_of(const PlannedCall& planned) const {
     if (target_.cublas) return target_.cublas;
-    if (!planned.uses_cublas && !is_cublas_loaded()) return std::nullopt;
+    if (cublas_steps(planned) == 0 && !is_cublas_loaded()) return std::nullopt;
     return installed_cublas_version();
   }
 
@@ -92,7 +101,11 @@ class Proof {
         return {kept[0] == right ? Outcome::right : Outcome::wrong, kept.substr(1)};
     }
     has_run_ = true;
-    Verification found = verifier_of(call).check(planned.plan, planned.report, request_.policy);
+    const Verifier verifier = verifier_of(call);
+    Verification found =
+        call.is_product() || cublas_steps(planned) < planned.suppliers.size()
+            ? verifier.check(planned.plan, planned.report, request_.policy)
+            : verifier.check_products(planned.plan, planned.report, request_.policy);
     if (found.outcome == Outcome::open) return found;
     const PlanCache& store =
         cache_ != nullptr && !cache_->is_read_only() ? *cache_ : context_.verdicts;

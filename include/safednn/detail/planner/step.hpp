@@ -74,6 +74,8 @@ class Polymorphic : public Interface {
   }
 };
 
+struct BlasProduct;
+
 /// A step that is ready to run. The base does nothing, and stands in on a profile.
 class Executable : public Polymorphic<Executable> {
  public:
@@ -83,6 +85,9 @@ class Executable : public Polymorphic<Executable> {
 
   /// What a `CodeStore` should keep of it.
   [[nodiscard]] virtual std::string code() const { return {}; }
+
+  /// Null unless it is cuBLASLt's.
+  [[nodiscard]] virtual const BlasProduct* product() const { return nullptr; }
 
   std::size_t workspace_bytes;
   std::string code_key;   ///< Empty if it needs no compiler.

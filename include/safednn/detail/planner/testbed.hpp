@@ -18,6 +18,7 @@
 #include "safednn/detail/kernels/difference.hpp"
 #include "safednn/detail/planner/context_state.hpp"
 #include "safednn/detail/planner/meter.hpp"
+#include "safednn/detail/planner/planner.hpp"
 
 namespace safednn::detail {
 
@@ -26,12 +27,13 @@ namespace safednn::detail {
 class Testbed final : public Meter {
  public:
   /// Throws `OutOfMemory` if there is no room for the operands.
-  Testbed(ContextState& context, const std::vector<Parameter>& parameters)
+  Testbed(ContextState& context, const CallDefinition& call)
       : context_(context),
         stream_(context.handle.stream()),
-        parameters_(parameters),
+        call_(call),
+        parameters_(call.parameters()),
         buffers_{nullptr} {
-    for (const Parameter& parameter : parameters) {
+    for (const Parameter& parameter : parameters_) {
       operands_.push_back(allocate(parameter.type, parameter.layout.span()));
       buffers_.push_back(ViewAccess::address(operands_.back()));
     }
@@ -39,8 +41,8 @@ class Testbed final : public Meter {
 
   /// For timing too. The context's stream may be a default one, which cannot be captured, so
   /// `recorder` has another.
-  Testbed(ContextState& context, const Handle& recorder, const std::vector<Parameter>& parameters)
-      : Testbed(context, parameters) {
+  Testbed(ContextState& context, const Handle& recorder, const CallDefinition& call)
+      : Testbed(context, call) {
     recorder_ = &recorder;
   }
 
@@ -148,12 +150,27 @@ class Testbed final : public Meter {
       parameters_[i].rises_to ? fill_rising(i) : fill_with_noise(operands_[i]);
   }
 
+  void fill_afresh(std::optional<double> density) {
+    fill_operands(density, /*only_results=*/false);
+    if (!call_.primer) return;
+    if (!primer_) {
+      Planner planner({context_.handle.get(), &context_.kernels}, Policy(), call_);
+      const std::optional<Draft> draft = planner.try_route(*call_.primer);
+      require<Unsupported>(draft.has_value(),
+                           [] { return "its forward pass could not be planned"; });
+      primer_ = draft->plan();
+    }
+    run(*primer_);
+    fill_operands(density, /*only_results=*/true);
+  }
+
   /// With NaN in what a plan must write. Lengths and masks hide some elements, so that a plan which
   /// ignores them shows.
-  void fill_afresh(std::optional<double> density) {
+  void fill_operands(std::optional<double> density, bool only_results) {
     holds_noise_ = false;
     for (std::size_t i = 0; i < operands_.size(); ++i) {
       const Parameter& parameter = parameters_[i];
+      if (only_results && parameter.access == Access::read) continue;
       if (parameter.access == Access::write) {
         fill(operands_[i], 0xff);
       } else if (parameter.rises_to) {
@@ -264,7 +281,9 @@ class Testbed final : public Meter {
   ContextState& context_;
   const Stream& stream_;
   const Handle* recorder_ = nullptr;
+  const CallDefinition& call_;
   const std::vector<Parameter>& parameters_;
+  std::optional<Plan> primer_;
   std::vector<AnyView> operands_;
   std::shared_ptr<Storage> workspace_;
   std::vector<void*> buffers_;

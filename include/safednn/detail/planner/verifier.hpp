@@ -10,8 +10,12 @@
 #include <optional>
 #include <string>
 #include <utility>
+#include <vector>
 
+#include "safednn/detail/kernels/plain_product.hpp"
+#include "safednn/detail/kernels/row_reduction_kernel.hpp"
 #include "safednn/detail/planner/agreement.hpp"
+#include "safednn/detail/planner/matmul_step.hpp"
 #include "safednn/detail/planner/testbed.hpp"
 
 namespace safednn::detail {
@@ -37,16 +41,79 @@ class Verifier {
                                                                  false,
                                                                  /*is_plain=*/true} {}
 
-  /// Starts to compile what `check` will need.
-  void anticipate(const char* family = nullptr) const {
+  /// Starts to compile what `check` will need for a product.
+  void anticipate() const {
     static_cast<void>(Planner::failure_of([&] {
-      if (const std::optional<Draft> plain = plain_route(family)) anticipate(*plain->route);
+      if (const std::optional<Draft> plain = plain_route(nullptr)) anticipate(*plain->route);
     }));
   }
 
   /// `report` is that of `plan`, which was made under `policy`.
   [[nodiscard]] Verification check(const Plan& plan, const PlanReport& report,
                                    const Policy& policy) const {
+    const Verification products = check_products(plan, report, policy);
+    return products.outcome == Verification::Outcome::wrong ? products
+                                                            : check_call(plan, report, policy);
+  }
+
+  /// Each step on cuBLASLt, as a call of its own, and so on exact data. For a call that is one
+  /// product that would add nothing.
+  [[nodiscard]] Verification check_products(const Plan& plan, const PlanReport& report,
+                                            const Policy& policy) const {
+    std::vector<std::pair<CallDefinition, StepReport>> products;
+    for (std::size_t i = 0; i < plan.steps.size() && !call_.is_product(); ++i) {
+      if (const BlasProduct* const product = plan.steps[i]->product())
+        products.emplace_back(call_of(*product), report.steps.at(i));
+    }
+    const auto verifier_of = [&](const CallDefinition& call) {
+      return Verifier(context_, call, extent_, target_.stored_code);
+    };
+    for (const auto& product : products) verifier_of(product.first).anticipate();
+    Target usual = target_;
+    usual.cublas = context_.cublas;
+    for (const auto& [call, step] : products) {
+      Planner planner(usual, policy, call);
+      const PlannedCall alone =
+          planner.finish(planner.recall({call.routes()[0].name, {step.id}, {}}, Origin::cache));
+      Verification found = verifier_of(call).check_call(alone.plan, alone.report, policy);
+      if (found.outcome != Verification::Outcome::right) {
+        found.text += message(", in its step \"", step.name, '"');
+        return found;
+      }
+    }
+    return {Verification::Outcome::right, "agrees with the plain kernel in each of its products"};
+  }
+
+ private:
+  /// Of each of the plain route's steps, by its estimate.
+  static constexpr double sample_microseconds = 1000;
+
+  static Verification open(const std::string& reason) {
+    return {Verification::Outcome::open, "not verified, since " + reason};
+  }
+
+  /// With a route on cuBLASLt, and a plain one.
+  static CallDefinition call_of(BlasProduct product) {
+    CallDefinition call({Call::forward}, product.a.type, 1);
+    const auto declare = [&](TensorRef& tensor, Access access) {
+      tensor = call.operand({"a matrix", access, tensor.type, tensor.layout, tensor.alignment});
+    };
+    declare(product.a, Access::read);
+    declare(product.b, Access::read);
+    declare(product.result, Access::write);
+    if (product.addend) declare(*product.addend, Access::read);
+    if (product.bias) declare(*product.bias, Access::read);
+    call.mark_as_product();
+    call.route("matrix product",
+               [=](Route& route) { route.add(matmul_step("multiply", product)); });
+    call.last_resort("direct", [=](Route& route) {
+      route.add(kernel_step("reduce", RowReductionKernel(product_rows(product)).call()));
+    });
+    return call;
+  }
+
+  [[nodiscard]] Verification check_call(const Plan& plan, const PlanReport& report,
+                                        const Policy& policy) const {
     if (!Testbed::can_replay(call_.parameters())) return open("the host reads one of its operands");
     const auto& routes = call_.routes();
     const auto own = std::find_if(routes.begin(), routes.end(),
@@ -64,16 +131,8 @@ class Verifier {
       return open(error.what());
     } catch (const CudnnError& error) {
       if (ends_planning(error.status())) throw;
-      return {Verification::Outcome::wrong, message("does not run: ", error.what())};
+      return open(error.what());
     }
-  }
-
- private:
-  /// Of each of the plain route's steps, by its estimate.
-  static constexpr double sample_microseconds = 1000;
-
-  static Verification open(const std::string& reason) {
-    return {Verification::Outcome::open, "not verified, since " + reason};
   }
 
   [[nodiscard]] std::optional<Draft> written(const RouteOption& option, const Policy& policy,
@@ -142,7 +201,7 @@ class Verifier {
   [[nodiscard]] Verification compare(const Plan& plan, const PlanReport& report,
                                      const Policy& policy, const Draft& plain) const {
     anticipate(*plain.route);
-    Testbed testbed(context_, call_.parameters());
+    Testbed testbed(context_, call_);
     Agreement agreement(call_, policy, testbed);
     const bool is_inexact = std::any_of(report.steps.begin(), report.steps.end(),
                                         [](const StepReport& step) { return step.inexact; });

@@ -71,6 +71,16 @@ inline void write_direct_attention(Route& route, const AttentionPass& pass) {
   if (pass.bias_gradient) add("the bias's gradient", AttentionResult::bias_gradient);
 }
 
+/// The forward pass that would have come before the backward `pass`.
+inline void write_forward_before(Route& route, const AttentionPass& pass) {
+  AttentionPass forward = pass;
+  forward.gradients.reset();
+  forward.bias_gradient.reset();
+  const bool has_tiles =
+      pass.q.type != DataType::float64 && std::max(pass.q.shape()[3], pass.v.shape()[3]) <= 128;
+  (has_tiles ? write_small_tiles : write_direct_attention)(route, forward);
+}
+
 /// Adds a route for each way to do the attention itself, which `write` puts its own steps around.
 inline void add_attention_routes(CallDefinition& call, DataType type, const Scores& scores,
                                  std::int64_t head_size, std::int64_t value_size,
@@ -83,6 +93,8 @@ inline void add_attention_routes(CallDefinition& call, DataType type, const Scor
     call.routes().push_back(
         {name, [=](Route& route) { write(route, attend); }, last_resort, family});
   };
+  if (call.variant().call == Call::backward)
+    call.primer = {"primer", [=](Route& route) { write(route, write_forward_before); }};
   call.mark_routes_as_rivals();
   const bool pads = head_size % FusedAttention::head_multiple != 0 ||
                     value_size % FusedAttention::head_multiple != 0;

@@ -8,20 +8,11 @@
 #include <optional>
 #include <string>
 
-#include "safednn/detail/kernels/epilogue.hpp"
+#include "safednn/detail/kernels/plain_product.hpp"
 #include "safednn/detail/planner/matmul_step.hpp"
-#include "safednn/ops/common/plain_product.hpp"
 #include "safednn/ops/common/row_reduction_routes.hpp"
 
 namespace safednn::detail {
-
-inline Epilogue epilogue_of(const BlasProduct& product) {
-  Epilogue then;
-  then.residual = product.addend;
-  if (product.bias) then.bias = product.bias->as({job_of(product).columns});
-  if (product.relu) then.activation = Activation::relu();
-  return then;
-}
 
 /// Copies the matrices whose rows lie too far apart, and cuts a side that is too long into parts.
 /// At most one side can be: two of them would make a matrix of 2^40 elements.
@@ -155,8 +146,7 @@ class BlasProductWriter {
 /// Adds the steps for `product`, which as a rule are one `matmul_step`.
 inline void multiply(Route& route, const std::string& name, const BlasProduct& product) {
   if (!route.platform().is_plain) return BlasProductWriter(route, name, product).write();
-  write_row_reduction(route,
-                      product_rows({product.a, product.b, product.result, epilogue_of(product)}));
+  write_row_reduction(route, product_rows(product));
 }
 
 }  // namespace safednn::detail

@@ -4,6 +4,7 @@
 
 #include <cstddef>
 
+#include "safednn/detail/kernels/blas.hpp"
 #include "safednn/detail/kernels/row_reduction.hpp"
 
 namespace safednn::detail {
@@ -30,6 +31,18 @@ inline RowReduction product_rows(const MatrixProduct& product) {
   RowReduction reduction(all, result.shape());
   reduction.input("left", a).input("right", b).total("all", totals::sum, "left * right");
   return reduction.finish(result, "all.value", product.epilogue, product.result, depth);
+}
+
+inline Epilogue epilogue_of(const BlasProduct& product) {
+  Epilogue then;
+  then.residual = product.addend;
+  if (product.bias) then.bias = product.bias->as({product.bias->layout.element_count()});
+  if (product.relu) then.activation = Activation::relu();
+  return then;
+}
+
+inline RowReduction product_rows(const BlasProduct& product) {
+  return product_rows(MatrixProduct{product.a, product.b, product.result, epilogue_of(product)});
 }
 
 }  // namespace safednn::detail
