@@ -16,6 +16,7 @@ SAFEDNN_BEGIN_DEPRECATED_CALLS
 namespace safednn::detail {
 
 SAFEDNN_INLINE void require_cudnn_multi_head(const MultiHeadAttentionSpec& spec) {
+  require_cudnn_part("adv", "the multi-head API");
   constexpr const char* fix = "Use the layer's own routes through build().";
   const Scores& scores = spec.scores();
   require_sequence_type(spec.type());

@@ -8,6 +8,7 @@
 #include <gsl/narrow>
 #include <limits>
 #include <string>
+#include <type_traits>
 
 #include "safednn/core/data_type.hpp"
 #include "safednn/core/integers.hpp"
@@ -19,11 +20,23 @@
 namespace safednn::detail {
 
 SAFEDNN_BEGIN_DEPRECATED_CALLS
-/// The only owner of one cuDNN descriptor.
+/// The sub-library that a kind of descriptor, and the calls that take it, are in.
+template <class Raw>
+constexpr const char* part_of() noexcept {
+  if (std::is_same_v<Raw, cudnnConvolutionDescriptor_t>) return "cnn";
+  const bool is_advanced =
+      std::is_same_v<Raw, cudnnAttnDescriptor_t> || std::is_same_v<Raw, cudnnSeqDataDescriptor_t> ||
+      std::is_same_v<Raw, cudnnRNNDescriptor_t> || std::is_same_v<Raw, cudnnRNNDataDescriptor_t>;
+  return is_advanced ? "adv" : "ops";
+}
+
+/// The only owner of one cuDNN descriptor. Every call outside the graph API takes one, so this is
+/// what keeps those calls from a cuDNN that lacks them.
 template <class Raw, cudnnStatus_t (*create)(Raw*), cudnnStatus_t (*destroy)(Raw)>
 class Descriptor {
  public:
   Descriptor() {
+    require_cudnn_part(part_of<Raw>());
     Raw raw = nullptr;
     safednn::check(create(&raw), "creating a descriptor");
     raw_.reset(raw);

@@ -51,13 +51,32 @@ SAFEDNN_INLINE void require_compatible_cudnn() {
 }
 
 SAFEDNN_INLINE void require_complete_cudnn() {
+  if (is_jit_only()) return;
   const std::vector<std::string> files = loaded_cudnn_files();
   if (const char* const part = missing_part(files)) {
     throw CudnnError(
         CUDNN_STATUS_SUBLIBRARY_VERSION_MISMATCH,
-        message("cuDNN ", version_text(cudnnGetVersion()), " could not load its ", part,
+        message("cuDNN ", version_text(cudnnGetVersion()), " could not load its sub-library ", part,
                 ", which is missing or of another version. It loaded ", join(files, ", "),
                 ". Put one complete cuDNN first on LD_LIBRARY_PATH."));
+  }
+}
+
+SAFEDNN_INLINE void require_cudnn_part(const char* part, const char* user) {
+  require<Unsupported>(!is_jit_only(), [&] {
+    return message(user, " needs the full cuDNN, but this is ", describe_cudnn(), ". ",
+                   installed_parts().is_jit_package()
+                       ? message("Install the full package, such as the wheel nvidia-cudnn-cu",
+                                 CUDART_VERSION / 1000, '.')
+                       : "Unset CUDNN_LIB_CONFIG.");
+  });
+  if (installed_parts().has(part)) return;
+  const std::string file = file_of_part(cudnn_graph_file, part);
+  if (is_hidden_from(cudnn_graph_file, file)) {
+    throw CudnnError(CUDNN_STATUS_SUBLIBRARY_LOADING_FAILED,
+                     message(user, " needs ", file, ", which is missing from the cuDNN of ",
+                             join(loaded_cudnn_files(), ", "),
+                             ". Put one complete cuDNN first on LD_LIBRARY_PATH."));
   }
 }
 

@@ -34,8 +34,12 @@ std::string last_cudnn_reason();
 void require_compatible_cudnn();
 
 /// For when cuDNN has offered no engine: a broken installation must not pass for a hard problem,
-/// and be served by a slow route.
+/// and be served by a slow route. The JIT-only package is not broken.
 void require_complete_cudnn();
+
+/// Comes before any call into the sub-library `part`: "ops", "cnn" or "adv". Throws `Unsupported`
+/// if cuDNN is JIT-only, and `CudnnError` if the full package has lost that file.
+void require_cudnn_part(const char* part, const char* user = "the descriptor API");
 
 }  // namespace detail
 

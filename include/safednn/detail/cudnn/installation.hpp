@@ -11,6 +11,7 @@
 #include "safednn/core/message.hpp"
 #include "safednn/descriptors/cudnn.hpp"
 #include "safednn/detail/cuda/device_queries.hpp"
+#include "safednn/detail/cudnn/parts.hpp"
 #include "safednn/detail/jit/compiler.hpp"
 #include "safednn/detail/platform/loaded_libraries.hpp"
 #include "safednn/detail/platform/shared_library.hpp"
@@ -22,17 +23,56 @@ inline std::string version_text(std::size_t version) {
   return message(version / 10000, '.', version / 100 % 100, '.', version % 100);
 }
 
+inline std::vector<std::string> loaded_cudnn_files() { return loaded_libraries("libcudnn", 9); }
+
+inline const InstalledParts& installed_parts() {
+  static const InstalledParts parts = [] {
+    static_cast<void>(cudnnGetCudartVersion());  // Loads the graph API.
+    return InstalledParts(loaded_cudnn_files());
+  }();
+  return parts;
+}
+
+/// Whether cuDNN has only its graph API, and only the engines that are compiled at run time.
+inline bool is_jit_only() {
+  static const bool jit_only = is_configured_jit_only() || installed_parts().is_jit_package();
+  return jit_only;
+}
+
+inline std::string describe_cudnn() {
+  return message("cuDNN ", version_text(cudnnGetVersion()), is_jit_only() ? " (JIT only)" : "");
+}
+
 /// All of the hardware and the software that a cached choice depends on.
 inline std::string describe_machine(int device) {
   int runtime = 0;
   safednn::check(cudaRuntimeGetVersion(&runtime), "cudaRuntimeGetVersion");
   return message(device_name(device), " (sm_", architecture_of(device), ", ",
-                 detail::device_attribute(cudaDevAttrMultiProcessorCount, device), " SMs), cuDNN ",
-                 version_text(cudnnGetVersion()), ", CUDA ", runtime, ", driver ",
-                 driver_version());
+                 detail::device_attribute(cudaDevAttrMultiProcessorCount, device), " SMs), ",
+                 describe_cudnn(), ", CUDA ", runtime, ", driver ", driver_version());
 }
 
-inline std::vector<std::string> loaded_cudnn_files() { return loaded_libraries("libcudnn", 9); }
+/// The sub-library without which cuDNN offers no precompiled engines, if it is not among `files`.
+/// cuDNN passes over one of another version in silence.
+inline const char* missing_part(const std::vector<std::string>& files) {
+  for (const char* part : {"engines_precompiled", "heuristic"}) {
+    const auto is_it = [&](const std::string& file) { return is_part(file, part); };
+    if (std::none_of(files.begin(), files.end(), is_it)) return part;
+  }
+  return nullptr;
+}
+
+/// The JIT-only package looks for the engines that it lacks. If it finds another version's, it goes
+/// on without them, but they may stay loaded.
+inline std::vector<std::string> without_passed_over(std::vector<std::string> files) {
+  if (missing_part(files) == nullptr) return files;
+  const auto is_unused = [](const std::string& file) {
+    return is_part(file, "engines_precompiled") || is_part(file, "engines_tensor_ir") ||
+           is_part(file, "heuristic");
+  };
+  files.erase(std::remove_if(files.begin(), files.end(), is_unused), files.end());
+  return files;
+}
 
 /// Sub-libraries export no version, and so are known by their files.
 inline bool is_one_installation(const std::vector<std::string>& files) {
@@ -50,9 +90,14 @@ inline std::string installation_fault(std::size_t compiled, std::size_t loaded,
                    ". Put the newer one first on LD_LIBRARY_PATH, or recompile with the older.");
   }
   if (is_one_installation(files)) return {};
+  const bool is_jit_package = InstalledParts(files).is_jit_package();
+  if (is_jit_package && is_one_installation(without_passed_over(files))) return {};
   return message("cuDNN ", version_text(loaded),
                  " is mixed with parts of another installation: ", join(files, ", "),
-                 ". Put one complete cuDNN first on LD_LIBRARY_PATH.");
+                 ". Put one complete cuDNN first on LD_LIBRARY_PATH.",
+                 is_jit_package ? " Or keep the JIT-only package to its own parts, with "
+                                  "CUDNN_LIB_CONFIG=GRAPH_JIT_ONLY."
+                                : "");
 }
 
 /// cuDNN opens cuBLASLt and NVRTC by name when an engine first needs them, without the program's
@@ -74,18 +119,6 @@ inline std::string open_toolkit_for_cudnn(int cuda) {
   if (is_hidden_from(cudnn, nvrtc) && SharedLibrary::if_present(nvrtc))
     static_cast<void>(Compiler(cuda));  // With its builtins.
   return {};
-}
-
-/// The sub-library without which cuDNN offers no engines, if it is not among `files`. cuDNN passes
-/// over one of another version in silence.
-inline const char* missing_part(const std::vector<std::string>& files) {
-  for (const char* part : {"libcudnn_engines_precompiled", "libcudnn_heuristic"}) {
-    const auto is_part = [&](const std::string& file) {
-      return file.find(part) != std::string::npos;
-    };
-    if (std::none_of(files.begin(), files.end(), is_part)) return part;
-  }
-  return nullptr;
 }
 
 }  // namespace safednn::detail

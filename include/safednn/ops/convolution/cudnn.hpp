@@ -7,6 +7,7 @@ SAFEDNN_BEGIN_DEPRECATED_CALLS
 namespace safednn::detail {
 
 inline CudnnCall cudnn_bias_gradient(const TensorRef& dy, const TensorRef& db, bool accumulates) {
+  require_cudnn_part("cnn");  // Its descriptors are those of another part.
   const DescribedRef from(dy), to(db);
   return {"cudnnConvolutionBackwardBias", [=](const CudnnLaunch& on) {
             return cudnnConvolutionBackwardBias(on.handle, from.factor(true), from.get(),

@@ -243,8 +243,9 @@ class RecurrentSetup {
 
 SAFEDNN_END_DEPRECATED_CALLS
 
-/// Throws `Unsupported` for a network past cuDNN's limits.
+/// Throws `Unsupported` for a network past cuDNN's limits, or a cuDNN without the recurrent API.
 inline void require_cudnn_recurrent(const RecurrentSpec& spec) {
+  require_cudnn_part("adv", "a recurrent network");
   constexpr std::int64_t most_steps = 65535;
   require<Unsupported>(spec.input().shape()[1] <= most_steps, [&] {
     return message(
