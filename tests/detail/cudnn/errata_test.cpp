@@ -27,12 +27,14 @@ ConvolutionJob convolution(Pass pass, std::size_t rank, std::optional<std::int64
 }
 
 TEST_CASE("every erratum has a fault, a source, and a platform on which it holds") {
-  for (const Erratum& erratum : errata::table) {
-    CAPTURE(erratum.fault);
-    CHECK(std::string_view(erratum.fault).size() > 10);
-    CHECK(std::string_view(erratum.source).size() > 10);
-    CHECK(erratum.versions.first < erratum.versions.end);
-    CHECK(erratum.architectures.first < erratum.architectures.end);
+  for (const gsl::span<const Erratum> table : errata::tables) {
+    for (const Erratum& erratum : table) {
+      CAPTURE(erratum.fault);
+      CHECK(std::string_view(erratum.fault).size() > 10);
+      CHECK(std::string_view(erratum.source).size() > 10);
+      CHECK(erratum.versions.first < erratum.versions.end);
+      CHECK(erratum.architectures.first < erratum.architectures.end);
+    }
   }
 }
 
