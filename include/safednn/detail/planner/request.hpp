@@ -49,7 +49,7 @@ struct Plans {
   /// there.
   Plans(const Request& request, const std::string& gpu) {
     report.problem = message(request.spec);
-    report.gpu = message(gpu, " with cuDNN ", version_text(cudnnGetVersion()));
+    report.gpu = message(gpu, " with ", describe_cudnn());
     report.policy = request.policy;
     for (const EngineRule& rule : request.policy.engine_rules()) require_call(rule, request.calls);
     for (const CallDefinition& call : request.calls) add_new(report.hints, call.hints());
