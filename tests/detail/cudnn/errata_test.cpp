@@ -12,7 +12,9 @@ namespace errata_test {
 using namespace sd::detail;  // NOLINT(google-build-using-namespace)
 
 Platform on(int architecture, std::size_t cudnn = 91900, std::size_t cublas = 130100) {
-  return {architecture, 132, cudnn, cublas};
+  Platform platform{architecture, 132, cudnn, cublas};
+  platform.has_part_of_gpu = false;
+  return platform;
 }
 
 bool forbids(const Platform& platform, const Job& job) {
@@ -48,11 +50,10 @@ TEST_CASE("an engine's erratum holds for its pass, rank, versions and GPUs only"
   CHECK(forbids(on(90), convolution(Pass::backward_data, 3, 23)));
 
   const ConvolutionJob five = convolution(Pass::forward, 2, 5);
-  CHECK_FALSE(forbids(on(86, 92300), five));
+  CHECK_FALSE(forbids(on(86, 92200), five));
   CHECK(forbids(on(86, 92301), five));
-  CHECK(forbids(on(86, 92401), five));
-  CHECK_FALSE(forbids(on(86, 92500), five));
-  CHECK_FALSE(forbids(on(90, 92301), five));
+  CHECK(forbids(on(90, 92302), five));
+  CHECK_FALSE(forbids(on(86, 92400), five));
 
   CHECK(forbids(on(90), convolution(Pass::forward, 2, 47, sd::DataType::float16)));
   CHECK_FALSE(forbids(on(90), convolution(Pass::backward_data, 2, 47, sd::DataType::float16)));
@@ -188,9 +189,123 @@ TEST_CASE("flash attention's deterministic backward pass is kept to where it is 
   CHECK(forbids(on(100, 91800), deterministic));
   CHECK_FALSE(forbids(on(100, 91801), deterministic));
   AttentionJob dropping = deterministic;
-  dropping.dropout = true;
+  dropping.dropout = 0.25;
   CHECK(forbids(on(100), dropping));
   CHECK_FALSE(forbids(on(90), dropping));
+}
+
+TEST_CASE("one query is kept from flash attention with dropout, or if causal and grouped") {
+  AttentionJob causal{1}, dropping{1};
+  causal.causal = true;
+  dropping.dropout = 0.25;
+  CHECK(forbids(on(90, 90900), causal));
+  CHECK_FALSE(forbids(on(90, 91002), causal));
+  CHECK(forbids(on(90, 92900), dropping));
+  causal.grouped = true;
+  CHECK(forbids(on(90, 92900), causal));
+  causal.queries = dropping.queries = 2;
+  CHECK_FALSE(forbids(on(90, 90900), causal));
+  CHECK_FALSE(forbids(on(90, 92900), dropping));
+}
+
+TEST_CASE("heads of over 128 are kept to the GPUs and versions that take them") {
+  AttentionJob large{128};
+  large.key_size = large.value_size = 256;
+  CHECK(forbids(on(80, 90900), large));
+  CHECK_FALSE(forbids(on(90, 90900), large));
+  CHECK_FALSE(forbids(on(80, 91002), large));
+  CHECK(forbids(on(107, 92500), large));
+  CHECK_FALSE(forbids(on(107, 92501), large));
+  CHECK_FALSE(forbids(on(103, 92500), large));
+  large.backward = true;
+  for (const int architecture : {80, 89, 90, 100, 120})
+    CHECK(forbids(on(architecture, 92900), large) == (architecture != 90));
+  CHECK_FALSE(forbids(on(80), AttentionJob{128, true}));
+}
+
+TEST_CASE("SM 10.x is kept from wide values and a float bias where it gets them wrong") {
+  const auto version = GENERATE(as<std::size_t>(), 92300, 92301, 92700, 92800, 92900);
+  const int architecture = GENERATE(90, 100, 103, 120);
+  CAPTURE(version, architecture);
+  AttentionJob wide{128}, biased{128};
+  wide.value_size = 256;
+  biased.bias = biased.float_bias = true;
+  CHECK(forbids(on(architecture, version), wide) ==
+        (architecture / 10 == 10 && version >= 92301 && version < 92900));
+  CHECK(forbids(on(architecture, version), biased) ==
+        (architecture / 10 == 10 && version >= 92800));
+}
+
+TEST_CASE("flash attention's dropout is kept to where it works, and is not rounded") {
+  AttentionJob job{128};
+  job.dropout = 0.1;
+  for (const std::size_t version : {91002U, 91100U, 91301U, 91400U})
+    CHECK(forbids(on(90, version), job) == (version == 91100 || version == 91301));
+  CHECK(forbids(on(100), job));
+  job.dropout = 0.125;
+  job.bias = true;
+  CHECK_FALSE(forbids(on(100), job));
+  job.backward = true;
+  CHECK(forbids(on(100), job));
+  CHECK_FALSE(forbids(on(90), job));
+}
+
+TEST_CASE("an attention's heads, mask and dropout reach the errata") {
+  const auto refusal = [](const auto& builder) {
+    return builder.policy(sd::Policy().only_route("flash")).check(sd::GpuProfile::h100()).error;
+  };
+  const sd::Shape keys{2, 2, 256, 64};
+  const auto one = sd::attention<sd::half>().query({2, 2, 1, 64}).key(keys).value(keys);
+  CHECK_THAT(refusal(one.query({2, 4, 1, 64}).causal()), ContainsSubstring("grouped heads"));
+  CHECK_THAT(refusal(one.causal()), !ContainsSubstring("grouped heads"));
+  CHECK_THAT(refusal(one.dropout(0.25).seed(1)), ContainsSubstring("no dropout for one query"));
+}
+
+TEST_CASE("under an MPS limit, Hopper's 16-bit products are kept from algorithm 66") {
+  constexpr sd::DataType half = sd::DataType::float16;
+  ProductJob fused{half, 64, 64, 64};
+  fused.through_cudnn = true;
+  const Job job = GENERATE_COPY(as<Job>(), ProductJob{half, 64, 64, 64, 0, false, 66}, fused,
+                                InnerProductJob{half, 64}, convolution(Pass::forward, 2, 58, half));
+  const auto limited = [](Platform platform) {
+    platform.has_part_of_gpu = true;
+    return platform;
+  };
+  CHECK(forbids(limited(on(90)), job));
+  CHECK_FALSE(forbids(on(90), job));
+  CHECK_FALSE(forbids(limited(on(100)), job));
+  CHECK_FALSE(forbids(limited(on(90, 91900, 120600)), job));
+  CHECK_FALSE(forbids(limited(on(90)), ProductJob{half, 64, 64, 64, 0, false, 21}));
+  CHECK_FALSE(forbids(limited(on(90)), InnerProductJob{sd::DataType::float32, 64}));
+}
+
+TEST_CASE("cuBLAS 13.6.0's algorithm 68 is kept from a matrix of 2^31 elements") {
+  const auto product = [](std::int64_t rows, int algorithm) {
+    constexpr sd::DataType type = sd::DataType::float32;
+    ProductJob job = product_job({0, type, sd::Layout::strided({rows, 2}, {16, 1}), 16},
+                                 {1, type, {2, 1}, 16}, {2, type, {rows, 1}, 16});
+    job.algorithm = algorithm;
+    return job;
+  };
+  CHECK(forbids(on(90, 91900, 130600), product(1 << 27, 68)));
+  CHECK_FALSE(forbids(on(90, 91900, 130600), product((1 << 27) - 1, 68)));
+  CHECK_FALSE(forbids(on(90, 91900, 130600), product(1 << 27, 13)));
+  CHECK_FALSE(forbids(on(90, 91900, 130601), product(1 << 27, 68)));
+}
+
+TEST_CASE("SM 12.x gets cuDNN's fused products only from 9.23.1") {
+  ProductJob job{sd::DataType::float16, 64, 64, 64};
+  CHECK_FALSE(forbids(on(120, 92300), job));
+  job.through_cudnn = true;
+  CHECK(forbids(on(120, 92300), job));
+  CHECK_FALSE(forbids(on(120, 92301), job));
+  CHECK_FALSE(forbids(on(100, 92300), job));
+}
+
+TEST_CASE("cuDNN before 9.11 is not given a profile of Blackwell") {
+  CHECK(forbids(on(100, 91002), ProfileJob()));
+  CHECK_FALSE(forbids(on(100, 91100), ProfileJob()));
+  CHECK_FALSE(forbids(on(90, 90800), ProfileJob()));
 }
 
 TEST_CASE("the persistent recurrent kernel needs 98 SMs") {

@@ -9,9 +9,17 @@
 
 #include "safednn/descriptors/gpu_profile.hpp"
 #include "safednn/detail/cudnn/backend_descriptor.hpp"
+#include "safednn/detail/cudnn/errata.hpp"
 #include "safednn/specs/engine_id.hpp"
 
 namespace safednn::detail {
+
+/// Has `node` plan for `profile`, if there is one. Throws `Unsupported` where cuDNN would crash.
+inline void set_profile(BackendDescriptor& node, Attribute name, const GpuProfile* profile) {
+  if (profile == nullptr) return;
+  require_sound({profile->architecture(), profile->multiprocessors()}, ProfileJob());
+  node.set(name, profile->node());
+}
 
 /// One of cuDNN's engines for a graph, with its knobs set.
 class Engine {
@@ -29,7 +37,7 @@ class Engine {
     BackendDescriptor engine(CUDNN_BACKEND_ENGINE_DESCRIPTOR);
     engine.set(CUDNN_ATTR_ENGINE_OPERATION_GRAPH, graph)
         .set(CUDNN_ATTR_ENGINE_GLOBAL_INDEX, id.index);
-    if (profile != nullptr) engine.set(CUDNN_ATTR_ENGINE_DEVICEPROP, profile->node());
+    set_profile(engine, CUDNN_ATTR_ENGINE_DEVICEPROP, profile);
     return configured(engine.finalize("choosing the engine"), id);
   }
 
@@ -153,7 +161,7 @@ inline std::vector<Engine> suggested_engines(const BackendDescriptor& graph,
   BackendDescriptor heuristics(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR);
   heuristics.set(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, graph)
       .set(CUDNN_ATTR_ENGINEHEUR_MODE, mode);
-  if (profile != nullptr) heuristics.set(CUDNN_ATTR_ENGINEHEUR_DEVICEPROP, profile->node());
+  set_profile(heuristics, CUDNN_ATTR_ENGINEHEUR_DEVICEPROP, profile);
   heuristics.finalize("asking cuDNN's heuristics");
   constexpr auto results = CUDNN_ATTR_ENGINEHEUR_RESULTS;
   const std::vector<BackendDescriptor> configurations =

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <cstdlib>
 #include <optional>
 #include <variant>
 
@@ -19,6 +20,13 @@
 
 namespace safednn::detail {
 
+/// Whether this process, as a client of the Multi-Process Service, asks for only some of the SMs.
+inline bool is_limited_by_mps() {
+  // NOLINTNEXTLINE(concurrency-mt-unsafe)
+  const char* const percentage = std::getenv("CUDA_MPS_ACTIVE_THREAD_PERCENTAGE");
+  return percentage != nullptr && *percentage != '\0' && std::strtod(percentage, nullptr) < 100;
+}
+
 /// A GPU, and the versions of the libraries that run on it.
 struct Platform {
   int architecture = 0;  ///< 90 for compute capability 9.0.
@@ -28,6 +36,8 @@ struct Platform {
   /// Unless it is set, the installed one is asked, and only if an erratum turns on it: loading
   /// cuBLASLt takes tenths of a second.
   std::optional<std::size_t> cublas{};
+
+  bool has_part_of_gpu = is_limited_by_mps();
 
   /// Set only for planning.
   Capacity capacity{};
@@ -110,8 +120,19 @@ struct ProductJob {
   bool relu = false;
   bool through_cudnn = false;  ///< Which may hand it to any algorithm of cuBLASLt's.
   std::int64_t batch = 1;
-  bool in_words = true;  ///< Whether every matrix `has_rows_in_words`.
+  bool in_words = true;   ///< Whether every matrix `has_rows_in_words`.
+  std::int64_t span = 0;  ///< The elements that the larger factor spans, in whole rows.
 };
+
+/// As cuBLASLt counts it: the last row, or column, is as long as the step to it.
+inline std::int64_t span_in_whole_rows(const TensorRef& matrix) {
+  std::int64_t span = 1;
+  for (std::size_t axis = 0; axis < matrix.shape().rank(); ++axis) {
+    const std::int64_t extent = matrix.shape()[axis];
+    if (extent > 1) span = std::max(span, extent * matrix.layout.strides()[axis]);
+  }
+  return span;
+}
 
 inline ProductJob product_job(const TensorRef& a, const TensorRef& b, const TensorRef& result) {
   const std::size_t last = a.shape().rank() - 1;
@@ -119,6 +140,7 @@ inline ProductJob product_job(const TensorRef& a, const TensorRef& b, const Tens
                  std::max({tile_bytes(a), tile_bytes(b), tile_bytes(result)})};
   job.batch = result.shape().with(last, 1).with(last - 1, 1).element_count();
   job.in_words = has_rows_in_words(a) && has_rows_in_words(b) && has_rows_in_words(result);
+  job.span = std::max(span_in_whole_rows(a), span_in_whole_rows(b));
   return job;
 }
 
@@ -141,11 +163,16 @@ struct AttentionJob {
   /// Without lengths, a bias or a bottom-right diagonal, under which a query may see no key.
   bool plain = true;
   bool bias = false;
-  bool dropout = false;
+  double dropout = 0;
 
   double heads = 1;       ///< Of the whole batch.
   double keys = 1;        ///< That a query sees, on average.
   double head_sizes = 1;  ///< The keys' and the values' together.
+
+  std::int64_t key_size = 64, value_size = 64;  ///< Of one head.
+  bool causal = false;                          ///< Some bound hides later keys.
+  bool grouped = false;                         ///< Several query heads share a key head.
+  bool float_bias = false;
 };
 
 /// Sums are in float at least, which holds any sum of halves, and of their squares.
@@ -180,7 +207,10 @@ inline ReductionJob reduction_job(const TensorRef& all, const Shape& results,
 /// A recurrent layer, on the kernel that keeps its weights on the chip.
 struct PersistentRecurrentJob {};
 
+/// Asking for a graph's engines with a `GpuProfile` in place of a handle.
+struct ProfileJob {};
+
 using Job = std::variant<ConvolutionJob, ProductJob, InnerProductJob, AttentionJob, PoolingJob,
-                         NormJob, ReductionJob, PersistentRecurrentJob>;
+                         NormJob, ReductionJob, PersistentRecurrentJob, ProfileJob>;
 
 }  // namespace safednn::detail

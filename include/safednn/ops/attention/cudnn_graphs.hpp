@@ -68,13 +68,7 @@ class AttentionGraph {
         q_(g_.input(pass.q)),
         transposed_k_(g_.input(transposed(pass.k))),
         scale_(real(pass.scores.scale())) {
-    const Scores& spec = pass.scores;
-    const bool plain = !pass.key_lengths && !pass.bias && !spec.shifts_diagonal();
-    g_.set_job(AttentionJob{rows_[2], pass.gradients.has_value(), deterministic,
-                            spec.keys_before().has_value(), plain, pass.bias.has_value(),
-                            spec.dropout() > 0, counted(rows_[0] * rows_[1]),
-                            counted(pass.k.shape()[2]) * (spec.keys_after() ? 0.6 : 1),
-                            counted(pass.q.shape()[3] + pass.v.shape()[3])});
+    g_.set_job(job_of(pass, deterministic));
     if (pass.key_lengths) {
       const Layout per_sequence{rows_[0], 1, 1, 1};
       queries_ = g_.input(pass.query_lengths->as(per_sequence));
@@ -88,6 +82,25 @@ class AttentionGraph {
       kept_ = g_.bernoulli(1 - dropout, seed, word(1), pass.scores.shape());
       kept_scale_ = real(1 / (1 - dropout));
     }
+  }
+
+  static AttentionJob job_of(const AttentionPass& pass, bool deterministic) {
+    const Scores& spec = pass.scores;
+    const Shape &q = pass.q.shape(), &k = pass.k.shape();
+    AttentionJob job{q[2], pass.gradients.has_value(), deterministic};
+    job.sliding_window = spec.keys_before().has_value();
+    job.causal = spec.keys_after().has_value();
+    job.plain = !pass.key_lengths && !pass.bias && !spec.shifts_diagonal();
+    job.bias = pass.bias.has_value();
+    job.float_bias = pass.bias && pass.bias->type == DataType::float32;
+    job.dropout = spec.dropout();
+    job.grouped = q[1] != k[1];
+    job.key_size = q[3];
+    job.value_size = pass.v.shape()[3];
+    job.heads = counted(q[0] * q[1]);
+    job.keys = counted(k[2]) * (job.causal ? 0.6 : 1);
+    job.head_sizes = counted(job.key_size + job.value_size);
+    return job;
   }
 
   Value real(double value) { return g_.constant(static_cast<float>(value), 4); }

@@ -39,14 +39,17 @@ inline bool runs_an_fft(const ConvolutionJob& job, const Platform& /*on*/) {
 }
 
 /// These engines hand a pointwise convolution to cuBLASLt, as a whole or image by image.
+inline bool runs_on_cublas(const ConvolutionJob& job) {
+  return runs_on(job, Pass::forward, false, {58}) || runs_on(job, Pass::forward, true, {39}) ||
+         runs_on(job, Pass::backward_data, false, {63}) ||
+         runs_on(job, Pass::backward_filter, false, {62});
+}
+
 inline bool hands_on_a_faulty_split(const ConvolutionJob& job, const Platform& on) {
-  if (runs_on(job, Pass::backward_filter, false, {62})) {
-    const std::int64_t pixels = Shape(collect(job.window, &WindowAxis::output)).element_count();
-    return some_split_drops_terms(job.terms, on) || some_split_drops_terms(pixels, on);
-  }
-  return (runs_on(job, Pass::forward, false, {58}) || runs_on(job, Pass::forward, true, {39}) ||
-          runs_on(job, Pass::backward_data, false, {63})) &&
-         some_split_drops_terms(job.terms, on);
+  if (!runs_on_cublas(job)) return false;
+  const std::int64_t pixels = Shape(collect(job.window, &WindowAxis::output)).element_count();
+  return some_split_drops_terms(job.terms, on) ||
+         (job.pass == Pass::backward_filter && some_split_drops_terms(pixels, on));
 }
 
 /// Tensor-core engines multiply by zeros that they add to the filter: between narrow groups, and
@@ -79,11 +82,12 @@ inline constexpr std::array convolutions{
               return job.pass == Pass::forward && job.window.size() == 3 && job.engine == 23;
             },
             wrong, "PyTorch's errata filter"},
-    Erratum{Library::cudnn, {92301, 92500}, {86, 87},
+    // Seen on sm_86. The fix in 9.24, for depthwise layers of several sizes in turn, names no GPU.
+    Erratum{Library::cudnn, {92300, 92400}, all,
             +[](const ConvolutionJob& job, const Platform&) {
               return job.pass == Pass::forward && job.engine == 5;
             },
-            wrong, "pytorch/pytorch#189207"},
+            wrong, "pytorch/pytorch#189207 and #189483, NVIDIA/cudnn-frontend#442"},
     Erratum{Library::cublas, {0, 130601}, {120, 121},
             +[](const ConvolutionJob& job, const Platform&) {
               return runs_on(job, job.pass, job.fused, {58, 63});
@@ -104,6 +108,11 @@ inline constexpr std::array convolutions{
             "is known to store 0 for a sum that overflows", own_tests},
     Erratum{Library::cublas, {120603}, {90}, hands_on_a_faulty_split,
             "may drop the last terms of each sum", own_tests},
+    Erratum{Library::cublas, {120603}, {90, 91},
+            +[](const ConvolutionJob& job, const Platform& on) {
+              return runs_on_cublas(job) && may_meet_mps_fault(job.type, on);
+            },
+            wrong_under_mps, cuda_notes},
     Erratum{Library::cudnn, all, all,
             +[](const ConvolutionJob& job, const Platform&) {
               return runs_on(job, Pass::backward_filter, false, {67}) && job.terms > longest_layer_sum;

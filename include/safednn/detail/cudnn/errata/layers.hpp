@@ -1,6 +1,6 @@
 #pragma once
 
-// The known faults of cuDNN's other layers.
+// The known faults of cuDNN's other layers, and of its planning.
 
 #include <algorithm>
 #include <array>
@@ -52,7 +52,12 @@ inline constexpr std::array layers{
             +[](const PersistentRecurrentJob&, const Platform& on) {
               return on.multiprocessors < 98;
             },
-            "may fail on a GPU with under 98 SMs", "pytorch/pytorch#59829"}};
+            "may fail on a GPU with under 98 SMs", "pytorch/pytorch#59829"},
+    // A convolution engine reads the handle, which is null.
+    Erratum{Library::cudnn, {0, 91100}, {100},
+            +[](const ProfileJob&, const Platform&) { return true; },
+            "crashes on a profile of this GPU in cuDNN before 9.11",
+            "safednn's tests on profiles, cuDNN 9.8 to 9.11"}};
 // clang-format on
 
 }  // namespace safednn::detail::errata

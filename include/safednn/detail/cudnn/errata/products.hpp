@@ -36,6 +36,16 @@ inline bool may_get_a_faulty_split(const InnerProductJob& job, const Platform& o
   return job.or_fewer_terms ? most >= 2 : some_split_drops_terms(job.terms, on, most);
 }
 
+inline constexpr const char* wrong_under_mps =
+    "may be wrong while CUDA_MPS_ACTIVE_THREAD_PERCENTAGE is below 100";
+inline constexpr const char* cuda_notes =
+    "CUDA 13.4 Update 2's release notes, cuBLAS issue 6862950";
+
+/// Algorithm 66 does, in clusters of 4 blocks or more.
+inline bool may_meet_mps_fault(DataType type, const Platform& on) {
+  return on.has_part_of_gpu && is_16_bit_float(type);
+}
+
 // clang-format off
 inline constexpr std::array products{
     Erratum{Library::cublas, {120603}, {90},
@@ -47,6 +57,25 @@ inline constexpr std::array products{
             "facebookexperimental/triton#2767, and safednn's tests on H100 and H200"},
     Erratum{Library::cublas, {120603}, {90}, may_get_a_faulty_split,
             "may drop the last terms of each sum", own_tests},
+    Erratum{Library::cublas, {120603}, {90, 91},
+            +[](const ProductJob& job, const Platform& on) {
+              return (job.through_cudnn || job.algorithm == 66) && may_meet_mps_fault(job.type, on);
+            },
+            wrong_under_mps, cuda_notes},
+    Erratum{Library::cublas, {120603}, {90, 91},
+            +[](const InnerProductJob& job, const Platform& on) {
+              return may_meet_mps_fault(job.type, on);
+            },
+            wrong_under_mps, cuda_notes},
+    Erratum{Library::cublas, {130600, 130601}, all,
+            +[](const ProductJob& job, const Platform&) {
+              return job.algorithm == 68 && job.span > int_limit;
+            },
+            "is known to fail on a matrix of 2^31 elements in cuBLAS 13.6.0", "NVIDIA/raft#3097 and #3100"},
+    // Seen in FP8, and not traced further than the generated kernel.
+    Erratum{Library::cudnn, {0, 92301}, {120, 130},
+            +[](const ProductJob& job, const Platform&) { return job.through_cudnn; },
+            "may access illegal addresses on this GPU before cuDNN 9.23.1", "vllm-project/vllm#35566"},
     Erratum{Library::cublas, {0, 120804}, all,
             +[](const ProductJob& job, const Platform&) {
               return job.bias && (job.rows == 1 || job.columns == 1);
