@@ -1,3 +1,4 @@
+#include <fstream>
 #include <safednn/detail/cudnn/installation.hpp>
 
 #include "support/faults.hpp"
@@ -42,9 +43,46 @@ TEST_CASE("sub-libraries of two installations are named") {
 
 TEST_CASE("a sub-library that cuDNN passed over is named") {
   std::vector<std::string> files{"/a/libcudnn.so.9", "/a/libcudnn_engines_precompiled.so.9"};
-  CHECK(sd::detail::missing_part(files) == std::string("libcudnn_heuristic"));
+  CHECK(sd::detail::missing_part(files) == std::string("heuristic"));
   files.emplace_back("/a/libcudnn_heuristic.so.9");
   CHECK(sd::detail::missing_part(files) == nullptr);
+}
+
+/// Makes empty files for these sub-libraries, and returns their paths.
+std::vector<std::string> install(const test::TemporaryFolder& folder,
+                                 std::initializer_list<const char*> parts) {
+  std::vector<std::string> files;
+  for (const char* part : parts) {
+    files.push_back(
+        (folder / sd::detail::file_of_part(sd::detail::cudnn_graph_file, part)).string());
+    const std::ofstream file(files.back());
+  }
+  return files;
+}
+
+TEST_CASE("the JIT-only package is told from a full one that has lost some files") {
+  using sd::detail::InstalledParts;
+  const test::TemporaryFolder folder;
+  const std::vector<std::string> loaded = install(folder, {"graph"});
+  CHECK_FALSE(InstalledParts(loaded).is_jit_package());
+  install(folder, {"engines_runtime_compiled"});
+  CHECK(InstalledParts(loaded).is_jit_package());
+  install(folder, {GENERATE("ops", "cnn", "adv", "engines_precompiled", "heuristic")});
+  CHECK_FALSE(InstalledParts(loaded).is_jit_package());
+  CHECK(InstalledParts({}).has("adv"));
+}
+
+TEST_CASE("the JIT-only package is mixed only with parts that it uses") {
+  const test::TemporaryFolder jit, other;
+  std::vector<std::string> loaded = install(jit, {"graph", "engines_runtime_compiled"});
+  loaded.push_back(install(other, {"engines_precompiled"}).at(0));
+  CHECK(installation_fault(91400, 91900, loaded).empty());
+  loaded.push_back(install(other, {GENERATE("heuristic", "ops")}).at(0));
+  CHECK_THAT(installation_fault(91400, 91900, loaded),
+             ContainsSubstring("is mixed") && ContainsSubstring("CUDNN_LIB_CONFIG=GRAPH_JIT_ONLY"));
+  loaded.pop_back();
+  install(jit, {"ops"});
+  CHECK_THAT(installation_fault(91400, 91900, loaded), ContainsSubstring("is mixed"));
 }
 
 TEST_CASE("a cuDNN for a CUDA whose cuBLASLt is missing is named, with the one to install") {
