@@ -135,6 +135,9 @@ TEST_CASE("a JIT-only cuDNN keeps its flash attention, and names the fix for wha
   CHECK(report.ok());
   CHECK_THAT(report.gpu, EndsWith("(JIT only)"));
 
+  CHECK_THAT(convolution().policy(sd::Policy().only_route("cuDNN")).check(gpu).error,
+             ContainsSubstring("given no convolutions"));
+
   const char* const fix = is_configured_jit_only() ? "Unset CUDNN_LIB_CONFIG" : "nvidia-cudnn-cu";
   CHECK_THAT(
       lstm().check(gpu).error,

@@ -10,6 +10,7 @@
 
 #include "safednn/detail/core/blend.hpp"
 #include "safednn/detail/cudnn/expression_graph.hpp"
+#include "safednn/detail/cudnn/installation.hpp"
 #include "safednn/ops/convolution/spec.hpp"
 #include "safednn/ops/pooling/spec.hpp"
 
@@ -32,9 +33,14 @@ class CudnnGraph : public ExpressionGraph {
     output(sequel ? sequel(*this, value, result) : value, result);
   }
 
-  /// One pass of a convolution, from its two other tensors in the order x, w, y.
+  /// One pass of a convolution, from its two other tensors in the order x, w, y. Throws
+  /// `Unsupported` if cuDNN is JIT-only.
   [[nodiscard]] Value convolution(Pass pass, const ConvolutionGeometry& geometry, Value first,
                                   Value second, const Layout& result, const Blend& blend = {}) {
+    // Its engines then have other numbers than those that the errata and the costs know, each takes
+    // a second to compile, and the heuristics of 9.8 to 9.14 divide by zero on some gradients.
+    require<Unsupported>(!is_jit_only(),
+                         [] { return "a JIT-only cuDNN is given no convolutions"; });
     const ConvolutionNames names = convolution_names(pass);
     const DataType sum = accumulator_of(type(first));
     const Layout& w = pass == Pass::backward_filter ? result
