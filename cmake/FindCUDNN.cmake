@@ -9,10 +9,10 @@ function(_cudnn_search)
   set(arch "${CMAKE_LIBRARY_ARCHITECTURE}")
   foreach(prefix IN LISTS ARGN)
     find_path(cudnn_headers cudnn_version.h PATHS "${prefix}" NO_DEFAULT_PATH NO_CACHE
-              PATH_SUFFIXES include include/${arch} nvidia/cudnn/include)
+              PATH_SUFFIXES include include/${arch} nvidia/cudnn/include nvidia/cudnn_jit/include)
     # A wheel has no libcudnn.so.
     find_library(cudnn_library NAMES libcudnn.so.9 cudnn PATHS "${prefix}" NO_DEFAULT_PATH NO_CACHE
-                 PATH_SUFFIXES lib lib64 lib/${arch} nvidia/cudnn/lib)
+                 PATH_SUFFIXES lib lib64 lib/${arch} nvidia/cudnn/lib nvidia/cudnn_jit/lib)
     if(cudnn_headers AND cudnn_library)
       set(CUDNN_INCLUDE_DIR "${cudnn_headers}" CACHE PATH "The folder of cudnn.h" FORCE)
       set(CUDNN_LIBRARY "${cudnn_library}" CACHE FILEPATH "The cuDNN library" FORCE)
