@@ -41,6 +41,9 @@ class CudnnGraph : public ExpressionGraph {
     // a second to compile, and the heuristics of 9.8 to 9.14 divide by zero on some gradients.
     require<Unsupported>(!is_jit_only(),
                          [] { return "a JIT-only cuDNN is given no convolutions"; });
+    // A full cuDNN that has lost one of these falls back to the same engines, in silence.
+    if (!installed_parts().has("engines_precompiled") || !installed_parts().has("heuristic"))
+      require_complete_cudnn();
     const ConvolutionNames names = convolution_names(pass);
     const DataType sum = accumulator_of(type(first));
     const Layout& w = pass == Pass::backward_filter ? result
