@@ -62,3 +62,4 @@ set_property(DIRECTORY PROPERTY TEST_INCLUDE_FILES "${CMAKE_CURRENT_BINARY_DIR}/
 
 add_subdirectory(compile_checks)
 add_subdirectory(docs)
+include(versions.cmake)

@@ -115,12 +115,3 @@ set(nvcc "${CUDAToolkit_NVCC_EXECUTABLE}" -std=c++17 -Werror all-warnings "-I${i
   --options-file "${checks_dir}/nvcc_flags" -x cu -c "${instantiate}")
 add_compiler_test("nvcc, header-only" ${nvcc} -o "${checks_dir}/nvcc.o")
 add_compiler_test("nvcc, separately" ${nvcc} ${separate} -o "${checks_dir}/nvcc_separate.o")
-
-# The oldest and the newest cuDNN 9 that conda-forge has.
-foreach(version 9.10.1 9.20.0)
-  set(name "the templates compile against the headers of cuDNN ${version}")
-  add_compile_test("${name}" "${CMAKE_CURRENT_LIST_DIR}/compile-against-cudnn" ${version}
-    "${SAFEDNN_DEPS_DIR}/cudnn-${version}-headers" ${compile} -fsyntax-only "${instantiate}")
-  set_tests_properties("${name}" PROPERTIES
-    ENVIRONMENT "SAFEDNN_DOWNLOAD=$<BOOL:${SAFEDNN_DOWNLOAD}>")
-endforeach()

@@ -152,7 +152,8 @@ TEST_CASE("a JIT-only cuDNN keeps its flash attention, and names the fix for wha
 
 TEST_CASE("a full cuDNN without its heuristics is called broken", "[.no-heuristic]") {
   CHECK_THAT(convolution().check(sd::GpuProfile::h100()).error,
-             ContainsSubstring("Put one complete cuDNN first"));
+             ContainsSubstring("could not load its sub-library heuristic") &&
+                 ContainsSubstring("Put one complete cuDNN first"));
 }
 
 TEST_CASE("a full cuDNN without one sub-library throws, and does not abort", "[.no-adv]") {
