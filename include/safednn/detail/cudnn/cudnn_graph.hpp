@@ -38,7 +38,7 @@ class CudnnGraph : public ExpressionGraph {
   [[nodiscard]] Value convolution(Pass pass, const ConvolutionGeometry& geometry, Value first,
                                   Value second, const Layout& result, const Blend& blend = {}) {
     // Its engines then have other numbers than those that the errata and the costs know, each takes
-    // a second to compile, and the heuristics of 9.8 to 9.14 divide by zero on some gradients.
+    // a second to compile, and the heuristics of 9.8 to 9.14 divide by zero on some problems.
     require<Unsupported>(!is_jit_only(),
                          [] { return "a JIT-only cuDNN is given no convolutions"; });
     // A full cuDNN that has lost one of these falls back to the same engines, in silence.
