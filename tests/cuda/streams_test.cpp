@@ -93,6 +93,7 @@ TEST_CASE("a call runs on the stream that it is given, in order with its tensors
 
 TEST_CASE("cuDNN follows a call to its stream, which brings its own workspace", "[gpu]") {
   REQUIRE_GPU();
+  REQUIRE_FULL_CUDNN();
   const sd::Context gpu = non_blocking(), other = non_blocking();
   const sd::Shape image{1, 8, 4, 4}, filter{8, 8, 1, 1};
   const auto builder =

@@ -40,6 +40,7 @@ TEST_CASE("a rule about algorithms must make sense") {
 
 TEST_CASE("algorithm selection takes a pinned algorithm, and no excluded one", "[gpu]") {
   REQUIRE_GPU();
+  REQUIRE_FULL_CUDNN();
   const sd::Context gpu;
   const auto cd = layer().descriptor();
   const auto select = [&](const sd::Policy& policy) {
@@ -72,6 +73,7 @@ TEST_CASE("algorithm selection takes a pinned algorithm, and no excluded one", "
 
 TEST_CASE("a checked call runs a pinned engine, and no excluded one", "[gpu]") {
   REQUIRE_GPU();
+  REQUIRE_FULL_CUDNN();
   const sd::Context gpu;
   const auto cd = layer().descriptor();
   const auto select = [&](const sd::Policy& policy) {
@@ -94,6 +96,7 @@ TEST_CASE("a checked call runs a pinned engine, and no excluded one", "[gpu]") {
 
 TEST_CASE("a plan cache keeps an algorithm, and checks it as it would a new one", "[gpu]") {
   REQUIRE_GPU();
+  REQUIRE_FULL_CUDNN();
   const test::TemporaryFolder folder;
   sd::Context gpu;
   const auto cd = layer().descriptor();
@@ -127,6 +130,7 @@ TEST_CASE("a plan cache keeps an algorithm, and checks it as it would a new one"
 
 TEST_CASE("a read-only cache of the first release leaves algorithms to be chosen", "[gpu]") {
   REQUIRE_GPU();
+  REQUIRE_FULL_CUDNN();
   const test::TemporaryFolder folder;
   sd::Context gpu;
   gpu.use_cache(sd::PlanCache(files::write(folder / "plans", files::contents(test::data_path(

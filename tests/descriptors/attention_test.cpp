@@ -132,11 +132,13 @@ sd::HostTensor<float> sequence(const sd::HostTensor<float>& batch, std::int64_t 
 
 TEST_CASE("eight heads of 15 through the descriptors match the reference", "[gpu][memcheck]") {
   REQUIRE_GPU();
+  REQUIRE_FULL_CUDNN();
   check_layer(sd::Context(), eight_heads());
 }
 
 TEST_CASE("the attention descriptors compute in half and in double", "[gpu]") {
   REQUIRE_GPU();
+  REQUIRE_FULL_CUDNN();
   const sd::Context gpu;
   check_layer<sd::half>(gpu, eight_heads<sd::half>());
   check_layer<double>(gpu, eight_heads<double>());
@@ -144,6 +146,7 @@ TEST_CASE("the attention descriptors compute in half and in double", "[gpu]") {
 
 TEST_CASE("the attention descriptors follow each of the layer's options", "[gpu]") {
   REQUIRE_GPU();
+  REQUIRE_FULL_CUDNN();
   const sd::Context gpu;
   const auto cross =
       small_layer().key({3, 7, 6}).value({3, 7, 9}).head_size(4).value_head_size(3).output_size(11);
@@ -161,6 +164,7 @@ TEST_CASE("the attention descriptors follow each of the layer's options", "[gpu]
 
 TEST_CASE("each sequence attends within its length, and its padding becomes zero", "[gpu]") {
   REQUIRE_GPU();
+  REQUIRE_FULL_CUDNN();
   const sd::Context gpu;
   const bool is_time_major = GENERATE(false, true);
   const bool causal = GENERATE(false, true);
@@ -190,6 +194,7 @@ TEST_CASE("each sequence attends within its length, and its padding becomes zero
 
 TEST_CASE("NaN past the lengths does not reach the output in half", "[gpu]") {
   REQUIRE_GPU();
+  REQUIRE_FULL_CUDNN();
   const sd::Context gpu;
   const auto builder = sd::multi_head_attention<sd::half>().heads(2).query({2, 8, 64});
   Layer<sd::half> layer(gpu, builder.key({2, 16, 64}).value({2, 16, 32}));
@@ -202,6 +207,7 @@ TEST_CASE("NaN past the lengths does not reach the output in half", "[gpu]") {
 
 TEST_CASE("described sequences outlive their descriptor", "[gpu][memcheck]") {
   REQUIRE_GPU();
+  REQUIRE_FULL_CUDNN();
   const sd::Context gpu;
   Layer<float> layer(gpu, small_layer());
   const std::vector<int> lengths{5, 2, 4};
@@ -217,6 +223,7 @@ TEST_CASE("described sequences outlive their descriptor", "[gpu][memcheck]") {
 TEST_CASE("the attention descriptors refuse a batch that cuDNN cannot launch, which build() takes",
           "[gpu]") {
   REQUIRE_GPU();
+  REQUIRE_FULL_CUDNN();
   const sd::Context gpu;
   const auto builder = sd::multi_head_attention<float>().heads(1);
   check_layer(gpu, builder.query({65535, 2, 4}));
@@ -225,6 +232,7 @@ TEST_CASE("the attention descriptors refuse a batch that cuDNN cannot launch, wh
 
 TEST_CASE("an attention descriptor's dropout takes effect, and follows its seed", "[gpu]") {
   REQUIRE_GPU();
+  REQUIRE_FULL_CUDNN();
   const sd::Context gpu;
   Layer<float> layer(gpu, eight_heads().dropout(0.5).seed(7));
   const sd::HostTensor<double> first = layer.run();
@@ -241,6 +249,7 @@ TEST_CASE("an attention descriptor's dropout takes effect, and follows its seed"
 
 TEST_CASE("an attention descriptor's output dropout spares the residual", "[gpu]") {
   REQUIRE_GPU();
+  REQUIRE_FULL_CUDNN();
   const sd::Context gpu;
   const bool residual = GENERATE(false, true);
   Layer<float> layer(
@@ -264,6 +273,7 @@ TEST_CASE("an attention descriptor's output dropout spares the residual", "[gpu]
 
 TEST_CASE("a dropout descriptor is set up, and refuses a probability of 1", "[gpu]") {
   REQUIRE_GPU();
+  REQUIRE_FULL_CUDNN();
   const sd::Context gpu;
   const sd::DropoutDescriptor dropout(gpu.handle(), gpu, 0.25, 1);
   CHECK(dropout.get() != nullptr);
@@ -274,6 +284,7 @@ TEST_CASE("a dropout descriptor is set up, and refuses a probability of 1", "[gp
 
 TEST_CASE("sequence lengths are validated, and copied to the device", "[gpu]") {
   REQUIRE_GPU();
+  REQUIRE_FULL_CUDNN();
   const sd::Context gpu;
   const auto builder = sd::seq_data<float>().shape({2, 5, 8});
   CHECK(builder.descriptor(gpu).lengths() == std::vector{5, 5});
@@ -290,6 +301,7 @@ TEST_CASE("sequence lengths are validated, and copied to the device", "[gpu]") {
 
 TEST_CASE("an attention descriptor has each query's window of keys", "[gpu]") {
   REQUIRE_GPU();
+  REQUIRE_FULL_CUDNN();
   const sd::Context gpu;
   const auto attention = small_layer().sliding_window(2).descriptor(gpu);
   CHECK(attention.window_first() == std::vector{0, 0, 1, 2, 3});
@@ -298,6 +310,7 @@ TEST_CASE("an attention descriptor has each query's window of keys", "[gpu]") {
 
 TEST_CASE("what cuDNN's multi-head API cannot express is refused", "[gpu]") {
   REQUIRE_GPU();
+  REQUIRE_FULL_CUDNN();
   const sd::Context gpu;
   const auto builder = small_layer();
   CHECK_REFUSED(eight_heads<sd::bfloat16>().descriptor(gpu), sd::Unsupported, "bfloat16");
@@ -317,6 +330,7 @@ TEST_CASE("what cuDNN's multi-head API cannot express is refused", "[gpu]") {
 
 TEST_CASE("unset, misshapen and foreign attention weights are refused", "[gpu]") {
   REQUIRE_GPU();
+  REQUIRE_FULL_CUDNN();
   const sd::Context gpu;
   Layer<float> layer(gpu, small_layer());
   layer.weights = sd::PackedAttentionWeights<float>(gpu.handle(), gpu, layer.attention);
@@ -335,6 +349,7 @@ TEST_CASE("unset, misshapen and foreign attention weights are refused", "[gpu]")
 
 TEST_CASE("seq-data descriptors that do not belong together are refused", "[gpu]") {
   REQUIRE_GPU();
+  REQUIRE_FULL_CUDNN();
   const sd::Context gpu;
   Layer<float> layer(gpu, small_layer());
   const auto builder = sd::seq_data<float>().shape({3, 5, 8});

@@ -272,6 +272,7 @@ void check_random_problem(const sd::Context& gpu, Random& random) {
 
 TEST_CASE("random attention descriptors match the reference", "[gpu][sweep][memcheck]") {
   REQUIRE_GPU();
+  REQUIRE_FULL_CUDNN();
   const sd::Context gpu;
   test::sweep(72, [&](Random& random) {
     const std::int64_t type = random.between(0, 2);
@@ -283,6 +284,7 @@ TEST_CASE("random attention descriptors match the reference", "[gpu][sweep][memc
 
 TEST_CASE("an attention descriptor's gradients follow its forward call's dropout", "[gpu]") {
   REQUIRE_GPU();
+  REQUIRE_FULL_CUDNN();
   const auto builder = sd::multi_head_attention<double>()
                            .heads(2)
                            .residual()
@@ -325,6 +327,7 @@ TEST_CASE("an attention descriptor's gradients follow its forward call's dropout
 
 TEST_CASE("a half attention descriptor sums its weights' gradients over many tokens", "[gpu]") {
   REQUIRE_GPU();
+  REQUIRE_FULL_CUDNN();
   const sd::Context gpu;
   Random random;
   // cuBLASLt's faulty split would drop the last of 2,561 terms.
@@ -339,6 +342,7 @@ TEST_CASE("a half attention descriptor sums its weights' gradients over many tok
 
 TEST_CASE("packed weights are updated in place, and come back as they were set", "[gpu]") {
   REQUIRE_GPU();
+  REQUIRE_FULL_CUDNN();
   const sd::Context gpu;
   Random random;
   Problem<float> p(gpu, sd::multi_head_attention<float>().heads(2).projection_bias(),
@@ -360,6 +364,7 @@ TEST_CASE("packed weights are updated in place, and come back as they were set",
 
 TEST_CASE("the attention's backward calls are refused out of turn", "[gpu]") {
   REQUIRE_GPU();
+  REQUIRE_FULL_CUDNN();
   const sd::Context gpu;
   Random random;
   const auto builder = sd::multi_head_attention<float>().heads(2);
@@ -400,6 +405,7 @@ TEST_CASE("the attention's backward calls are refused out of turn", "[gpu]") {
 
 TEST_CASE("beams and orders that do not belong together are refused", "[gpu]") {
   REQUIRE_GPU();
+  REQUIRE_FULL_CUDNN();
   const sd::Context gpu;
   using Axis = sd::SeqAxis;
   const auto beams = sd::seq_data<float>().shape({2, 3, 5, 8});

@@ -17,6 +17,7 @@ TEST_CASE("the table of element types has cuDNN's numbers") {
 }
 
 TEST_CASE("a tensor descriptor tells cuDNN its type, extents and strides") {
+  REQUIRE_FULL_CUDNN();
   const sd::TensorDescriptor<sd::half> descriptor(test::nhwc({2, 3, 5}));
   cudnnDataType_t type{};
   int rank = 0;
@@ -30,6 +31,7 @@ TEST_CASE("a tensor descriptor tells cuDNN its type, extents and strides") {
 }
 
 TEST_CASE("a convolution descriptor carries its settings, and keeps float out of TF32") {
+  REQUIRE_FULL_CUDNN();
   const sd::TensorDescriptor<float> x({1, 4, 8, 8});
   const sd::FilterDescriptor<float> w(sd::Shape{6, 2, 3, 3});
   const auto builder =
@@ -51,6 +53,7 @@ TEST_CASE("a convolution descriptor carries its settings, and keeps float out of
 }
 
 TEST_CASE("what a descriptor cannot express is Unsupported, never rounded off") {
+  REQUIRE_FULL_CUDNN();
   const auto convolution = sd::convolution<float>().input({1, 1, 8, 8}).filter({1, 1, 3, 3});
   CHECK_REFUSED(convolution.padding({1, 1}, {0, 0}).descriptor(), sd::Unsupported, "[1,1] before",
                 "build()", "descriptors_test.cpp:");
@@ -70,6 +73,7 @@ TEST_CASE("what a descriptor cannot express is Unsupported, never rounded off") 
 }
 
 TEST_CASE("a moved-from descriptor throws on use") {
+  REQUIRE_FULL_CUDNN();
   sd::TensorDescriptor<float> first({1, 1, 2, 2});
   auto* const raw = first.get();
   const sd::TensorDescriptor<float> second = std::move(first);
@@ -142,6 +146,7 @@ void check_three_passes(const sd::Context& gpu, const sd::ConvolutionBuilder<T>&
 
 TEST_CASE("the selected algorithms compute all three passes", "[gpu][memcheck]") {
   REQUIRE_GPU();
+  REQUIRE_FULL_CUDNN();
   const sd::Context gpu;
   const auto image = sd::convolution<float>().input({2, 8, 9, 9}).filter({4, 8, 3, 3}).padding(1);
   check_three_passes(gpu, image);
@@ -161,6 +166,7 @@ TEST_CASE("the selected algorithms compute all three passes", "[gpu][memcheck]")
 
 TEST_CASE("a data gradient that crashes an older cuDNN is refused there", "[gpu]") {
   REQUIRE_GPU();
+  REQUIRE_FULL_CUDNN();
   const sd::Context gpu;
   const auto builder = sd::convolution<sd::half>()
                            .input(test::nhwc({4, 8, 3, 7, 2}))
@@ -174,6 +180,7 @@ TEST_CASE("a data gradient that crashes an older cuDNN is refused there", "[gpu]
 
 TEST_CASE("checked calls refuse mismatched descriptors and short buffers", "[gpu][memcheck]") {
   REQUIRE_GPU();
+  REQUIRE_FULL_CUDNN();
   const sd::Context gpu;
   const sd::Handle handle;
   const sd::TensorDescriptor<float> xd({1, 3, 4, 8});

@@ -56,6 +56,7 @@ TEST_CASE("a file that is no profile is refused by name") {
 
 TEST_CASE("a GPU's own profile plans as the GPU does", "[gpu]") {
   REQUIRE_GPU();
+  REQUIRE_FULL_CUDNN();
   const auto builder =
       sd::convolution<sd::half>().input(nhwc({8, 64, 28, 28})).filter(nhwc({64, 64, 3, 3}));
   const auto chosen = builder.policy(sd::Policy().only_route(GENERATE("", "cuDNN")));
@@ -65,6 +66,7 @@ TEST_CASE("a GPU's own profile plans as the GPU does", "[gpu]") {
 }
 
 TEST_CASE("on a profile, tensor cores take half, and take float only when TF32 is allowed") {
+  REQUIRE_FULL_CUDNN();
   const sd::GpuProfile h100 = sd::GpuProfile::h100();
   const auto engine = [&](const auto& builder, const sd::Policy& policy = {}) {
     const sd::Report report = builder.input(nhwc({32, 256, 14, 14}))

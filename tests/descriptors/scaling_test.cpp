@@ -118,6 +118,7 @@ void check_pooling(const sd::Context& gpu, const Builder& builder, Random& rando
 
 TEST_CASE("random blended calls match the reference", "[gpu][sweep]") {
   REQUIRE_GPU();
+  REQUIRE_FULL_CUDNN();
   const sd::Context gpu;
   test::sweep(64, [&](Random& random) {
     test::with_float_type(random.float_type(), [&](auto zero) {
@@ -132,6 +133,7 @@ TEST_CASE("random blended calls match the reference", "[gpu][sweep]") {
 TEST_CASE("alpha and beta are refused where they would mean nothing", "[gpu]") {
   CHECK_REFUSED(sd::alpha(NAN), sd::InvalidArgument, "alpha");
   REQUIRE_GPU();
+  REQUIRE_FULL_CUDNN();
   const sd::Context gpu;
   const auto builder = sd::average_pooling<float>().input({1, 1, 2, 2}).window({2, 2});
   const sd::PoolingDescriptor pd = builder.descriptor();

@@ -43,6 +43,7 @@ struct Chained {
 TEST_CASE("cuDNN can fuse a whole chain, and the tuner times that against a second kernel",
           "[gpu]") {
   REQUIRE_GPU();
+  REQUIRE_FULL_CUDNN();
   const sd::Context gpu;
   const Chained problem(GENERATE(true, false));
   const sd::Policy tuned = sd::Policy().tuning_budget(std::chrono::seconds(0));
@@ -67,6 +68,7 @@ TEST_CASE("cuDNN can fuse a whole chain, and the tuner times that against a seco
 }
 
 TEST_CASE("an H100 has an engine for a whole chain, with or without a bias and a residual") {
+  REQUIRE_FULL_CUDNN();
   const bool convolves = GENERATE(true, false), has_bias = GENERATE(true, false);
   const bool has_residual = GENERATE(true, false);
   CAPTURE(convolves, has_bias, has_residual);
@@ -94,6 +96,7 @@ TEST_CASE("an H100 has an engine for a whole chain, with or without a bias and a
 
 TEST_CASE("a tuned piece is right when it writes over its residual", "[gpu]") {
   REQUIRE_GPU();
+  REQUIRE_FULL_CUDNN();
   const sd::Context gpu;
   test::Random random;
   const sd::Layout layout = test::nhwc({2, 32, 8, 8});

@@ -168,6 +168,7 @@ TEST_CASE("a number that the arithmetic cannot hold is refused") {
 
 TEST_CASE(
     "what cuDNN cannot take in is one more kernel, and the library's own kernels take it all") {
+  REQUIRE_FULL_CUDNN();
   sd::Graph g;
   g.output(tanh(relu(convolve(g, image(g)) + zeros(g, {16, 1, 1})) * 2 - 1));
   const auto steps_on = [&](const char* route) {

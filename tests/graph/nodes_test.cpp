@@ -118,6 +118,7 @@ TEST_CASE("an operation sees the state as those before it left it", "[gpu]") {
 TEST_CASE("a graph checks a layer's weights, and takes a network's lengths from the host",
           "[gpu]") {
   REQUIRE_GPU();
+  REQUIRE_FULL_CUDNN();
   const sd::Context gpu;
   const auto gru = sd::gru<float>().input({2, 3, 4}).hidden_size(5).lengths();
   const auto graph_of = [](const auto& network) {

@@ -192,6 +192,7 @@ TEST_CASE("folding rounds no value that a kernel would have kept in float", "[gp
 }
 
 TEST_CASE("a chain that ends in an output with its channels first stays one piece") {
+  REQUIRE_FULL_CUDNN();
   Network n;
   n.g.output(relu(n.convolve(n.input({8, 16, 28, 28})) + n.constant({16, 1, 1})));
   for (const sd::Policy& policy :

@@ -1,6 +1,7 @@
 #include <memory>
 
 #include "support/comparison.hpp"
+#include "support/full_cudnn.hpp"
 #include "support/random.hpp"
 
 namespace variable_test {
@@ -126,6 +127,7 @@ class Meter final : public sd::MemoryResource {
 
 TEST_CASE("the shapes of a dynamic graph share their weights", "[gpu]") {
   REQUIRE_GPU();
+  REQUIRE_FULL_CUDNN();
   const auto meter = std::make_shared<Meter>();
   const sd::Context gpu = sd::Context::on_device(0, meter);
   const sd::Graph recurrent(

@@ -106,6 +106,7 @@ void check_norm(const sd::Context& gpu, const Builder& builder) {
 
 TEST_CASE("a norm saves in a caller's means and inverse deviations", "[gpu][memcheck]") {
   REQUIRE_GPU();
+  REQUIRE_FULL_CUDNN();
   const sd::Context gpu;
   const auto batch = sd::batch_norm(sd::DataType::float16).running_statistics(false);
   check_norm(gpu, batch);
@@ -182,6 +183,7 @@ TEST_CASE("a norm's saved bytes can be copied away, and adopted elsewhere", "[gp
 TEST_CASE("a batch norm takes its momentum at the call", "[gpu]") {
   CHECK_REFUSED(sd::momentum(1.5), sd::InvalidArgument, "sd::momentum(1.5)");
   REQUIRE_GPU();
+  REQUIRE_FULL_CUDNN();
   const sd::Context gpu;
   const auto [shape, route] = GENERATE(table<sd::Shape, const char*>(
       {{sd::Shape{4, 3, 5}, ""}, {sd::Shape{4, 3, 5}, "cuDNN"}, {sd::Shape{2, 3, 300000}, ""}}));
@@ -215,6 +217,7 @@ TEST_CASE("a batch norm takes its momentum at the call", "[gpu]") {
 
 TEST_CASE("a softmax takes its gradient in place", "[gpu]") {
   REQUIRE_GPU();
+  REQUIRE_FULL_CUDNN();
   const sd::Context gpu;
   const auto [shape, route] =
       GENERATE(table<sd::Shape, const char*>({{sd::Shape{5, 10, 3, 3}, ""},

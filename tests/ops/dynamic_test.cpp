@@ -69,6 +69,7 @@ TEST_CASE("a shape that borrows is not tuned", "[gpu]") {
 
 TEST_CASE("after a warm-up, its range needs no more workspace, and can be captured", "[gpu]") {
   REQUIRE_GPU();
+  REQUIRE_FULL_CUDNN();
   const sd::Context gpu;
   // The filter has to be repacked for it, so it needs workspace on every GPU.
   auto conv = convolution(gpu, {}, sd::Policy().only_route("cuDNN"));
@@ -129,6 +130,7 @@ TEST_CASE("all shapes share one generator, and one set of weights", "[gpu]") {
 
 TEST_CASE("host memory levels off over 20,000 shapes", "[gpu]") {
   REQUIRE_GPU();
+  REQUIRE_FULL_CUDNN();
   sd::Context gpu;
   gpu.use_cache(sd::PlanCache::in_memory(1 << 20));
   // cuDNN takes 16 MB when it is first asked, which the default does only for a late shape.

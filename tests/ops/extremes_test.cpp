@@ -48,6 +48,7 @@ TEST_CASE("the kernels for large values and long sums compile") {
 }
 
 TEST_CASE("the errata keep sums that can overflow from cuDNN") {
+  REQUIRE_FULL_CUDNN();
   const auto on_cudnn = [](const auto& builder) {
     return builder.policy(sd::Policy().only_route("cuDNN")).check(sd::GpuProfile::h100()).error;
   };
@@ -191,6 +192,7 @@ TEMPLATE_TEST_CASE("a window's average is right although its sum overflows", "[g
     INFO(pooling.explain());
     CHECK(sd::compare(gpu.download_as<double>(pooling(x)), expected, 0).ok());
   }
+  REQUIRE_FULL_CUDNN();
   const sd::PoolingDescriptor pooling = builder.descriptor();
   auto y = gpu.uninitialized<TestType>(pooling.spec().output());
   sd::pooling_forward(gpu.handle(), pooling, {pooling.input(), x}, {pooling.output(), y});
@@ -245,6 +247,7 @@ TEMPLATE_TEST_CASE("a layer norm of a narrow spread around 1000 is right", "[gpu
 
 TEST_CASE("a half batch norm around 1000 is right on each route", "[gpu]") {
   REQUIRE_GPU();
+  REQUIRE_FULL_CUDNN();
   const sd::Context gpu;
   const sd::Shape shape = GENERATE(sd::Shape{4, 8, 4, 4}, sd::Shape{16, 8, 64, 64});
   Doubles x = test::Random().values(shape, sd::DataType::float64);

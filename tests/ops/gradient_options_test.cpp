@@ -130,6 +130,7 @@ TEST_CASE("the gradients of losses and norms may overwrite their operand", "[gpu
 
 TEST_CASE("cuDNN's batch norm may also overwrite dy", "[gpu]") {
   REQUIRE_GPU();
+  REQUIRE_FULL_CUDNN();
   const sd::Context gpu;
   test::Random random;
   for (const sd::Layout& layout : {sd::Layout{8, 16, 9, 9}, test::nhwc({32, 16, 40, 40})}) {

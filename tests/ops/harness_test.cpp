@@ -82,8 +82,6 @@ std::vector<Harness> every_operation(sd::DataType type, test::Random& random) {
       forward_only(batch_norm.training(), 1).whole("running_variance", 1, 3),
       with_gradients(sd::max_pooling(type).input(image(c)).window({2, 2}), 1),
       with_gradients(sd::average_pooling(type).input(image(c)).window({3, 2}).padding(1), 1),
-      recurrent(sd::lstm(type)),
-      recurrent(sd::gru(type).bidirectional()),
       with_gradients(sd::reduction(type, sd::Reducer::norm2).input(image(c)).axes({1, 3}), 1),
       with_gradients(sd::arithmetic(type, sd::Operator::prelu).left(image(c)).right({c, 1, 1}), 2),
       forward_only(sd::relation(type, sd::Relation::less).left(image(c)).right({c, 1, 1}), 2),
@@ -110,6 +108,10 @@ std::vector<Harness> every_operation(sd::DataType type, test::Random& random) {
       forward_only(sd::sampling(type).input(rows), 1),
       with_gradients(sd::softmax(type).input(image(c)).axis(1), 1),
       with_gradients(sd::split(type).input(image(c + 9)).axis(1).sizes({c, 1, 8}), 1)};
+  if (!sd::detail::is_jit_only()) {
+    all.push_back(recurrent(sd::lstm(type)));
+    all.push_back(recurrent(sd::gru(type).bidirectional()));
+  }
   if (sd::size_of(type) == 2) return all;  // SGD then rounds at random, and AdamW refuses.
   const auto sgd = sd::sgd(type).learning_rate(0.5).momentum(0.9);
   const auto adamw = sd::adamw(type).learning_rate(0.5).weight_decay(0.5);

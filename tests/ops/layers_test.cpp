@@ -116,6 +116,7 @@ TEST_CASE("a very long row keeps its precision with no workspace", "[gpu]") {
 
 TEST_CASE("cuDNN adds in place onto either side", "[gpu]") {
   REQUIRE_GPU();
+  REQUIRE_FULL_CUDNN();
   const sd::Context gpu;
   auto a = gpu.upload(filled<float>({8}, 1)), b = gpu.upload(filled<float>({8}, 2));
   const auto add = sd::arithmetic<float>(sd::Operator::add)

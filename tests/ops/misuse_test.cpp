@@ -102,6 +102,7 @@ TEST_CASE("CTC reports labels and lengths that are out of range, and ignores pad
 
 TEST_CASE("a recurrent network's lengths are copied, and checked", "[gpu]") {
   REQUIRE_GPU();
+  REQUIRE_FULL_CUDNN();
   const sd::Context gpu;
   const auto gru = sd::gru<float>()
                        .input({2, 4, 3})

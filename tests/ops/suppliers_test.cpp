@@ -37,6 +37,7 @@ TEST_CASE("a weight gradient keeps its last row, on cuBLASLt too", "[gpu]") {
 
 TEST_CASE("the tanh of a large sum is 1 on the fused route", "[gpu]") {
   REQUIRE_GPU();
+  REQUIRE_FULL_CUDNN();
   const sd::Context gpu;
   const auto check = [&](const auto& builder, const sd::Layout& x, const sd::Layout& w) {
     const auto layer = builder.input(x).bias().activation(sd::Activation::tanh()).build(gpu);
@@ -54,6 +55,7 @@ TEST_CASE("the tanh of a large sum is 1 on the fused route", "[gpu]") {
 }
 
 TEST_CASE("the fused engine whose tanh overflows is refused") {
+  REQUIRE_FULL_CUDNN();
   const auto layer = sd::convolution<float>()
                          .input({2, 1, 1, 1, 1})
                          .filter({1, 1, 3, 3, 3})
@@ -93,6 +95,7 @@ TEST_CASE("a pointwise filter gradient keeps its last pixel, also in the descrip
   builder.training().build(gpu).backward_filter(x, dy, built);
   test::check_equal(gpu.download(built), filled<Half>({64, 64, 1, 1}, 1));
 
+  REQUIRE_FULL_CUDNN();
   const auto cd = builder.descriptor();
   const auto algorithm = sd::backward_filter_algorithm(gpu.handle(), cd);
   sd::DeviceBuffer<std::byte> scratch(gpu, algorithm.workspace_bytes);
@@ -112,6 +115,7 @@ auto summing_network(const sd::Shape& x, std::int64_t hidden) {
 
 TEST_CASE("a recurrent network's weight gradient keeps its last row", "[gpu]") {
   REQUIRE_GPU();
+  REQUIRE_FULL_CUDNN();
   const sd::Context gpu;
   const sd::Shape shape =
       GENERATE(sd::Shape{2561, 1, 64}, sd::Shape{13, 197, 64}, sd::Shape{17, 241, 64},
@@ -140,6 +144,7 @@ sd::HostTensor<Half> ones_in_the_last_column(const sd::Shape& shape) {
 
 TEST_CASE("a recurrent network keeps the last feature of a wide input", "[gpu]") {
   REQUIRE_GPU();
+  REQUIRE_FULL_CUDNN();
   const sd::Context gpu;
   const sd::Shape x{GENERATE(1, 8, 32), 2, GENERATE(2561, 8200, 16136)};
   CAPTURE(x);
@@ -165,6 +170,7 @@ auto averaging_layer(const sd::Context& gpu, const sd::Shape& x, std::int64_t ke
 
 TEST_CASE("cuDNN's multi-head API keeps the last feature and the last key", "[gpu]") {
   REQUIRE_GPU();
+  REQUIRE_FULL_CUDNN();
   const sd::Context gpu;
   const std::int64_t queries = GENERATE(8, 64);
   for (const std::int64_t width : {2561, 2568, 8192}) {
@@ -206,6 +212,7 @@ TEST_CASE("a NaN stays in its group", "[gpu]") {
   conv.backward_data(x, w, result);
   CHECK(count_nans(gpu.download(result)) == 8L * 9);
 
+  REQUIRE_FULL_CUDNN();
   const auto cd = builder.descriptor();
   const auto algorithm = sd::forward_algorithm(gpu.handle(), cd);
   sd::DeviceBuffer<std::byte> scratch(gpu, algorithm.workspace_bytes);
@@ -246,6 +253,7 @@ TEST_CASE("one NaN or huge pixel changes only its windows", "[gpu][tunes]") {
 
 TEST_CASE("the descriptor calls take an FFT only if the descriptor's policy allows it", "[gpu]") {
   REQUIRE_GPU();
+  REQUIRE_FULL_CUDNN();
   const sd::Context gpu;
   const sd::Tensor<float> x = gpu.upload(spoiled_corner(NAN));
   const sd::Tensor<float> w = gpu.upload(filled<float>({128, 128, 5, 5}, 1));
@@ -313,6 +321,7 @@ TEST_CASE("a stem's sums that overflow half are infinite", "[gpu]") {
   const sd::Tensor<Half> bias = gpu.zeros<Half>({64});
   test::check_equal(gpu.download(builder.bias().build(gpu)(low, ones, {sd::bias(bias)})), right);
 
+  REQUIRE_FULL_CUDNN();
   const auto cd = builder.descriptor();
   const sd::ForwardAlgorithm algorithm = sd::forward_algorithm(gpu.handle(), cd);
   INFO("the descriptor call, with algorithm " << algorithm.id);
@@ -338,6 +347,7 @@ TEST_CASE("a large 3-D convolution takes no more workspace than copies of its te
 
 TEST_CASE("NaN past a sequence's length reaches no gradient of a recurrent network", "[gpu]") {
   REQUIRE_GPU();
+  REQUIRE_FULL_CUDNN();
   const sd::Context gpu;
   const sd::Shape shape{4, 3, 8};
   const std::vector<std::int32_t> lengths{1, 1, 3, 0};

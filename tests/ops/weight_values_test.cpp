@@ -18,6 +18,7 @@ TEST_CASE("spec() refuses a recurrent network's weights that are unset or anothe
 
 TEST_CASE("recurrent weights that nobody wrote are refused at build()", "[gpu]") {
   REQUIRE_GPU();
+  REQUIRE_FULL_CUDNN();
   const sd::Context gpu;
   const sd::RecurrentSpec spec = network().spec();
   sd::Tensor<float> zeros = gpu.zeros<float>(spec.weights());
@@ -44,6 +45,7 @@ TEST_CASE("recurrent weights that nobody wrote are refused at build()", "[gpu]")
 
 TEST_CASE("a buffer's get() does not pass its last owner's values off as weights", "[gpu]") {
   REQUIRE_GPU();
+  REQUIRE_FULL_CUDNN();
   const sd::Context gpu;
   const sd::Layout all = network().spec().weights();
   const std::vector<float> ones(static_cast<std::size_t>(all.span()), 1.0F);

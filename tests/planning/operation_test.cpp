@@ -36,6 +36,7 @@ struct Fixture {
 
 TEST_CASE("a wrong operand is refused by name before any launch", "[gpu][memcheck]") {
   REQUIRE_GPU();
+  REQUIRE_FULL_CUDNN();
   Fixture f;
   const auto conv = builder().build(f.gpu);
 
@@ -65,6 +66,7 @@ TEST_CASE("a wrong operand is refused by name before any launch", "[gpu][memchec
 
 TEST_CASE("slices of one tensor may be input and output", "[gpu][memcheck]") {
   REQUIRE_GPU();
+  REQUIRE_FULL_CUDNN();
   Fixture f;
   sd::Tensor<float> both =
       f.gpu.upload(test::filled<float>({2, 8, 8, 8}, 1), test::nhwc({2, 8, 8, 8}));
@@ -77,6 +79,7 @@ TEST_CASE("slices of one tensor may be input and output", "[gpu][memcheck]") {
 
 TEST_CASE("only building grows the workspace, and only operator() allocates", "[gpu][memcheck]") {
   REQUIRE_GPU();
+  REQUIRE_FULL_CUDNN();
   Fixture f;
   const auto conv = builder().build(f.gpu);
   CHECK(conv.workspace_bytes() > 0);
@@ -92,6 +95,7 @@ TEST_CASE("only building grows the workspace, and only operator() allocates", "[
 
 TEST_CASE("the workspace can be the caller's, and is checked", "[gpu][memcheck]") {
   REQUIRE_GPU();
+  REQUIRE_FULL_CUDNN();
   Fixture f;
   const int before = f.memory->allocations;
   const auto conv = builder().policy(on_cudnn().caller_workspace()).build(f.gpu);
@@ -115,6 +119,7 @@ TEST_CASE("the workspace can be the caller's, and is checked", "[gpu][memcheck]"
 
 TEST_CASE("an operation and its tensors outlive their context", "[gpu][memcheck]") {
   REQUIRE_GPU();
+  REQUIRE_FULL_CUDNN();
   auto f = std::make_unique<Fixture>();
   const auto memory = f->memory;
   {
@@ -146,6 +151,7 @@ TEST_CASE("with no memory for a workspace, a build takes a route that needs none
 
 TEST_CASE("under capture, running works and building or allocating is refused", "[gpu][memcheck]") {
   REQUIRE_GPU();
+  REQUIRE_FULL_CUDNN();
   Fixture f;
   const auto conv = builder().build(f.gpu);
   std::optional<sd::Tensor<float>> dying = f.gpu.zeros<float>({1000});
@@ -179,6 +185,7 @@ TEST_CASE("a context works on the caller's handle, and notices a changed stream"
 
 TEST_CASE("check() on a GPU plans as build() does, and allocates nothing", "[gpu]") {
   REQUIRE_GPU();
+  REQUIRE_FULL_CUDNN();
   const Fixture f;
   const sd::Report report = builder().check(f.gpu);
   CHECK(f.gpu.workspace_bytes() == 0);

@@ -39,6 +39,7 @@ TEST_CASE("a quick start gives way where no kernel of the library's keeps the po
 }
 
 TEST_CASE("a quick start takes the tile kernels, but no last resort") {
+  REQUIRE_FULL_CUDNN();
   const auto route = [](const auto& builder) {
     return builder.policy(quick()).check(sd::GpuProfile::h100()).plans.at(0).route;
   };

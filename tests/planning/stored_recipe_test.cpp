@@ -75,6 +75,7 @@ void check_banned(const Builder& builder, const std::string& recipes, const char
 
 TEST_CASE("a stored recipe with an engine that is known to be wrong is planned again", "[gpu]") {
   REQUIRE_GPU();
+  REQUIRE_FULL_CUDNN();
   check_banned(sd::convolution<sd::half>()
                    .input(test::nhwc({1, 3, 32, 32}))
                    .filter(test::nhwc({64, 3, 7, 7}))

@@ -85,6 +85,7 @@ int status_of(std::string name, bool early = false) {
 
 TEST_CASE("a static context exits cleanly", "[gpu]") {
   REQUIRE_GPU();
+  REQUIRE_FULL_CUDNN();
   CHECK(status_of("exit: made before main", /*early=*/true) == 0);
   CHECK(status_of("exit: a global filled later") == 0);
   CHECK(status_of("exit: a static local") == 0);
@@ -92,6 +93,7 @@ TEST_CASE("a static context exits cleanly", "[gpu]") {
 
 TEST_CASE("a thread-local context exits cleanly", "[gpu]") {
   REQUIRE_GPU();
+  REQUIRE_FULL_CUDNN();
   CHECK(status_of("exit: local to the main thread") == 0);
   CHECK(status_of("exit: local to another thread") == 0);
 }

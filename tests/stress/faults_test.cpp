@@ -61,6 +61,7 @@ auto convolution() {
 }
 
 TEST_CASE("a failure at each point of planning for a profile is reported, and leaks nothing") {
+  REQUIRE_FULL_CUDNN();
   const Fault kind = either_kind();
   const auto profile = sd::GpuProfile::load(test::data_path("profiles/h100.json"));
   const auto plan = [&] {
@@ -73,6 +74,7 @@ TEST_CASE("a failure at each point of planning for a profile is reported, and le
 }
 
 TEST_CASE("a failure at each point of making descriptors leaks none") {
+  REQUIRE_FULL_CUDNN();
   constexpr Fault kind = Fault::object_creation;
   const auto describe = [] {
     static_cast<void>(convolution().bias(false).descriptor());
@@ -108,6 +110,7 @@ sd::Policy on_cudnn() { return sd::Policy().only_route("cuDNN"); }
 
 TEST_CASE("a convolution's build survives a failure at each point", "[gpu]") {
   REQUIRE_GPU();
+  REQUIRE_FULL_CUDNN();
   check_each_point(convolution().policy(on_cudnn()));
 }
 
@@ -118,6 +121,7 @@ TEST_CASE("a default choice survives the failure of each host allocation", "[gpu
 
 TEST_CASE("a cached build with gradients survives a failure at each point", "[gpu]") {
   REQUIRE_GPU();
+  REQUIRE_FULL_CUDNN();
   check_each_point(convolution().training().policy(on_cudnn()), /*cached=*/true);
 }
 
@@ -140,6 +144,7 @@ auto layer() {
 
 TEST_CASE("a layer's build survives a failure at each point", "[gpu]") {
   REQUIRE_GPU();
+  REQUIRE_FULL_CUDNN();
   check_each_point(layer().policy(sd::Policy().only_route(sd::cudnn_multi_head_route)));
 }
 

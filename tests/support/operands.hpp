@@ -12,6 +12,7 @@
 #include "safednn/safednn.hpp"
 #include "support/catch.hpp"
 #include "support/comparison.hpp"
+#include "support/full_cudnn.hpp"
 #include "support/random.hpp"
 
 namespace test {

@@ -105,6 +105,7 @@ TEST_CASE("cuDNN and NVRTC can open the toolkit's libraries") {
 // This too. cuDNN aborts if it cannot open the library.
 TEST_CASE("an LSTM runs on the cuBLASLt that cuDNN opens", "[gpu]") {
   REQUIRE_GPU();
+  REQUIRE_FULL_CUDNN();
   const sd::Context gpu;
   const sd::Shape shape{2, 3, 8};
   const auto lstm =

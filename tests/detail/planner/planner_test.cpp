@@ -51,6 +51,7 @@ TEST_CASE("a rule for an engine holds for all its knobs, unless it names some") 
 }
 
 TEST_CASE("cuDNN builds a pinned engine from its name, and passes over an excluded one") {
+  REQUIRE_FULL_CUDNN();
   const auto builder = sd::convolution<sd::half>()
                            .input(test::nhwc({8, 64, 28, 28}))
                            .filter(test::nhwc({64, 64, 3, 3}));
@@ -73,6 +74,7 @@ TEST_CASE("cuDNN builds a pinned engine from its name, and passes over an exclud
 }
 
 TEST_CASE("an engine that a CUDA graph cannot capture is never taken") {
+  REQUIRE_FULL_CUDNN();
   const auto error = [](const char* engine) {
     const auto builder =
         sd::convolution<float>().input({4, 1, 16, 16}).filter({32, 1, 5, 5}).training();
@@ -85,6 +87,7 @@ TEST_CASE("an engine that a CUDA graph cannot capture is never taken") {
 }
 
 TEST_CASE("an engine that is known to be wrong is not taken even if it is pinned") {
+  REQUIRE_FULL_CUDNN();
   const sd::Report report = sd::convolution<sd::half>()
                                 .input({2, 32, 8, 8, 8})
                                 .filter({32, 32, 3, 3, 3})

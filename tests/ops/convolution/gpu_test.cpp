@@ -87,6 +87,7 @@ TEST_CASE("half in channels last runs on tensor cores, with no copy", "[gpu][mem
 TEST_CASE("odd strides run through copies on cuDNN, and without any in register tiles",
           "[gpu][memcheck]") {
   REQUIRE_GPU();
+  REQUIRE_FULL_CUDNN();
   const sd::Context gpu;
   const auto builder = sd::convolution<float>()
                            .input(sd::Layout::strided({2, 3, 8, 8}, {500, 1, 51, 5}))
@@ -118,6 +119,7 @@ TEST_CASE("a tuned convolution is timed, stays under its limit, and is right",
 TEST_CASE("bias, residual and ReLU are one cuDNN kernel, with an unfused route behind",
           "[gpu][memcheck]") {
   REQUIRE_GPU();
+  REQUIRE_FULL_CUDNN();
   const sd::Context gpu;
   const auto block = sd::convolution<sd::half>()
                          .input(nhwc({2, 32, 9, 9}))
@@ -181,6 +183,7 @@ TEST_CASE("a depthwise convolution is not fused at the price of cuDNN's slowest 
 }
 
 TEST_CASE("over 2^31 elements are split even with no workspace, which needs no copies") {
+  REQUIRE_FULL_CUDNN();
   const auto huge =
       sd::convolution<float>().input({1024, 3, 224, 224}).filter({64, 3, 3, 3}).padding(1);
   const sd::Report report = huge.policy(sd::Policy().only_route("cuDNN").workspace_limit(0))
@@ -218,6 +221,7 @@ TEST_CASE("transposed convolutions and broadcast gradients are right", "[gpu][me
 TEST_CASE("copies that do not fit the workspace are made a few images at a time",
           "[gpu][memcheck]") {
   REQUIRE_GPU();
+  REQUIRE_FULL_CUDNN();
   const sd::Layout padded_rows = sd::Layout::strided({43, 4, 16, 16}, {1100, 272, 17, 1});
   const sd::Report report = check_built(
       sd::Context(), sd::convolution<float>()

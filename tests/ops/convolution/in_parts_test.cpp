@@ -88,6 +88,7 @@ TEST_CASE("far rows and long sides need little workspace, on cuBLASLt too") {
 }
 
 TEST_CASE("an image of over 2^31 elements runs on cuDNN in slabs") {
+  REQUIRE_FULL_CUDNN();
   const sd::Report report = planned(sd::convolution<sd::bfloat16>()
                                         .input({1, 16, 160, 1282, 722})
                                         .filter({16, 16, 1, 3, 3})
@@ -103,6 +104,7 @@ TEST_CASE("an image of over 2^31 elements runs on cuDNN in slabs") {
 
 TEST_CASE("an image that the workspace cannot hold a copy of is convolved in slabs", "[gpu]") {
   REQUIRE_GPU();
+  REQUIRE_FULL_CUDNN();
   const sd::Context gpu;
   const auto conv = sd::convolution<float>()
                         .input(sd::Layout::strided({1, 8, 150, 24}, {30000, 3750, 25, 1}))

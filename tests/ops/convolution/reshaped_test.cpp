@@ -89,6 +89,7 @@ TEST_CASE("the kernels of a stem's routes compile") {
 
 TEST_CASE("an infinity stays in its windows when the strides are gathered", "[gpu]") {
   REQUIRE_GPU();
+  REQUIRE_FULL_CUDNN();
   const sd::Context gpu;
   const sd::Layout image = test::nhwc({2, 3, 32, 32}), filter = test::nhwc({8, 3, 7, 7});
   const auto stem = sd::convolution<sd::half>().input(image).filter(filter).stride(2).padding(3);

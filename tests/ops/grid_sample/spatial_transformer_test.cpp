@@ -210,6 +210,7 @@ TEST_CASE("a point that is NaN or far away spoils no other", "[gpu][memcheck]") 
 SAFEDNN_BEGIN_DEPRECATED_CALLS
 TEST_CASE("with aligned corners, a spatial transformer is cuDNN's", "[gpu]") {
   REQUIRE_GPU();
+  REQUIRE_FULL_CUDNN();
   const sd::Context gpu;
   Random random;
   const auto theta = gpu.upload(random.tensor<float>({2, 2, 3}));

@@ -18,6 +18,7 @@ sd::Report check_layer(const sd::Context& gpu, const Builder& builder) {
 TEST_CASE("the layer's own route and cuDNN's multi-head API both match the reference",
           "[gpu][memcheck]") {
   REQUIRE_GPU();
+  REQUIRE_FULL_CUDNN();
   const sd::Context gpu;
   const sd::Policy legacy = sd::Policy().only_route(sd::cudnn_multi_head_route);
   const auto layer = small<float>().projection_bias().scale(0.1);
@@ -183,6 +184,7 @@ TEST_CASE("projections that start at zero on purpose, and weights loaded later, 
 
 TEST_CASE("a built layer does not drop the lengths of a seq-data descriptor", "[gpu]") {
   REQUIRE_GPU();
+  REQUIRE_FULL_CUDNN();
   const sd::Context gpu;
   const auto full = sd::seq_data<float>().shape({2, 4, 8});
   const auto xd = full.lengths({2, 4}).descriptor(gpu);

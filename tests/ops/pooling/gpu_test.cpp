@@ -53,6 +53,7 @@ void check_special_values(const sd::Context& gpu, const sd::Layout& layout) {
 
 TEST_CASE("a maximum keeps NaN and minus infinity", "[gpu]") {
   REQUIRE_GPU();
+  REQUIRE_FULL_CUDNN();
   const sd::Context gpu;
   for (const sd::Layout& layout : {sd::Layout{1, 8, 4, 4}, test::nhwc({1, 8, 4, 4})}) {
     check_special_values<float>(gpu, layout);
@@ -85,6 +86,7 @@ TEST_CASE("pooling without NVRTC is right on any strides", "[gpu][memcheck]") {
 
 TEST_CASE("the descriptor call averages a very long window to float's precision", "[gpu]") {
   REQUIRE_GPU();
+  REQUIRE_FULL_CUDNN();
   const sd::Context gpu;
   const auto x = gpu.upload(test::filled<float>({1, 1, 512, 512}, 0.1));
   auto y = gpu.uninitialized<float>({1, 1, 1, 1});

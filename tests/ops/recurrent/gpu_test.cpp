@@ -138,6 +138,7 @@ sd::RecurrentBuilder<void> random_network(test::Random& random) {
 
 TEST_CASE("random recurrent networks match the reference", "[gpu][sweep]") {
   REQUIRE_GPU();
+  REQUIRE_FULL_CUDNN();
   const sd::Context gpu;
   test::sweep(320, [&](test::Random& random) {
     const auto builder = random_network(random);
@@ -156,6 +157,7 @@ TEST_CASE("random recurrent networks match the reference", "[gpu][sweep]") {
 
 TEST_CASE("layers that suit cuDNN's persistent kernel match the reference", "[gpu]") {
   REQUIRE_GPU();
+  REQUIRE_FULL_CUDNN();
   const sd::Context gpu;
   test::Random random;
   const auto builder = sd::rnn(sd::DataType::float16, GENERATE(sd::Cell::lstm, sd::Cell::tanh))
@@ -188,6 +190,7 @@ TEST_CASE("only a network whose sums cuBLASLt may split wrongly runs in float") 
 
 TEST_CASE("16-bit networks that run in float match the reference", "[gpu]") {
   REQUIRE_GPU();
+  REQUIRE_FULL_CUDNN();
   const sd::Context gpu;
   test::Random random;
   const auto builder = sd::lstm(GENERATE(sd::DataType::float16, sd::DataType::bfloat16))
@@ -205,6 +208,7 @@ TEST_CASE("16-bit networks that run in float match the reference", "[gpu]") {
 
 TEST_CASE("a float gradient keeps growing over many micro-batches", "[gpu]") {
   REQUIRE_GPU();
+  REQUIRE_FULL_CUDNN();
   using T = sd::bfloat16;
   const sd::Context gpu;
   const auto builder = sd::gru<T>().input({1, 1, 8}).hidden_size(8).training();
@@ -229,6 +233,7 @@ auto small_lstm() { return sd::lstm<float>().input({2, 3, 4}).hidden_size(5); }
 
 TEST_CASE("a sequence of length 0 passes its state through unchanged", "[gpu][memcheck]") {
   REQUIRE_GPU();
+  REQUIRE_FULL_CUDNN();
   const sd::Context gpu;
   test::Random random;
   const auto lstm =
@@ -262,6 +267,7 @@ TEST_CASE("a sequence of length 0 passes its state through unchanged", "[gpu][me
 TEST_CASE("two training steps give equal gradients, and each needs its own forward",
           "[gpu][memcheck]") {
   REQUIRE_GPU();
+  REQUIRE_FULL_CUDNN();
   const sd::Context gpu;
   const auto lstm = small_lstm().training().weights(sd::init::xavier(1)).build(gpu);
   const auto x = gpu.upload(test::Random().tensor<float>({2, 3, 4})),
@@ -284,6 +290,7 @@ TEST_CASE("two training steps give equal gradients, and each needs its own forwa
 
 TEST_CASE("the shapes of a dynamic LSTM share its weights", "[gpu]") {
   REQUIRE_GPU();
+  REQUIRE_FULL_CUDNN();
   const sd::Context gpu;
   auto lstm = sd::dynamic(
       gpu, [](const sd::Layout& x) { return small_lstm().input(x).weights(sd::init::xavier(1)); });
@@ -292,6 +299,7 @@ TEST_CASE("the shapes of a dynamic LSTM share its weights", "[gpu]") {
 
 TEST_CASE("a shape that needs float copies runs inside a range that was warmed up", "[gpu]") {
   REQUIRE_GPU();
+  REQUIRE_FULL_CUDNN();
   const sd::Context gpu;
   auto gru = sd::dynamic(gpu, [](const sd::Layout& x) {
     return sd::gru<sd::half>().input(x).hidden_size(64).training().weights(sd::init::xavier(1));
@@ -306,6 +314,7 @@ TEST_CASE("a shape that needs float copies runs inside a range that was warmed u
 }
 
 TEST_CASE("65,536 steps are refused, naming the limit") {
+  REQUIRE_FULL_CUDNN();
   const auto steps = [](int count) {
     return small_lstm().input({1, count, 4}).check(sd::GpuProfile::h100());
   };
