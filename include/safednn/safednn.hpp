@@ -9,6 +9,7 @@
 #include "safednn/cuda/event.hpp"
 #include "safednn/descriptors/attention_call.hpp"
 #include "safednn/descriptors/convolution_calls.hpp"
+#include "safednn/descriptors/installation.hpp"
 #include "safednn/descriptors/pooling_calls.hpp"
 #include "safednn/graph/dynamic.hpp"
 #include "safednn/graph/graph.hpp"

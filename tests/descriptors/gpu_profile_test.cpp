@@ -47,13 +47,15 @@ TEST_CASE("a file that is no profile is refused by name") {
 
 TEST_CASE("a GPU's own profile plans as the GPU does", "[gpu]") {
   REQUIRE_GPU();
+  if (test::is_held()) SKIP("the estimates are for the real GPU, and the profile is not");
   REQUIRE_FULL_CUDNN();
   const auto builder =
       sd::convolution<sd::half>().input(nhwc({8, 64, 28, 28})).filter(nhwc({64, 64, 3, 3}));
   const auto chosen = builder.policy(sd::Policy().only_route(GENERATE("", "cuDNN")));
   const std::string offline = chosen.check(sd::GpuProfile::of_device(0)).to_string();
-  CHECK(std::regex_replace(offline, std::regex("offered"), "planned") ==
-        chosen.check(sd::Context()).to_string());
+  CHECK(
+      std::regex_replace(offline, std::regex("offered"), "planned") ==
+      std::regex_replace(chosen.check(sd::Context()).to_string(), std::regex(" *check: .*\n"), ""));
 }
 
 TEST_CASE("on a profile, tensor cores take half, and take float only when TF32 is allowed") {

@@ -42,7 +42,7 @@ struct Chained {
 
 TEST_CASE("cuDNN can fuse a whole chain, and the tuner times that against a second kernel",
           "[gpu]") {
-  REQUIRE_GPU();
+  test::require_ampere("fused products in cuDNN");
   REQUIRE_FULL_CUDNN();
   const sd::Context gpu;
   const Chained problem(GENERATE(true, false));

@@ -181,7 +181,7 @@ TEST_CASE("large tiles read and write some of an image's channels where they lie
                            .padding(window / 2)
                            .residual(x.layout())
                            .policy(sd::Policy().only_route("large tiles, repacked"));
-  if (!builder.check(gpu).ok()) SKIP("large tiles need Hopper");
+  test::require_ampere("large tiles");
   const auto conv = builder.build(gpu);
   CHECK(conv.explain().plans[0].steps.size() == 1);
   conv.forward(x, filter, y, sd::residual(x));

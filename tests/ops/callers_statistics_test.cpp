@@ -26,6 +26,7 @@ TEST_CASE("an attention saves in a caller's (B,H,T) floats, which another adopts
                                                  {float32, "in float"},
                                                  {sd::DataType::float16, "products"},
                                                  {float32, "direct"}}));
+  if (route == std::string("flash")) test::require_ampere("flash attention in cuDNN");
   const std::size_t alignment = std::string(route) == "short" ? 16 : GENERATE(16U, 4U);
   const sd::Shape shape{1, 3, 7, 16};
   const auto builder = sd::attention(type)

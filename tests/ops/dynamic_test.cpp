@@ -136,8 +136,10 @@ TEST_CASE("host memory levels off over 20,000 shapes", "[gpu]") {
   // cuDNN takes 16 MB when it is first asked, which the default does only for a late shape.
   const sd::Policy on_cudnn = sd::Policy().only_route("cuDNN");
   static_cast<void>(convolution(gpu, {}, on_cudnn).at(nhwc({20, 16, 32, 47})));
-  auto conv = convolution(gpu, sd::DynamicOptions().borrow_nearest(),
-                          GENERATE_COPY(sd::Policy(), on_cudnn));
+  const bool asks_cudnn = GENERATE(false, true);
+  if (asks_cudnn && test::is_held()) SKIP("asking cuDNN about two GPUs for each takes minutes");
+  auto conv =
+      convolution(gpu, sd::DynamicOptions().borrow_nearest(), asks_cudnn ? on_cudnn : sd::Policy());
   const auto used_after = [&](int first, int last) {
     for (int i = first; i < last; ++i)
       static_cast<void>(conv.at(nhwc({1 + i % 20, 16, 8 + i / 20 % 25, 8 + i / 500})));

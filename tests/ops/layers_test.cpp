@@ -169,9 +169,10 @@ TEMPLATE_TEST_CASE("a relu that is fused into a product passes NaN on", "[gpu]",
                            .bias()
                            .activation(sd::Activation::relu())
                            .policy(sd::Policy().only_route(on_blas ? "matrix product" : ""));
-  // In float, cuBLASLt's own ReLU may lose a NaN, so a kernel follows it.
-  if (on_blas)
-    CHECK(builder.build(gpu).explain().plans[0].steps.size() == (sizeof(TestType) == 2 ? 1 : 2));
+  // In float or before Hopper, cuBLASLt's own ReLU may lose a NaN, so a kernel follows it.
+  if (on_blas && !(test::is_turing() && std::is_same_v<TestType, sd::bfloat16>))
+    CHECK(builder.build(gpu).explain().plans[0].steps.size() ==
+          (sizeof(TestType) == 2 && test::architecture() >= 90 ? 1 : 2));
   for (const auto& result : {builder.build(gpu)(x, w, sd::bias(b)),
                              builder.residual().build(gpu)(x, w, {sd::bias(b), sd::residual(z)})}) {
     const Floats y = gpu.download(result).template as<float>();

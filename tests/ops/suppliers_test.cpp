@@ -36,7 +36,7 @@ TEST_CASE("a weight gradient keeps its last row, on cuBLASLt too", "[gpu]") {
 }
 
 TEST_CASE("the tanh of a large sum is 1 on the fused route", "[gpu]") {
-  REQUIRE_GPU();
+  test::require_ampere("fused products in cuDNN");
   REQUIRE_FULL_CUDNN();
   const sd::Context gpu;
   const auto check = [&](const auto& builder, const sd::Layout& x, const sd::Layout& w) {

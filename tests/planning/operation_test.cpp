@@ -97,8 +97,10 @@ TEST_CASE("the workspace can be the caller's, and is checked", "[gpu][memcheck]"
   REQUIRE_GPU();
   REQUIRE_FULL_CUDNN();
   Fixture f;
+  const auto callers = builder().policy(on_cudnn().caller_workspace());
+  REQUIRE(callers.check(f.gpu).ok());  // It may be verified, on operands that are freed again.
   const int before = f.memory->allocations;
-  const auto conv = builder().policy(on_cudnn().caller_workspace()).build(f.gpu);
+  const auto conv = callers.build(f.gpu);
   CHECK(f.memory->allocations == before);
   const std::size_t bytes = conv.workspace_bytes();
   sd::DeviceBuffer<std::byte> memory(f.gpu, bytes + 256);

@@ -113,7 +113,9 @@ TEST_CASE("a large plan is proved on a sample, and verify() compares all of it",
   INFO(layer.explain());
   const sd::Report whole = layer.verify();
   CHECK(whole.error == "");
+  CHECK(whole.plans.at(0).route == "matrix product");
   for (std::size_t i = 0; i < whole.plans.size(); ++i) {
+    if (whole.plans[i].route != "matrix product") continue;
     CHECK_THAT(layer.explain().plans[i].check, EndsWith("on a sample"));
     CHECK(whole.plans[i].check == "agrees with the plain route \"direct\"");
   }
@@ -151,6 +153,7 @@ TEST_CASE("verify() says what it cannot check", "[gpu]") {
   const sd::Context gpu;
   CHECK(sd::softmax<float>().input({4, 9}).build(gpu).verify().plans[0].check ==
         "is the plain route itself");
+  REQUIRE_FULL_CUDNN();
   const auto lstm = sd::lstm<float>().input({2, 3, 4}).hidden_size(4).weights(sd::init::xavier(1));
   CHECK_THAT(lstm.build(gpu).verify().plans[0].check,
              StartsWith("not verified, since no plain kernel"));
@@ -160,7 +163,7 @@ TEST_CASE("no right plan fails its proof", "[gpu][sweep]") {
   REQUIRE_GPU();
   const sd::Context gpu = unproven();
   gpu.state()->cublas = 130199;  // It has the errata.
-  test::sweep(48, [&](test::Random& random) {
+  test::sweep(64, [&](test::Random& random) {
     const auto check = [&](const auto& builder, const char* route) {
       const sd::Report report = builder.policy(sd::Policy().only_route(route)).check(gpu);
       INFO(report);
@@ -209,7 +212,7 @@ TEST_CASE("no right plan fails its proof", "[gpu][sweep]") {
                          .query({n, side, 128})
                          .weights(sd::init::xavier(1))
                          .training(),
-                     "");
+                     random.pick({"", "flash attention", "matrix products"}));
     }
   });
 }

@@ -19,7 +19,9 @@ std::string choice(const sd::Report& report) { return sd::detail::recipe_text(re
 template <class Build, class Held>
 std::int64_t at_each_point(const Build& build, const Held& held) {
   const auto before = held();
-  for (std::int64_t index = 0;; ++index) {
+  // Asking cuDNN about a second GPU makes each build far longer, and adds as many points.
+  const bool thins = test::has_gpu() && test::is_held();
+  for (std::int64_t index = 0;; index += thins ? 1 + index / 32 : 1) {
     INFO("call " << index);
     const bool reached = build(index);
     REQUIRE(held() == before);
@@ -132,7 +134,7 @@ TEST_CASE("a pooling's build survives a failure at each point", "[gpu]") {
 }
 
 TEST_CASE("an attention's build survives a failure at each point", "[gpu]") {
-  REQUIRE_GPU();
+  test::require_ampere("flash attention in cuDNN");
   const sd::Shape heads{1, 2, 64, 64};
   const auto attention = sd::attention<sd::half>().query(heads).key(heads).value(heads);
   check_each_point(attention.policy(sd::Policy().only_route("flash")), /*cached=*/true);

@@ -13,6 +13,7 @@
 #include "support/catch.hpp"
 #include "support/comparison.hpp"
 #include "support/full_cudnn.hpp"
+#include "support/gpus.hpp"
 #include "support/random.hpp"
 
 namespace test {

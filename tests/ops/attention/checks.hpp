@@ -43,7 +43,7 @@ inline bool is_fused(const sd::PlanReport& plan) {
 
 /// Whether this GPU can run it.
 inline bool has_route(const std::string& name) {
-  return name != "large tiles" || sd::detail::architecture_of(0) == 90;
+  return name == "large tiles" ? architecture() == 90 : name != "flash" || !is_turing();
 }
 
 /// For the tests of cuDNN's kernel, on problems that the default gives to another.

@@ -81,8 +81,9 @@ TEST_CASE("the backward pass's workspace grows in step with the tokens, also if 
 TEST_CASE("the masks that people reported as wrong are right", "[gpu]") {
   REQUIRE_GPU();
   const sd::Context gpu;
-  const auto builder =
-      self<Half>({2, 4, 32, 16}).training().policy(GENERATE(sd::Policy(), test::flash()));
+  const char* const route = GENERATE("", "flash");
+  if (!test::has_route(route)) return;
+  const auto builder = self<Half>({2, 4, 32, 16}).training().policy(sd::Policy().only_route(route));
   check_built(gpu, builder.mask<float>({32, 32}));
   check_built(gpu, builder.bias({2, 1, 1, 32}));
 }
@@ -264,7 +265,8 @@ TEST_CASE("misuse of attention is refused with the fix", "[gpu]") {
   const auto attention = self<Half>(shape).build(gpu);
   CHECK_REFUSED(attention(longer.view().as(shape, 1), x, x), sd::InvalidArgument,
                 "Q is aligned to 2", ".alignment(2)");
-  CHECK(all_fused(check_built(gpu, self<Half>(shape).alignment(2).policy(test::flash()))));
+  if (test::has_route("flash"))
+    CHECK(all_fused(check_built(gpu, self<Half>(shape).alignment(2).policy(test::flash()))));
   CHECK_REFUSED(sd::Saved(attention), sd::InvalidArgument, ".training()");
   CHECK_REFUSED(attention.generator(), sd::InvalidArgument, "no dropout");
 

@@ -182,7 +182,7 @@ TEST_CASE("NaN in a value that is used still reaches the output", "[gpu]") {
 
 TEST_CASE("unused rows may hold anything, with large heads and under a mask of whole keys",
           "[gpu][sweep]") {
-  REQUIRE_GPU();
+  test::require_ampere("flash attention in cuDNN");
   const sd::Context gpu;
   const auto sized = [](std::int64_t size) {
     const sd::Shape k{3, 1, 321, size};
@@ -312,9 +312,11 @@ TEST_CASE("a causal mask with padding on the left may use any large value", "[gp
   const sd::Context gpu;
   constexpr std::size_t tokens = 300, padding = 140;
   const Inputs x = random_inputs<Half>({1, 4, tokens, 64}, {1, 2, tokens, 64});
+  const char* const route = GENERATE("", "flash");
+  if (!test::has_route(route)) return;
   const auto attention = for_inputs<Half>(x)
                              .mask<float>({tokens, tokens})
-                             .policy(GENERATE(sd::Policy(), test::flash()))
+                             .policy(sd::Policy().only_route(route))
                              .build(gpu);
   for (const float hidden : {-1e4F, -65504.0F, -1e9F, std::numeric_limits<float>::lowest()}) {
     CAPTURE(hidden);
@@ -353,7 +355,7 @@ TEST_CASE("the batch and the heads may each pass 65,535", "[gpu][sweep]") {
     using T = decltype(zero);
     const Inputs x = random_inputs<T>(q, q.with(2, 2));
     check_passes(gpu, for_inputs<T>(x).build(gpu), x);
-    if (sizeof(T) == 2 && q[0] == 65537)
+    if (sizeof(T) == 2 && q[0] == 65537 && test::has_route("flash"))
       check_passes(gpu, for_inputs<T>(x).policy(test::flash()).build(gpu), x);
   };
   const std::vector<sd::Shape> shapes{

@@ -118,7 +118,7 @@ TEST_CASE("a tuned convolution is timed, stays under its limit, and is right",
 
 TEST_CASE("bias, residual and ReLU are one cuDNN kernel, with an unfused route behind",
           "[gpu][memcheck]") {
-  REQUIRE_GPU();
+  test::require_ampere("such engine");
   REQUIRE_FULL_CUDNN();
   const sd::Context gpu;
   const auto block = sd::convolution<sd::half>()

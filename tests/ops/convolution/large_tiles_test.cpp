@@ -359,15 +359,15 @@ TEST_CASE("random products in large tiles match the reference", "[gpu][sweep]") 
 TEST_CASE("random linear layers match the reference in large and in small tiles", "[gpu][sweep]") {
   REQUIRE_GPU();
   const sd::Context gpu;
-  const bool is_turing = sd::detail::architecture_of(gpu.device()) < 80;
   test::sweep(64, [&](test::Random& random) {
     const std::int64_t inputs = 8 * random.between(1, 40), rows = random.between(1, 200);
     const auto builder =
-        sd::linear(is_turing || random.one_in(2) ? sd::DataType::float16 : sd::DataType::bfloat16)
+        sd::linear(test::is_turing() || random.one_in(2) ? sd::DataType::float16
+                                                         : sd::DataType::bfloat16)
             .input(random.pick({sd::Shape{inputs}, sd::Shape{rows, inputs}, {3, rows, inputs}}))
             .weight({8 * random.between(1, 40), inputs})
-            .policy(sd::Policy().only_route(random.one_in(3) || is_turing ? "small tiles"
-                                                                          : "large tiles"));
+            .policy(sd::Policy().only_route(random.one_in(3) || test::is_turing() ? "small tiles"
+                                                                                  : "large tiles"));
     test::check_against_reference(gpu, with_random_epilogue(random, builder).build(gpu), random);
   });
 }

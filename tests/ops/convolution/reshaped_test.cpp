@@ -70,8 +70,8 @@ TEST_CASE("a 1x1 convolution with a bias, a residual and a relu is one matrix pr
                            .bias()
                            .activation(sd::Activation::relu())
                            .policy(sd::Policy().only_route("matrix product"));
-  // In float, cuBLASLt's own ReLU may lose a NaN, so a kernel follows it.
-  const std::size_t steps = type == sd::DataType::float16 ? 1 : 2;
+  // In float or before Hopper, cuBLASLt's own ReLU may lose a NaN, so a kernel follows it.
+  const std::size_t steps = type == sd::DataType::float16 && test::architecture() >= 90 ? 1 : 2;
   CHECK(test::check_built(gpu, builder).plans[0].steps.size() == steps);
   CHECK(test::check_built(gpu, builder.residual()).plans[0].steps.size() == steps);
 }

@@ -120,10 +120,11 @@ TEST_CASE("random convolutions match the reference in small tiles", "[gpu][sweep
     const bool is_deep = random.one_in(2);
     const std::int64_t c = 8 * random.between(1, is_deep ? 12 : 2);
     const std::int64_t k = 8 * random.between(1, is_deep ? 8 : 40);
-    auto builder =
-        p.with_window(sd::convolution(random.pick({sd::DataType::float16, sd::DataType::bfloat16}))
-                          .input(shape(random.between(1, is_deep ? 3 : 24), c, p.extents))
-                          .filter(shape(k, c, p.size)));
+    auto builder = p.with_window(
+        sd::convolution(random.one_in(2) || test::is_turing() ? sd::DataType::float16
+                                                              : sd::DataType::bfloat16)
+            .input(shape(random.between(1, is_deep ? 3 : 24), c, p.extents))
+            .filter(shape(k, c, p.size)));
     // Extents of 1 can leave the format of the input and the filter open.
     builder = builder.output(nhwc(builder.spec().output().shape()));
     test::check_against_reference(gpu, with_random_epilogue(random, builder).build(gpu), random);

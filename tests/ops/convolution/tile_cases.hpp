@@ -9,11 +9,7 @@
 
 namespace test {
 
-inline void require_large_tiles() {
-  REQUIRE_GPU();
-  if (sd::detail::architecture_of(sd::current_device()) < 80)
-    SKIP("large tiles need Ampere or a later GPU");
-}
+inline void require_large_tiles() { require_ampere("large tiles"); }
 
 inline sd::detail::Capacity h100() { return sd::GpuProfile::h100().capacity(); }
 

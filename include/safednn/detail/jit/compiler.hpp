@@ -22,9 +22,13 @@ class Compiler {
     // NVRTC opens its builtins by name, and would not look on the program's run path.
     int minor = 0;
     check(nvrtc_.find<decltype(nvrtcVersion)>("nvrtcVersion")(&major, &minor));
+    version_ = 1000 * major + 10 * minor;
     static_cast<void>(SharedLibrary::if_present(nvrtc_builtins_file(major, minor)));
   }
   Compiler() : Compiler(CUDART_VERSION / 1000) {}
+
+  /// 12030 for 12.3.
+  [[nodiscard]] int version() const noexcept { return version_; }
 
   /// Machine code for `architecture` (90 for Hopper); or PTX, which later GPUs can run too, if that
   /// is asked for or the GPU is newer than this NVRTC. Throws `Unsupported` with NVRTC's log, which
@@ -78,6 +82,7 @@ class Compiler {
   }
 
   SharedLibrary nvrtc_;
+  int version_ = 0;
 };
 
 }  // namespace safednn::detail
