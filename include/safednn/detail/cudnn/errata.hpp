@@ -34,8 +34,10 @@ inline const Erratum* find_erratum(const Platform& on, const Job& job, const Pol
   };
   const auto holds = [&](const Erratum& erratum) {
     if (erratum.excuse != nullptr && (policy.*erratum.excuse)()) return false;
-    if (!erratum.architectures.has(static_cast<std::size_t>(on.architecture)) || !meets(erratum))
+    if (!erratum.architectures.has(static_cast<std::size_t>(on.architecture)) &&
+        !erratum.architectures.has(static_cast<std::size_t>(on.hardware)))
       return false;
+    if (!meets(erratum)) return false;
     return erratum.versions.has(erratum.library == Library::cudnn ? on.cudnn
                                 : on.cublas                       ? *on.cublas
                                                                   : installed_cublas_version());

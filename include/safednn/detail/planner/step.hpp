@@ -29,6 +29,8 @@ struct Target {
   const GpuProfile* profile = nullptr;
   const CodeStore* stored_code = nullptr;
   bool shapes_vary = false;
+  bool is_plain = false;
+  std::optional<std::size_t> cublas{};  ///< As in `Platform`.
 
   [[nodiscard]] Platform platform() const {
     if (profile == nullptr && kernels == nullptr) return {};
@@ -37,6 +39,8 @@ struct Target {
                          : Platform::of_device(current_device());
     found.capacity = profile != nullptr ? profile->capacity() : kernels->capacity();
     found.shapes_vary = shapes_vary;
+    found.is_plain = is_plain;
+    found.cublas = cublas;
     return found;
   }
 };
@@ -70,6 +74,8 @@ class Polymorphic : public Interface {
   }
 };
 
+struct BlasProduct;
+
 /// A step that is ready to run. The base does nothing, and stands in on a profile.
 class Executable : public Polymorphic<Executable> {
  public:
@@ -79,6 +85,9 @@ class Executable : public Polymorphic<Executable> {
 
   /// What a `CodeStore` should keep of it.
   [[nodiscard]] virtual std::string code() const { return {}; }
+
+  /// Null unless it is cuBLASLt's.
+  [[nodiscard]] virtual const BlasProduct* product() const { return nullptr; }
 
   std::size_t workspace_bytes;
   std::string code_key;   ///< Empty if it needs no compiler.
