@@ -8,8 +8,8 @@
 # Takes the headers and the library from one prefix, so that two installations are never mixed.
 function(_cudnn_search)
   set(arch "${CMAKE_LIBRARY_ARCHITECTURE}")
-  set(include_folders include include/${arch} nvidia/cudnn/include)
-  set(library_folders lib lib64 lib/${arch} nvidia/cudnn/lib lib/x64)
+  set(include_folders include include/${arch} nvidia/cudnn/include nvidia/cudnn_jit/include)
+  set(library_folders lib lib64 lib/${arch} nvidia/cudnn/lib nvidia/cudnn_jit/lib lib/x64)
   foreach(prefix IN LISTS ARGN)
     cmake_path(ABSOLUTE_PATH prefix NORMALIZE)
     # NVIDIA's installer for Windows has folders such as include/13.0, one for each CUDA.

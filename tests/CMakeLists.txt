@@ -76,3 +76,4 @@ endif()
 
 add_subdirectory(compile_checks)
 add_subdirectory(docs)
+include(versions.cmake)

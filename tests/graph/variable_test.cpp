@@ -1,6 +1,7 @@
 #include <memory>
 
 #include "support/comparison.hpp"
+#include "support/full_cudnn.hpp"
 #include "support/random.hpp"
 
 namespace variable_test {
@@ -126,6 +127,7 @@ class Meter final : public sd::MemoryResource {
 
 TEST_CASE("the shapes of a dynamic graph share their weights", "[gpu]") {
   REQUIRE_GPU();
+  REQUIRE_FULL_CUDNN();
   const auto meter = std::make_shared<Meter>();
   const sd::Context gpu = sd::Context::on_device(0, meter);
   const sd::Graph recurrent(
@@ -134,6 +136,9 @@ TEST_CASE("the shapes of a dynamic graph share their weights", "[gpu]") {
       });
   for (const sd::Graph& g : {network(64), recurrent}) {
     auto net = sd::dynamic(gpu, g.policy(sd::Policy().caller_workspace()));
+    // It may be verified, on operands that are freed again.
+    REQUIRE(
+        g.policy(sd::Policy().caller_workspace()).at({{"batch", 9}, {"width", 4}}).check(gpu).ok());
     const std::size_t before = meter->total;
     static_cast<void>(net.at({{"batch", 2}, {"width", 3}}));
     const std::size_t first = meter->total;

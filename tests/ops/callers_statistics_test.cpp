@@ -26,6 +26,7 @@ TEST_CASE("an attention saves in a caller's (B,H,T) floats, which another adopts
                                                  {float32, "in float"},
                                                  {sd::DataType::float16, "products"},
                                                  {float32, "direct"}}));
+  if (route == std::string("flash")) test::require_ampere("flash attention in cuDNN");
   const std::size_t alignment = std::string(route) == "short" ? 16 : GENERATE(16U, 4U);
   const sd::Shape shape{1, 3, 7, 16};
   const auto builder = sd::attention(type)
@@ -106,6 +107,7 @@ void check_norm(const sd::Context& gpu, const Builder& builder) {
 
 TEST_CASE("a norm saves in a caller's means and inverse deviations", "[gpu][memcheck]") {
   REQUIRE_GPU();
+  REQUIRE_FULL_CUDNN();
   const sd::Context gpu;
   const auto batch = sd::batch_norm(sd::DataType::float16).running_statistics(false);
   check_norm(gpu, batch);
@@ -182,6 +184,7 @@ TEST_CASE("a norm's saved bytes can be copied away, and adopted elsewhere", "[gp
 TEST_CASE("a batch norm takes its momentum at the call", "[gpu]") {
   CHECK_REFUSED(sd::momentum(1.5), sd::InvalidArgument, "sd::momentum(1.5)");
   REQUIRE_GPU();
+  REQUIRE_FULL_CUDNN();
   const sd::Context gpu;
   const auto [shape, route] = GENERATE(table<sd::Shape, const char*>(
       {{sd::Shape{4, 3, 5}, ""}, {sd::Shape{4, 3, 5}, "cuDNN"}, {sd::Shape{2, 3, 300000}, ""}}));
@@ -215,6 +218,7 @@ TEST_CASE("a batch norm takes its momentum at the call", "[gpu]") {
 
 TEST_CASE("a softmax takes its gradient in place", "[gpu]") {
   REQUIRE_GPU();
+  REQUIRE_FULL_CUDNN();
   const sd::Context gpu;
   const auto [shape, route] =
       GENERATE(table<sd::Shape, const char*>({{sd::Shape{5, 10, 3, 3}, ""},

@@ -69,6 +69,7 @@ TEST_CASE("a shape that borrows is not tuned", "[gpu]") {
 
 TEST_CASE("after a warm-up, its range needs no more workspace, and can be captured", "[gpu]") {
   REQUIRE_GPU();
+  REQUIRE_FULL_CUDNN();
   const sd::Context gpu;
   // The filter has to be repacked for it, so it needs workspace on every GPU.
   auto conv = convolution(gpu, {}, sd::Policy().only_route("cuDNN"));
@@ -129,13 +130,16 @@ TEST_CASE("all shapes share one generator, and one set of weights", "[gpu]") {
 
 TEST_CASE("host memory levels off over 20,000 shapes", "[gpu]") {
   REQUIRE_GPU();
+  REQUIRE_FULL_CUDNN();
   sd::Context gpu;
   gpu.use_cache(sd::PlanCache::in_memory(1 << 20));
   // cuDNN takes 16 MB when it is first asked, which the default does only for a late shape.
   const sd::Policy on_cudnn = sd::Policy().only_route("cuDNN");
   static_cast<void>(convolution(gpu, {}, on_cudnn).at(nhwc({20, 16, 32, 47})));
-  auto conv = convolution(gpu, sd::DynamicOptions().borrow_nearest(),
-                          GENERATE_COPY(sd::Policy(), on_cudnn));
+  const bool asks_cudnn = GENERATE(false, true);
+  if (asks_cudnn && test::is_held()) SKIP("asking cuDNN about two GPUs for each takes minutes");
+  auto conv =
+      convolution(gpu, sd::DynamicOptions().borrow_nearest(), asks_cudnn ? on_cudnn : sd::Policy());
   const auto used_after = [&](int first, int last) {
     for (int i = first; i < last; ++i)
       static_cast<void>(conv.at(nhwc({1 + i % 20, 16, 8 + i / 20 % 25, 8 + i / 500})));

@@ -19,7 +19,9 @@ std::string choice(const sd::Report& report) { return sd::detail::recipe_text(re
 template <class Build, class Held>
 std::int64_t at_each_point(const Build& build, const Held& held) {
   const auto before = held();
-  for (std::int64_t index = 0;; ++index) {
+  // Asking cuDNN about a second GPU makes each build far longer, and adds as many points.
+  const bool thins = test::has_gpu() && test::is_held();
+  for (std::int64_t index = 0;; index += thins ? 1 + index / 32 : 1) {
     INFO("call " << index);
     const bool reached = build(index);
     REQUIRE(held() == before);
@@ -61,6 +63,7 @@ auto convolution() {
 }
 
 TEST_CASE("a failure at each point of planning for a profile is reported, and leaks nothing") {
+  REQUIRE_FULL_CUDNN();
   const Fault kind = either_kind();
   const auto profile = sd::GpuProfile::load(test::data_path("profiles/h100.json"));
   const auto plan = [&] {
@@ -73,6 +76,7 @@ TEST_CASE("a failure at each point of planning for a profile is reported, and le
 }
 
 TEST_CASE("a failure at each point of making descriptors leaks none") {
+  REQUIRE_FULL_CUDNN();
   constexpr Fault kind = Fault::object_creation;
   const auto describe = [] {
     static_cast<void>(convolution().bias(false).descriptor());
@@ -108,6 +112,7 @@ sd::Policy on_cudnn() { return sd::Policy().only_route("cuDNN"); }
 
 TEST_CASE("a convolution's build survives a failure at each point", "[gpu]") {
   REQUIRE_GPU();
+  REQUIRE_FULL_CUDNN();
   check_each_point(convolution().policy(on_cudnn()));
 }
 
@@ -118,6 +123,7 @@ TEST_CASE("a default choice survives the failure of each host allocation", "[gpu
 
 TEST_CASE("a cached build with gradients survives a failure at each point", "[gpu]") {
   REQUIRE_GPU();
+  REQUIRE_FULL_CUDNN();
   check_each_point(convolution().training().policy(on_cudnn()), /*cached=*/true);
 }
 
@@ -128,7 +134,7 @@ TEST_CASE("a pooling's build survives a failure at each point", "[gpu]") {
 }
 
 TEST_CASE("an attention's build survives a failure at each point", "[gpu]") {
-  REQUIRE_GPU();
+  test::require_ampere("flash attention in cuDNN");
   const sd::Shape heads{1, 2, 64, 64};
   const auto attention = sd::attention<sd::half>().query(heads).key(heads).value(heads);
   check_each_point(attention.policy(sd::Policy().only_route("flash")), /*cached=*/true);
@@ -140,6 +146,7 @@ auto layer() {
 
 TEST_CASE("a layer's build survives a failure at each point", "[gpu]") {
   REQUIRE_GPU();
+  REQUIRE_FULL_CUDNN();
   check_each_point(layer().policy(sd::Policy().only_route(sd::cudnn_multi_head_route)));
 }
 

@@ -70,8 +70,8 @@ TEST_CASE("a 1x1 convolution with a bias, a residual and a relu is one matrix pr
                            .bias()
                            .activation(sd::Activation::relu())
                            .policy(sd::Policy().only_route("matrix product"));
-  // In float, cuBLASLt's own ReLU may lose a NaN, so a kernel follows it.
-  const std::size_t steps = type == sd::DataType::float16 ? 1 : 2;
+  // In float or before Hopper, cuBLASLt's own ReLU may lose a NaN, so a kernel follows it.
+  const std::size_t steps = type == sd::DataType::float16 && test::architecture() >= 90 ? 1 : 2;
   CHECK(test::check_built(gpu, builder).plans[0].steps.size() == steps);
   CHECK(test::check_built(gpu, builder.residual()).plans[0].steps.size() == steps);
 }
@@ -89,6 +89,7 @@ TEST_CASE("the kernels of a stem's routes compile") {
 
 TEST_CASE("an infinity stays in its windows when the strides are gathered", "[gpu]") {
   REQUIRE_GPU();
+  REQUIRE_FULL_CUDNN();
   const sd::Context gpu;
   const sd::Layout image = test::nhwc({2, 3, 32, 32}), filter = test::nhwc({8, 3, 7, 7});
   const auto stem = sd::convolution<sd::half>().input(image).filter(filter).stride(2).padding(3);
