@@ -36,6 +36,11 @@ inline bool succeeded(cudaError_t status) noexcept {
 }
 
 [[noreturn, SAFEDNN_COLD]] inline void throw_cuda_error(cudaError_t status, const char* call) {
+  // On Windows, most of CUDA 13's runtime comes with the driver, even the names of its errors.
+  if (cudaGetErrorName(status) == nullptr) {
+    throw NoDevice(message("no usable GPU (", call, " found no driver for CUDA ",
+                           CUDART_VERSION / 1000, "). Check nvidia-smi, and update the driver."));
+  }
   int driver = 0;  // It stays so if there is none.
   if (status == cudaErrorInsufficientDriver && succeeded(cudaDriverGetVersion(&driver)) &&
       driver > 0 && driver / 1000 < CUDART_VERSION / 1000)

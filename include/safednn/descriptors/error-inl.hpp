@@ -35,8 +35,8 @@ SAFEDNN_INLINE void throw_cudnn_error(cudnnStatus_t status, const char* call) {
   if (status == CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED) throw OutOfMemory(text);
   if (is_installation_fault(status) || status == CUDNN_STATUS_SUBLIBRARY_LOADING_FAILED) {
     text += message(". This is cuDNN ", version_text(cudnnGetVersion()), ", from ",
-                    join(loaded_cudnn_files(), ", "),
-                    ". Put one complete cuDNN first on LD_LIBRARY_PATH.");
+                    join(loaded_cudnn_files(), ", "), ". Put one complete cuDNN first on ",
+                    library_path_variable, '.');
   }
   throw CudnnError(status, text);
 }
@@ -58,7 +58,7 @@ SAFEDNN_INLINE void require_complete_cudnn() {
         CUDNN_STATUS_SUBLIBRARY_VERSION_MISMATCH,
         message("cuDNN ", version_text(cudnnGetVersion()), " could not load its sub-library ", part,
                 ", which is missing or of another version. It loaded ", join(files, ", "),
-                ". Put one complete cuDNN first on LD_LIBRARY_PATH."));
+                ". Put one complete cuDNN first on ", library_path_variable, '.'));
   }
 }
 
@@ -75,8 +75,8 @@ SAFEDNN_INLINE void require_cudnn_part(const char* part, const char* user) {
   if (is_hidden_from(cudnn_graph_file, file)) {
     throw CudnnError(CUDNN_STATUS_SUBLIBRARY_LOADING_FAILED,
                      message(user, " needs ", file, ", which is missing from the cuDNN of ",
-                             join(loaded_cudnn_files(), ", "),
-                             ". Put one complete cuDNN first on LD_LIBRARY_PATH."));
+                             join(loaded_cudnn_files(), ", "), ". Put one complete cuDNN first on ",
+                             library_path_variable, '.'));
   }
 }
 

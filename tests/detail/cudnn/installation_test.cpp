@@ -19,13 +19,14 @@ TEST_CASE("a cuDNN older than the headers is named, with both versions and its f
 TEST_CASE("a cuDNN older than the headers is refused before it is used") {
   const std::string headers = sd::detail::version_text(CUDNN_VERSION);
   const test::PretendedCudnn older(90100);
-  CHECK_REFUSED(sd::GpuProfile::h100(), sd::CudnnError, headers, "older 9.1.0", "libcudnn.so.9");
+  CHECK_REFUSED(sd::GpuProfile::h100(), sd::CudnnError, headers, "older 9.1.0",
+                sd::detail::cudnn_graph_file);
 }
 
 TEST_CASE("a context refuses a cuDNN older than the headers", "[gpu]") {
   REQUIRE_GPU();
   const test::PretendedCudnn older(90100);
-  CHECK_REFUSED(sd::Context(), sd::CudnnError, "older 9.1.0", "libcudnn.so.9");
+  CHECK_REFUSED(sd::Context(), sd::CudnnError, "older 9.1.0", sd::detail::cudnn_graph_file);
 }
 
 TEST_CASE("sub-libraries of two installations are named") {
@@ -36,8 +37,9 @@ TEST_CASE("sub-libraries of two installations are named") {
       fault({"/wheel/libcudnn.so.9", "/usr/lib/libcudnn_heuristic.so.9.14.0"}),
       ContainsSubstring("9.19.0 is mixed") && ContainsSubstring("libcudnn_heuristic.so.9.14.0"));
   CHECK_FALSE(fault({"/one/libcudnn.so.9", "/two/libcudnn_ops.so.9"}).empty());
-  CHECK_FALSE(fault({"/lib/libcudnn.so.9.19.0", "/lib/libcudnn_ops.so.9.14.0"}).empty());
   CHECK(fault({"/wheel/libcudnn.so.9", "/wheel/libcudnn_ops.so.9"}).empty());
+  if (test::on_windows) return;  // A DLL's name has no full version.
+  CHECK_FALSE(fault({"/lib/libcudnn.so.9.19.0", "/lib/libcudnn_ops.so.9.14.0"}).empty());
   CHECK(fault({"/one/libcudnn.so.9.19.0", "/two/libcudnn_ops.so.9.19.0"}).empty());
 }
 
@@ -88,17 +90,17 @@ TEST_CASE("the JIT-only package is mixed only with parts that it uses") {
 TEST_CASE("a cuDNN for a CUDA whose cuBLASLt is missing is named, with the one to install") {
   REQUIRE(cudnnGetVersion() >= 90800);
   CHECK_THAT(sd::detail::open_toolkit_for_cudnn(7),
-             ContainsSubstring("libcublasLt.so.7") && ContainsSubstring("built for CUDA 7") &&
+             ContainsSubstring(sd::detail::cublas_lt_file(7)) &&
+                 ContainsSubstring("built for CUDA 7") &&
                  ContainsSubstring(sd::detail::message("nvidia-cudnn-cu", CUDART_VERSION / 1000)));
 }
 
 // run_path_test.py runs this with the toolkit on nothing but the program's run path.
 TEST_CASE("cuDNN and NVRTC can open the toolkit's libraries") {
   sd::detail::require_compatible_cudnn();
-  for (const char* stem : {"libcublasLt.so.", "libnvrtc.so."}) {
-    const std::string name = sd::detail::message(stem, cudnnGetCudartVersion() / 1000);
-    CHECK_FALSE(sd::detail::is_hidden_from("libcudnn_graph.so.9", name));
-  }
+  const auto cuda = static_cast<int>(cudnnGetCudartVersion() / 1000);
+  for (const std::string& name : {sd::detail::cublas_lt_file(cuda), sd::detail::nvrtc_file(cuda)})
+    CHECK_FALSE(sd::detail::is_hidden_from(sd::detail::cudnn_graph_file, name));
   CHECK_FALSE(sd::detail::Compiler().compile("__global__ void nothing() {}", 90).empty());
 }
 
@@ -117,7 +119,7 @@ TEST_CASE("an LSTM runs on the cuBLASLt that cuDNN opens", "[gpu]") {
 TEST_CASE("the loaded cuDNN's files are found") {
   REQUIRE(cudnnGetVersion() >= 90800);
   CHECK_THAT(sd::detail::join(sd::detail::loaded_cudnn_files(), " "),
-             ContainsSubstring("libcudnn_graph.so.9"));
+             ContainsSubstring(sd::detail::cudnn_graph_file));
 }
 
 }  // namespace installation_test

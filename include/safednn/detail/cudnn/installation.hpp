@@ -87,14 +87,15 @@ inline std::string installation_fault(std::size_t compiled, std::size_t loaded,
   if (loaded / 100 < compiled / 100) {  // cuDNN promises compatibility only with newer libraries.
     return message("this program was compiled with cuDNN ", version_text(compiled),
                    ", but loaded the older ", version_text(loaded), " from ", join(files, ", "),
-                   ". Put the newer one first on LD_LIBRARY_PATH, or recompile with the older.");
+                   ". Put the newer one first on ", library_path_variable,
+                   ", or recompile with the older.");
   }
   if (is_one_installation(files)) return {};
   const bool is_jit_package = InstalledParts(files).is_jit_package();
   if (is_jit_package && is_one_installation(without_passed_over(files))) return {};
   return message("cuDNN ", version_text(loaded),
                  " is mixed with parts of another installation: ", join(files, ", "),
-                 ". Put one complete cuDNN first on LD_LIBRARY_PATH.",
+                 ". Put one complete cuDNN first on ", library_path_variable, '.',
                  is_jit_package ? " Or keep the JIT-only package to its own parts, with "
                                   "CUDNN_LIB_CONFIG=GRAPH_JIT_ONLY."
                                 : "");
@@ -110,10 +111,12 @@ inline std::string open_toolkit_for_cudnn(int cuda) {
   if (is_hidden_from(cudnn, blas) && !SharedLibrary::if_present(blas)) {
     constexpr int ours = CUDART_VERSION / 1000;
     const std::string cause = message("cuDNN needs ", blas, ", which could not be loaded. ");
-    if (cuda == ours) return cause + "Install cuBLAS, or add its folder to LD_LIBRARY_PATH.";
+    if (cuda == ours)
+      return message(cause, "Install cuBLAS, or add its folder to ", library_path_variable, '.');
     return message(cause, "This cuDNN (", join(loaded_cudnn_files(), ", "), ") is built for CUDA ",
                    cuda, ", but the program for CUDA ", ours, ". Put a cuDNN for CUDA ", ours,
-                   ", such as the wheel nvidia-cudnn-cu", ours, ", first on LD_LIBRARY_PATH.");
+                   ", such as the wheel nvidia-cudnn-cu", ours, ", first on ",
+                   library_path_variable, '.');
   }
   const std::string nvrtc = nvrtc_file(cuda);
   if (is_hidden_from(cudnn, nvrtc) && SharedLibrary::if_present(nvrtc))

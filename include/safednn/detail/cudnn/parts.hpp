@@ -15,6 +15,8 @@
 #include <system_error>
 #include <vector>
 
+#include "safednn/detail/platform/paths.hpp"
+
 namespace safednn::detail {
 
 /// Whether `file` is cuDNN's sub-library `part`, such as "ops".
@@ -38,8 +40,8 @@ class InstalledParts {
     const auto graph = std::find_if(loaded.begin(), loaded.end(), is_graph);
     std::error_code ignored;
     for (std::size_t i = 0; i < names.size(); ++i)
-      has_[i] =
-          graph == loaded.end() || std::filesystem::exists(file_of_part(*graph, names[i]), ignored);
+      has_[i] = graph == loaded.end() ||
+                std::filesystem::exists(path_from_utf8(file_of_part(*graph, names[i])), ignored);
   }
 
   [[nodiscard]] bool has(std::string_view part) const {
