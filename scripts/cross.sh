@@ -2,7 +2,7 @@
 # What the scripts that compile for other systems share. Source it after common.sh.
 
 windows_deps=$root/.deps/windows
-windows_cuda=$windows_deps/wheels/nvidia/cu13
+windows_cuda=$windows_deps/wheels/cuda
 windows_cudnn=$windows_deps/wheels/nvidia/cudnn
 portable=$windows_deps/headers/usr
 
@@ -19,6 +19,8 @@ once() {
 download_wheels() {
   PIP_ROOT_USER_ACTION=ignore python3 -m pip install --quiet --no-deps --only-binary :all: \
     --platform win_amd64 --target "$windows_deps/wheels" "$@"
+  mkdir "$windows_cuda"
+  cp --recursive --link --force "$windows_deps"/wheels/nvidia/{cublas,cuda_*}/* "$windows_cuda"
 }
 
 unpack_packages() {
@@ -31,8 +33,9 @@ need_portable_headers() {
   once headers unpack_packages libmsgsl-dev nlohmann-json3-dev libprotozero-dev libdlpack-dev
 }
 
-# NVIDIA's headers and DLLs: 1 GB.
+# NVIDIA's headers and DLLs: 2 GB. On Windows, most of CUDA 13's runtime comes with the driver, and
+# cuDNN cannot plan without it. CUDA 12's is whole.
 need_windows_wheels() {
-  once wheels download_wheels nvidia-cudnn-cu13==9.14.0.64 nvidia-cublas==13.1.0.3 \
-    nvidia-cuda-{runtime==13.0.96,crt==13.0.88,nvrtc==13.0.88,cccl==13.0.85}
+  once wheels download_wheels nvidia-{cudnn-cu12==9.14.0.64,cublas-cu12==12.9.1.4} \
+    nvidia-cuda-{runtime-cu12==12.9.79,nvcc-cu12==12.9.86,nvrtc-cu12==12.9.86,cccl-cu12==12.9.27}
 }

@@ -286,6 +286,7 @@ TEST_CASE("a mutated file loads or throws FileError", "[io]") {
 }
 
 TEST_CASE("arrays load one after another from a pipe", "[io]") {
+  if (test::on_windows) SKIP("a named pipe ends when its reader closes it");
   const files::Pipe pipe(files::contents(from_numpy("big_endian_fortran.npy")) +
                          files::contents(from_numpy("vector.npy")));
   CHECK(same(sd::load_npy<float>(pipe.path()), ramp()));

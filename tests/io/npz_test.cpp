@@ -206,6 +206,8 @@ TEST_CASE("a false size in an .npz file is refused before anything is allocated"
   CHECK_REFUSED(refuse_unallocated(deflated), FileError, "cannot unpack to that");
 }
 
+constexpr bool has_recent_libzip = LIBZIP_VERSION_MAJOR * 100 + LIBZIP_VERSION_MINOR >= 111;
+
 TEST_CASE("no more of a member is inflated than its shape takes", "[npz]") {
   Member member = Member(npy(2, std::string(60'000, 'a'))).deflated();
   CHECK_REFUSED(loaded(archive_of({member})), FileError, "59998 byte(s) after its last element");
@@ -215,7 +217,8 @@ TEST_CASE("no more of a member is inflated than its shape takes", "[npz]") {
   member.data.clear();
   member.size = 130;
   member.packed_size = 0;
-  CHECK_REFUSED(loaded(archive_of({member})), FileError, "130 bytes, but its data ends sooner");
+  CHECK_REFUSED(loaded(archive_of({member})), FileError,
+                has_recent_libzip ? "Premature end" : "130 bytes, but its data ends sooner");
 }
 
 TEST_CASE("an .npz file that is cut anywhere is refused", "[npz]") {
@@ -236,6 +239,7 @@ TEST_CASE("a zip directory is not read again for each of many ends", "[npz]") {
     bytes += "PK\5\6" + little_endian(2, 0, 0, count, count) +
              little_endian(4, count * entry.size(), start) + little_endian(2, 0);
   }
+  if (has_recent_libzip) SKIP("this libzip stops at the first end that is sound");
   CHECK_REFUSED(opened(bytes), FileError, "many records claim to end its directory");
 }
 

@@ -1,8 +1,8 @@
-# The toolkit as NVIDIA's wheels for Windows lay it out, in CUDAToolkit_ROOT. CMake's own module
+# The toolkit that scripts/cross.sh makes of NVIDIA's wheels, in CUDAToolkit_ROOT. CMake's own module
 # needs nvcc.exe, and would link libraries that only MSVC can. MinGW links the DLL itself.
 
 set(CUDAToolkit_INCLUDE_DIRS "${CUDAToolkit_ROOT}/include")
-file(GLOB runtime "${CUDAToolkit_ROOT}/bin/x86_64/cudart64_*.dll")
+file(GLOB runtime "${CUDAToolkit_ROOT}/bin/cudart64_*.dll")
 string(REGEX REPLACE ".*_([0-9]+)\\.dll" "\\1" CUDAToolkit_VERSION_MAJOR "${runtime}")
 
 include(FindPackageHandleStandardArgs)

@@ -46,6 +46,7 @@ class Replacement {
     const Dword error = patiently([&] { return rename_over(file_.get(), target_, spare); });
     require<FileError>(error == 0, [&] { return explain_error(error); });
     temporary_.clear();
+    file_ = OpenFile(nullptr);  // While it may be deleted, most programs cannot open it.
   }
 
  private:
