@@ -1,5 +1,8 @@
 # shellcheck shell=bash
-# What the scripts that compile for other systems share. Source it after common.sh.
+# What the scripts that compile for other systems share.
+# shellcheck disable=SC2034  # They use these variables.
+
+source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
 
 windows_deps=$root/.deps/windows
 windows_cuda=$windows_deps/wheels/cuda

@@ -1,4 +1,4 @@
-"""What MSVC would refuse in the headers, or compile to something else, and no compiler here does."""
+"""What MSVC would refuse in the headers, or compile differently, though g++ and clang do not."""
 
 import re
 from pathlib import Path
@@ -21,7 +21,8 @@ TOKEN = re.compile(
 # A pattern of host code, the headers that may have it, and the fix.
 RULES = [
     (
-        r"\b__(?!half|nv_bfloat16|bfloat16|double2|cplusplus)\w+|\b(gnu|clang|msvc) : :|\b_Pragma\b",
+        r"\b__(?!half|nv_bfloat16|bfloat16|double2|cplusplus)\w+"
+        r"|\b(gnu|clang|msvc) : :|\b_Pragma\b",
         {"core/config.hpp"},
         "give it a macro in core/config.hpp",
     ),
