@@ -34,7 +34,7 @@ class ExactValue {
 
   template <class Whole, std::enable_if_t<std::is_integral_v<Whole>, int> = 0>
   constexpr ExactValue(Whole whole) noexcept {
-    const auto bits = static_cast<std::uint64_t>(whole);
+    const auto bits = static_cast<std::uint64_t>(whole);  // NOLINT(bugprone-signed-char-misuse)
     const bool negative = std::is_signed_v<Whole> && bits >> 63U != 0;
     *this = scaled(negative, negative ? 0 - bits : bits, 0);
   }
@@ -136,17 +136,20 @@ class ExactValue {
     constexpr int bias = std::numeric_limits<Real>::max_exponent - 1;
     const int biased = exponent_ + 63 + bias;
     std::uint64_t bits = 0;
-    if (biased > 2 * bias) {
+    const auto shortened = [&](int dropped) {
+      const std::uint64_t kept = significand_ >> 1U >> (dropped - 1);
+      return kept + std::uint64_t{rounds_up(kept, significand_ << (64 - dropped))};
+    };
+    if (biased > 0 && biased <= 2 * bias) {
+      // The leading bit, and a carry out of the fraction, each add one to the exponent.
+      bits = (static_cast<std::uint64_t>(biased - 1) << fraction) + shortened(63 - fraction);
+    } else if (biased > 0) {
       bits = std::uint64_t{2 * bias + 1} << fraction;
       if (is_nan()) bits |= (significand_ << 1U | top_bit) >> (64 - fraction);
     } else if (biased >= -fraction) {
-      // The leading bit, and a carry out of the fraction, each add one to the exponent.
-      const int dropped = 63 - fraction + (biased > 0 ? 0 : 1 - biased);
-      bits = significand_ >> 1U >> (dropped - 1);
-      bits += rounds_up(bits, significand_ << (64 - dropped)) ? 1U : 0U;
-      if (biased > 0) bits += static_cast<std::uint64_t>(biased - 1) << fraction;
+      bits = shortened(64 - fraction - biased);
     }
-    const auto all = static_cast<Bits>(bits | (negative_ ? top_bit >> (64 - 8 * sizeof(Bits)) : 0));
+    const auto all = static_cast<Bits>(bits | std::uint64_t{negative_} << (8 * sizeof(Bits) - 1));
     Real real = 0;
     std::memcpy(&real, &all, sizeof real);
     return real;
