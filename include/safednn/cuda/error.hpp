@@ -37,7 +37,7 @@ inline bool succeeded(cudaError_t status) noexcept {
 
 [[noreturn, SAFEDNN_COLD]] inline void throw_cuda_error(cudaError_t status, const char* call) {
   int driver = 0;  // It stays so if there is none.
-  if (status == cudaErrorInsufficientDriver && succeeded(cudaDriverGetVersion(&driver)) &&
+  if (status == cudaErrorInsufficientDriver && detail::succeeded(cudaDriverGetVersion(&driver)) &&
       driver > 0 && driver / 1000 < CUDART_VERSION / 1000)
     throw NoDevice(describe_old_driver(driver, CUDART_VERSION));
   const std::string text =
