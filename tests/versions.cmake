@@ -40,17 +40,8 @@ set(for_both
   detail/cudnn/any_installation_test.cpp
   detail/cudnn/installation_test.cpp
   detail/jit/compiler_test.cpp
-  ops/convolution/sm90_test.cpp)
+  planning/other_gpus_test.cpp)
 
 # The oldest NVRTC is the likeliest to refuse a kernel.
-set(kernel_tests ops/attention/kernels_test.cpp ops/harness_test.cpp)
-file(GLOB_RECURSE all_tests RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" *_test.cpp)
-foreach(file IN LISTS all_tests)
-  file(STRINGS "${file}" tagged REGEX "\\[architectures\\]")
-  if(tagged AND NOT file IN_LIST for_both AND NOT file IN_LIST kernel_tests)
-    list(APPEND kernel_tests "${file}")
-  endif()
-endforeach()
-
-add_versions_program(oldest ${for_both} ${kernel_tests})
+add_versions_program(oldest ${for_both} detail/jit/architectures_test.cpp)
 add_versions_program(newest ${for_both})

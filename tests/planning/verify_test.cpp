@@ -151,6 +151,7 @@ TEST_CASE("verify() says what it cannot check", "[gpu]") {
   const sd::Context gpu;
   CHECK(sd::softmax<float>().input({4, 9}).build(gpu).verify().plans[0].check ==
         "is the plain route itself");
+  REQUIRE_FULL_CUDNN();
   const auto lstm = sd::lstm<float>().input({2, 3, 4}).hidden_size(4).weights(sd::init::xavier(1));
   CHECK_THAT(lstm.build(gpu).verify().plans[0].check,
              StartsWith("not verified, since no plain kernel"));

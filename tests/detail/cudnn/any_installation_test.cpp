@@ -1,7 +1,6 @@
 // Planning with whichever cuDNN is loaded. scripts/test-versions runs this with several, and picks
 // the hidden test cases that suit each.
 
-#include <fstream>
 #include <safednn/detail/planner/request.hpp>
 #include <safednn/detail/planner/single_step.hpp>
 
@@ -10,16 +9,6 @@
 namespace any_installation_test {
 
 using namespace sd::detail;  // NOLINT(google-build-using-namespace)
-
-/// An H100's, with another compute capability.
-sd::GpuProfile profile_of(int architecture) {
-  std::string json = sd::GpuProfile::h100().json();
-  const std::string field = "\"deviceVer\":";
-  json.replace(json.find(field) + field.size(), 3, std::to_string(10 * architecture));
-  const test::TemporaryFolder folder;
-  std::ofstream(folder / "gpu.json") << json;
-  return sd::GpuProfile::load(folder / "gpu.json");
-}
 
 /// Calls `visit(builder)` with each kind of problem that has a route through cuDNN, but for
 /// recurrent networks.
@@ -66,9 +55,10 @@ const auto lstm = [] {
 };
 
 TEST_CASE("every problem that cuDNN has a route for is planned, on each generation of GPU") {
-  const sd::GpuProfile gpu = profile_of(GENERATE(75, 80, 89, 90, 100, 120));
+  const std::string name = GENERATE("t4", "a100", "l4", "h100", "b200", "rtx5090");
+  const sd::GpuProfile gpu = sd::GpuProfile::load(test::data_path("profiles/" + name + ".json"));
   const sd::DataType type = GENERATE(sd::DataType::float16, sd::DataType::float32);
-  CAPTURE(gpu.architecture());
+  CAPTURE(name);
   for_each_problem(type, [&](const auto& builder) {
     const sd::Report report = builder.check(gpu);
     INFO(report);
