@@ -86,7 +86,7 @@ class Problem {
     const std::int64_t word = pick({8, 8, 1}), rows = up_to(40, 4000);
     const std::int64_t terms = word * up_to(40, 400), columns = word * up_to(20, 200);
     const auto layer = sd::linear(type).input(operand({rows, terms}));
-    return tanh(apply(layer.weight(operand({columns, terms}))) / 16);
+    return apply(layer.weight(operand({columns, terms})));
   }
 
   sd::Symbol attention() {

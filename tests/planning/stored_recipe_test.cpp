@@ -175,6 +175,26 @@ TEST_CASE("a stored recipe that names no tiling gets the best", "[gpu]") {
   CHECK_THAT(report.plans[0].steps[0].id, StartsWith("tile"));
 }
 
+TEST_CASE("a plan from before backward_activation could accumulate is still found", "[gpu]") {
+  REQUIRE_GPU();
+  const test::TemporaryFolder folder;
+  sd::Context gpu;
+  const auto layer = sd::linear<float>()
+                         .input({4, 8})
+                         .weight({8, 8})
+                         .activation(sd::Activation::relu())
+                         .training();
+  const std::string key = key_of(layer, gpu.state()->machine, sd::Policy().tuned());
+  CHECK_THAT(key, ContainsSubstring("backward_activation:") &&
+                      !ContainsSubstring("backward_activation (acc"));
+  sd::Report older = layer.check(gpu);
+  older.plans.pop_back();
+  CacheAccess::put(sd::PlanCache(folder / "plans"), key, sd::detail::recipe_text(older),
+                   /*replace=*/false);
+  gpu.use_cache(sd::PlanCache(folder / "plans", read_only));
+  CHECK(test::check_built(gpu, layer.policy(sd::Policy().tuned())).origin == sd::Origin::cache);
+}
+
 TEST_CASE("a kernel that a read-only cache lacks is compiled in memory", "[gpu]") {
   REQUIRE_GPU();
   const test::TemporaryFolder folder;

@@ -62,20 +62,17 @@ TEST_CASE("without its erratum, a product that drops terms is still passed over"
   }
 }
 
-/// A product on cuBLASLt that leaves out its last term.
+/// Its step is right alone, but leaves out the last term of the call.
 CallDefinition faulty_product(std::int64_t rows, bool adds) {
   using namespace sd::detail;  // NOLINT(google-build-using-namespace)
   CallDefinition call({Call::forward, adds}, sd::DataType::float32, 16);
-  const TensorRef a = call.input("a", {rows, 512}), b = call.input("b", {512, 512});
-  const TensorRef y = call.operand(call.parameter("y", gradient_access(adds), {rows, 512}));
-  call.mark_as_product();
-  call.route("faulty", [=](Route& route) {
-    route.add(matmul_step("multiply", {a.narrowed(1, 0, 511), b.narrowed(0, 0, 511), y,
-                                       adds ? std::optional(y) : std::nullopt}));
-  });
-  call.last_resort("direct", [=](Route& route) {
-    write_row_reduction(route, product_rows(MatrixProduct{a, b, y, {adds}}));
-  });
+  const TensorRef a = call.input("a", {1, rows, 512}), b = call.input("b", {1, 512, 512});
+  const TensorRef y = call.operand(call.parameter("y", gradient_access(adds), {1, rows, 512}));
+  const BlasProduct whole{a, b, y, adds ? std::optional(y) : std::nullopt};
+  BlasProduct shorter = whole;
+  shorter.a = a.narrowed(2, 0, 511);
+  shorter.b = b.narrowed(1, 0, 511);
+  call.isolate(matmul_step("multiply", shorter), RowReductionKernel(product_rows(whole)).call());
   return call;
 }
 
@@ -83,23 +80,35 @@ TEST_CASE("a wrong plan fails its verification, whatever its size", "[gpu]") {
   REQUIRE_GPU();
   using namespace sd::detail;  // NOLINT(google-build-using-namespace)
   const CallDefinition call = faulty_product(GENERATE(8, 60000), GENERATE(false, true));
-  const sd::Context gpu = unproven();
-  const sd::Report report =
-      try_planning(gpu, {"product", "a product", test::given_calls({call}), sd::Policy()});
-  INFO(report);
-  CHECK(report.plans[0].route == "direct");
-  CHECK_THAT(report.to_string(), ContainsSubstring("gives wrong values"));
-
+  const auto extent = GENERATE(Verifier::Extent::sample, Verifier::Extent::whole);
+  const sd::Context gpu;
   ContextState& context = *gpu.state();
   const PlannedCall planned =
       plan_by_heuristics({context.handle.get(), &context.kernels}, {}, call);
   sd::Report unchecked;
   unchecked.plans = {planned.report};
   const sd::Report found = verified(context, unchecked, [&](std::size_t) {
-    return Verifier(context, call, Verifier::Extent::whole).check(planned.plan, planned.report, {});
+    return Verifier(context, extent).check(call, planned.plan, planned.report, {});
   });
   CHECK_THAT(found.error,
              ContainsSubstring("off by 1 on whole numbers") && ContainsSubstring("only_route()"));
+}
+
+TEST_CASE("no chain hides a dropped term, and none makes a right plan wrong", "[gpu]") {
+  REQUIRE_GPU();
+  if (sd::detail::hardware_of(0) != 90) SKIP("the fault is known only on Hopper");
+  const int terms = GENERATE(2561, 2560);
+  sd::Graph g;
+  const sd::Symbol y =
+      g.apply(sd::matmul<Half>(), g.input<Half>(sd::Layout({terms, 64}).transposed()),
+              g.input<Half>({terms, 64}));
+  g.output(GENERATE(true, false) ? sigmoid(y) : log(y));
+  const sd::FusedGraph fused =
+      g.policy(sd::Policy().only_route("matrix product")).build(unproven());
+  INFO(fused.explain());
+  CHECK((fused.explain().to_string().find("gives wrong values") != std::string::npos) ==
+        (terms == 2561));
+  CHECK(fused.verify().error == "");
 }
 
 TEST_CASE("a large plan is proved on a sample, and verify() compares all of it", "[gpu]") {
@@ -165,10 +174,12 @@ TEST_CASE("no right plan fails its proof", "[gpu][sweep]") {
   gpu.state()->cublas = 130199;  // It has the errata.
   test::sweep(64, [&](test::Random& random) {
     const auto check = [&](const auto& builder, const char* route) {
-      const sd::Report report = builder.policy(sd::Policy().only_route(route)).check(gpu);
+      const auto chosen = builder.policy(sd::Policy().only_route(route));
+      const sd::Report report = chosen.check(gpu);
       INFO(report);
       CHECK_THAT(report.to_string(),
                  !ContainsSubstring("wrong values") && !ContainsSubstring("not verified"));
+      if (!report.ok()) CHECK_FALSE(chosen.check(sd::GpuProfile::of_device(0)).ok());
       test::Sweep::count("proved", report.ok() ? 1 : 0);
     };
     const sd::DataType type =

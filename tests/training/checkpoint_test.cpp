@@ -129,9 +129,11 @@ TEST_CASE("a parameter that is too large for half changes nothing", "[gpu][train
   sd::save_checkpoint(folder / "after", narrow);
   CHECK((bytes_of(folder / "after") == bytes_of(folder / "before")));
 
-  narrow.set_learning_rate(1);
   sd::load_checkpoint(folder / "before", narrow);
   CHECK_REFUSED(narrow.step(gpu.zeros<sd::half>({2, 8})), sd::InvalidArgument, "learning rate");
+  narrow.set_learning_rate(1);
+  sd::load_checkpoint(folder / "before", narrow);
+  CHECK(gpu.download<float>(narrow.tensor("trainer.learning_rate")).at({}) == 1);
 }
 
 TEST_CASE("what is written as safetensors reads back, whatever its names", "[training]") {

@@ -36,9 +36,9 @@ SAFEDNN_INLINE Report FusedGraph::verify() const {
   return verified(own.context(), own.report(), [&](std::size_t i) {
     const detail::PieceExecutable& piece = detail::piece_of(own, i);
     if (const auto found = known.find(&piece.call()); found != known.end()) return found->second;
-    const detail::Verifier verifier(own.context(), piece.call(), detail::Verifier::Extent::whole);
-    return known[&piece.call()] =
-               verifier.check(piece.plan(), own.report().plans[i], own.report().policy);
+    const detail::Verifier verifier(own.context(), detail::Verifier::Extent::whole);
+    return known[&piece.call()] = verifier.check(piece.call(), piece.plan(), own.report().plans[i],
+                                                 own.report().policy);
   });
 }
 

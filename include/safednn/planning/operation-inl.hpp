@@ -55,8 +55,8 @@ SAFEDNN_INLINE Report Operation::verify_calls(FunctionRef<void(CallList&)> descr
   const std::vector<CallDefinition> calls = list.take();
   const OperationState& own = state();
   return verified(own.context(), own.report(), [&](std::size_t i) {
-    return Verifier(own.context(), calls.at(i), Verifier::Extent::whole)
-        .check(own.plan(i), own.report().plans[i], own.report().policy);
+    return Verifier(own.context(), Verifier::Extent::whole)
+        .check(calls.at(i), own.plan(i), own.report().plans[i], own.report().policy);
   });
 }
 

@@ -82,7 +82,7 @@ inline void save_checkpoint(const std::filesystem::path& path, const Trainer& tr
 
 /// Throws `FileError`, before it changes anything, unless the file is of the same network and the
 /// same kind of optimiser; and `InvalidArgument` if a parameter is too large for its layer's type.
-/// The file's learning rate replaces the trainer's.
+/// The file's learning rate, if it was set, replaces the trainer's.
 inline void load_checkpoint(const std::filesystem::path& path, Trainer& trainer) {
   const Safetensors file(path);
   const auto load = [&](const std::string& name, auto use) {
@@ -95,8 +95,10 @@ inline void load_checkpoint(const std::filesystem::path& path, Trainer& trainer)
     if (name.rfind("trainer.", 0) != 0)
       load(name, [&](const auto& values) { trainer.check_assign(name, values); });
   }
-  for (const std::string& name : trainer.names())
-    load(name, [&](const auto& values) { trainer.assign(name, values); });
+  for (const std::string& name : trainer.names()) {
+    if (name != "trainer.learning_rate" || !detail::is_nan(file.load<double>(name).values()[0]))
+      load(name, [&](const auto& values) { trainer.assign(name, values); });
+  }
   trainer.set_steps(steps);
 }
 

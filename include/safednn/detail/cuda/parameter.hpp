@@ -68,6 +68,9 @@ struct Parameter {
   /// gives them values that rise evenly from 0 to this.
   std::optional<std::int64_t> rises_to{};
 
+  /// Of the fractions that plans are timed and compared on.
+  double largest_noise = 0.25;
+
   /// The operation holds it, as it does weights or a generator, and its caller passes none.
   bool is_held = false;
 

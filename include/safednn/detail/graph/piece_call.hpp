@@ -98,6 +98,7 @@ class PieceWriter {
     add_links();
     call_.description += ", then " + chain_.expression();
     call_.definition.totals.reset();
+    call_.definition.has_chain = true;
     call_.definition.end_routes_with(
         [y, sequel = chain_.as_sequel()](Route& route) { route.add_sequel(sequel, y); });
   }

@@ -176,8 +176,6 @@ class BlasMatmul {
                  "cublasLtMatmul");
   }
 
-  [[nodiscard]] const BlasProduct& problem() const noexcept { return problem_; }
-
  private:
   /// With the workspace that it needs. Throws `Unsupported` unless it can do this product.
   [[nodiscard]] Algorithm checked(const cublasLtMatmulAlgo_t& given) const {

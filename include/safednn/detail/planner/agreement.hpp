@@ -15,7 +15,7 @@ namespace safednn::detail {
 class Agreement {
  public:
   Agreement(const CallDefinition& call, const Policy& policy, Meter& meter)
-      : meter_(meter), is_product_(call.is_product()) {
+      : meter_(meter), is_product_(call.is_product()), has_chain_(call.has_chain) {
     for (const Parameter& parameter : call.parameters()) {
       if (!is_floating_point(parameter.type)) continue;
       const bool is_tf32 =
@@ -36,16 +36,25 @@ class Agreement {
   [[nodiscard]] std::string dispute(const Draft& a, const Draft& b) {
     std::string text = dispute_on_fractions(a.plan(), b.plan());
     if (!text.empty() || a.is_inexact() || b.is_inexact()) return text;
-    return dispute_on_whole_numbers(a.plan(), b.plan());
+    return dispute_on_whole_numbers(a.plan(), b.plan()).text;
   }
 
-  /// The same in one kind of data. For a product that is whole numbers, so that a step in its
-  /// epilogue cannot magnify a rounding.
+  /// The same in as few runs as will do. A product gets fractions only if an activation blurs its
+  /// whole numbers, and never before a chain.
   [[nodiscard]] std::string quick_dispute(const Plan& a, const Plan& b, bool is_inexact) {
-    return is_product_ && !is_inexact ? dispute_on_whole_numbers(a, b) : dispute_on_fractions(a, b);
+    if (is_product_ && !is_inexact) {
+      const OnWholeNumbers found = dispute_on_whole_numbers(a, b);
+      if (!found.text.empty() || found.was_exact || has_chain_) return found.text;
+    }
+    return dispute_on_fractions(a, b);
   }
 
  private:
+  struct OnWholeNumbers {
+    std::string text{};
+    bool was_exact = false;
+  };
+
   static constexpr int most_thinnings = 8;
   static constexpr const char* unlike = "with NaN, infinities or unwritten elements that differ";
 
@@ -71,7 +80,7 @@ class Agreement {
 
   /// Among fractions, one term of a long sum is lost in the rounding. So the terms become 1 and -1,
   /// and as many of them zero as it takes for the sums to be exact.
-  [[nodiscard]] std::string dispute_on_whole_numbers(const Plan& a, const Plan& b) {
+  [[nodiscard]] OnWholeNumbers dispute_on_whole_numbers(const Plan& a, const Plan& b) {
     for (int i = 0; i < most_thinnings; ++i) {
       const Difference found = worst_of(meter_.differences(a, b, density_));
       // On such large operands, a softmax or a recurrence would magnify any rounding.
@@ -79,13 +88,13 @@ class Agreement {
       // A partial sum can be larger than the largest total.
       const double limit = found.fraction > 0 ? half_a_term / tolerance_ : exact_up_to_ / 2;
       if (found.magnitude <= limit) {
-        if (found.unlike > 0 && is_product_) return unlike;
-        if (found.largest < half_a_term) break;
-        return message("off by ", found.largest, " on whole numbers");
+        if (found.unlike > 0 && is_product_) return {unlike};
+        if (found.largest < half_a_term) return {"", found.fraction == 0};
+        return {message("off by ", found.largest, " on whole numbers")};
       }
       density_ *= 0.6 * limit / found.magnitude;
     }
-    return "";
+    return {};
   }
 
   static Difference worst_of(const std::vector<Difference>& all) noexcept {
@@ -98,7 +107,7 @@ class Agreement {
   }
 
   Meter& meter_;
-  bool is_product_;
+  bool is_product_, has_chain_;
   double tolerance_ = facts_of(DataType::float64).tolerance;
   double exact_up_to_ = 0x1p53;
   double density_ = 1;  // What the last comparison needed.

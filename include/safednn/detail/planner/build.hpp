@@ -42,7 +42,6 @@ class Build {
                 nullptr,
                 cache_ != nullptr ? &stored_code_ : nullptr,
                 request.hints != nullptr,
-                false,
                 context.cublas} {}
   Build(const Build&) = delete;
   Build& operator=(const Build&) = delete;
@@ -54,7 +53,6 @@ class Build {
     const RelaxedCaptureScope relaxed;
     context_.unload_spare_kernels();
     Plans result = cache_ != nullptr ? through_cache() : decide();
-    if (proof_.has_run()) context_.allocator.release_unused();
     context_.require_compatible_libraries();
 
     const Policy& policy = request_.policy;
@@ -78,8 +76,8 @@ class Build {
       return;
     const auto scope = context_.handle.stream().scope();
     for (const CallDefinition& call : request_.calls) {
-      if (Planner(target_, request_.policy.tuned(false), call).anticipate())
-        proof_.anticipate(call);
+      if (const auto route = Planner(target_, request_.policy.tuned(false), call).anticipate())
+        proof_.anticipate(*route);
     }
   }
 
@@ -153,7 +151,9 @@ class Build {
     for (const CallDefinition& call : request_.calls) {
       const Recipe recipe = take_recipe(recipes);
       Planner planner(target_, request_.policy, call);
-      PlannedCall planned = planner.finish(planner.recall(recipe, origin));
+      PlannedCall planned = planner.finish(call.is_later_addition && recipe.route.empty()
+                                               ? planner.first()
+                                               : planner.recall(recipe, origin));
       if (origin == Origin::cache) planned.report.microseconds = recipe.microseconds;
       if (!is_borrowed) {
         if (const auto objection = proof_.objection_to(call, planned))
@@ -315,6 +315,9 @@ inline Plans plan_and_reserve(const Request& original, ContextState& context, Pl
   };
   for (;;) {
     Plans planned = plan();
+    // A `Dynamic` builds between calls, and its next shape will want that memory again.
+    if (std::exchange(context.has_verified, false) && original.hints == nullptr)
+      context.allocator.release_unused();
     const std::size_t bytes = planned.workspace_bytes();
     std::size_t limit = is_bounded ? original.hints->workspace_bound : bytes;
     const char* reason = "over the bound of the range that was warmed up";

@@ -104,6 +104,18 @@ class CallDefinition {
     });
   }
 
+  /// For an `Isolator`: makes `tensor` a new operand that lies alike.
+  void take_over(TensorRef& tensor, Access access) {
+    tensor = operand({"an operand", access, tensor.type, tensor.layout, tensor.alignment});
+  }
+
+  /// For an `Isolator`: the two routes of a product.
+  void isolate(const SharedStep& step, const KernelCall& plain) {
+    mark_as_product();
+    route(step->name, [step](Route& alone) { alone.add(step); });
+    route("direct", [plain](Route& alone) { alone.add(kernel_step("multiply", plain)); });
+  }
+
   /// An operand that the operation holds.
   [[nodiscard]] TensorRef held(Parameter parameter) {
     parameter.is_held = true;
@@ -173,12 +185,19 @@ class CallDefinition {
   /// kernel that makes that operand may then gather those.
   std::optional<RowReduction> totals;
 
+  /// Whether one of its routes ends in such a kernel.
+  bool may_tally = false;
+
+  /// Whether any pointwise work follows its operation, which may magnify a rounding.
+  bool has_chain = false;
+
+  /// A cache's key leaves it out, and its entry may, since released ones lack it. It must come
+  /// last.
+  bool is_later_addition = false;
+
   /// Set if its routes agree only on what a forward call would have saved. This writes that, from
   /// the other operands, before plans are compared.
   std::optional<RouteOption> primer;
-
-  /// Whether one of its routes ends in such a kernel.
-  bool may_tally = false;
 
   /// A change to the problem that would make it faster.
   void add_hint(std::string hint) { hints_.push_back(std::move(hint)); }

@@ -84,6 +84,7 @@ struct ContextState {
   /// With the caller, who could change its stream. Asking costs a hundredth of a launch.
   bool handle_is_shared = true;
   bool has_used_other_streams = false;
+  bool has_verified = false;  ///< Its memory resource may then hold on to the operands of that.
 
   Handle handle;
   Allocator allocator;

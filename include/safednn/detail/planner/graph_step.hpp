@@ -33,8 +33,13 @@ enum class Engines : std::uint8_t {
 /// A step that one cuDNN graph does.
 class GraphStep final : public Step {
  public:
-  GraphStep(std::string its_name, CudnnGraph graph, Engines engines)
-      : Step(std::move(its_name), Provider::cudnn), graph_(std::move(graph)), engines_(engines) {}
+  GraphStep(std::string its_name, CudnnGraph graph, Engines engines, Isolator isolator)
+      : Step(std::move(its_name), Provider::cudnn),
+        graph_(std::move(graph)),
+        engines_(engines),
+        isolator_(std::move(isolator)) {}
+
+  [[nodiscard]] Isolator isolator() const override { return isolator_; }
 
   [[nodiscard]] Candidates candidates(const Target& target, const Policy& policy,
                                       Source source) const override {
@@ -261,12 +266,14 @@ class GraphStep final : public Step {
 
   CudnnGraph graph_;
   Engines engines_;
+  Isolator isolator_;
   mutable std::optional<BackendDescriptor> described_;
   mutable std::optional<std::pair<BackendDescriptor, GpuProfile>> held_;
 };
 
-inline SharedStep graph_step(std::string name, CudnnGraph graph, Engines engines = Engines::any) {
-  return Step::make<GraphStep>(std::move(name), std::move(graph), engines);
+inline SharedStep graph_step(std::string name, CudnnGraph graph, Engines engines = Engines::any,
+                             Isolator isolator = nullptr) {
+  return Step::make<GraphStep>(std::move(name), std::move(graph), engines, std::move(isolator));
 }
 
 }  // namespace safednn::detail

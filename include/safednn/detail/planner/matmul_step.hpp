@@ -7,12 +7,14 @@
 #include <optional>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "safednn/detail/core/hash.hpp"
 #include "safednn/detail/cudnn/costs.hpp"
 #include "safednn/detail/cudnn/errata.hpp"
-#include "safednn/detail/kernels/blas.hpp"
-#include "safednn/detail/planner/step.hpp"
+#include "safednn/detail/kernels/plain_product.hpp"
+#include "safednn/detail/kernels/row_reduction_kernel.hpp"
+#include "safednn/detail/planner/call_definition.hpp"
 
 namespace safednn::detail {
 
@@ -66,6 +68,20 @@ class MatmulStep final : public Step {
     return estimate_of(job_of(problem_), bytes, on, policy);
   }
 
+  [[nodiscard]] Isolator isolator() const override {
+    return [given = problem_](std::vector<CallDefinition>& calls) {
+      BlasProduct product = given;
+      CallDefinition& call = calls.emplace_back(CallVariant{Call::forward}, product.a.type, 1);
+      call.take_over(product.a, Access::read);
+      call.take_over(product.b, Access::read);
+      call.take_over(product.result, Access::write);
+      if (product.addend) call.take_over(*product.addend, Access::read);
+      if (product.bias) call.take_over(*product.bias, Access::read);
+      call.isolate(make<MatmulStep>("multiply", product),
+                   RowReductionKernel(product_rows(product)).call());
+    };
+  }
+
  private:
   using SharedMatmul = std::shared_ptr<const BlasMatmul>;
 
@@ -76,7 +92,6 @@ class MatmulStep final : public Step {
     void enqueue(const Launch& on) const override {
       matmul_->enqueue(algorithm_, on.addresses, on.workspace, on.stream);
     }
-    [[nodiscard]] const BlasProduct* product() const override { return &matmul_->problem(); }
 
    private:
     SharedMatmul matmul_;

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <gsl/span>
+#include <utility>
 #include <vector>
 
 #include "safednn/detail/planner/route.hpp"
@@ -17,6 +18,7 @@ struct Plan {
   std::vector<SharedExecutable> steps;
   std::vector<Loop> loops;
   std::size_t scratch_bytes = 0;
+  std::vector<std::pair<std::size_t, Isolator>> products{};  ///< The steps that have one.
   bool is_sample = false;  ///< It writes only some of its results, to check another plan.
 
   [[nodiscard]] std::size_t workspace_bytes() const noexcept {

@@ -78,17 +78,17 @@ class Planner {
                               join(rejected_, "\n  "), '\n', advice()));
   }
 
-  /// Starts to compile the kernels that `first` is likely to take. Tells whether that is also
-  /// likely to need a library.
-  bool anticipate() {
+  /// Starts to compile the kernels of the route that `first` is likely to take, and returns any
+  /// such.
+  std::shared_ptr<const Route> anticipate() {
     for (const Options& rivals : in_turn()) {
       const std::vector<Contender> all = contenders(rivals);
       if (all.empty()) continue;
-      const Route& route = *std::min_element(all.begin(), all.end())->draft.route;
-      anticipate(route);
-      return route.needs_library();
+      std::shared_ptr<const Route> route = std::min_element(all.begin(), all.end())->draft.route;
+      anticipate(*route);
+      return route;
     }
-    return false;
+    return nullptr;
   }
 
   /// Whether `Policy::quick_start` puts this route before the others.
@@ -220,6 +220,8 @@ class Planner {
       const Candidate& chosen = *draft.choices[i].candidate;
       if (step.needs_library())
         result.suppliers.push_back({step.provider, chosen.id(), chosen.family()});
+      if (Isolator isolate = step.isolator())
+        result.plan.products.emplace_back(i, std::move(isolate));
     }
     result.report.call = call_.name();
     result.report.rejected = std::exchange(rejected_, {});

@@ -26,8 +26,8 @@ class Proof {
   /// Whether every plan of a library needs it. Otherwise only those on cuBLASLt may.
   [[nodiscard]] bool is_needed() const { return !is_covered(target_.platform(), target_.cublas); }
 
-  void anticipate(const CallDefinition& call) const {
-    if (is_needed() && call.is_product()) verifier_of(call).anticipate();
+  void anticipate(const Route& route) const {
+    if (route.needs_library() && is_needed()) verifier().anticipate(route);
   }
 
   /// Why `planned` must not be taken, or nothing. Its report then tells how it was checked.
@@ -58,27 +58,23 @@ class Proof {
     }
   }
 
-  /// Whether it has taken any memory.
-  [[nodiscard]] bool has_run() const noexcept { return has_run_; }
-
  private:
+  /// Raise its number if a change to the checks could reverse a stored one.
+  static constexpr const char* verdict = "verdict 1";
   static constexpr char right = '+', wrong = '-';
 
-  [[nodiscard]] Verifier verifier_of(const CallDefinition& call) const {
-    return {context_, call, Verifier::Extent::sample, target_.stored_code};
-  }
-
-  static std::size_t cublas_steps(const PlannedCall& planned) {
-    return static_cast<std::size_t>(
-        std::count_if(planned.suppliers.begin(), planned.suppliers.end(),
-                      [](const Supplier& one) { return one.provider == Provider::blas; }));
+  [[nodiscard]] Verifier verifier() const {
+    return {context_, Verifier::Extent::sample, target_.stored_code};
   }
 
   /// One of cuDNN's engines that hands its work on has loaded cuBLASLt by now. Loading it only to
   /// ask would take tenths of a second.
   [[nodiscard]] std::optional<std::size_t> cublas_of(const PlannedCall& planned) const {
     if (target_.cublas) return target_.cublas;
-    if (cublas_steps(planned) == 0 && !is_cublas_loaded()) return std::nullopt;
+    const auto is_cublas = [](const Supplier& one) { return one.provider == Provider::blas; };
+    if (std::none_of(planned.suppliers.begin(), planned.suppliers.end(), is_cublas) &&
+        !is_cublas_loaded())
+      return std::nullopt;
     return installed_cublas_version();
   }
 
@@ -87,7 +83,7 @@ class Proof {
     const Recipe recipe = recipe_of(planned.report);
     const std::string plan = message(plan_key(request_, ""), "; ", call.name(), "; ", recipe.route,
                                      '|', join(recipe.engines, "|"));
-    return message("verdict on ", context_.machine, ", cuBLAS ", cublas.value_or(0), "; plan ",
+    return message(verdict, " on ", context_.machine, ", cuBLAS ", cublas.value_or(0), "; plan ",
                    Hash().add(plan).text());
   }
 
@@ -100,12 +96,10 @@ class Proof {
       if (!kept.empty())
         return {kept[0] == right ? Outcome::right : Outcome::wrong, kept.substr(1)};
     }
-    has_run_ = true;
-    const Verifier verifier = verifier_of(call);
     Verification found =
-        call.is_product() || cublas_steps(planned) < planned.suppliers.size()
-            ? verifier.check(planned.plan, planned.report, request_.policy)
-            : verifier.check_products(planned.plan, planned.report, request_.policy);
+        planned.plan.products.size() == planned.suppliers.size()
+            ? verifier().check_products(planned.plan, planned.report, request_.policy)
+            : verifier().check(call, planned.plan, planned.report, request_.policy);
     if (found.outcome == Outcome::open) return found;
     const PlanCache& store =
         cache_ != nullptr && !cache_->is_read_only() ? *cache_ : context_.verdicts;
@@ -119,7 +113,6 @@ class Proof {
   const Request& request_;
   const Target& target_;
   const PlanCache* cache_;
-  bool has_run_ = false;
 };
 
 }  // namespace safednn::detail

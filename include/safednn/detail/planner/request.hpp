@@ -40,6 +40,7 @@ inline std::string plan_key(const Request& request, const std::string& machine) 
   std::string key =
       message(std::setprecision(17), "plan on ", machine, "; ", request.spec, "; ", request.policy);
   for (const CallDefinition& call : request.calls) {
+    if (call.is_later_addition) continue;
     key += "; " + call.name() + ':';
     for (const Parameter& operand : call.parameters()) {
       // A cache file knows a `Saved` by this alignment. The spec has the true one.

@@ -6,6 +6,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -29,7 +30,6 @@ struct Target {
   const GpuProfile* profile = nullptr;
   const CodeStore* stored_code = nullptr;
   bool shapes_vary = false;
-  bool is_plain = false;
   std::optional<std::size_t> cublas{};  ///< As in `Platform`.
 
   [[nodiscard]] Platform platform() const {
@@ -39,7 +39,6 @@ struct Target {
                          : Platform::of_device(current_device());
     found.capacity = profile != nullptr ? profile->capacity() : kernels->capacity();
     found.shapes_vary = shapes_vary;
-    found.is_plain = is_plain;
     found.cublas = cublas;
     return found;
   }
@@ -74,8 +73,6 @@ class Polymorphic : public Interface {
   }
 };
 
-struct BlasProduct;
-
 /// A step that is ready to run. The base does nothing, and stands in on a profile.
 class Executable : public Polymorphic<Executable> {
  public:
@@ -85,9 +82,6 @@ class Executable : public Polymorphic<Executable> {
 
   /// What a `CodeStore` should keep of it.
   [[nodiscard]] virtual std::string code() const { return {}; }
-
-  /// Null unless it is cuBLASLt's.
-  [[nodiscard]] virtual const BlasProduct* product() const { return nullptr; }
 
   std::size_t workspace_bytes;
   std::string code_key;   ///< Empty if it needs no compiler.
@@ -152,10 +146,15 @@ enum class Provider : std::uint8_t {
   blas
 };
 
+class CallDefinition;
 class Step;
 struct ActivatedCopy;
 struct Tally;
 using SharedStep = std::shared_ptr<const Step>;
+
+/// Appends a library's step as a call of its own. That has two routes of one step each: the
+/// library's, and a plain kernel.
+using Isolator = std::function<void(std::vector<CallDefinition>&)>;
 
 class Step : public Polymorphic<Step> {
  public:
@@ -195,6 +194,9 @@ class Step : public Polymorphic<Step> {
                                              const TensorRef& /*result*/) const {
     return nullptr;
   }
+
+  /// Null unless it is a product.
+  [[nodiscard]] virtual Isolator isolator() const { return nullptr; }
 
   /// Whether it has cuDNN or cuBLASLt set itself up.
   [[nodiscard]] virtual bool needs_library() const noexcept { return true; }

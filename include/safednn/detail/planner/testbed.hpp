@@ -147,7 +147,7 @@ class Testbed final : public Meter {
   void fill_for_timing() {
     if (std::exchange(holds_noise_, true)) return;
     for (std::size_t i = 0; i < operands_.size(); ++i)
-      parameters_[i].rises_to ? fill_rising(i) : fill_with_noise(operands_[i]);
+      parameters_[i].rises_to ? fill_rising(i) : fill_with_noise(i);
   }
 
   void fill_afresh(std::optional<double> density) {
@@ -182,7 +182,7 @@ class Testbed final : public Meter {
       } else if (parameter.type == DataType::uint8 && parameter.layout.rank() > 1) {
         draw(i, {1, 0, 1, 0.75});
       } else {
-        fill_with_noise(operands_[i]);
+        fill_with_noise(i);
       }
     }
   }
@@ -240,20 +240,21 @@ class Testbed final : public Meter {
 
   /// Random values, since a GPU runs faster on zeros, and small ones, so that no sum overflows.
   /// Other bytes make a mask that hides nothing, lengths that fill the tensor, and small floats.
-  void fill_with_noise(const AnyView& memory) const {
+  void fill_with_noise(std::size_t i) const {
+    const AnyView& memory = operands_[i];
     if (!is_floating_point(memory.type())) return fill(memory, 0x2c);
-    with_float_type(memory.type(), [&](auto zero) { scatter<decltype(zero)>(memory); });
+    with_float_type(memory.type(), [&](auto zero) { scatter<decltype(zero)>(i); });
   }
 
   template <class T>
-  void scatter(const AnyView& memory) const {
+  void scatter(std::size_t i) const {
     std::array<T, 4099> sample;  // A prime, so that no stride sees a pattern.
-    std::uint32_t state = 1;
+    auto state = static_cast<std::uint32_t>(1 + i);
     for (T& value : sample) {
       state = state * 1664525U + 1013904223U;
-      value = element_cast<T>(state * 0x1p-33 - 0.25);
+      value = element_cast<T>((state * 0x1p-31 - 1) * parameters_[i].largest_noise);
     }
-    repeat(sample.data(), Integer(sample.size()), memory);
+    repeat(sample.data(), Integer(sample.size()), operands_[i]);
   }
 
   /// Uploads the sample, and doubles it on the device until `memory` is full.

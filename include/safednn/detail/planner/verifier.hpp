@@ -12,10 +12,7 @@
 #include <utility>
 #include <vector>
 
-#include "safednn/detail/kernels/plain_product.hpp"
-#include "safednn/detail/kernels/row_reduction_kernel.hpp"
 #include "safednn/detail/planner/agreement.hpp"
-#include "safednn/detail/planner/matmul_step.hpp"
 #include "safednn/detail/planner/testbed.hpp"
 
 namespace safednn::detail {
@@ -32,99 +29,67 @@ class Verifier {
   /// only where that disagrees.
   enum class Extent : std::uint8_t { sample, whole };
 
-  Verifier(ContextState& context, const CallDefinition& call, Extent extent,
-           const CodeStore* stored_code = nullptr)
-      : context_(context), call_(call), extent_(extent), target_{context.handle.get(),
-                                                                 &context.kernels,
-                                                                 nullptr,
-                                                                 stored_code,
-                                                                 false,
-                                                                 /*is_plain=*/true} {}
+  Verifier(ContextState& context, Extent extent, const CodeStore* stored_code = nullptr)
+      : context_(context), extent_(extent) {
+    target_ = {context.handle.get(), &context.kernels, nullptr, stored_code};
+    target_.cublas = context.cublas;
+  }
 
-  /// Starts to compile what `check` will need for a product.
-  void anticipate() const {
+  /// Starts to compile what `check_products` will need.
+  void anticipate(const Route& route) const {
     static_cast<void>(Planner::failure_of([&] {
-      if (const std::optional<Draft> plain = plain_route(nullptr)) anticipate(*plain->route);
+      std::vector<CallDefinition> calls;
+      for (const SharedStep& step : route.steps()) {
+        if (const Isolator isolate = step->isolator()) isolate(calls);
+      }
+      for (const CallDefinition& call : calls)
+        anticipate(call, *plain_route(call, nullptr).value().route);
     }));
   }
 
-  /// `report` is that of `plan`, which was made under `policy`.
-  [[nodiscard]] Verification check(const Plan& plan, const PlanReport& report,
-                                   const Policy& policy) const {
-    const Verification products = check_products(plan, report, policy);
-    return products.outcome == Verification::Outcome::wrong ? products
-                                                            : check_call(plan, report, policy);
+  /// The products, and then the whole call. `report` is that of `plan`, which was made under
+  /// `policy`.
+  [[nodiscard]] Verification check(const CallDefinition& call, const Plan& plan,
+                                   const PlanReport& report, const Policy& policy) const {
+    Verification products = check_products(plan, report, policy);
+    if (products.outcome == Verification::Outcome::wrong) return products;
+    return unless_it_fails([&] { return check_call(call, plan, report, policy); });
   }
 
-  /// Each step on cuBLASLt, as a call of its own, and so on exact data. For a call that is one
-  /// product that would add nothing.
+  /// Each that a library computes, alone, and so on exact data.
   [[nodiscard]] Verification check_products(const Plan& plan, const PlanReport& report,
                                             const Policy& policy) const {
-    std::vector<std::pair<CallDefinition, StepReport>> products;
-    for (std::size_t i = 0; i < plan.steps.size() && !call_.is_product(); ++i) {
-      if (const BlasProduct* const product = plan.steps[i]->product())
-        products.emplace_back(call_of(*product), report.steps.at(i));
-    }
-    const auto verifier_of = [&](const CallDefinition& call) {
-      return Verifier(context_, call, extent_, target_.stored_code);
-    };
-    for (const auto& product : products) verifier_of(product.first).anticipate();
-    Target usual = target_;
-    usual.cublas = context_.cublas;
-    for (const auto& [call, step] : products) {
-      Planner planner(usual, policy, call);
-      const PlannedCall alone =
-          planner.finish(planner.recall({call.routes()[0].name, {step.id}, {}}, Origin::cache));
-      Verification found = verifier_of(call).check_call(alone.plan, alone.report, policy);
-      if (found.outcome != Verification::Outcome::right) {
-        found.text += message(", in its step \"", step.name, '"');
-        return found;
+    return unless_it_fails([&] {
+      std::vector<CallDefinition> calls;
+      for (const auto& product : plan.products) product.second(calls);
+      std::vector<Draft> plain;
+      for (const CallDefinition& call : calls)
+        anticipate(call, *plain.emplace_back(plain_route(call, nullptr).value()).route);
+      Verification found{Verification::Outcome::right, ""};
+      for (std::size_t i = 0; i < calls.size() && found.outcome == Verification::Outcome::right;
+           ++i) {
+        const StepReport& step = report.steps.at(plan.products[i].first);
+        Route alone(policy);
+        calls[i].routes().front().write(alone);
+        const Plan again{{alone.steps()[0]->recall(target_, policy, step.id)->prepare()},
+                         alone.loops()};
+        found = compare(calls[i], again, step.inexact, policy, plain[i]);
       }
-    }
-    return {Verification::Outcome::right, "agrees with the plain kernel in each of its products"};
+      return found;
+    });
   }
 
  private:
-  /// Of each of the plain route's steps, by its estimate.
-  static constexpr double sample_microseconds = 1000;
+  /// By the estimates: for each of the plain route's steps, and for a route that cannot be sampled.
+  static constexpr double sample_microseconds = 1000, most_microseconds = 20000;
 
   static Verification open(const std::string& reason) {
     return {Verification::Outcome::open, "not verified, since " + reason};
   }
 
-  /// With a route on cuBLASLt, and a plain one.
-  static CallDefinition call_of(BlasProduct product) {
-    CallDefinition call({Call::forward}, product.a.type, 1);
-    const auto declare = [&](TensorRef& tensor, Access access) {
-      tensor = call.operand({"a matrix", access, tensor.type, tensor.layout, tensor.alignment});
-    };
-    declare(product.a, Access::read);
-    declare(product.b, Access::read);
-    declare(product.result, Access::write);
-    if (product.addend) declare(*product.addend, Access::read);
-    if (product.bias) declare(*product.bias, Access::read);
-    call.mark_as_product();
-    call.route("matrix product",
-               [=](Route& route) { route.add(matmul_step("multiply", product)); });
-    call.last_resort("direct", [=](Route& route) {
-      route.add(kernel_step("reduce", RowReductionKernel(product_rows(product)).call()));
-    });
-    return call;
-  }
-
-  [[nodiscard]] Verification check_call(const Plan& plan, const PlanReport& report,
-                                        const Policy& policy) const {
-    if (!Testbed::can_replay(call_.parameters())) return open("the host reads one of its operands");
-    const auto& routes = call_.routes();
-    const auto own = std::find_if(routes.begin(), routes.end(),
-                                  [&](const RouteOption& one) { return one.name == report.route; });
-    Expects(own != routes.end());
-    const std::optional<Draft> plain = plain_route(own->family);
-    if (!plain) return open("no plain kernel computes it");
-    if (plain->option == &*own && is_all_own(*own))
-      return {Verification::Outcome::right, "is the plain route itself"};
+  static Verification unless_it_fails(FunctionRef<Verification()> verify) {
     try {
-      return compare(plan, report, policy, *plain);
+      return verify();
     } catch (const OutOfMemory&) {
       return open("there is no memory for a set of operands");
     } catch (const Unsupported& error) {
@@ -135,25 +100,41 @@ class Verifier {
     }
   }
 
-  [[nodiscard]] std::optional<Draft> written(const RouteOption& option, const Policy& policy,
-                                             const Platform& on) const {
+  [[nodiscard]] Verification check_call(const CallDefinition& call, const Plan& plan,
+                                        const PlanReport& report, const Policy& policy) const {
+    if (!Testbed::can_replay(call.parameters())) return open("the host reads one of its operands");
+    const auto own = std::find_if(call.routes().begin(), call.routes().end(),
+                                  [&](const RouteOption& one) { return one.name == report.route; });
+    Expects(own != call.routes().end());
+    const std::optional<Draft> plain = plain_route(call, own->family);
+    if (!plain) return open("no plain kernel computes it");
+    if (plain->option == &*own && written(*own, Policy(), target_.platform()))
+      return {Verification::Outcome::right, "is the plain route itself"};
+    if (extent_ == Extent::sample && plain->route->scratch_bytes() > 0 &&
+        estimate_at_best(*plain->route) > most_microseconds)
+      return open("its plain route is slow. Call verify() for that");
+    const bool is_inexact = std::any_of(report.steps.begin(), report.steps.end(),
+                                        [](const StepReport& step) { return step.inexact; });
+    anticipate(call, *plain->route);
+    return compare(call, plan, is_inexact, policy, *plain);
+  }
+
+  /// Nothing if it needs a library.
+  [[nodiscard]] static std::optional<Draft> written(const RouteOption& option, const Policy& policy,
+                                                    const Platform& on) {
     const auto route = std::make_shared<Route>(policy, on);
     if (!Planner::failure_of([&] { option.write(*route); }).empty() || route->needs_library())
       return std::nullopt;
     return Draft{&option, route, {}};
   }
 
-  [[nodiscard]] bool is_all_own(const RouteOption& option) const {
-    Platform usual = target_.platform();
-    usual.is_plain = false;
-    return written(option, Policy(), usual).has_value();
-  }
-
   /// The last of that `family` that has only the library's kernels. It is told to spare the
   /// workspace, which keeps it simple. It has no choices yet.
-  [[nodiscard]] std::optional<Draft> plain_route(const char* family) const {
-    const Platform on = target_.platform();
-    for (auto option = call_.routes().rbegin(); option != call_.routes().rend(); ++option) {
+  [[nodiscard]] std::optional<Draft> plain_route(const CallDefinition& call,
+                                                 const char* family) const {
+    Platform on = target_.platform();
+    on.is_plain = true;
+    for (auto option = call.routes().rbegin(); option != call.routes().rend(); ++option) {
       if (option->family != family) continue;
       if (auto draft = written(*option, Policy().workspace_limit(0), on)) return draft;
     }
@@ -179,10 +160,10 @@ class Verifier {
     return kernel_step(step->name, call);
   }
 
-  void anticipate(const Route& route) const {
+  void anticipate(const CallDefinition& call, const Route& route) const {
     for (const SharedStep& step : route.steps())
       sampled(step, route, /*whole=*/true)->recall(target_, route.policy(), "")->anticipate();
-    Testbed::anticipate(context_.kernels, call_.parameters());
+    Testbed::anticipate(context_.kernels, call.parameters());
   }
 
   [[nodiscard]] Plan plan_of(const Route& route, bool whole) const {
@@ -198,13 +179,11 @@ class Verifier {
     return plan;
   }
 
-  [[nodiscard]] Verification compare(const Plan& plan, const PlanReport& report,
+  [[nodiscard]] Verification compare(const CallDefinition& call, const Plan& plan, bool is_inexact,
                                      const Policy& policy, const Draft& plain) const {
-    anticipate(*plain.route);
-    Testbed testbed(context_, call_);
-    Agreement agreement(call_, policy, testbed);
-    const bool is_inexact = std::any_of(report.steps.begin(), report.steps.end(),
-                                        [](const StepReport& step) { return step.inexact; });
+    context_.has_verified = true;
+    Testbed testbed(context_, call);
+    Agreement agreement(call, policy, testbed);
     Plan witness = plan_of(*plain.route, /*whole=*/false);
     std::string dispute = agreement.quick_dispute(plan, witness, is_inexact);
     if (!dispute.empty() && witness.is_sample) {
@@ -220,7 +199,6 @@ class Verifier {
   }
 
   ContextState& context_;
-  const CallDefinition& call_;
   Extent extent_;
   Target target_;
 };
@@ -244,7 +222,7 @@ inline Report verified(ContextState& context, Report report,
         found.text,
         ". Choose another with Policy().exclude_engine() or only_route(), and report this.");
   }
-  context.allocator.release_unused();
+  if (std::exchange(context.has_verified, false)) context.allocator.release_unused();
   return report;
 }
 

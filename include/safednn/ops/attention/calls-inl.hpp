@@ -1,6 +1,8 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -41,6 +43,10 @@ inline void describe_attention_call(CallDefinition& call, const AttentionSpec& s
                      call.operand(rows_parameter(spec, Rows::keys, "V", spec.value(), "value")),
                      backward ? call.input("O", spec.output(), "output")
                               : call.result("O", spec.output(), "output")};
+  // Scores of about 1, since a uniform softmax would hide a wrong one.
+  const double gain = std::abs(spec.scores().scale()) * std::sqrt(counted(spec.query().shape()[3]));
+  call.parameters()[0].largest_noise = call.parameters()[1].largest_noise =
+      std::sqrt(3 / std::max(gain, 0.1));
   if (saving) declare_attention_memory(call, backward ? Access::read : Access::write, spec, pass);
   const std::optional<TensorRef> saved_random = pass.random;
   const bool draws = !backward && spec.scores().dropout() > 0;

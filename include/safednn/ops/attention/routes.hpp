@@ -36,9 +36,12 @@ inline void attend_in_small_tiles(Route& route, const AttentionPass& pass) {
   route.add(kernel_step("dK and dV", attention_gradient_kernel(pass, Rows::keys, facts)));
 }
 
+inline std::int64_t largest_small_head(const AttentionPass& pass) {
+  return is_16_bit_float(pass.q.type) && !pass.gradients ? 256 : 128;
+}
+
 inline void write_small_tiles(Route& route, const AttentionPass& pass) {
-  on_tensor_cores(route, pass, is_16_bit_float(pass.q.type) && !pass.gradients ? 256 : 128,
-                  attend_in_small_tiles);
+  on_tensor_cores(route, pass, largest_small_head(pass), attend_in_small_tiles);
 }
 
 inline void write_large_tiles(Route& route, const AttentionPass& pass) {
@@ -77,7 +80,8 @@ inline void write_forward_before(Route& route, const AttentionPass& pass) {
   forward.gradients.reset();
   forward.bias_gradient.reset();
   const bool has_tiles =
-      pass.q.type != DataType::float64 && std::max(pass.q.shape()[3], pass.v.shape()[3]) <= 128;
+      pass.q.type != DataType::float64 &&
+      std::max(pass.q.shape()[3], pass.v.shape()[3]) <= largest_small_head(forward);
   (has_tiles ? write_small_tiles : write_direct_attention)(route, forward);
 }
 

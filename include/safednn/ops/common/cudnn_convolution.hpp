@@ -5,11 +5,12 @@
 #include <algorithm>
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "safednn/detail/kernels/convolution.hpp"
+#include "safednn/detail/planner/call_definition.hpp"
 #include "safednn/detail/planner/graph_step.hpp"
-#include "safednn/detail/planner/route.hpp"
 #include "safednn/ops/common/image_format.hpp"
 
 namespace safednn::detail {
@@ -91,6 +92,23 @@ inline CudnnGraph convolution_graph(const ConvolutionPass& problem, ImageFormat 
   return g;
 }
 
+inline SharedStep convolution_step(const std::string& name, const ConvolutionPass& problem,
+                                   ImageFormat format, Engines engines = Engines::any) {
+  const auto isolate = [=](std::vector<CallDefinition>& calls) {
+    ConvolutionPass pass = problem;
+    Epilogue& then = pass.epilogue;
+    CallDefinition& call = calls.emplace_back(CallVariant{Call::forward}, pass.type(), 1);
+    for (TensorRef* const tensor : {&pass.x, &pass.w, &pass.y})
+      call.take_over(*tensor,
+                     tensor == &pass.result() ? gradient_access(then.accumulates) : Access::read);
+    if (then.residual) call.take_over(*then.residual, Access::read);
+    if (then.bias) call.take_over(*then.bias, Access::read);
+    call.isolate(graph_step(name, convolution_graph(pass, format), engines),
+                 direct_convolution_kernel(pass));
+  };
+  return graph_step(name, convolution_graph(problem, format), engines, isolate);
+}
+
 /// Has `convolve` do the pass and its epilogue, on copies of the tensors that are not in `format`.
 inline void convolve_staged(ImageFormat format, Route& route, const ConvolutionPass& problem,
                             FunctionRef<void(const ConvolutionPass&)> convolve) {
@@ -108,8 +126,8 @@ inline void convolve_staged(ImageFormat format, Route& route, const ConvolutionP
 inline void convolve_fused(ImageFormat format, Route& route, const ConvolutionPass& problem,
                            Engines engines) {
   convolve_staged(format, route, problem, [&](const ConvolutionPass& staged) {
-    route.add(graph_step(message(pass_name(problem.pass), ", fused"),
-                         convolution_graph(staged, format), engines));
+    route.add(
+        convolution_step(message(pass_name(problem.pass), ", fused"), staged, format, engines));
   });
 }
 
@@ -117,7 +135,7 @@ inline void convolve_fused(ImageFormat format, Route& route, const ConvolutionPa
 using Convolver = void (*)(ImageFormat, Route&, const ConvolutionPass&);
 
 inline void convolve_on_cudnn(ImageFormat format, Route& route, const ConvolutionPass& problem) {
-  route.add(graph_step(pass_name(problem.pass), convolution_graph(problem, format)));
+  route.add(convolution_step(pass_name(problem.pass), problem, format));
 }
 
 /// The pass alone; then one kernel for the epilogue and the way out of `format`.
@@ -143,11 +161,11 @@ inline void convolve_on_float_copies(Route& route, const ConvolutionPass& proble
   const TensorRef y = route.scratch(problem.w.type, last.layout(problem.y.shape()));
   route.add(kernel_step(
       "widen", side_by_side(std::vector{copy_kernel(problem.x, x), copy_kernel(problem.y, y)})));
-  convolve_unfused(last, route, problem.on(x, y, problem.w),
-                   [](ImageFormat format, Route& on, const ConvolutionPass& wide) {
-                     on.add(graph_step(pass_name(wide.pass), convolution_graph(wide, format),
-                                       Engines::with_tf32));
-                   });
+  convolve_unfused(
+      last, route, problem.on(x, y, problem.w),
+      [](ImageFormat format, Route& on, const ConvolutionPass& wide) {
+        on.add(convolution_step(pass_name(wide.pass), wide, format, Engines::with_tf32));
+      });
 }
 
 /// Whether it is worth asking cuDNN for the pass and its epilogue in one graph.

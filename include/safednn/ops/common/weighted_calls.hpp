@@ -88,6 +88,7 @@ class WeightedCalls {
       const TensorRef dz =
           declare_gradient(call, "dz", sums, spec_.type(), spec_.output(), "output");
       call.mark_as_minor();
+      call.is_later_addition = call.accumulates();
       add_map_route(call, dz, gradient_from_result(fusion_.activation(), spec_.type()), {y, dy});
     });
   }
