@@ -12,7 +12,7 @@ function(add_versions_program name)
   file(GLOB headers "${wheels}/*/include" "${wheels}/*/include/cccl")
   file(GLOB libraries "${wheels}/*/lib/libcudnn.so.9" "${wheels}/*/lib/libcudart.so.*")
   file(GLOB folders "${wheels}/*/lib")
-  file(GLOB support support/*.cpp)
+  file(GLOB support support/*.cpp support/posix/*.cpp)
   list(FILTER support EXCLUDE REGEX "_test\\.cpp$")
 
   add_executable(${target} EXCLUDE_FROM_ALL ${alone} ${support} ${ARGN})

@@ -2,6 +2,8 @@
 
 // The whole library.
 
+#include "safednn/core/hide_macros.hpp"  // First.
+
 #include "safednn/descriptors/cudnn.hpp"
 
 #ifndef SAFEDNN_CUDNN_TOO_OLD  // Its #error is then the only one.
@@ -9,6 +11,7 @@
 #include "safednn/cuda/event.hpp"
 #include "safednn/descriptors/attention_call.hpp"
 #include "safednn/descriptors/convolution_calls.hpp"
+#include "safednn/descriptors/installation.hpp"
 #include "safednn/descriptors/pooling_calls.hpp"
 #include "safednn/graph/dynamic.hpp"
 #include "safednn/graph/graph.hpp"
@@ -97,3 +100,5 @@
 #include "safednn/reference/compare.hpp"
 #include "safednn/reference/selection.hpp"
 #endif
+
+#include "safednn/core/restore_macros.hpp"
