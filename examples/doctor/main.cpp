@@ -3,6 +3,7 @@
 #include <CLI/CLI.hpp>
 
 #include <algorithm>
+#include <cerrno>
 #include <chrono>
 #include <cmath>
 #include <cstdint>
@@ -14,6 +15,7 @@
 #include <safednn/safednn.hpp>
 #include <sstream>
 #include <string>
+#include <system_error>
 #include <vector>
 
 #include "problems.hpp"
@@ -23,20 +25,24 @@ namespace sd = safednn;
 namespace {
 
 struct Options {
-  double seconds = 60;
-  std::uint64_t first = 0;
+  int seconds = 60;
+  int first = 0;
   int device = 0;
   std::string report = "safednn-report.md";
 };
 
 Options parse(int argc, char** argv) {
   Options options;
-  CLI::App app("Prints the GPU, the libraries that were loaded and any conflict among them. Then checks\n"
-               "random layers against the plain kernels and the host, and writes a report.");
+  CLI::App app(
+      "Prints the GPU, the libraries that were loaded and any conflict among them. Then checks\n"
+      "random layers against the plain kernels and the host, and writes a report.");
   app.footer("Exit status: 0 if all is well, 1 if it found a fault, 2 on bad input.");
-  app.add_option("--seconds", options.seconds, "how long to check layers for")->capture_default_str()->check(CLI::Range(0, 86400));
-  app.add_option("--first", options.first, "the number of the first problem")->check(CLI::NonNegativeNumber);
-  app.add_option("--device", options.device, "which GPU")->check(CLI::NonNegativeNumber);
+  app.add_option("--seconds", options.seconds, "how long to check layers for")
+      ->capture_default_str()
+      ->check(CLI::Range(0, 86400));
+  app.add_option("--first", options.first, "the number of the first problem")
+      ->check(CLI::Range(0, 1'000'000'000));
+  app.add_option("--device", options.device, "which GPU")->check(CLI::Range(0, 1023));
   app.add_option("--report", options.report, "the file to write")->capture_default_str();
   try {
     app.parse(argc, argv);
@@ -55,7 +61,9 @@ class ReportFile {
 
   void note(const std::string& text) {
     if (!(file_ << text << std::flush))
-      throw sd::FileError("cannot write \"" + path_ + "\". Give another file with --report.");
+      throw sd::FileError("cannot write \"" + path_ +
+                          "\": " + std::generic_category().message(errno) +
+                          ". Give another file with --report.");
   }
 
   /// On the terminal too.
@@ -82,15 +90,18 @@ std::string against_the_host(const sd::Context& gpu, const doctor::Problem& prob
     values.push_back(gpu.download_as<double>(inputs.back()));
   }
   const std::vector<sd::AnyTensor> actual = fused.outputs_for(inputs);
-  const std::vector<sd::HostTensor<double>> expected = sd::reference::forward(problem.graph, values);
+  const std::vector<sd::HostTensor<double>> expected =
+      sd::reference::forward(problem.graph, values);
   const double share = problem.type == sd::DataType::bfloat16  ? 0.04
                        : problem.type == sd::DataType::float16 ? 0.005
                                                                : 1e-4;
   for (std::size_t i = 0; i < actual.size(); ++i) {
     double largest = 0;
     for (const double value : expected[i].values()) largest = std::max(largest, std::abs(value));
-    const sd::Comparison found = sd::compare(gpu.download_as<double>(actual[i]), expected[i], {share * largest, 0});
-    if (!found.ok()) return (std::ostringstream() << "output " << i << " is not the host's: " << found).str();
+    const sd::Comparison found =
+        sd::compare(gpu.download_as<double>(actual[i]), expected[i], {share * largest, 0});
+    if (!found.ok())
+      return (std::ostringstream() << "output " << i << " is not the host's: " << found).str();
   }
   return "";
 }
@@ -99,7 +110,8 @@ struct Findings {
   int problems = 0, faults = 0, avoided = 0;
 };
 
-void check(const sd::Context& gpu, const doctor::Problem& problem, ReportFile& report, Findings& findings) {
+void check(const sd::Context& gpu, const doctor::Problem& problem, ReportFile& report,
+           Findings& findings) {
   const sd::FusedGraph fused = problem.graph.build(gpu);
   const std::string plans = fused.explain().to_string();
   std::string fault = fused.verify().error;
@@ -114,11 +126,12 @@ void check(const sd::Context& gpu, const doctor::Problem& problem, ReportFile& r
 }
 
 Findings sweep(const sd::Context& gpu, const Options& options, ReportFile& report) {
-  const auto end = std::chrono::steady_clock::now() + std::chrono::duration<double>(options.seconds);
+  const auto end = std::chrono::steady_clock::now() + std::chrono::seconds(options.seconds);
   std::cout << "Checking random layers for " << options.seconds << " s\n" << std::endl;
   report.note("## Problems\n\n");
   Findings findings;
-  for (std::uint64_t number = options.first; std::chrono::steady_clock::now() < end; ++number) {
+  for (auto number = static_cast<std::uint64_t>(options.first);
+       std::chrono::steady_clock::now() < end; ++number) {
     const doctor::Problem problem(number);
     report.note("- " + std::to_string(number) + ": `" + problem.name + "`\n");
     try {
@@ -146,8 +159,8 @@ bool examine(const Options& options, ReportFile& report) {
   try {
     gpu = sd::Context::on_device(options.device);
     const sd::GpuProfile profile = sd::GpuProfile::of_device(options.device);
-    report.show("GPU", profile.name() + ", as sm_" + std::to_string(profile.architecture()) + ", with " +
-                           std::to_string(profile.multiprocessors()) + " SMs");
+    report.show("GPU", profile.name() + ", as sm_" + std::to_string(profile.architecture()) +
+                           ", with " + std::to_string(profile.multiprocessors()) + " SMs");
     report.note("Its profile:\n\n```json\n" + profile.json() + "\n```\n\n");
   } catch (const sd::FileError&) {
     throw;
@@ -156,8 +169,9 @@ bool examine(const Options& options, ReportFile& report) {
     return false;
   }
   const Findings found = sweep(*gpu, options, report);
-  report.show("Result", std::to_string(found.problems) + " problems, of which " + std::to_string(found.faults) +
-                            " failed. In " + std::to_string(found.avoided) + ", a faulty plan was passed over.");
+  report.show("Result", std::to_string(found.problems) + " problems, of which " +
+                            std::to_string(found.faults) + " failed. In " +
+                            std::to_string(found.avoided) + ", a faulty plan was passed over.");
   return found.faults == 0 && installation.conflicts.empty();
 }
 

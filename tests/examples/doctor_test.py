@@ -30,6 +30,22 @@ def test_without_a_gpu_it_still_reports_the_libraries(bin_dir, tmp_path):
         assert "conflict:" not in text
 
 
+@pytest.mark.parametrize("name", ["libnvrtc-builtins", "libcudnn_cnn", "libcublasLt"])
+def test_a_damaged_library_is_a_conflict(bin_dir, tmp_path, name):
+    [file] = set(
+        re.findall(
+            rf"{name}\.so\.\d+(?:\.\d$)?",
+            run(bin_dir, tmp_path, "--seconds", "0").stdout,
+            re.MULTILINE,
+        )
+    )
+    (tmp_path / file).write_text("no library")
+    path = f"{tmp_path}:{os.environ.get('LD_LIBRARY_PATH', '')}"
+    result = run(bin_dir, tmp_path, "--seconds", "0", LD_LIBRARY_PATH=path)
+    assert result.returncode == 1
+    assert re.search(rf"conflict: .*{name}", result.stdout, re.DOTALL)
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [(["--seconds", "-1"], "--seconds"), (["--report", "none/report.md"], "none/report.md")],

@@ -136,9 +136,9 @@ TEST_CASE("the shapes of a dynamic graph share their weights", "[gpu]") {
       });
   for (const sd::Graph& g : {network(64), recurrent}) {
     auto net = sd::dynamic(gpu, g.policy(sd::Policy().caller_workspace()));
-    // It may be verified, on operands that are freed again.
-    REQUIRE(
-        g.policy(sd::Policy().caller_workspace()).at({{"batch", 9}, {"width", 4}}).check(gpu).ok());
+    // Its plans may be verified, on operands that are freed again. The context remembers that.
+    static_cast<void>(sd::dynamic(gpu, g.policy(sd::Policy().caller_workspace()))
+                          .at({{"batch", 9}, {"width", 4}}));
     const std::size_t before = meter->total;
     static_cast<void>(net.at({{"batch", 2}, {"width", 3}}));
     const std::size_t first = meter->total;

@@ -71,11 +71,11 @@ TEST_CASE("after a warm-up, its range needs no more workspace, and can be captur
   REQUIRE_GPU();
   REQUIRE_FULL_CUDNN();
   const sd::Context gpu;
-  // The filter has to be repacked for it, so it needs workspace on every GPU.
+  // The filter has to be repacked for it, so it needs workspace from Ampere on.
   auto conv = convolution(gpu, {}, sd::Policy().only_route("cuDNN"));
   const std::size_t bound = conv.warm_up(1, 30, images, /*step=*/8);
   CHECK(conv.size() == 5);
-  CHECK(bound > 0);
+  CHECK((bound > 0 || test::is_turing()));
   const auto x = gpu.upload(test::filled<sd::half>(images(30).shape(), 1), images(30));
   const auto w = gpu.upload(test::filled<sd::half>({16, 16, 3, 3}, 1));
   auto y = gpu.zeros<sd::half>(conv.at(x.layout())->spec().output());

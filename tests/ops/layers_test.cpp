@@ -151,6 +151,18 @@ TEST_CASE("the first of equal extremes is found, and a NaN wins", "[gpu][memchec
           .at({})));
 }
 
+TEST_CASE("a bfloat16 product that Turing cuts into parts is right", "[gpu]") {
+  REQUIRE_GPU();
+  const sd::Context gpu;
+  const auto layer =
+      sd::linear<sd::bfloat16>().input({9, 64}).weight({460'003, 64}).bias().training();
+  const sd::Report report =
+      layer.policy(sd::Policy().only_route("matrix product")).build(gpu).verify();
+  CHECK(report.error == "");
+  CHECK_THAT(report.plans.at(0).check, StartsWith("agrees"));
+  if (test::is_turing()) CHECK_THAT(report.to_string(), ContainsSubstring("widen"));
+}
+
 TEMPLATE_TEST_CASE("a relu that is fused into a product passes NaN on", "[gpu]", float, sd::half,
                    sd::bfloat16) {
   REQUIRE_GPU();

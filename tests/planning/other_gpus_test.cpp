@@ -1,6 +1,7 @@
 // Planning for GPUs that the tests have never run on. Their profiles are an H100's, with each
 // card's compute capability, SMs and memories.
 
+#include <fstream>
 #include <safednn/detail/planner/planner.hpp>
 
 #include "support/operands.hpp"
@@ -91,12 +92,33 @@ TEST_CASE("no usual problem falls to a last resort on another GPU") {
       INFO(gpu << ": " << call.name() << " of " << builder.spec() << " takes " << name);
       CHECK_FALSE(draft.option->last_resort);
       if (call.is_product()) CHECK_THAT(name, !ContainsSubstring("cuDNN eng0"));
-      if (type == DataType::bfloat16 && gpu == "t4" && draft.option->name == "matrix product")
-        CHECK(draft.route->steps()[0]->name == "widen");
+      if (type == DataType::bfloat16 && gpu == "t4" && draft.option->name == "matrix product") {
+        const auto& steps = draft.route->steps();
+        CHECK(std::any_of(steps.begin(), steps.end(),
+                          [](const auto& step) { return step->name == "widen"; }));
+      }
     }
   };
   for_each_convolution(type, check);
   for_each_other_problem(type, check);
+}
+
+TEST_CASE("Turing copies a large bfloat16 matrix to float a part at a time") {
+  const sd::Report report = sd::linear<sd::bfloat16>()
+                                .input({16, 4096})
+                                .weight({128256, 4096})
+                                .check(sd::GpuProfile::load(test::data_path("profiles/t4.json")));
+  INFO(report);
+  CHECK(report.plans.at(0).workspace_bytes < 200e6);
+}
+
+TEST_CASE("a profile of a GPU before Turing is refused by name") {
+  const test::TemporaryFolder folder;
+  std::string json = sd::GpuProfile::h100().json();
+  std::ofstream(folder / "volta.json") << json.replace(json.find(":900"), 4, ":700");
+  CHECK_THAT(
+      sd::softmax<float>().input({2, 8}).check(sd::GpuProfile::load(folder / "volta.json")).error,
+      ContainsSubstring("compute capability 7.0"));
 }
 
 TEST_CASE("from Ampere on, a convolution and any activation are one kernel") {

@@ -83,8 +83,8 @@ TEST_CASE("a wrong plan fails its verification, whatever its size", "[gpu]") {
   const auto extent = GENERATE(Verifier::Extent::sample, Verifier::Extent::whole);
   const sd::Context gpu;
   ContextState& context = *gpu.state();
-  const PlannedCall planned =
-      plan_by_heuristics({context.handle.get(), &context.kernels}, {}, call);
+  const PlannedCall planned = plan_by_heuristics({context.handle.get(), &context.kernels},
+                                                 sd::Policy().only_route("multiply"), call);
   sd::Report unchecked;
   unchecked.plans = {planned.report};
   const sd::Report found = verified(context, unchecked, [&](std::size_t) {

@@ -2,11 +2,11 @@
 // first, and restore_macros.hpp last, so a user needs no NOMINMAX and keeps the macros. Neither
 // has `#pragma once`.
 
-#ifdef _WIN32
 #pragma push_macro("min")
 #undef min
 #pragma push_macro("max")
 #undef max
+#ifdef _WIN32
 #pragma push_macro("near")
 #undef near
 #pragma push_macro("far")

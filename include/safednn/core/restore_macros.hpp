@@ -1,8 +1,8 @@
 // Undoes hide_macros.hpp.
 
-#ifdef _WIN32
 #pragma pop_macro("min")
 #pragma pop_macro("max")
+#ifdef _WIN32
 #pragma pop_macro("near")
 #pragma pop_macro("far")
 #pragma pop_macro("small")

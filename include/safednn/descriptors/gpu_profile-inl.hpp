@@ -35,10 +35,10 @@ SAFEDNN_INLINE GpuProfile GpuProfile::of_device(int device) {
   detail::BackendDescriptor node(CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR);
   node.set(CUDNN_ATTR_DEVICEPROP_DEVICE_ID, detail::existing_device(device))
       .finalize("describing the GPU");
-  const GpuProfile real(node.text(json_attribute));
+  GpuProfile real(node.text(json_attribute));
   const int architecture = detail::architecture_of(device);
   if (architecture == real.architecture()) return real;
-  return real.with("deviceVer", 10 * architecture)
+  return real.with("deviceVer", std::int64_t{10} * architecture)
       .with("maxSharedMemoryPerBlockOptin", detail::shared_bytes_of(architecture));
 }
 

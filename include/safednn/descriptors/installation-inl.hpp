@@ -61,11 +61,20 @@ SAFEDNN_INLINE Installation Installation::load() {
     return detail::version_text(detail::installed_cublas_version());
   });
   detail::add_toolkit_library(found, "NVRTC", "libnvrtc", [] {
-    return detail::cuda_version_text(detail::Compiler().version());
+    const detail::Compiler compiler;
+    // Only this shows whether its builtins are there.
+    static_cast<void>(compiler.compile("__global__ void kernel() {}", detail::oldest_architecture));
+    return detail::cuda_version_text(compiler.version());
   });
   try {
     detail::require_compatible_cudnn();
     detail::load_cudnn_engines();
+    for (const char* const part : {"ops", "cnn", "adv"}) {
+      if (detail::is_jit_only()) break;
+      detail::require_cudnn_part(part);
+      static_cast<void>(
+          detail::SharedLibrary(detail::file_of_part(detail::cudnn_graph_file, part)));
+    }
     detail::require_compatible_cudnn();
     detail::require_complete_cudnn();
   } catch (const Error& error) {
@@ -77,7 +86,8 @@ SAFEDNN_INLINE Installation Installation::load() {
                        detail::is_jit_only() ? " (JIT only)" : "", " for CUDA ",
                        cudnnGetCudartVersion() / 1000, "; the program's headers were of ",
                        detail::version_text(CUDNN_VERSION)),
-       detail::loaded_cudnn_files()});
+       detail::is_jit_only() ? detail::without_passed_over(detail::loaded_cudnn_files())
+                             : detail::loaded_cudnn_files()});
   return found;
 }
 

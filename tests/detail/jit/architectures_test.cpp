@@ -3,6 +3,7 @@
 #include <map>
 #include <safednn/detail/kernels/difference.hpp>
 #include <safednn/detail/platform/file.hpp>
+#include <safednn/ops/common/row_reduction_routes.hpp>
 
 #include "ops/every_operation.hpp"
 
@@ -68,9 +69,12 @@ void add_special_kernels(Kernels& add, DataType type) {
   const auto attention = sd::attention(type).query(heads).key(heads).value(heads).training();
   add(attention);
   add(attention.training(false).key(cache).value(cache).key_lengths());
+  add(attention.key(heads.with(2, 40000)).value(heads.with(2, 40000)));
   add(attention.bias({16, 16}).query_lengths().key_lengths().dropout(0.5).seed(1));
   add(attention.mask({16, 16}));
   add(attention.sinks());
+  add(attention.key_lengths().dropout(0.5).seed(1));
+  add(sd::sgd(type).parameter({99}).learning_rate(1));
   add(sd::convolution(type).input(test::nhwc({2, 64, 9, 9})).filter(test::nhwc({64, 64, 3, 3})));
   add(sd::convolution(type).input({2, 3, 19, 19}).filter({8, 3, 3, 3}).stride(2).training());
   add(sd::linear(type).input({2, 64}).weight({64, 64}));
@@ -85,6 +89,16 @@ void add_special_kernels(Kernels& add, DataType type) {
   add(sd::depth_to_space(type).input(test::nhwc({2, 64, 9, 9})).block(2));
   const sd::detail::TensorRef values{0, type, {9}, 16}, figures{0, DataType::float32, {4}, 16};
   add.add(difference_kernel(values, values, figures), type);
+  const sd::detail::TensorRef pixels{0, type, {900, 64}, 16},
+      parts{0, DataType::float32, {3, 5, 64}, 16};
+  auto moments = sd::detail::RowReduction(pixels.shape(), {1, 64})
+                     .input("x", pixels)
+                     .scaled_total("all", sd::detail::totals::moments);
+  moments.result(figures.as({1, 64}), "all.mean");
+  add.add(
+      sd::detail::RowReductionKernel(sd::detail::RowReductionInParts::from_tally(moments, parts))
+          .call(),
+      type);
   add.add(whole_numbers_kernel(values, {-1, 2, 2, 0.5}, 1), type);
 }
 

@@ -1,5 +1,7 @@
 #include <cmath>
 
+#include <numeric>
+
 #include "ops/attention/checks.hpp"
 
 namespace attention_test {
@@ -235,6 +237,23 @@ TEST_CASE("the unfused routes honour a workspace limit, in parts or with none", 
              ContainsSubstring("matrix products") && ContainsSubstring(" times"));
   CHECK(check_built(gpu, builder.policy(sd::Policy().workspace_limit(0))).plans[2].route ==
         "direct");
+}
+
+TEST_CASE("dropout has its probability, also one that is no multiple of 1/16", "[gpu]") {
+  REQUIRE_GPU();
+  const sd::Context gpu;
+  const char* const route = GENERATE("flash", "short");
+  if (!test::has_route(route)) return;
+  const auto attention = self<Half>({4, 8, 128, 64})
+                             .dropout(0.1)
+                             .seed(1)
+                             .policy(sd::Policy().only_route(route))
+                             .build(gpu);
+  const std::vector<double> kept =
+      test::kept_scores<Half>(gpu, attention, {}).as<double>().values();
+  CAPTURE(route);
+  CHECK_THAT(std::accumulate(kept.begin(), kept.end(), 0.0) / double(kept.size()),
+             WithinAbs(0.9, 0.002));
 }
 
 TEST_CASE("a deterministic backward pass repeats bit for bit", "[gpu]") {

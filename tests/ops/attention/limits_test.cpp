@@ -189,7 +189,7 @@ TEST_CASE("unused rows may hold anything, with large heads and under a mask of w
     return sd::attention<sd::bfloat16>().query({3, 2, 130, size}).key(k).value(k).training();
   };
   const std::vector builders{
-      sized(256).key_lengths().query_lengths(),
+      sized(256).key_lengths().query_lengths().training(test::architecture() == 90),
       sized(128).key_lengths().causal(sd::Diagonal::bottom_right), sized(72).mask({3, 1, 1, 321}),
       sized(64).key_lengths().query_lengths().dropout(0.25).seed(1), sized(32).causal()};
   test::sweep(

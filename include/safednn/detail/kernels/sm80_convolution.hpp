@@ -54,7 +54,8 @@ struct Sm80Tiling : LargeTiling {
 
   /// As many as the registers allow.
   [[nodiscard]] std::int64_t most_resident() const noexcept {
-    return rows * columns > 128 * 64 ? 2 : rows * columns > 64 * 64 ? 3 : 4;
+    const std::int64_t sums = rows * columns / threads;
+    return sums > 64 ? 2 : sums > 32 ? 3 : 4;
   }
 
  private:

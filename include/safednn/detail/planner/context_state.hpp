@@ -95,7 +95,7 @@ struct ContextState {
   unsigned long long libraries_checked = 0;
   std::size_t kernels_in_use = 0;  ///< When the spare ones were last unloaded.
   SharedWorkspace workspace;
-  PlanCache verdicts = PlanCache::in_memory(4 << 20);  ///< Those that no cache of the user's takes.
+  PlanCache verdicts = PlanCache::in_memory(4 << 20);  ///< The `Proof`'s.
   std::optional<std::size_t> cublas;  ///< A version to take cuBLASLt for. Only tests set it.
   FaultRecord* faults = handle.stream().timeline().faults();
   std::map<std::uint64_t, std::uint64_t> seeds_used;

@@ -4,6 +4,7 @@
 // verified there.
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
 #include <optional>
 #include <string>
@@ -91,7 +92,8 @@ class Proof {
                                         std::optional<std::size_t> cublas) {
     using Outcome = Verification::Outcome;
     const std::string key = key_of(call, planned, cublas);
-    for (const PlanCache* const store : {cache_, &std::as_const(context_.verdicts)}) {
+    const std::array<const PlanCache*, 2> stores{cache_, &context_.verdicts};
+    for (const PlanCache* const store : stores) {
       const std::string kept = store != nullptr ? CacheAccess::find(*store, key).value_or("") : "";
       if (!kept.empty())
         return {kept[0] == right ? Outcome::right : Outcome::wrong, kept.substr(1)};
@@ -101,11 +103,12 @@ class Proof {
             ? verifier().check_products(planned.plan, planned.report, request_.policy)
             : verifier().check(call, planned.plan, planned.report, request_.policy);
     if (found.outcome == Outcome::open) return found;
-    const PlanCache& store =
-        cache_ != nullptr && !cache_->is_read_only() ? *cache_ : context_.verdicts;
-    CacheAccess::mark_edition(store);
-    CacheAccess::put(store, key, (found.outcome == Outcome::right ? right : wrong) + found.text,
-                     /*replace=*/false);
+    const std::string entry = (found.outcome == Outcome::right ? right : wrong) + found.text;
+    for (const PlanCache* const store : stores) {
+      if (store == nullptr) continue;
+      CacheAccess::mark_edition(*store);
+      CacheAccess::put(*store, key, entry, /*replace=*/false);
+    }
     return found;
   }
 

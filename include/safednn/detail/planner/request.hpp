@@ -156,6 +156,7 @@ inline PlannedCall plan_by_heuristics(const Target& target, const Policy& policy
 
 /// A profile cannot be timed, so it shows the choice that the tuner would have to beat.
 inline Plans plan_on(const GpuProfile& profile, const Request& request) {
+  require_recent(profile.name(), profile.architecture(), CUDART_VERSION, CUDART_VERSION);
   Plans result(request, profile.name());
   const Target target{nullptr, nullptr, &profile};
   result.plan_all(request.calls, [&](const CallDefinition& call) {

@@ -154,6 +154,8 @@ class Route {
     in_parts_ = false;
   }
 
+  [[nodiscard]] bool is_in_parts() const noexcept { return in_parts_; }
+
   /// Whether a step is cuDNN's or cuBLASLt's.
   [[nodiscard]] bool needs_library() const {
     return std::any_of(steps_.begin(), steps_.end(),

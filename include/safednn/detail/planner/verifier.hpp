@@ -179,8 +179,18 @@ class Verifier {
     return plan;
   }
 
+  /// Nobody has asked for this, so it must leave room for the GPU's other users, even for a moment.
+  static void require_ample_memory(const CallDefinition& call) {
+    std::size_t needed = 0, available = 0, total = 0;
+    for (const Parameter& one : call.parameters())
+      needed += span_bytes(one.type, one.layout) * (one.access == Access::read ? 1 : 2);
+    safednn::check(cudaMemGetInfo(&available, &total), "cudaMemGetInfo");
+    require<OutOfMemory>(needed <= available / 2, [] { return "over half of the free memory"; });
+  }
+
   [[nodiscard]] Verification compare(const CallDefinition& call, const Plan& plan, bool is_inexact,
                                      const Policy& policy, const Draft& plain) const {
+    if (extent_ == Extent::sample) require_ample_memory(call);
     context_.has_verified = true;
     Testbed testbed(context_, call);
     Agreement agreement(call, policy, testbed);

@@ -45,6 +45,7 @@ inline void write_small_tiles(Route& route, const AttentionPass& pass) {
 }
 
 inline void write_large_tiles(Route& route, const AttentionPass& pass) {
+  require<Unsupported>(route.platform().architecture == 90, [] { return "needs a Hopper GPU"; });
   const bool has_fine_mask = pass.scores.has_fine_mask();
   require<Unsupported>(!has_fine_mask || !pass.pages,
                        [] { return "with pages, it takes only a mask of whole keys"; });

@@ -14,8 +14,9 @@
 
 namespace safednn::detail {
 
-/// Copies the matrices whose rows lie too far apart, and cuts a side that is too long into parts.
-/// At most one side can be: two of them would make a matrix of 2^40 elements.
+/// Copies the matrices whose rows lie too far apart or whose type the GPU lacks, and cuts a side
+/// that is too long into parts. At most one side can be: two of them would make a matrix of 2^40
+/// elements.
 class BlasProductWriter {
  public:
   BlasProductWriter(Route& route, const std::string& name, const BlasProduct& whole)
@@ -24,7 +25,10 @@ class BlasProductWriter {
   void write() const {
     const std::int64_t longest = std::max({job_.rows, job_.columns, job_.terms});
     const bool copies = job_.tile_bytes > int_limit;
-    const std::int64_t part = copies ? copied_side(longest) : int_limit;
+    const bool widens = route_.platform().lacks(job_.type) && !route_.is_in_parts();
+    const std::int64_t part = copies   ? copied_side(longest, 1 << 27)
+                              : widens ? copied_side(longest, 1 << 25)
+                                       : int_limit;
     const std::int64_t terms = std::min(part, terms_at_once());
     if (job_.terms > terms) return in_parts_of_sums(terms);
     if (longest <= part) return add(whole_);
@@ -53,8 +57,8 @@ class BlasProductWriter {
 
   /// A length whose copies are small, and have their rows close enough even in double. The other
   /// two sides are never cut, so it is at least as long as they.
-  [[nodiscard]] std::int64_t copied_side(std::int64_t longest) const {
-    constexpr std::int64_t most = 1 << 20, copied_elements = 1 << 27;
+  [[nodiscard]] std::int64_t copied_side(std::int64_t longest, std::int64_t copied_elements) const {
+    constexpr std::int64_t most = 1 << 20;
     const std::int64_t others = job_.rows + job_.columns + job_.terms - longest;
     return std::min(most, std::max(others, copied_elements / others / batch()));
   }

@@ -96,6 +96,8 @@ inline bool gains_by_sectors(const ConvolutionPass& pass, const TensorRef& sourc
 /// where it `repacks` and that gains.
 inline ConvolutionPass staged_for_large_tiles(Route& route, const ConvolutionPass& pass,
                                               bool repacks) {
+  require<Unsupported>(route.platform().architecture >= 80,
+                       [] { return "needs the tensor cores of Ampere or a later GPU"; });
   require<Unsupported>(is_16_bit_float(pass.type()) || route.policy().allows_tf32(),
                        [] { return "uses TF32, which needs Policy().allow_tf32()"; });
   std::vector<KernelCall> copies;
