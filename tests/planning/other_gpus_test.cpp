@@ -109,7 +109,7 @@ TEST_CASE("Turing copies a large bfloat16 matrix to float a part at a time") {
                                 .weight({128256, 4096})
                                 .check(sd::GpuProfile::load(test::data_path("profiles/t4.json")));
   INFO(report);
-  CHECK(report.plans.at(0).workspace_bytes < 200e6);
+  CHECK(report.plans.at(0).workspace_bytes < 200'000'000);
 }
 
 TEST_CASE("a profile of a GPU before Turing is refused by name") {
