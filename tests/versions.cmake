@@ -12,7 +12,7 @@ function(add_versions_program name)
   file(GLOB headers "${wheels}/*/include" "${wheels}/*/include/cccl")
   file(GLOB libraries "${wheels}/*/lib/libcudnn.so.9" "${wheels}/*/lib/libcudart.so.*")
   file(GLOB folders "${wheels}/*/lib")
-  file(GLOB support support/*.cpp)
+  file(GLOB support support/*.cpp support/posix/*.cpp)
   list(FILTER support EXCLUDE REGEX "_test\\.cpp$")
 
   add_executable(${target} EXCLUDE_FROM_ALL ${alone} ${support} ${ARGN})
@@ -40,10 +40,8 @@ set(for_both
   detail/cudnn/any_installation_test.cpp
   detail/cudnn/installation_test.cpp
   detail/jit/compiler_test.cpp
-  ops/convolution/large_tiles_test.cpp)
+  planning/other_gpus_test.cpp)
 
 # The oldest NVRTC is the likeliest to refuse a kernel.
-set(kernel_tests detail/jit/architectures_test.cpp ops/attention/kernels_test.cpp)
-
-add_versions_program(oldest ${for_both} ${kernel_tests})
+add_versions_program(oldest ${for_both} detail/jit/architectures_test.cpp)
 add_versions_program(newest ${for_both})

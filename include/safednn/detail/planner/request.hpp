@@ -40,6 +40,7 @@ inline std::string plan_key(const Request& request, const std::string& machine) 
   std::string key =
       message(std::setprecision(17), "plan on ", machine, "; ", request.spec, "; ", request.policy);
   for (const CallDefinition& call : request.calls) {
+    if (call.is_later_addition) continue;
     key += "; " + call.name() + ':';
     for (const Parameter& operand : call.parameters()) {
       // A cache file knows a `Saved` by this alignment. The spec has the true one.
@@ -155,6 +156,7 @@ inline PlannedCall plan_by_heuristics(const Target& target, const Policy& policy
 
 /// A profile cannot be timed, so it shows the choice that the tuner would have to beat.
 inline Plans plan_on(const GpuProfile& profile, const Request& request) {
+  require_recent(profile.name(), profile.architecture(), CUDART_VERSION, CUDART_VERSION);
   Plans result(request, profile.name());
   const Target target{nullptr, nullptr, &profile};
   result.plan_all(request.calls, [&](const CallDefinition& call) {
