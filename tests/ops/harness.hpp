@@ -297,7 +297,7 @@ class Harness {
       if (one.role == Role::result) outputs.push_back(tensors.at(one.name));
     }
     const sd::FusedGraph fused = g.build(gpu);
-    CHECK(fused.verify().error == "");
+    CHECK_THAT(fused.verify().error, Equals(""));
     fused.forward(inputs, outputs);
     return written(gpu, tensors);
   }

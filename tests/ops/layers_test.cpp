@@ -158,7 +158,7 @@ TEST_CASE("a bfloat16 product that Turing cuts into parts is right", "[gpu]") {
       sd::linear<sd::bfloat16>().input({9, 64}).weight({460'003, 64}).bias().training();
   const sd::Report report =
       layer.policy(sd::Policy().only_route("matrix product")).build(gpu).verify();
-  CHECK(report.error == "");
+  CHECK_THAT(report.error, Equals(""));
   CHECK_THAT(report.plans.at(0).check, StartsWith("agrees"));
   if (test::is_turing()) CHECK_THAT(report.to_string(), ContainsSubstring("widen"));
 }

@@ -108,7 +108,7 @@ TEST_CASE("no chain hides a dropped term, and none makes a right plan wrong", "[
   INFO(fused.explain());
   CHECK((fused.explain().to_string().find("gives wrong values") != std::string::npos) ==
         (terms == 2561));
-  CHECK(fused.verify().error == "");
+  CHECK_THAT(fused.verify().error, Equals(""));
 }
 
 TEST_CASE("a large plan is proved on a sample, and verify() compares all of it", "[gpu]") {
@@ -121,7 +121,7 @@ TEST_CASE("a large plan is proved on a sample, and verify() compares all of it",
                          .build(unproven());
   INFO(layer.explain());
   const sd::Report whole = layer.verify();
-  CHECK(whole.error == "");
+  CHECK_THAT(whole.error, Equals(""));
   CHECK(whole.plans.at(0).route == "matrix product");
   for (std::size_t i = 0; i < whole.plans.size(); ++i) {
     if (whole.plans[i].route != "matrix product") continue;
