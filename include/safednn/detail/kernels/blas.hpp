@@ -134,19 +134,25 @@ class BlasMatmul {
   };
 
   [[nodiscard]] Traits traits_of(const Algorithm& algorithm) const {
-    const auto get = [&](cublasLtMatmulAlgoConfigAttributes_t name) {
-      std::int32_t value = 0;
-      std::size_t written = 0;
-      blas_->check(blas_->find<decltype(cublasLtMatmulAlgoConfigGetAttribute)>(
-                       "cublasLtMatmulAlgoConfigGetAttribute")(&algorithm.algo, name, &value,
-                                                               sizeof value, &written),
-                   "cublasLtMatmulAlgoConfigGetAttribute");
-      return value;
-    };
+    const auto get = [&](auto name) { return setting<std::int32_t>(algorithm, name); };
     constexpr int in_result =
         CUBLASLT_REDUCTION_SCHEME_INPLACE | CUBLASLT_REDUCTION_SCHEME_OUTPUT_TYPE;
     return {get(CUBLASLT_ALGO_CONFIG_ID), std::max(1, get(CUBLASLT_ALGO_CONFIG_SPLITK_NUM)),
             (get(CUBLASLT_ALGO_CONFIG_REDUCTION_SCHEME) & in_result) != 0};
+  }
+
+  /// What tells two algorithms apart. `text_of` does not: cuBLASLt leaves junk in their padding.
+  [[nodiscard]] std::string settings_of(const Algorithm& algorithm) const {
+    std::string text;
+    for (const auto name :
+         {CUBLASLT_ALGO_CONFIG_ID, CUBLASLT_ALGO_CONFIG_TILE_ID, CUBLASLT_ALGO_CONFIG_SPLITK_NUM,
+          CUBLASLT_ALGO_CONFIG_REDUCTION_SCHEME, CUBLASLT_ALGO_CONFIG_CTA_SWIZZLING,
+          CUBLASLT_ALGO_CONFIG_CUSTOM_OPTION, CUBLASLT_ALGO_CONFIG_STAGES_ID})
+      text += std::to_string(setting<std::int32_t>(algorithm, name)) + ' ';
+    for (const auto name :
+         {CUBLASLT_ALGO_CONFIG_INNER_SHAPE_ID, CUBLASLT_ALGO_CONFIG_CLUSTER_SHAPE_ID})
+      text += std::to_string(setting<std::uint16_t>(algorithm, name)) + ' ';
+    return text;
   }
 
   /// The same kernel, with each sum cut into this many parts. Throws `Unsupported` if it cannot.
@@ -177,6 +183,18 @@ class BlasMatmul {
   }
 
  private:
+  template <class T>
+  [[nodiscard]] T setting(const Algorithm& algorithm,
+                          cublasLtMatmulAlgoConfigAttributes_t name) const {
+    T value = 0;
+    std::size_t written = 0;
+    blas_->check(blas_->find<decltype(cublasLtMatmulAlgoConfigGetAttribute)>(
+                     "cublasLtMatmulAlgoConfigGetAttribute")(&algorithm.algo, name, &value,
+                                                             sizeof value, &written),
+                 "cublasLtMatmulAlgoConfigGetAttribute");
+    return value;
+  }
+
   /// With the workspace that it needs. Throws `Unsupported` unless it can do this product.
   [[nodiscard]] Algorithm checked(const cublasLtMatmulAlgo_t& given) const {
     Algorithm algorithm{};

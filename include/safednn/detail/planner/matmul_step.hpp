@@ -110,7 +110,8 @@ class MatmulStep final : public Step {
     [[nodiscard]] std::string name() const override {
       if (!matmul_) return "cuBLASLt";
       const BlasMatmul::Traits traits = matmul_->traits_of(algorithm_);
-      return message("cuBLASLt's algorithm ", traits.id, " (", Hash().add(id()).text().substr(0, 6),
+      return message("cuBLASLt's algorithm ", traits.id, " (",
+                     Hash().add(matmul_->settings_of(algorithm_)).text().substr(0, 6),
                      traits.splits > 1 ? message(", split-K ", traits.splits) : "", ')');
     }
     [[nodiscard]] std::string family() const override {

@@ -20,7 +20,7 @@ namespace safednn::detail {
 /// What does a step that is cuDNN's or cuBLASLt's.
 struct Supplier {
   Provider provider;
-  std::string id, family;
+  std::string name, family;
 };
 
 struct PlannedCall {
@@ -43,7 +43,7 @@ struct Suspects {
   [[nodiscard]] bool has(const Candidate& candidate) const {
     return scope == Scope::all_libraries ||
            std::any_of(suppliers.begin(), suppliers.end(), [&](const Supplier& one) {
-             return scope == Scope::these ? one.id == candidate.id()
+             return scope == Scope::these ? one.name == candidate.name()
                                           : one.family == candidate.family();
            });
   }
@@ -219,7 +219,7 @@ class Planner {
       const Step& step = *draft.route->steps()[i];
       const Candidate& chosen = *draft.choices[i].candidate;
       if (step.needs_library())
-        result.suppliers.push_back({step.provider, chosen.id(), chosen.family()});
+        result.suppliers.push_back({step.provider, chosen.name(), chosen.family()});
       if (Isolator isolate = step.isolator())
         result.plan.products.emplace_back(i, std::move(isolate));
     }

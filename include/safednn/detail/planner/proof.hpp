@@ -81,9 +81,9 @@ class Proof {
 
   [[nodiscard]] std::string key_of(const CallDefinition& call, const PlannedCall& planned,
                                    std::optional<std::size_t> cublas) const {
-    const Recipe recipe = recipe_of(planned.report);
-    const std::string plan = message(plan_key(request_, ""), "; ", call.name(), "; ", recipe.route,
-                                     '|', join(recipe.engines, "|"));
+    std::string plan =
+        message(plan_key(request_, ""), "; ", call.name(), "; ", planned.report.route);
+    for (const Supplier& one : planned.suppliers) plan += '|' + one.name;
     return message(verdict, " on ", context_.machine, ", cuBLAS ", cublas.value_or(0), "; plan ",
                    Hash().add(plan).text());
   }
