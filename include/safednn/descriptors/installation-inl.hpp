@@ -33,6 +33,18 @@ inline void load_cudnn_engines() {
   static_cast<void>(suggested_engines(graph.finalize(nullptr), CUDNN_HEUR_MODE_A, &profile));
 }
 
+/// Throws `Error` if a part is missing, or is of another installation.
+inline void load_all_of_cudnn() {
+  load_cudnn_engines();
+  for (const char* const part : {"ops", "cnn", "adv"}) {
+    if (is_jit_only()) break;
+    require_cudnn_part(part);
+    static_cast<void>(SharedLibrary(file_of_part(cudnn_graph_file, part)));
+  }
+  require_compatible_cudnn();
+  require_complete_cudnn();
+}
+
 /// `version` throws `Error` if the library cannot be loaded. Its files start with `prefix`.
 inline void add_toolkit_library(Installation& found, const char* name, const char* prefix,
                                 FunctionRef<std::string()> version) {
@@ -60,6 +72,7 @@ SAFEDNN_INLINE Installation Installation::load() {
   detail::add_toolkit_library(found, "cuBLASLt", "libcublasLt", [] {
     return detail::version_text(detail::installed_cublas_version());
   });
+  const bool has_cublas = !found.libraries.back().version.empty();
   detail::add_toolkit_library(found, "NVRTC", "libnvrtc", [] {
     const detail::Compiler compiler;
     // Only this shows whether its builtins are there.
@@ -68,15 +81,7 @@ SAFEDNN_INLINE Installation Installation::load() {
   });
   try {
     detail::require_compatible_cudnn();
-    detail::load_cudnn_engines();
-    for (const char* const part : {"ops", "cnn", "adv"}) {
-      if (detail::is_jit_only()) break;
-      detail::require_cudnn_part(part);
-      static_cast<void>(
-          detail::SharedLibrary(detail::file_of_part(detail::cudnn_graph_file, part)));
-    }
-    detail::require_compatible_cudnn();
-    detail::require_complete_cudnn();
+    if (has_cublas) detail::load_all_of_cudnn();  // Which aborts on a damaged cuBLASLt.
   } catch (const Error& error) {
     found.conflicts.emplace_back(error.what());
   }

@@ -16,17 +16,19 @@ TEST_CASE("a cuDNN older than the headers is named, with both versions and its f
   CHECK(installation_fault(91400, 91900, {"/wheel/libcudnn.so.9"}).empty());
 }
 
+constexpr const char* loaded_file =
+    test::on_windows ? sd::detail::cudnn_graph_file : "libcudnn.so.9";
+
 TEST_CASE("a cuDNN older than the headers is refused before it is used") {
   const std::string headers = sd::detail::version_text(CUDNN_VERSION);
   const test::PretendedCudnn older(90100);
-  CHECK_REFUSED(sd::GpuProfile::h100(), sd::CudnnError, headers, "older 9.1.0",
-                sd::detail::cudnn_graph_file);
+  CHECK_REFUSED(sd::GpuProfile::h100(), sd::CudnnError, headers, "older 9.1.0", loaded_file);
 }
 
 TEST_CASE("a context refuses a cuDNN older than the headers", "[gpu]") {
   REQUIRE_GPU();
   const test::PretendedCudnn older(90100);
-  CHECK_REFUSED(sd::Context(), sd::CudnnError, "older 9.1.0", sd::detail::cudnn_graph_file);
+  CHECK_REFUSED(sd::Context(), sd::CudnnError, "older 9.1.0", loaded_file);
 }
 
 TEST_CASE("sub-libraries of two installations are named") {
