@@ -93,6 +93,7 @@ bool run(Model& model) {
                              .training()
                              .policy(sd::Policy().caller_workspace())
                              .build(gpu);
+  const int requests_in_build = no_memory->requests;  // On an untested GPU, to verify its plans.
 
   const auto bytes = [&](std::size_t size) {
     return sd::view(model.allocate<std::byte>(size), {size});
@@ -121,10 +122,11 @@ bool run(Model& model) {
   };
   const auto gradients =
       sd::reference::backward(attention.spec(), host(q), host(k), host(v), host(d_o));
-  std::cout << attention.spec() << "\nThe program lent " << attention.workspace_bytes()
+  std::cout << attention.explain() << "\nThe program lent " << attention.workspace_bytes()
             << " bytes of workspace and " << attention.saved_bytes()
-            << " to save in.\nThe library asked for device memory " << no_memory->requests
-            << " times.\n";
+            << " to save in.\nThe library asked for device memory " << requests_in_build
+            << " times in build(), and " << no_memory->requests - requests_in_build
+            << " times since.\n";
   return matches("O", o, sd::reference::forward(attention.spec(), host(q), host(k), host(v))) &&
          matches("dQ", dq, gradients.query) && matches("dK", dk, gradients.key) &&
          matches("dV", dv, gradients.value);

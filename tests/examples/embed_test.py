@@ -26,6 +26,8 @@ def test_without_a_gpu_it_says_what_to_check(bin_dir):
 def test_both_passes_match_and_the_library_allocates_nothing(bin_dir):
     result = run(bin_dir)
     assert result.returncode == 0, result.stdout + result.stderr
-    assert "The library asked for device memory 0 times" in result.stdout
+    assert ", and 0 times since" in result.stdout
+    wanted_to_verify = "not verified, since there is no memory" in result.stdout
+    assert ("device memory 0 times in build()" in result.stdout) != wanted_to_verify
     for name in ("O", "dQ", "dK", "dV"):
         assert f"{name}: all 65536 elements match" in result.stdout
