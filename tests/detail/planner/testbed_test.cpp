@@ -27,10 +27,13 @@ void check_five_tunings(const sd::ConvolutionBuilder<T>& builder) {
   const auto x = gpu.upload(random.tensor<T>(spec.input().shape()), spec.input());
   const auto w = gpu.upload(random.tensor<T>(spec.filter().shape()), spec.filter());
   auto y = gpu.uninitialized<T>(spec.output());
+  std::vector<sd::Convolution<T>> winners;
+  while (winners.size() < 5) winners.push_back(builder.build(gpu));
+
+  // Only now, so that all of them record the same workspace.
   std::vector<sd::CudaGraph> graphs;
   std::string choices;
-  while (graphs.size() < 5) {
-    const auto conv = builder.build(gpu);
+  for (const sd::Convolution<T>& conv : winners) {
     choices += recipe_text(conv.explain()) + '\n';
     graphs.emplace_back(gpu, [&] {
       for (int i = 0; i < 20; ++i) conv.forward(x, w, y);
