@@ -113,6 +113,18 @@ use_cudnn() {
 
 passed=0 failed=0 skipped=0 status=0
 
+# one_test DESCRIPTION COMMAND...: adds a command to the totals, and shows its output if it fails.
+one_test() {
+  local output
+  if output=$("${@:2}" 2>&1); then
+    echo "Passed: $1"
+    passed=$((passed + 1))
+  else
+    printf '%s\nFAILED: %s\n' "$output" "$1"
+    failed=$((failed + 1)) status=1
+  fi
+}
+
 # counted COMMAND...: runs a test runner, whose last argument is the option that names its JUnit
 # report, and adds the report to the totals.
 counted() {
